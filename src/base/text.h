@@ -1,0 +1,33 @@
+/* text.h: a growable string of bytes, always terminated.
+ *
+ * A zeroed text is empty. When memory runs out the text keeps what it had and sets `failed`, so that a caller can
+ * write many pieces and check once. */
+#ifndef CAULK_TEXT_H
+#define CAULK_TEXT_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct text {
+    char *at;
+    size_t count, cap;
+    bool failed;
+};
+
+void text_add(struct text *text, const void *bytes, size_t size);
+void text_put(struct text *text, const char *string);
+void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void text_vprintf(struct text *text, const char *format, va_list args) __attribute__((format(printf, 2, 0)));
+void text_put_utf8(struct text *text, uint32_t code_point);
+/* Shortens the text to size bytes. */
+void text_cut(struct text *text, size_t size);
+/* Never NULL. Valid until the text next changes. */
+const char *text_str(const struct text *text);
+void text_free(struct text *text);
+
+/* Decodes one character and returns its length, or 0 where the bytes are not UTF-8. */
+size_t utf8_decode(const char *string, uint32_t *code_point);
+
+#endif

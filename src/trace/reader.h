@@ -1,0 +1,48 @@
+/* reader.h: one process's trace, read whole.
+ *
+ * Reading stops at the first record that is cut short or damaged, and keeps all before it. Whatever the file held,
+ * a census's parents and links point inside that census, and the accessors accept any number. */
+#ifndef CAULK_READER_H
+#define CAULK_READER_H
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "trace/records.h"
+
+struct err;
+
+#define TRACE_MAX_FILE_SIZE (UINT64_C(256) * 1000 * 1000)
+enum { TRACE_MAX_GROUPS = 2000000 };
+
+struct census {
+    struct rec_census head;
+    uint64_t number; /* from 1 */
+    const struct rec_group *groups;
+    const struct rec_link *links;
+    const struct rec_row *rows;
+};
+
+#define TRACE_VECTOR(number, tag, name, plural) VEC(struct rec_##name) plural;
+struct trace {
+    TRACE_RECORDS(TRACE_VECTOR)
+    VEC(const char *) strings;
+    VEC(struct census) censuses;
+    struct rec_process process; /* the latest */
+    size_t unread_bytes;        /* the torn or damaged tail */
+    struct arena arena;
+};
+#undef TRACE_VECTOR
+
+/* On success the caller releases *trace with trace_free. `name` appears in errors. */
+int trace_parse(struct trace *trace, const void *bytes, size_t size, const char *name, struct err *err);
+int trace_load(struct trace *trace, const char *path, struct err *err);
+void trace_free(struct trace *trace);
+
+/* "" for none. */
+const char *trace_string(const struct trace *trace, uint64_t number);
+/* An empty site for none. */
+const struct rec_site *trace_site(const struct trace *trace, uint64_t number);
+/* The file as it was during the run, or NULL. */
+const char *trace_source(const struct trace *trace, uint64_t file);
+
+#endif

@@ -1,0 +1,244 @@
+/* records.h: what a trace can say. docs/trace-format.md describes the bytes.
+ *
+ * Every record is a struct of at most 64 uint64_t fields. Fields and record types may be added at the end, and are
+ * never moved or removed: a field that an older trace lacks reads as 0, which always means "none" or "unknown".
+ * A field marked "string" or "site" holds the number of an earlier record of that type, counted from 1. */
+#ifndef CAULK_RECORDS_H
+#define CAULK_RECORDS_H
+
+#include <stdint.h>
+
+#define TRACE_MAGIC "CAULKTRC"
+#define TRACE_SUFFIX ".caulk"
+enum { TRACE_VERSION = 1, TRACE_HEADER_SIZE = 12, TRACE_MAX_FIELDS = 64, TRACE_MAX_PAYLOAD = 1 << 20 };
+
+enum process_role { ROLE_MAIN, ROLE_CHILD, ROLE_WORKER, ROLE_LAUNCHER };
+
+struct rec_process {
+    uint64_t pid, parent_pid, role;
+    uint64_t rank, worker;          /* each plus 1 */
+    uint64_t command, folder, host; /* strings */
+    uint64_t python, torch;         /* strings: versions. The record is written again once torch is loaded. */
+    uint64_t started_us, memory_limit;
+};
+
+/* A line of the user's code, and the innermost library line that ran beneath it. */
+struct rec_site {
+    uint64_t file, line, function;
+    uint64_t library_file, library_line, library_function;
+};
+
+struct rec_source {
+    uint64_t file, text; /* strings */
+};
+
+/* What counts steps. Loops without a backward pass are numbered from CLOCK_FIRST_LOOP. */
+enum clock_id { CLOCK_OPTIMIZER, CLOCK_BACKWARD, CLOCK_FIRST_LOOP };
+
+/* The steps since the previous sample. A tick is a step of any clock: it orders events and dates blocks. */
+struct rec_sample {
+    uint64_t clock, step, tick, time_us;
+    uint64_t tensor_low, tensor_peak; /* storages on all devices */
+    uint64_t carried_at_peak;         /* the part of the peak that the step before had allocated */
+    uint64_t nodes_low;
+    uint64_t tensors_in_malloc; /* this and the rest are read at the end of the last step, and are 0 if skipped */
+    uint64_t malloc_used, malloc_free, python_used, resident;
+};
+
+/* How a group is reached from its parent. The first five are roots. */
+enum edge {
+    EDGE_GLOBAL,  /* label: the variable; scope: its module */
+    EDGE_LOCAL,   /* label: the variable; scope: its function */
+    EDGE_LOOP,    /* an object that a running `for` or `with` holds without a name; scope: the function */
+    EDGE_NATIVE,  /* held by C or C++ alone */
+    EDGE_GARBAGE, /* unreachable, and waiting for the cycle collector */
+    EDGE_ATTRIBUTE,
+    EDGE_ENTRY,    /* the value under a string key */
+    EDGE_INDEX,    /* a position in a short tuple; label: the number */
+    EDGE_ITEM,     /* any element of a container */
+    EDGE_KEY,      /* any key of a dict */
+    EDGE_VARIABLE, /* in a closure, a default argument or a suspended frame */
+    EDGE_INNER,    /* a reference without a name */
+    EDGE_BASE,     /* what an array is a view of */
+    EDGE_GRAD,
+    EDGE_GRAPH, /* the autograd nodes behind a tensor, with what they saved */
+};
+
+enum group_flag {
+    GROUP_USER = 1 << 0, /* a root in the user's code, or an instance of the user's class */
+    GROUP_TENSOR = 1 << 1,
+    GROUP_ARRAY = 1 << 2,
+    GROUP_CONTAINER = 1 << 3,
+    GROUP_MODULE = 1 << 4, /* torch.nn.Module */
+    GROUP_OPTIMIZER = 1 << 5,
+    GROUP_PARAMETER = 1 << 6,
+    GROUP_FUNCTION = 1 << 7,
+    GROUP_FRAME = 1 << 8, /* frames, tracebacks and generators */
+    GROUP_EXCEPTION = 1 << 9,
+    GROUP_CONTEXT = 1 << 10, /* the ctx of a custom autograd function */
+    GROUP_OPAQUE = 1 << 11,  /* an extension's object, which may own memory that a census cannot see */
+    GROUP_BLOB = 1 << 12,    /* a long string, bytes or buffer */
+    GROUP_CLASS = 1 << 13,
+    GROUP_BEYOND = 1 << 14, /* reached only by a full census */
+};
+
+/* What a group owns. Each thing is counted in the first group that reached it, so these add up over a subtree. */
+struct amounts {
+    uint64_t object_bytes;           /* Python objects, and the C++ shells of tensors */
+    uint64_t number_bytes;           /* of those, ints and floats */
+    uint64_t array_bytes;            /* buffers that NumPy owns, and blobs */
+    uint64_t tensor_bytes, storages; /* tensor data */
+    uint64_t shown_bytes;            /* the tensors' and arrays' own sizes, however large their storages */
+    uint64_t parameter_bytes, gradient_bytes, state_bytes; /* of the tensor data, by role */
+    uint64_t shared_bytes;                                 /* of the tensor data, in shared memory */
+    uint64_t node_bytes, nodes;
+    uint64_t unused_bytes;   /* saved by nodes that no backward pass has reached */
+    uint64_t retained_bytes; /* saved by nodes that a pass reached and did not free */
+    uint64_t released_nodes; /* whose saved tensors a pass has freed */
+    uint64_t with_history;   /* tensors that have a grad_fn */
+    uint64_t opaque_objects;
+};
+
+/* All objects of one type at the end of one path, such as the tensors at `history[*]`. */
+struct rec_group {
+    uint64_t key;    /* the same in every census for the same path */
+    uint64_t parent; /* its position in the census plus 1, or 0 for a root. Parents come first. */
+    uint64_t edge, label, scope, type, flags;
+    uint64_t count;  /* objects in the group */
+    uint64_t fanout; /* objects that were first reached through them */
+    uint64_t length; /* elements, summed over the group's containers */
+    uint64_t bound;  /* the most that they can hold, where they say so */
+    struct amounts own;
+    uint64_t oldest, newest; /* the ticks, plus 1, at which its storages and nodes were made */
+    uint64_t made_site;      /* where most of its bytes were allocated */
+    uint64_t device;         /* of most of its tensor data: type * 256 + index. 0 is the CPU. */
+    uint64_t code_site;      /* where a function was defined, or where a frame is */
+    /* For EDGE_GRAPH. The spine is the nodes that reach back over two ticks or more; a link joins two ticks of it. */
+    uint64_t head_site, head_op, inner_op;
+    uint64_t link_site, link_op, links;
+    uint64_t spine, spine_computing, spine_differentiated;
+    uint64_t retained_site;
+    uint64_t spent_nodes; /* in the way of the pass that failed, and freed by an earlier pass */
+};
+
+/* A reference to a group from one that is not its parent. Positions count from 0. */
+struct rec_link {
+    uint64_t from, to;
+    uint64_t references;
+    uint64_t edge, label;
+};
+
+/* The ledger's live storages for one site and phase. */
+enum phase { PHASE_FORWARD, PHASE_BACKWARD, PHASE_OPTIMIZER, PHASE_COUNT };
+
+struct rec_row {
+    uint64_t site, phase;
+    uint64_t bytes, blocks;
+    uint64_t unreached_bytes; /* that the census did not find */
+};
+
+enum census_kind { CENSUS_STEP, CENSUS_BACKWARD, CENSUS_PEAK, CENSUS_FAILED_PASS };
+enum census_flag { CENSUS_FULL = 1, CENSUS_PARTIAL = 2 };
+
+/* Closes the groups, links and rows written since the previous census. */
+struct rec_census {
+    uint64_t kind, flags;
+    uint64_t clock, step, tick, time_us, cost_us;
+    uint64_t site; /* where the program was */
+    uint64_t groups, links, rows;
+    uint64_t objects;
+    uint64_t tensor_bytes, nodes;               /* live in the ledger */
+    uint64_t hidden_tensor_bytes, hidden_nodes; /* of those, out of reach of the user's names and running frames */
+    uint64_t hidden_heap_bytes;                 /* likewise for the rest of malloc and Python's heap */
+    uint64_t outer_turn;                        /* changes when the outermost `for` moves on; 0 without one */
+    /* For CENSUS_BACKWARD, taken when the pass starts from a sum of independent terms. */
+    uint64_t sum_site, terms, terms_bytes, largest_term_bytes;
+    /* For CENSUS_FAILED_PASS: the pass that freed the graph, and the line that built on it afterwards. */
+    uint64_t first_pass_site, first_pass_tick, joined_site;
+};
+
+/* A group's length, read at every step since a census saw it grow. For tensors it is the depth of their history, or
+ * without one the size of their storage. */
+struct rec_probe {
+    uint64_t key, clock, step;
+    uint64_t length;
+    uint64_t first_step, rises, last_rise, longest_gap;
+    uint64_t drops, last_drop, longest_climb; /* a drop is a fall to under half */
+};
+
+/* A line that was seen to add to the group, or to write the attribute that holds its bulk. */
+struct rec_blame {
+    uint64_t key, site;
+    uint64_t attribute_key; /* the group under that attribute, or 0 */
+};
+
+/* The backward calls made from one site. */
+struct rec_backward {
+    uint64_t site, passes;
+    uint64_t retaining, creating; /* with retain_graph, and with create_graph */
+    uint64_t reused;              /* how often a later pass went through a graph that it had retained */
+};
+
+/* After the census of that number (from 1), a backward pass went through the group's graph. */
+struct rec_used {
+    uint64_t census, key;
+};
+
+struct rec_operator {
+    uint64_t site, name;
+};
+
+/* An estimate of the live malloc memory that one native caller took since sampling began. */
+struct rec_native {
+    uint64_t tick, site, library, function, bytes;
+};
+
+struct rec_blind_spot {
+    uint64_t text;
+};
+
+enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, ENDED_SIGNAL, ENDED_STOPPED };
+
+struct rec_end {
+    uint64_t how;
+    uint64_t status;    /* the launcher's view: the exit status, or the signal */
+    uint64_t exception; /* string: its type */
+    uint64_t site;
+};
+
+/* X(type number, TAG, struct name, plural) */
+#define TRACE_RECORDS(X)                                                                                               \
+    X(2, PROCESS, process, processes)                                                                                  \
+    X(3, SITE, site, sites)                                                                                            \
+    X(4, SOURCE, source, sources)                                                                                      \
+    X(5, SAMPLE, sample, samples)                                                                                      \
+    X(6, GROUP, group, groups)                                                                                         \
+    X(7, LINK, link, links)                                                                                            \
+    X(8, ROW, row, rows)                                                                                               \
+    X(9, CENSUS, census, closings)                                                                                     \
+    X(10, PROBE, probe, probes)                                                                                        \
+    X(11, BLAME, blame, blames)                                                                                        \
+    X(12, BACKWARD, backward, backwards)                                                                               \
+    X(13, USED, used, uses)                                                                                            \
+    X(14, OPERATOR, operator, operators)                                                                               \
+    X(15, NATIVE, native, natives)                                                                                     \
+    X(16, BLIND_SPOT, blind_spot, blind_spots)                                                                         \
+    X(17, END, end, ends)
+
+#define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
+enum record_type { RECORD_STRING = 1, TRACE_RECORDS(RECORD_TAG) };
+#undef RECORD_TAG
+
+static inline void amounts_add(struct amounts *sum, const struct amounts *part)
+{
+    uint64_t *to = (uint64_t *)sum;
+    const uint64_t *from = (const uint64_t *)part;
+    for (unsigned i = 0; i < sizeof *sum / sizeof *to; i++) to[i] += from[i];
+}
+
+static inline uint64_t amounts_bytes(const struct amounts *a)
+{
+    return a->object_bytes + a->array_bytes + a->tensor_bytes + a->node_bytes;
+}
+
+#endif

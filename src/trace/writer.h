@@ -1,0 +1,40 @@
+/* writer.h: appends records to one trace file.
+ *
+ * Records wait in memory until writer_flush. No descriptor stays open between flushes, so a program that closes or
+ * reuses descriptors cannot be harmed. Not thread-safe. */
+#ifndef CAULK_WRITER_H
+#define CAULK_WRITER_H
+
+#include <limits.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "trace/records.h"
+
+struct err;
+
+struct writer {
+    char path[PATH_MAX];
+    struct text pending;
+    struct map strings; /* hash of the text -> its number */
+    uint64_t string_count;
+    uint64_t size; /* of the file */
+};
+
+/* The file is made by the first flush, readable by its owner alone, and must not exist. */
+int writer_init(struct writer *writer, const char *path, struct err *err);
+void writer_free(struct writer *writer);
+
+/* Returns the string's number, and writes it the first time. The empty string is 0. */
+uint64_t writer_bytes(struct writer *writer, const char *bytes, size_t size);
+uint64_t writer_string(struct writer *writer, const char *string);
+
+#define WRITER_DECLARE(number, tag, name, plural)                                                                      \
+    void writer_##name(struct writer *writer, const struct rec_##name *record);
+TRACE_RECORDS(WRITER_DECLARE)
+#undef WRITER_DECLARE
+
+/* Also reports memory that ran out since the last flush. */
+int writer_flush(struct writer *writer, struct err *err);
+
+#endif
