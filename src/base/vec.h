@@ -22,7 +22,7 @@
 #define vec_free(v)                                                                                                    \
     (mem_release((void *)(v)->at, (v)->cap * sizeof *(v)->at), (v)->at = NULL, (v)->count = (v)->cap = 0)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define vec_each(item, v) for (__typeof__(&(v)->at[0]) item = (v)->at; item && item < (v)->at + (v)->count; item++)
+#define vec_each(item, v) for (__typeof__((v)->at[0]) *item = (v)->at; item && item < (v)->at + (v)->count; item++)
 #define vec_sort(v, compare) sort_in_place((v)->at, (v)->count, sizeof *(v)->at, compare)
 
 bool vec_grow_(void *items, size_t *cap, size_t wanted, size_t item_size);
