@@ -15,7 +15,7 @@ struct pickle;
 
 enum {
     PICKLE_MAX_BYTES = 1000 * 1000 * 1000,
-    PICKLE_MAX_OBJECTS = 30 * 1000 * 1000,
+    PICKLE_MAX_OBJECTS = 16 * 1000 * 1000,
     PICKLE_MAX_ITEMS = 250 * 1000 * 1000, /* of all containers together */
     PICKLE_MAX_PENDING = 1000 * 1000,     /* values that are not yet in a container */
     PICKLE_MAX_DEPTH = 64,

@@ -110,7 +110,7 @@ static void put_lines_at_oom(const struct page *page)
         if (line->at_oom) vec_add(&lines, *line);
     vec_sort(&lines, most_at_oom_first);
     for (size_t i = 0; i < min_u64(lines.count, LISTED_LINES); i++)
-        put_share(page, i ? "" : "most", lines.at[i].at_oom, "", lines.at[i].site);
+        put_share(page, i ? "" : "in use", lines.at[i].at_oom, "", lines.at[i].site);
     vec_free(&lines);
 }
 
@@ -147,21 +147,25 @@ static void put_oom(const struct page *page)
     text_put(page->out, "\n");
 }
 
-/* Each column shows the floor of its stretch of the history, on a scale that ends at the peak. */
+/* Each column shows the floor of its stretch of the history. The scale ends at the peak, so that a steady floor looks
+ * level, unless there is a rise to show. */
 static void put_curve(const struct page *page)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     const uint64_t *levels = page->analysis->levels.at;
     size_t count = page->analysis->levels.count, width = min_u64(count, CURVE_WIDTH);
-    uint64_t peak = snap_peak(page->analysis), lowest = peak;
-    for (size_t i = 0; i < count; i++) lowest = min_u64(lowest, levels[i]);
-    text_put(page->out, INDENT);
+    uint64_t peak = snap_peak(page->analysis), floors[CURVE_WIDTH];
+    uint64_t bottom = peak, top = page->analysis->growth.rises.count ? 0 : peak;
     for (size_t column = 0; column < width; column++) {
-        uint64_t least = peak;
+        floors[column] = peak;
         for (size_t i = column * count / width; i < (column + 1) * count / width; i++)
-            least = min_u64(least, levels[i]);
-        text_put(page->out, bars[(least - lowest) / ((peak - lowest) / COUNT_OF(bars) + 1)]);
+            floors[column] = min_u64(floors[column], levels[i]);
+        bottom = min_u64(bottom, floors[column]);
+        top = max_u64(top, floors[column]);
     }
+    text_put(page->out, INDENT);
+    for (size_t column = 0; column < width; column++)
+        text_put(page->out, bars[(floors[column] - bottom) / ((top - bottom) / COUNT_OF(bars) + 1)]);
     text_printf(page->out, "  %s → %s in use, peak %s\n", SIZE(levels[0]), SIZE(levels[count - 1]), SIZE(peak));
 }
 
@@ -193,7 +197,7 @@ static void put_headline(const struct page *page)
         text_put(out, INDENT "A rise from layer to layer is normal: activations wait for the backward pass.\n");
     if (growth->doubt == SNAP_LATE_RISE)
         text_printf(out, INDENT "Record about %s steps to see whether the rise goes on.\n", COUNT(2 * growth->steps));
-    else if (growth->doubt && growth->doubt != SNAP_NO_HISTORY)
+    else if (growth->steps < SNAP_MIN_STEPS && growth->doubt != SNAP_NO_HISTORY)
         text_printf(out, INDENT "Record %d or more whole steps to get a verdict.\n", SNAP_MIN_STEPS);
 }
 
@@ -216,7 +220,6 @@ static void put_growth(const struct page *page)
     if (growth->verdict == SNAP_GROWING) {
         text_printf(page->out, "\n%sleak[unexplained]%s: each step leaves memory behind, %s so far\n", page->red,
                     page->plain, SIZE(growth->bytes));
-        put_location(page, growth->rises.at[0].site);
     } else {
         text_printf(page->out, "\n%ssuspect%s: %s has piled up, which is a leak only if it goes on\n", page->yellow,
                     page->plain, SIZE(growth->bytes));

@@ -10,6 +10,8 @@
 #include "base/util.h"
 #include "snapshot/analysis.h"
 
+enum { ENTRY_LENGTH = 16 }; /* allocations before a loop that count as leading into it */
+
 struct appearance {
     uint32_t stack, position;
 };
@@ -129,14 +131,17 @@ static const struct loop *choose(struct search *search)
     return best;
 }
 
-/* Whether the loop is entered from a line of the same pass that runs only once, such as an embedding before the
+/* Whether the same pass ran a line just before the loop that it never runs again, such as an embedding before the
  * layers. Then the pass itself ran once. */
 static bool is_entered_once(const struct search *search, const struct loop *loop)
 {
-    if (!loop->start || search->exits[loop->start] > search->exits[loop->start - 1]) return false;
-    for (size_t i = loop->start; i < search->count; i++)
-        if (search->lives[i].stack == search->lives[loop->start - 1].stack) return false;
-    return true;
+    for (size_t at = loop->start; at > excess(loop->start, ENTRY_LENGTH); at--) {
+        if (search->exits[at] > search->exits[at - 1]) break;
+        size_t later = loop->start;
+        while (later < search->count && search->lives[later].stack != search->lives[at - 1].stack) later++;
+        if (later == search->count) return true;
+    }
+    return false;
 }
 
 void snap_find_steps(struct snap_analysis *analysis, const struct snap_model *model)
