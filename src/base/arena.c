@@ -60,6 +60,15 @@ char *arena_printf(struct arena *arena, const char *format, ...)
     return string;
 }
 
+void arena_adopt(struct arena *arena, struct arena *other)
+{
+    struct arena_chunk **end = &other->chunk;
+    while (*end) end = &(*end)->previous;
+    *end = arena->chunk;
+    *arena = *other;
+    other->chunk = NULL;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->chunk) {

@@ -20,6 +20,8 @@ char *arena_printf(struct arena *arena, const char *format, ...) __attribute__((
 char *arena_vprintf(struct arena *arena, const char *format, va_list args) __attribute__((format(printf, 2, 0)));
 /* Copies the text and frees it. */
 char *arena_take(struct arena *arena, struct text *text);
+/* Takes over all that `other` holds, and leaves that empty. */
+void arena_adopt(struct arena *arena, struct arena *other);
 void arena_free(struct arena *arena);
 
 #endif

@@ -65,7 +65,7 @@ enum edge {
 };
 
 enum group_flag {
-    GROUP_USER = 1 << 0, /* a root in the user's code, or an instance of the user's class */
+    GROUP_USER = 1 << 0, /* instances of a class of the user's */
     GROUP_TENSOR = 1 << 1,
     GROUP_ARRAY = 1 << 2,
     GROUP_CONTAINER = 1 << 3,
@@ -80,6 +80,7 @@ enum group_flag {
     GROUP_BLOB = 1 << 12,    /* a long string, bytes or buffer */
     GROUP_CLASS = 1 << 13,
     GROUP_BEYOND = 1 << 14, /* reached only by a full census */
+    GROUP_NAMED = 1 << 15,  /* a root in the user's code */
 };
 
 /* What a group owns. Each thing is counted in the first group that reached it, so these add up over a subtree. */
@@ -150,6 +151,7 @@ struct rec_census {
     uint64_t tensor_bytes, nodes;               /* live in the ledger */
     uint64_t hidden_tensor_bytes, hidden_nodes; /* of those, out of reach of the user's names and running frames */
     uint64_t hidden_heap_bytes;                 /* likewise for the rest of malloc and Python's heap */
+    uint64_t python_bytes;                      /* in Python's small-object heap */
     uint64_t outer_turn;                        /* changes when the outermost `for` moves on; 0 without one */
     /* For CENSUS_BACKWARD, taken when the pass starts from a sum of independent terms. */
     uint64_t sum_site, terms, terms_bytes, largest_term_bytes;

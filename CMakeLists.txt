@@ -1,0 +1,75 @@
+cmake_minimum_required(VERSION 3.20)
+project(caulk VERSION 0.1.0 LANGUAGES C)
+
+option(CAULK_TESTS "Build the C tests, which need cmocka" OFF)
+option(CAULK_SANITIZE "Build the executable and the C tests with ASan and UBSan" OFF)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "caulk runs on Linux only")
+endif()
+find_package(Python 3.10...<3.14 REQUIRED COMPONENTS Interpreter Development.Module)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE=1)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-strict-aliasing)
+include_directories(src)
+
+function(sources variable)
+  list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c")
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# What is loaded into the user's process. It takes its memory from the kernel, and links only libc and libgcc.
+sources(capture_sources base trace capture)
+list(FILTER capture_sources EXCLUDE REGEX "/(mem_heap|arena|json|reader)\\.c$")
+Python_add_library(_capture MODULE WITH_SOABI ${capture_sources})
+set_target_properties(_capture PROPERTIES C_VISIBILITY_PRESET hidden)
+target_include_directories(_capture SYSTEM PRIVATE ${Python_INCLUDE_DIRS}/internal)
+# PyTorch's exceptions pass through the hooks, and the malloc hooks must reach the real malloc through the PLT.
+target_compile_options(_capture PRIVATE -fexceptions -fplt)
+target_link_libraries(_capture PRIVATE ${CMAKE_DL_LIBS} pthread)
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files)
+set_target_properties(_capture PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_inline_across_files})
+
+# `caulk explain` prints the manual's page on causes.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS docs/causes.md)
+file(READ docs/causes.md manual HEX)
+string(REGEX REPLACE "(..)" "'\\\\x\\1'," manual "${manual}")
+file(CONFIGURE OUTPUT generated/causes.inc CONTENT "${manual}0\n" @ONLY)
+
+sources(analysis_sources base trace graph diagnose snapshot report)
+list(FILTER analysis_sources EXCLUDE REGEX "/mem_pages\\.c$")
+add_library(analysis STATIC ${analysis_sources})
+target_include_directories(analysis PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(analysis PUBLIC m)
+if(CAULK_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(analysis PUBLIC ${sanitizers})
+  target_link_options(analysis PUBLIC ${sanitizers})
+endif()
+
+sources(cli_sources cli)
+add_executable(caulk ${cli_sources})
+target_link_libraries(caulk PRIVATE analysis)
+target_compile_definitions(caulk PRIVATE
+  CAULK_VERSION="${PROJECT_VERSION}" CAULK_PYTHON_VERSION="${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
+
+if(SKBUILD)
+  install(TARGETS _capture DESTINATION caulk)
+  install(TARGETS caulk DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()
+
+if(CAULK_TESTS)
+  enable_testing()
+  file(GLOB tests CONFIGURE_DEPENDS tests/c/test_*.c)
+  foreach(test_source ${tests})
+    get_filename_component(name ${test_source} NAME_WE)
+    add_executable(${name} ${test_source})
+    target_link_libraries(${name} PRIVATE analysis cmocka)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  endforeach()
+endif()

@@ -1,0 +1,80 @@
+"""Loads the capture extension, and hands it PyTorch as soon as the program has imported that."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
+
+import caulk_specimens
+
+TYPE_CHECKING = False  # importing `typing` would slow every start
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import ModuleType
+    from typing import Any
+
+
+def load_capture(package: str) -> Any:
+    """Loads by path, so that it works whether or not this Python can import caulk."""
+    path = os.path.join(package, "_capture" + EXTENSION_SUFFIXES[0])
+    if not os.path.exists(path):
+        raise ImportError("caulk was installed for another Python; install it into this one")
+    loader = ExtensionFileLoader("caulk._capture", path)
+    return loader.create_module(ModuleSpec(loader.name, loader, origin=path))
+
+
+def attach(capture: Any, torch: Any) -> None:
+    try:
+        capture.attach(str(torch.__version__), caulk_specimens.make(torch))
+        optimizers = sys.modules["torch.optim.optimizer"]
+        optimizers.register_optimizer_step_pre_hook(capture.before_optimizer)
+        optimizers.register_optimizer_step_post_hook(capture.after_optimizer)
+        torch.autograd._engine_run_backward = capture.wrap_backward(torch.autograd._engine_run_backward)
+    except Exception as error:
+        capture.fail(f"PyTorch {getattr(torch, '__version__', '')} is not supported ({error!r})")
+
+
+class TorchFinder:
+    """Lets the other finders find torch, and attaches once its loader has run."""
+
+    def __init__(self, capture: Any) -> None:
+        self.capture = capture
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "torch":
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec and hasattr(spec.loader, "__dict__"):
+            self.follow(spec.loader)
+        return spec
+
+    def follow(self, loader: Any) -> None:
+        def exec_module(module: ModuleType) -> None:
+            del loader.exec_module
+            loader.exec_module(module)
+            if module.__name__ == "torch" and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                attach(self.capture, module)
+
+        loader.exec_module = exec_module
+
+
+def start(boot_folder: str) -> None:
+    folder = os.environ.get("CAULK_TRACE_DIR")
+    if not folder:
+        return
+    package = os.path.dirname(boot_folder)
+    capture = load_capture(package)
+    script = sys.argv[0] if sys.argv else ""
+    script = {"-c": "<string>", "-": "<stdin>", "": "<stdin>"}.get(script) or os.path.join(os.getcwd(), script)
+    capture.start(folder, " ".join(sys.orig_argv[1:]), script, (os.path.dirname(os.__file__), package))
+    atexit.register(capture.finish)
+    os.register_at_fork(after_in_child=capture.forked)
+    if "torch" in sys.modules:
+        attach(capture, sys.modules["torch"])
+    else:
+        sys.meta_path.insert(0, TorchFinder(capture))

@@ -1,0 +1,181 @@
+#include "capture/census/publish.h"
+
+#include "capture/census/walk.h"
+#include "capture/core/guard.h"
+#include "capture/core/lock.h"
+#include "capture/core/names.h"
+#include "capture/ledger/blocks.h"
+#include "capture/ledger/sites.h"
+#include "capture/torch/node.h"
+
+enum { MAX_GROUPS = 1500, MAX_LINKS = 3000, MAX_ROWS = 24, LEAST_BYTES = 384, LEAST_BYTES_BEYOND = 32768 };
+
+/* For each twig, its group's position plus 1; for one that is folded, that of its nearest written ancestor. */
+static VEC(uint32_t) positions;
+static VEC(struct rec_group) groups;
+
+static bool is_large(const struct twig *twig, uint64_t threshold)
+{
+    return twig->total >= (twig->flags & GROUP_BEYOND ? max_u64(threshold, LEAST_BYTES_BEYOND) : threshold);
+}
+
+static uint64_t choose_threshold(const struct tree *tree)
+{
+    for (uint64_t threshold = LEAST_BYTES;; threshold *= 2) {
+        size_t count = 0;
+        vec_each (twig, &tree->twigs) count += is_large(twig, threshold);
+        if (count <= MAX_GROUPS) return threshold;
+    }
+}
+
+static void mark_written(const struct tree *tree, const struct map *wanted)
+{
+    uint64_t threshold = choose_threshold(tree);
+    for (uint32_t i = 1; i < tree->twigs.count; i++)
+        positions.at[i] = is_large(TWIG(tree, i), threshold) || map_find(wanted, i);
+    /* A name that owns nothing still holds what it links to. */
+    size_t names = 0;
+    vec_each (link, &tree->links)
+        if (TWIG(tree, link->from)->flags & GROUP_NAMED && positions.at[link->to] && names++ < MAX_GROUPS)
+            positions.at[link->from] = 1;
+    for (size_t i = tree->twigs.count - 1; i > 0; i--) positions.at[TWIG(tree, i)->parent] |= positions.at[i];
+    positions.at[0] = 0;
+}
+
+static uint64_t write_name(PyObject *name)
+{
+    char buffer[NAME_SIZE];
+    names_utf8(name, buffer);
+    /* A key may be a whole document. */
+    return writer_bytes(&watch.writer, buffer, strnlen(buffer, 120));
+}
+
+static uint64_t write_label(const struct label *label)
+{
+    return label->text ? writer_string(&watch.writer, label->text) : write_name(label->name);
+}
+
+static uint32_t code_site(const struct twig *twig)
+{
+    if (!twig->first) return 0;
+    if (PyFunction_Check(twig->first))
+        return sites_of_place((struct py_place){(PyCodeObject *)PyFunction_GET_CODE(twig->first), -1});
+    struct py_frame *frame = shape_of(Py_TYPE(twig->first)).form == FORM_FRAME ? py_frame_at_rest(twig->first) : NULL;
+    return frame ? sites_of_place(py_frame_place(frame)) : 0;
+}
+
+static uint64_t write_op(const void *node)
+{
+    return node ? writer_string(&watch.writer, node_name(node)) : 0;
+}
+
+static void describe_graph(struct rec_group *group, const struct details *details)
+{
+    struct node_run run;
+    node_history(details->head, &run);
+    group->head_site = run.site;
+    group->head_op = write_op(details->head);
+    group->link_site = details->link_site.value;
+    group->link_op = write_op(details->link);
+    group->retained_site = details->retained_site.value;
+    const void *top = details->link ? details->link : details->head;
+    for (size_t n = node_input_count(top); n-- > 0 && !group->inner_op;) {
+        const void *input = node_input(top, n);
+        if (input && !str_is(node_name(input), node_name(top))) group->inner_op = write_op(input);
+    }
+}
+
+static struct rec_group describe(const struct tree *tree, uint32_t index)
+{
+    const struct twig *twig = TWIG(tree, index);
+    const struct details *details = &tree->details.at[twig->details];
+    struct rec_group group = details->group;
+    group.key = twig->key;
+    group.parent = positions.at[twig->parent];
+    group.edge = twig->label.edge;
+    group.label = write_label(&twig->label);
+    group.scope = write_name(twig->label.scope);
+    group.type = writer_string(&watch.writer, twig->type ? twig->type->tp_name : NULL);
+    group.flags = twig->flags;
+    group.count = twig->count;
+    group.fanout = twig->fanout;
+    group.length = twig->length;
+    group.bound = twig->bound;
+    group.own = tree_amounts(tree, index);
+    group.made_site = details->made_site.value;
+    group.device = details->device.value;
+    group.code_site = code_site(twig);
+    if (details->head) describe_graph(&group, details);
+    return group;
+}
+
+void publish_tree(struct tree *tree, const struct map *wanted, struct rec_census *head)
+{
+    guard_need(vec_reserve(&positions, tree->twigs.count));
+    mark_written(tree, wanted);
+    for (uint32_t i = 1; i < tree->twigs.count; i++) {
+        if (positions.at[i]) {
+            guard_need(vec_add(&groups, describe(tree, i)));
+            positions.at[i] = (uint32_t)groups.count;
+        } else if ((positions.at[i] = positions.at[TWIG(tree, i)->parent])) {
+            struct amounts own = tree_amounts(tree, i);
+            amounts_add(&groups.at[positions.at[i] - 1].own, &own);
+        }
+    }
+
+    /* Nothing below can give up, so a census is written whole or not at all. */
+    vec_each (group, &groups) writer_group(&watch.writer, group);
+    head->groups = groups.count;
+    vec_each (link, &tree->links) {
+        uint32_t from = positions.at[link->from], to = positions.at[link->to];
+        if (!from || !to || from == to || groups.at[to - 1].key != TWIG(tree, link->to)->key) continue;
+        if (head->links == MAX_LINKS) break;
+        head->links++;
+        writer_link(&watch.writer, &(struct rec_link){from - 1, to - 1, link->references, link->label.edge,
+                                                      write_label(&link->label)});
+    }
+}
+
+void publish_clean_up(void)
+{
+    vec_free(&positions);
+    vec_free(&groups);
+}
+
+struct tally {
+    const struct tree *tree;
+    struct map positions;
+    VEC(struct rec_row) rows;
+};
+
+static void tally_block(const void *address, const struct block *block, void *context)
+{
+    struct tally *tally = context;
+    uint64_t *position = map_ensure(&tally->positions, (uint64_t)block->site * PHASE_COUNT + block->phase + 1);
+    if (position && !*position && vec_add(&tally->rows, (struct rec_row){.site = block->site, .phase = block->phase}))
+        *position = tally->rows.count;
+    if (!position || !*position) return;
+    struct rec_row *row = &tally->rows.at[*position - 1];
+    row->bytes += block->bytes;
+    row->blocks++;
+    if (!map_get(&tally->tree->seen, (uintptr_t)walk_data_mark(address))) row->unreached_bytes += block->bytes;
+}
+
+static int by_interest(const void *a, const void *b)
+{
+    const struct rec_row *x = a, *y = b;
+    return ORDER(y->bytes + 4 * y->unreached_bytes, x->bytes + 4 * x->unreached_bytes);
+}
+
+void publish_rows(const struct tree *tree, struct rec_census *head)
+{
+    struct tally tally = {.tree = tree};
+    lock_take();
+    blocks_each(tally_block, &tally);
+    lock_release();
+    vec_sort(&tally.rows, by_interest);
+    for (; head->rows < min_u64(tally.rows.count, MAX_ROWS); head->rows++)
+        writer_row(&watch.writer, &tally.rows.at[head->rows]);
+    map_free(&tally.positions);
+    vec_free(&tally.rows);
+}

@@ -1,0 +1,130 @@
+#include "capture/census/tree.h"
+
+#include "capture/core/guard.h"
+#include "capture/core/watch.h"
+
+/* Deeper than the first, a repeated step folds into its ancestor, as in a linked list. Nothing goes past the second. */
+enum { FOLD_DEPTH = 12, MAX_DEPTH = 40 };
+
+void tree_init(struct tree *tree, uint64_t deadline_us)
+{
+    tree->deadline_us = deadline_us;
+    guard_need(vec_add(&tree->twigs, (struct twig){0}) && vec_reserve(&tree->details, 1));
+    tree->details.count = 1;
+}
+
+void tree_free(struct tree *tree)
+{
+    vec_free(&tree->twigs);
+    vec_free(&tree->details);
+    vec_free(&tree->links);
+    vec_free(&tree->queue);
+    vec_free(&tree->heads);
+    vec_free(&tree->descents);
+    vec_free(&tree->stack);
+    vec_free(&tree->finished);
+    map_free(&tree->unreached);
+    map_free(&tree->twig_of_key);
+    map_free(&tree->link_of_pair);
+    map_free(&tree->seen);
+}
+
+static uint32_t folded(const struct tree *tree, uint32_t parent, uint64_t step, const PyTypeObject *type)
+{
+    for (uint32_t at = parent; TWIG(tree, at)->depth > FOLD_DEPTH / 2; at = TWIG(tree, at)->parent)
+        if (TWIG(tree, at)->type == type && label_hash(&TWIG(tree, at)->label) == step) return at;
+    return TWIG(tree, parent)->depth >= MAX_DEPTH ? parent : 0;
+}
+
+static enum role role_of(const struct twig *parent, const struct label *label, unsigned flags)
+{
+    if (label->edge == EDGE_GRAD) return ROLE_GRADIENT;
+    if (flags & GROUP_PARAMETER) return ROLE_PARAMETER;
+    if (parent->flags & GROUP_OPTIMIZER && label->name && PyUnicode_CompareWithASCIIString(label->name, "state") == 0)
+        return ROLE_STATE;
+    return parent->role == ROLE_STATE ? ROLE_STATE : ROLE_NONE;
+}
+
+uint32_t tree_child(struct tree *tree, uint32_t parent, const struct label *label, PyTypeObject *type)
+{
+    struct shape shape = type ? shape_of(type) : (struct shape){0};
+    const struct twig above = *TWIG(tree, parent);
+    uint64_t step = label_hash(label), key = hash_mix(hash_mix(above.key, step), shape.name_hash);
+    uint64_t *found = map_ensure(&tree->twig_of_key, key);
+    guard_need(found != NULL);
+    if (!*found && above.depth >= FOLD_DEPTH) *found = folded(tree, parent, step, type);
+    if (*found) return (uint32_t)*found;
+
+    uint32_t index = (uint32_t)tree->twigs.count;
+    struct twig twig = {
+        .key = key,
+        .label = *label,
+        .type = type,
+        .parent = parent,
+        .root = parent ? above.root : index,
+        .flags = shape.flags | (tree->beyond ? GROUP_BEYOND : 0) | (label->edge == EDGE_GRAD ? GROUP_TENSOR : 0),
+        .depth = above.depth + 1,
+        .role = role_of(&above, label, shape.flags),
+    };
+    guard_need(vec_add(&tree->twigs, twig));
+    *found = index;
+    return index;
+}
+
+struct details *tree_details(struct tree *tree, uint32_t twig)
+{
+    if (!TWIG(tree, twig)->details) {
+        guard_need(vec_reserve(&tree->details, tree->details.count + 1));
+        TWIG(tree, twig)->details = (uint32_t)tree->details.count++;
+    }
+    return &tree->details.at[TWIG(tree, twig)->details];
+}
+
+uint32_t tree_claim(struct tree *tree, const void *address, uint32_t twig)
+{
+    uint64_t *owner = map_ensure(&tree->seen, (uintptr_t)address);
+    guard_need(owner != NULL);
+    if (*owner) return (uint32_t)*owner;
+    *owner = twig;
+    return 0;
+}
+
+void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label *label, uint64_t references)
+{
+    const struct twig *target = TWIG(tree, to);
+    if (from == to || target->parent == from || target->flags & GROUP_CLASS) return;
+    /* Libraries refer to each other's parts without end, and none of that is the user's to undo. */
+    if (target->flags & GROUP_BEYOND && TWIG(tree, target->root)->label.edge == EDGE_GLOBAL) return;
+    uint64_t *position = map_ensure(&tree->link_of_pair, (uint64_t)from << 32 | to);
+    guard_need(position && (*position || vec_add(&tree->links, (struct tree_link){from, to, 0, *label})));
+    if (!*position) *position = tree->links.count;
+    tree->links.at[*position - 1].references += references;
+}
+
+void tree_date(struct rec_group *group, uint64_t tick)
+{
+    if (!group->oldest || tick + 1 < group->oldest) group->oldest = tick + 1;
+    group->newest = max_u64(group->newest, tick + 1);
+}
+
+bool tree_has_time(struct tree *tree)
+{
+    if (++tree->objects % 4096 == 0 && watch_elapsed_us() > tree->deadline_us) tree->partial = true;
+    return !tree->partial;
+}
+
+struct amounts tree_amounts(const struct tree *tree, uint32_t twig)
+{
+    struct amounts own = tree->details.at[TWIG(tree, twig)->details].group.own;
+    own.object_bytes += TWIG(tree, twig)->object_bytes;
+    own.number_bytes += TWIG(tree, twig)->number_bytes;
+    if (TWIG(tree, twig)->flags & GROUP_OPAQUE) own.opaque_objects = TWIG(tree, twig)->count;
+    return own;
+}
+
+void tree_add_up(struct tree *tree)
+{
+    vec_each (twig, &tree->twigs)
+        twig->total = twig->object_bytes + amounts_bytes(&tree->details.at[twig->details].group.own);
+    for (size_t i = tree->twigs.count - 1; i > 0; i--) TWIG(tree, TWIG(tree, i)->parent)->total += TWIG(tree, i)->total;
+}

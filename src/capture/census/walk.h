@@ -1,0 +1,37 @@
+/* walk.h: fills a tree. Objects are walked breadth first, so that paths are short; graphs come after them. */
+#ifndef CAULK_WALK_H
+#define CAULK_WALK_H
+
+#include "capture/census/tree.h"
+
+/* walk_objects.c */
+void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, PyObject *object);
+/* Goes on until everything that has been reached is counted. */
+void walk_drain(struct tree *tree);
+
+/* walk_tensors.c */
+enum tensor_use { TENSOR_VISIBLE, TENSOR_BEHIND, TENSOR_SAVED };
+/* Returns the bytes of tensor data that were not counted before. */
+uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum tensor_use use);
+uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage);
+void walk_array(struct tree *tree, uint32_t twig, const struct numpy_array *array);
+/* Data is marked apart from the objects, any of which could have the same address. */
+static inline const void *walk_data_mark(const void *data)
+{
+    return (const void *)((uintptr_t)data | UINT64_C(1) << 62);
+}
+
+/* walk_graphs.c */
+void walk_queue_graph(struct tree *tree, uint32_t twig, const void *node);
+void walk_graphs(struct tree *tree);
+
+/* walk_roots.c */
+/* The user's modules, and then the running frames of all threads. */
+void walk_from_user(struct tree *tree);
+void walk_from_libraries(struct tree *tree);
+
+/* walk_unreached.c */
+/* What is left in the collector's lists: held by native code alone, or garbage. */
+void walk_unreached(struct tree *tree);
+
+#endif

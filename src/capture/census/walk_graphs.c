@@ -1,0 +1,166 @@
+#include "capture/census/walk.h"
+
+#include "capture/core/guard.h"
+#include "capture/core/lock.h"
+#include "capture/torch/node.h"
+
+#define UNDATED UINT32_MAX
+
+struct visit {
+    struct tree *tree;
+    uint32_t twig;
+    uint64_t saved_bytes;
+};
+
+static const struct label GRAPH = {.edge = EDGE_GRAPH};
+
+void walk_queue_graph(struct tree *tree, uint32_t twig, const void *node)
+{
+    if (node) guard_need(vec_add(&tree->heads, (struct head){node, node_id(node).sequence, twig}));
+}
+
+static void reach_saved(const void *tensor, void *context)
+{
+    struct visit *visit = context;
+    visit->saved_bytes += walk_tensor(visit->tree, visit->twig, tensor, TENSOR_SAVED);
+}
+
+static void reach_object(PyObject *object, void *context)
+{
+    struct visit *visit = context;
+    walk_reach(visit->tree, visit->twig, &(struct label){.edge = EDGE_INNER}, object);
+}
+
+/* So that a later backward pass can say whose graph it went through. */
+static void stamp(struct tree *tree, const void *node, uint32_t twig)
+{
+    struct node_id id = node_id(node);
+    lock_take();
+    struct node_run *run = nodes_find(id);
+    if (run) run->holder = TWIG(tree, twig)->key;
+    lock_release();
+    tree->found_unused_graph = true;
+}
+
+static void enter(struct tree *tree, uint32_t twig, const void *node)
+{
+    struct visit visit = {tree, twig, 0};
+    enum node_saved saved = node_contents(node, &(struct node_visitor){reach_saved, reach_object, &visit});
+    struct node_run run;
+    bool dated = node_history(node, &run);
+    struct details *details = tree_details(tree, twig);
+    struct rec_group *group = &details->group;
+    group->own.nodes++;
+    group->own.node_bytes += node_bytes(node);
+    if (dated) {
+        tree->ledger_nodes++;
+        tree_date(group, run.tick);
+        vote_cast(&details->made_site, run.site, node_bytes(node));
+    }
+    if (saved == SAVED_RELEASED) {
+        group->own.released_nodes++;
+        group->spent_nodes += run.in_failed_pass;
+    } else if (saved == SAVED_HELD && run.retained_site) {
+        group->own.retained_bytes += visit.saved_bytes;
+        vote_cast(&details->retained_site, run.retained_site, visit.saved_bytes + 1);
+    } else if (saved == SAVED_HELD) {
+        group->own.unused_bytes += visit.saved_bytes;
+        stamp(tree, node, twig);
+    }
+    guard_need(vec_add(&tree->descents, (struct descent){node, 0, dated ? (uint32_t)run.tick : UNDATED}));
+}
+
+static uint32_t oldest_reached(const struct tree *tree, const void *node)
+{
+    return ~(uint32_t)(map_get(&tree->seen, (uintptr_t)node) >> 32);
+}
+
+static bool reaches_back(uint32_t oldest, uint64_t tick)
+{
+    return oldest != UNDATED && oldest + UINT64_C(2) <= (uint32_t)tick;
+}
+
+static bool joins_an_earlier_tick(const struct tree *tree, const void *node, uint64_t tick)
+{
+    for (size_t n = node_input_count(node); n-- > 0;) {
+        const void *input = node_input(node, n);
+        struct node_run run;
+        if (input && reaches_back(oldest_reached(tree, input), tick) && node_history(input, &run) && run.tick < tick)
+            return true;
+    }
+    return false;
+}
+
+static void leave(struct tree *tree, uint32_t twig, struct descent done)
+{
+    *map_find(&tree->seen, (uintptr_t)done.node) |= (uint64_t)~done.oldest << 32;
+    struct node_run run;
+    if (!node_history(done.node, &run) || !reaches_back(done.oldest, run.tick)) return;
+    struct details *details = tree_details(tree, twig);
+    details->group.spine++;
+    details->group.spine_computing += node_role(done.node) == NODE_COMPUTES;
+    details->group.spine_differentiated += run.retained_site != 0;
+    if (!joins_an_earlier_tick(tree, done.node, run.tick)) return;
+    details->group.links++;
+    vote_cast(&details->link_site, run.site, 1);
+    if (details->link_site.value == run.site) details->link = done.node;
+}
+
+/* Reaching the newest part of a chain does not keep the chain, so only a reference that reaches its start counts. */
+static void link_to_node(struct tree *tree, uint32_t from, const void *node, uint32_t owner)
+{
+    if (node_role(node) == NODE_LEAF) return;
+    const struct rec_group *group = &tree_details(tree, owner)->group;
+    tree_link(tree, from, owner, &GRAPH, !group->links || oldest_reached(tree, node) <= group->oldest);
+}
+
+static void descend(struct tree *tree, uint32_t twig, const void *head)
+{
+    tree_claim(tree, head, twig);
+    enter(tree, twig, head);
+    while (tree->descents.count && !tree->partial) {
+        struct descent *top = vec_last(&tree->descents);
+        const void *finished = NULL;
+        if (top->next_input >= node_input_count(top->node)) {
+            finished = top->node;
+            leave(tree, twig, *top);
+            tree->descents.count--;
+        } else {
+            const void *input = node_input(top->node, top->next_input++);
+            uint32_t owner = input ? tree_claim(tree, input, twig) : 0;
+            if (input && !owner && tree_has_time(tree)) enter(tree, twig, input);
+            if (owner && owner != twig) link_to_node(tree, twig, input, owner);
+            if (owner) finished = input;
+        }
+        if (finished && tree->descents.count) {
+            top = vec_last(&tree->descents);
+            top->oldest = (uint32_t)min_u64(top->oldest, oldest_reached(tree, finished));
+        }
+    }
+}
+
+static int by_age(const void *a, const void *b)
+{
+    const struct head *x = a, *y = b;
+    return x->sequence != y->sequence ? ORDER(x->sequence, y->sequence) : ORDER(x->twig, y->twig);
+}
+
+/* Oldest head first: each tensor then gets the nodes that no older tensor already keeps, so a chain goes to the first
+ * tensor that holds all of it, and not to a loss computed from it later. */
+void walk_graphs(struct tree *tree)
+{
+    vec_sort(&tree->heads, by_age);
+    for (size_t i = 0; i < tree->heads.count && tree_has_time(tree); i++) {
+        struct head head = tree->heads.at[i];
+        uint32_t owner = (uint32_t)map_get(&tree->seen, (uintptr_t)head.node);
+        if (owner) {
+            link_to_node(tree, head.twig, head.node, owner);
+            continue;
+        }
+        uint32_t twig = tree_child(tree, head.twig, &GRAPH, NULL);
+        TWIG(tree, twig)->count++;
+        tree_details(tree, twig)->head = head.node;
+        descend(tree, twig, head.node);
+    }
+    tree->heads.count = 0;
+}

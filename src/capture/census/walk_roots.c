@@ -1,0 +1,96 @@
+#include "capture/census/walk.h"
+
+#include "capture/core/guard.h"
+#include "capture/ledger/sites.h"
+
+struct roots {
+    struct tree *tree;
+    bool are_users;
+};
+
+static int reach_root(const struct label *label, PyObject *object, void *context)
+{
+    struct roots *roots = context;
+    struct tree *tree = roots->tree;
+    /* __builtins__, __spec__ and their like lead only into the interpreter. */
+    if (!tree->beyond && label->edge == EDGE_GLOBAL && PyUnicode_GET_LENGTH(label->name) > 4 &&
+        PyUnicode_READ_CHAR(label->name, 0) == '_' && PyUnicode_READ_CHAR(label->name, 1) == '_' &&
+        PyUnicode_READ_CHAR(label->name, PyUnicode_GET_LENGTH(label->name) - 1) == '_')
+        return 0;
+    size_t before = tree->twigs.count;
+    uint32_t owner = (uint32_t)map_get(&tree->seen, (uintptr_t)object);
+    if (!owner) {
+        walk_reach(tree, 0, label, object);
+    } else if (roots->are_users && !TWIG(tree, owner)->parent) {
+        /* A second name for the same object must be dropped too before that is freed. */
+        uint32_t alias = tree_child(tree, 0, label, Py_TYPE(object));
+        tree_link(tree, alias, owner, &(struct label){.edge = EDGE_INNER}, 1);
+    }
+    if (tree->twigs.count > before && roots->are_users) TWIG(tree, before)->flags |= GROUP_NAMED;
+    return tree->partial;
+}
+
+static void reach_globals(struct roots *roots, PyObject *globals)
+{
+    /* Marked, so that a reference to the dict itself does not lead to its variables a second time. */
+    uint64_t *mark = map_ensure(&roots->tree->seen, (uintptr_t)globals);
+    guard_need(mark != NULL);
+    if (*mark) return;
+    *mark = roots->tree->interpreter;
+    edges_of_globals(globals, reach_root, roots);
+}
+
+static void reach_modules(struct roots *roots)
+{
+    PyObject *name, *module;
+    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);) {
+        PyObject *globals = PyModule_Check(module) ? PyModule_GetDict(module) : NULL;
+        if (globals && (!roots->are_users || shapes_is_user_module(globals))) reach_globals(roots, globals);
+    }
+}
+
+/* Outermost first: those names last the longest, so paths stay the same from one census to the next. */
+static void reach_stack(struct roots *roots, PyThreadState *thread, enum edge edge)
+{
+    struct py_frame *frames[256];
+    size_t depth = 0;
+    for (struct py_frame *frame = py_frame_top(thread); frame; frame = py_frame_caller(frame))
+        if (sites_frame_is_user(frame) == roots->are_users) frames[depth++ % COUNT_OF(frames)] = frame;
+    for (size_t n = 0; n < min_u64(depth, COUNT_OF(frames)); n++) {
+        struct py_frame *frame = frames[(depth - 1 - n) % COUNT_OF(frames)];
+        if (roots->are_users) reach_globals(roots, py_frame_globals(frame));
+        edges_of_running_frame(frame, edge, reach_root, roots);
+    }
+}
+
+static void reach_stacks(struct roots *roots, enum edge edge)
+{
+    /* The list has the newest thread first. */
+    PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    while (thread->next) thread = thread->next;
+    for (; thread; thread = thread->prev) reach_stack(roots, thread, edge);
+}
+
+void walk_from_user(struct tree *tree)
+{
+    tree->interpreter = tree_child(tree, 0, &(struct label){.edge = EDGE_NATIVE, .text = "interpreter"}, &PyType_Type);
+    tree_claim(tree, PyImport_GetModuleDict(), tree->interpreter);
+    struct roots roots = {tree, true};
+    PyObject *main = PyDict_GetItemString(PyImport_GetModuleDict(), "__main__");
+    if (main && PyModule_Check(main) && shapes_is_user_module(PyModule_GetDict(main)))
+        reach_globals(&roots, PyModule_GetDict(main));
+    reach_modules(&roots);
+    /* A path from a name beats one from a loop's iterator, and any path in the user's code beats a library's. */
+    for (int round = 0; round < 4; round++) {
+        roots.are_users = round < 2;
+        reach_stacks(&roots, round % 2 ? EDGE_LOOP : EDGE_LOCAL);
+        walk_drain(tree);
+    }
+}
+
+void walk_from_libraries(struct tree *tree)
+{
+    tree->beyond = true;
+    reach_modules(&(struct roots){tree, false});
+    walk_drain(tree);
+}

@@ -1,0 +1,95 @@
+#include "capture/census/walk.h"
+
+#include "capture/core/guard.h"
+#include "capture/core/lock.h"
+#include "capture/ledger/blocks.h"
+#include "capture/torch/tensor.h"
+
+/* False if the data was counted before. */
+static bool claim_data(struct tree *tree, uint32_t twig, const void *data)
+{
+    uint32_t owner = tree_claim(tree, walk_data_mark(data), twig);
+    if (owner) tree_link(tree, twig, owner, &(struct label){.edge = EDGE_BASE}, 1);
+    return !owner;
+}
+
+static void add_by_role(struct amounts *own, enum role role, uint64_t bytes)
+{
+    if (role == ROLE_PARAMETER) own->parameter_bytes += bytes;
+    if (role == ROLE_GRADIENT) own->gradient_bytes += bytes;
+    if (role == ROLE_STATE) own->state_bytes += bytes;
+}
+
+uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
+{
+    struct storage_view view = storage ? storage_read(storage) : (struct storage_view){0};
+    if (!view.data || !claim_data(tree, twig, view.data)) return 0;
+    struct block block;
+    /* A shared mapping starts a little before its data. */
+    const void *page = (const void *)((uintptr_t)view.data & ~(uintptr_t)4095);
+    lock_take();
+    bool in_ledger = blocks_find(view.data, &block);
+    bool in_mapping = !in_ledger && blocks_find(page, &block) && block.pool == POOL_MAPPED;
+    lock_release();
+    if (in_mapping) in_ledger = !tree_claim(tree, walk_data_mark(page), twig);
+
+    struct details *details = tree_details(tree, twig);
+    struct amounts *own = &details->group.own;
+    own->tensor_bytes += view.bytes;
+    own->storages++;
+    own->object_bytes += malloc_footprint(storage);
+    add_by_role(own, TWIG(tree, twig)->role, view.bytes);
+    vote_cast(&details->device, view.device, view.bytes);
+    details->largest_storage = max_u64(details->largest_storage, view.bytes);
+    if (in_ledger) {
+        /* malloc aligns a block by taking more, and the slack is seldom large enough to be used again. */
+        if (block.pool == POOL_MALLOC) own->object_bytes += 64;
+        if (block.pool == POOL_MAPPED) own->shared_bytes += view.bytes;
+        tree->ledger_bytes += block.bytes;
+        tree_date(&details->group, block.tick);
+        vote_cast(&details->made_site, block.site, view.bytes);
+    }
+    return view.bytes;
+}
+
+static void reach_grad(struct tree *tree, uint32_t twig, const void *grad)
+{
+    if (!grad) return;
+    uint32_t child = tree_child(tree, twig, &(struct label){.edge = EDGE_GRAD}, NULL);
+    TWIG(tree, child)->count++;
+    guard_need(vec_add(&tree->queue, (struct pending){grad, child, true}));
+}
+
+uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum tensor_use use)
+{
+    uint64_t bytes = 0;
+    for (; tensor; tensor = tensor_base(tensor), use = use == TENSOR_SAVED ? TENSOR_SAVED : TENSOR_BEHIND) {
+        uint32_t owner = tree_claim(tree, tensor, twig);
+        if (owner) {
+            tree_link(tree, twig, owner, &(struct label){.edge = EDGE_BASE}, 1);
+            break;
+        }
+        const void *storage = tensor_storage(tensor), *node = tensor_node(tensor);
+        bytes += walk_storage(tree, twig, storage);
+        struct amounts *own = &tree_details(tree, twig)->group.own;
+        own->object_bytes += tensor_shell_bytes(tensor);
+        if (use == TENSOR_VISIBLE) {
+            own->shown_bytes += storage ? min_u64(tensor_shown_bytes(tensor), storage_read(storage).bytes) : 0;
+            own->with_history += node != NULL;
+        }
+        /* A saved tensor's node is among the inputs of the node that saved it. */
+        if (use != TENSOR_SAVED) walk_queue_graph(tree, twig, node);
+        reach_grad(tree, twig, tensor_grad(tensor));
+    }
+    return bytes;
+}
+
+void walk_array(struct tree *tree, uint32_t twig, const struct numpy_array *array)
+{
+    uint64_t bytes = shapes_length((PyObject *)array, FORM_ARRAY);
+    bool owns = array->flags & NUMPY_OWNS_DATA && array->data && claim_data(tree, twig, array->data);
+    struct amounts *own = &tree_details(tree, twig)->group.own;
+    if (owns) own->array_bytes += bytes;
+    if (owns) own->storages++;
+    if (TWIG(tree, twig)->label.edge != EDGE_BASE) own->shown_bytes += bytes;
+}

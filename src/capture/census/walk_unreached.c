@@ -1,0 +1,108 @@
+/* walk_unreached.c: sorts what no name reaches, by the cycle collector's own reasoning but without its effects. An
+ * object with more references than the other unreached objects account for is held from native code. What such
+ * objects do not reach either is garbage. */
+#include "capture/census/walk.h"
+
+#include "capture/core/guard.h"
+
+enum state { UNDECIDED, HELD, ORDERED, STATE_MASK = 3, ONE_REFERENCE = 4 };
+
+static int gather(PyObject *name, PyObject *object, void *context)
+{
+    (void)name;
+    struct tree *tree = context;
+    if (!map_get(&tree->seen, (uintptr_t)object))
+        guard_need(map_put(&tree->unreached, (uintptr_t)object, (uint64_t)Py_REFCNT(object) * ONE_REFERENCE));
+    return !tree_has_time(tree);
+}
+
+static int discount(PyObject *target, void *context)
+{
+    uint64_t *entry = map_find(&((struct tree *)context)->unreached, (uintptr_t)target);
+    if (entry && *entry >= ONE_REFERENCE) *entry -= ONE_REFERENCE;
+    return 0;
+}
+
+static uint64_t *entry_of(struct tree *tree, PyObject *object)
+{
+    return map_find(&tree->unreached, (uintptr_t)object);
+}
+
+static int push_undecided(PyObject *target, void *context)
+{
+    struct tree *tree = context;
+    const uint64_t *entry = entry_of(tree, target);
+    if (entry && (*entry & STATE_MASK) == UNDECIDED) guard_need(vec_add(&tree->stack, target));
+    return 0;
+}
+
+static void mark_held(struct tree *tree, PyObject *start)
+{
+    push_undecided(start, tree);
+    while (tree->stack.count) {
+        PyObject *object = tree->stack.at[--tree->stack.count];
+        if ((*entry_of(tree, object) & STATE_MASK) != UNDECIDED) continue;
+        *entry_of(tree, object) |= HELD;
+        Py_TYPE(object)->tp_traverse(object, push_undecided, tree);
+    }
+}
+
+/* Depth first. In the reverse of the order of finishing, each cycle comes before all that hangs from it, and starts
+ * with the object through which it was entered. */
+static void order_garbage(struct tree *tree, PyObject *start)
+{
+    push_undecided(start, tree);
+    while (tree->stack.count) {
+        PyObject *object = *vec_last(&tree->stack);
+        if (!object) {
+            tree->stack.count -= 2;
+            guard_need(vec_add(&tree->finished, tree->stack.at[tree->stack.count]));
+        } else if ((*entry_of(tree, object) & STATE_MASK) != UNDECIDED) {
+            tree->stack.count--;
+        } else {
+            *entry_of(tree, object) |= ORDERED;
+            guard_need(vec_add(&tree->stack, NULL));
+            Py_TYPE(object)->tp_traverse(object, push_undecided, tree);
+        }
+    }
+}
+
+/* How well an object would serve as the start of a path: the user knows these by name. */
+static int familiarity(PyObject *object)
+{
+    struct shape shape = shape_of(Py_TYPE(object));
+    if (shape.flags & GROUP_CONTEXT) return 3;
+    if (shape.flags & (GROUP_USER | GROUP_TENSOR | GROUP_EXCEPTION)) return 2;
+    return shape.form == FORM_FUNCTION || shape.form == FORM_INSTANCE;
+}
+
+static bool is_starting_point(const struct map_slot *slot, int wanted)
+{
+    return slot->key && familiarity((PyObject *)slot->key) == wanted;
+}
+
+void walk_unreached(struct tree *tree)
+{
+    if (py_tracked_objects(gather, tree)) return;
+    const struct map_slot *slots = tree->unreached.slots, *end = slots + tree->unreached.cap;
+    for (const struct map_slot *slot = slots; slot != end; slot++)
+        if (slot->key) Py_TYPE((PyObject *)slot->key)->tp_traverse((PyObject *)slot->key, discount, tree);
+    for (const struct map_slot *slot = slots; slot != end; slot++)
+        if (slot->value >= ONE_REFERENCE) mark_held(tree, (PyObject *)slot->key);
+
+    for (int wanted = 3; wanted >= 0; wanted--)
+        for (const struct map_slot *slot = slots; slot != end; slot++)
+            if (!slot->value && is_starting_point(slot, wanted)) order_garbage(tree, (PyObject *)slot->key);
+    while (tree->finished.count) {
+        walk_reach(tree, 0, &(struct label){.edge = EDGE_GARBAGE}, tree->finished.at[--tree->finished.count]);
+        walk_drain(tree);
+    }
+
+    /* Tensors that only a graph holds come after that graph's own Python objects, so that the graph claims them. */
+    for (int wanted = 3; wanted >= 0; wanted--) {
+        for (const struct map_slot *slot = slots; slot != end; slot++)
+            if (slot->value >= ONE_REFERENCE && is_starting_point(slot, wanted))
+                walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, (PyObject *)slot->key);
+        walk_drain(tree);
+    }
+}

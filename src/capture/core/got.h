@@ -1,0 +1,30 @@
+/* got.h: redirects calls between shared libraries by rewriting their global offset tables. */
+#ifndef CAULK_GOT_H
+#define CAULK_GOT_H
+
+#include "base/vec.h"
+
+typedef void got_function(void);
+
+struct got_patch {
+    const char *symbol;
+    got_function *hook; /* NULL skips the patch */
+    unsigned slots;     /* counts the slots that now lead to the hook */
+};
+
+struct got_change {
+    got_function **slot, *before;
+    bool read_only;
+};
+typedef VEC(struct got_change) got_undo;
+
+/* Patches the loaded libraries whose file name starts with one of `prefixes`, a list that ends with NULL; with no
+ * list, all but caulk itself and the loader. `undo` may be NULL. */
+void got_apply(struct got_patch *patches, size_t count, const char *const *prefixes, got_undo *undo);
+/* Skips slots of libraries that have been unloaded since. */
+void got_revert(got_undo *undo);
+
+/* A symbol of a library that is already loaded, or NULL. */
+got_function *got_lookup(const char *library, const char *symbol);
+
+#endif

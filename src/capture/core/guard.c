@@ -1,0 +1,50 @@
+#include "capture/core/guard.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <stddef.h>
+
+#include "capture/core/watch.h"
+
+static THREAD_LOCAL sigjmp_buf *escape;
+static struct sigaction their_segv, their_bus;
+
+static void restore_handlers(void)
+{
+    sigaction(SIGSEGV, &their_segv, NULL);
+    sigaction(SIGBUS, &their_bus, NULL);
+}
+
+static void on_fault(int signal, siginfo_t *info, void *context)
+{
+    (void)context;
+    bool sent = info->si_code <= 0;
+    if (escape && !sent) siglongjmp(*escape, 1);
+    /* Not ours. A real fault repeats on return, and then meets the program's own handler. */
+    restore_handlers();
+    if (sent) raise(signal);
+}
+
+bool guard_run(void (*work)(void *), void *context)
+{
+    sigjmp_buf here, *outer = escape;
+    if (!outer) {
+        struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
+        sigaction(SIGSEGV, &ours, &their_segv);
+        sigaction(SIGBUS, &ours, &their_bus);
+    }
+    volatile bool finished = false;
+    if (!sigsetjmp(here, 0)) {
+        escape = &here;
+        work(context);
+        finished = true;
+    }
+    escape = outer;
+    if (!outer) restore_handlers();
+    return finished;
+}
+
+void guard_give_up(void)
+{
+    siglongjmp(*escape, 1);
+}

@@ -1,0 +1,20 @@
+/* guard.h: runs code that reads other people's memory, and survives a bad address.
+ *
+ * Another thread can free a graph while it is being read. Guarded code must therefore change nothing but caulk's own
+ * state, and hold no lock while it follows a foreign pointer. Only the GIL's holder may use a guard. */
+#ifndef CAULK_GUARD_H
+#define CAULK_GUARD_H
+
+#include <stdbool.h>
+
+/* False if the work faulted or gave up. Guards may nest. */
+bool guard_run(void (*work)(void *), void *context);
+_Noreturn void guard_give_up(void);
+
+/* For allocations inside a guard. */
+static inline void guard_need(bool succeeded)
+{
+    if (!succeeded) guard_give_up();
+}
+
+#endif

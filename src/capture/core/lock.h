@@ -1,0 +1,35 @@
+/* lock.h: the one lock over the ledger, the sites and the samplers.
+ *
+ * Its holder never waits for anything else: no GIL, no malloc, no loader. So a hook may take it under any lock of the
+ * program's. */
+#ifndef CAULK_LOCK_H
+#define CAULK_LOCK_H
+
+#include <sched.h>
+
+#include "capture/core/watch.h"
+
+extern atomic_bool lock_taken_;
+extern THREAD_LOCAL bool lock_mine_;
+
+static inline void lock_take(void)
+{
+    lock_mine_ = true;
+    while (atomic_exchange_explicit(&lock_taken_, true, memory_order_acquire)) sched_yield();
+}
+
+static inline void lock_release(void)
+{
+    atomic_store_explicit(&lock_taken_, false, memory_order_release);
+    lock_mine_ = false;
+}
+
+/* For hooks. False, without the lock, if watching is off or the hook was entered from under the lock. */
+static inline bool lock_enter_hook(void)
+{
+    if (lock_mine_ || !watching()) return false;
+    lock_take();
+    return true;
+}
+
+#endif

@@ -1,0 +1,47 @@
+#include "capture/core/names.h"
+
+#include "base/text.h"
+#include "base/util.h"
+
+static struct text libraries; /* folders with their last slash, each ended by a zero byte */
+static struct text script;
+
+const char *names_utf8(PyObject *string, char *out)
+{
+    struct text text = {.at = out, .cap = NAME_SIZE};
+    out[0] = '\0';
+    if (!string || !PyUnicode_Check(string)) return out;
+    for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(string) && text.count + 8 < NAME_SIZE; i++) {
+        Py_UCS4 c = PyUnicode_READ_CHAR(string, i);
+        /* Python smuggles a file name's undecodable bytes as these surrogates. */
+        if (c >= 0xdc80 && c <= 0xdcff)
+            text_add(&text, &(char){(char)(c & 0xff)}, 1);
+        else
+            text_put_utf8(&text, c ? c : 0xfffd);
+    }
+    return out;
+}
+
+void names_add_library(const char *folder)
+{
+    text_put(&libraries, folder);
+    text_add(&libraries, "/", 2);
+}
+
+void names_set_script(const char *path)
+{
+    text_put(&script, path);
+}
+
+bool names_is_user_file(PyObject *path)
+{
+    char buffer[NAME_SIZE];
+    const char *file = names_utf8(path, buffer);
+    if (str_is(file, text_str(&script))) return file[0] != '\0';
+    /* Generated code has a name in angle brackets, or lies in the compiler's cache. */
+    if (!file[0] || file[0] == '<' || strstr(file, "/torchinductor_")) return false;
+    if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/")) return false;
+    for (size_t at = 0; at < libraries.count; at += strlen(libraries.at + at) + 1)
+        if (str_starts(file, libraries.at + at)) return false;
+    return true;
+}

@@ -1,0 +1,47 @@
+/* watch.h: whether this process is being watched, and where its trace goes.
+ *
+ * The writer is used only with the GIL held. Once `on` is false it stays false, and every hook passes straight
+ * through. */
+#ifndef CAULK_WATCH_H
+#define CAULK_WATCH_H
+
+#include <stdatomic.h>
+
+#include "trace/writer.h"
+
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+extern struct watch {
+    atomic_bool on;
+    struct writer writer;
+    struct rec_process process;
+} watch;
+
+static inline bool watching(void)
+{
+    return atomic_load_explicit(&watch.on, memory_order_relaxed);
+}
+
+/* Begins this process's trace, or a new one in a forked child. */
+void watch_open(const char *folder);
+/* Writes what is pending. */
+void watch_flush(void);
+/* Turns watching off with one line of warning. Safe on any thread, with or without the GIL. */
+void watch_fail(const char *why);
+/* Records that something cannot be seen. */
+void watch_blind(const char *what);
+
+/* Since the trace began. */
+uint64_t watch_elapsed_us(void);
+
+/* Time spent on one kind of work, which may be `base_us` plus a share of the run so far. */
+struct budget {
+    uint64_t spent_us;
+};
+
+static inline bool budget_allows(const struct budget *budget, uint64_t base_us, double share)
+{
+    return budget->spent_us <= base_us + (uint64_t)(share * (double)watch_elapsed_us());
+}
+
+#endif

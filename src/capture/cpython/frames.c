@@ -1,0 +1,231 @@
+/* frames.c: stacks, their variables, and the loops that are running in them. */
+#include "capture/cpython/private.h"
+
+enum { MAX_NESTED_LOOPS = 20 };
+
+#if PY_MINOR_VERSION == 10
+
+#define FRAME(frame) ((PyFrameObject *)(frame))
+#define SLOTS(frame) (FRAME(frame)->f_localsplus)
+
+struct py_frame *py_frame_top(PyThreadState *thread)
+{
+    return (struct py_frame *)thread->frame;
+}
+
+struct py_frame *py_frame_caller(struct py_frame *frame)
+{
+    return (struct py_frame *)FRAME(frame)->f_back;
+}
+
+struct py_place py_frame_place(struct py_frame *frame)
+{
+    return (struct py_place){FRAME(frame)->f_code, 2 * FRAME(frame)->f_lasti};
+}
+
+struct py_frame *py_frame_at_rest(PyObject *owner)
+{
+    PyFrameObject *frame = PyFrame_Check(owner) ? (PyFrameObject *)owner : ((PyGenObject *)owner)->gi_frame;
+    return frame && frame->f_state != FRAME_EXECUTING && frame->f_state != FRAME_CLEARED ? (struct py_frame *)frame
+                                                                                         : NULL;
+}
+
+static Py_ssize_t slot_count(PyCodeObject *code)
+{
+    return code->co_nlocals + PyTuple_GET_SIZE(code->co_cellvars) + PyTuple_GET_SIZE(code->co_freevars);
+}
+
+PyObject *py_code_free(PyCodeObject *code, Py_ssize_t n)
+{
+    return PyTuple_GET_ITEM(code->co_freevars, n);
+}
+
+PyObject *py_code_local(PyCodeObject *code, Py_ssize_t n)
+{
+    if (n < code->co_nlocals) return PyTuple_GET_ITEM(code->co_varnames, n);
+    n -= code->co_nlocals;
+    Py_ssize_t cells = PyTuple_GET_SIZE(code->co_cellvars);
+    return n < cells ? PyTuple_GET_ITEM(code->co_cellvars, n) : py_code_free(code, n - cells);
+}
+
+static PyObject *bytecode(PyCodeObject *code)
+{
+    return Py_NewRef(code->co_code);
+}
+
+static int handler_depth(PyCodeObject *code, int unit)
+{
+    (void)code, (void)unit;
+    return 0;
+}
+
+#else
+
+#define FRAME(frame) ((_PyInterpreterFrame *)(frame))
+#define SLOTS(frame) (FRAME(frame)->localsplus)
+
+static struct py_frame *first_complete(_PyInterpreterFrame *frame)
+{
+    while (frame && _PyFrame_IsIncomplete(frame)) frame = frame->previous;
+    return (struct py_frame *)frame;
+}
+
+struct py_frame *py_frame_top(PyThreadState *thread)
+{
+#if PY_MINOR_VERSION >= 13
+    return first_complete(thread->current_frame);
+#else
+    return first_complete(thread->cframe->current_frame);
+#endif
+}
+
+struct py_frame *py_frame_caller(struct py_frame *frame)
+{
+    return first_complete(FRAME(frame)->previous);
+}
+
+struct py_place py_frame_place(struct py_frame *frame)
+{
+#if PY_MINOR_VERSION >= 13
+    PyCodeObject *code = _PyFrame_GetCode(FRAME(frame));
+#else
+    PyCodeObject *code = FRAME(frame)->f_code;
+#endif
+    return (struct py_place){code, 2 * _PyInterpreterFrame_LASTI(FRAME(frame))};
+}
+
+struct py_frame *py_frame_at_rest(PyObject *owner)
+{
+    if (PyFrame_Check(owner)) {
+        _PyInterpreterFrame *frame = ((PyFrameObject *)owner)->f_frame;
+        return frame->owner == FRAME_OWNED_BY_FRAME_OBJECT && frame->stacktop > 0 ? (struct py_frame *)frame : NULL;
+    }
+    PyGenObject *generator = (PyGenObject *)owner;
+    return generator->gi_frame_state < FRAME_EXECUTING ? (struct py_frame *)generator->gi_iframe : NULL;
+}
+
+static Py_ssize_t slot_count(PyCodeObject *code)
+{
+    return code->co_nlocalsplus;
+}
+
+PyObject *py_code_local(PyCodeObject *code, Py_ssize_t n)
+{
+    return PyTuple_GET_ITEM(code->co_localsplusnames, n);
+}
+
+PyObject *py_code_free(PyCodeObject *code, Py_ssize_t n)
+{
+    return py_code_local(code, code->co_nlocalsplus - code->co_nfreevars + n);
+}
+
+static PyObject *bytecode(PyCodeObject *code)
+{
+    return PyCode_GetCode(code);
+}
+
+static int table_number(const unsigned char **at)
+{
+    int value = **at & 63;
+    while (*(*at)++ & 64) value = value << 6 | (**at & 63);
+    return value;
+}
+
+/* How many stack slots the `with` and `try` blocks around an instruction keep. */
+static int handler_depth(PyCodeObject *code, int unit)
+{
+    const unsigned char *at = (const unsigned char *)PyBytes_AS_STRING(code->co_exceptiontable);
+    const unsigned char *end = at + PyBytes_GET_SIZE(code->co_exceptiontable);
+    while (at < end) {
+        int start = table_number(&at), size = table_number(&at);
+        table_number(&at);
+        int depth = table_number(&at) >> 1;
+        if (start <= unit && unit < start + size) return depth;
+    }
+    return 0;
+}
+
+#endif
+
+struct py_frame *py_frame_current(void)
+{
+    PyThreadState *thread = PyGILState_GetThisThreadState();
+    return thread ? py_frame_top(thread) : NULL;
+}
+
+PyObject *py_frame_globals(struct py_frame *frame)
+{
+    return FRAME(frame)->f_globals;
+}
+
+static PyObject *local_value(struct py_frame *frame, Py_ssize_t n)
+{
+    PyObject *value = SLOTS(frame)[n];
+    return value && PyCell_Check(value) ? PyCell_GET(value) : value;
+}
+
+int py_frame_locals(struct py_frame *frame, py_visit *visit, void *context)
+{
+    PyCodeObject *code = py_frame_place(frame).code;
+    int stop = 0;
+    for (Py_ssize_t n = 0; n < slot_count(code) && !stop; n++) {
+        PyObject *value = local_value(frame, n);
+        if (value) stop = visit(py_code_local(code, n), value, context);
+    }
+    return stop;
+}
+
+struct loops {
+    int live_slots;          /* a lower bound on the depth of the value stack */
+    int store_op, store_arg; /* the first store in the outermost loop */
+};
+
+/* A running frame does not record the depth of its stack, but each loop around it is known to keep one slot. */
+static struct loops enclosing_loops(struct py_frame *frame)
+{
+    struct loops loops = {0};
+    struct py_place place = py_frame_place(frame);
+    PyObject *code = bytecode(place.code);
+    if (!code) {
+        PyErr_Clear();
+        return loops;
+    }
+    const unsigned char *bytes = (const unsigned char *)PyBytes_AS_STRING(code);
+    int arg = 0, found = 0;
+    for (int at = 0; at <= place.offset && at < PyBytes_GET_SIZE(code) && found < MAX_NESTED_LOOPS; at += 2) {
+        int op = bytes[at];
+        arg = arg << 8 | bytes[at + 1];
+        if (op == EXTENDED_ARG) continue;
+        if (op == FOR_ITER && place.offset < at + 2 + 2 * arg) {
+            int below = handler_depth(place.code, at / 2);
+            loops.live_slots = 1 + (below > loops.live_slots ? below : loops.live_slots);
+            found++;
+        } else if (found && !loops.store_op && (op == STORE_FAST || op == STORE_NAME || op == STORE_DEREF)) {
+            loops.store_op = op;
+            loops.store_arg = arg;
+        }
+        arg = 0;
+    }
+    Py_DECREF(code);
+    return loops;
+}
+
+int py_frame_loop_objects(struct py_frame *frame, py_visit *visit, void *context)
+{
+    PyCodeObject *code = py_frame_place(frame).code;
+    PyObject **stack = SLOTS(frame) + slot_count(code);
+    int live = enclosing_loops(frame).live_slots, stop = 0;
+    for (int n = 0; n < live && n < code->co_stacksize && !stop; n++)
+        if (stack[n]) stop = visit(NULL, stack[n], context);
+    return stop;
+}
+
+PyObject *py_frame_loop_variable(struct py_frame *frame)
+{
+    struct loops loops = enclosing_loops(frame);
+    PyCodeObject *code = py_frame_place(frame).code;
+    if (loops.store_op == STORE_NAME)
+        return PyDict_GetItem(py_frame_globals(frame), PyTuple_GET_ITEM(code->co_names, loops.store_arg));
+    if (PY_MINOR_VERSION == 10 && loops.store_op == STORE_DEREF) loops.store_arg += code->co_nlocals;
+    return loops.store_op ? local_value(frame, loops.store_arg) : NULL;
+}

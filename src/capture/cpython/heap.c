@@ -1,0 +1,116 @@
+/* heap.c: instances' attributes, the collector's lists, and the small-object heap. */
+#include "capture/cpython/private.h"
+
+#include <dlfcn.h>
+
+static int visit_dict(PyObject *dict, py_visit *visit, void *context)
+{
+    PyObject *key, *value;
+    int stop = 0;
+    for (Py_ssize_t at = 0; !stop && PyDict_Next(dict, &at, &key, &value);)
+        stop = visit(PyUnicode_CheckExact(key) ? key : NULL, value, context);
+    return stop;
+}
+
+#if PY_MINOR_VERSION >= 11
+/* An instance keeps its attributes either in a dict or in a bare array, whose names are with its class. */
+static PyDictValues *managed_attributes(PyObject *object, PyObject **dict)
+{
+#if PY_MINOR_VERSION == 11
+    *dict = *_PyObject_ManagedDictPointer(object);
+    return *_PyObject_ValuesPointer(object);
+#elif PY_MINOR_VERSION == 12
+    PyDictOrValues either = *_PyObject_DictOrValuesPointer(object);
+    if (_PyDictOrValues_IsValues(either)) return _PyDictOrValues_GetValues(either);
+    *dict = _PyDictOrValues_GetDict(either);
+    return NULL;
+#else
+    *dict = (PyObject *)_PyObject_GetManagedDict(object);
+    if (*dict || !(Py_TYPE(object)->tp_flags & Py_TPFLAGS_INLINE_VALUES)) return NULL;
+    return _PyObject_InlineValues(object)->valid ? _PyObject_InlineValues(object) : NULL;
+#endif
+}
+
+static int visit_values(PyObject *object, PyDictValues *values, py_visit *visit, void *context)
+{
+    PyDictKeysObject *names = ((PyHeapTypeObject *)Py_TYPE(object))->ht_cached_keys;
+    PyObject **slots = values->values;
+    int stop = 0;
+    for (Py_ssize_t n = 0; names && n < names->dk_nentries && !stop; n++)
+        if (slots[n]) stop = visit(DK_UNICODE_ENTRIES(names)[n].me_key, slots[n], context);
+    return stop;
+}
+#endif
+
+int py_attributes(PyObject *object, PyObject **dict, py_visit *visit, void *context)
+{
+    *dict = NULL;
+#if PY_MINOR_VERSION >= 11
+    if (Py_TYPE(object)->tp_flags & Py_TPFLAGS_MANAGED_DICT) {
+        PyDictValues *values = managed_attributes(object, dict);
+        if (values) return visit_values(object, values, visit, context);
+    } else
+#endif
+        if (Py_TYPE(object)->tp_dictoffset) {
+        *dict = *_PyObject_GetDictPtr(object);
+    }
+    return *dict && PyDict_Check(*dict) ? visit_dict(*dict, visit, context) : 0;
+}
+
+int py_tracked_objects(py_visit *visit, void *context)
+{
+    struct _gc_runtime_state *collector = &PyInterpreterState_Get()->gc;
+    int stop = 0;
+    for (int age = NUM_GENERATIONS; age >= 0; age--) {
+        PyGC_Head *list =
+            age == NUM_GENERATIONS ? &collector->permanent_generation.head : &collector->generations[age].head;
+        for (PyGC_Head *head = _PyGCHead_NEXT(list); head != list && !stop; head = _PyGCHead_NEXT(head))
+            stop = visit(NULL, (PyObject *)(head + 1), context);
+    }
+    return stop;
+}
+
+bool py_is_collecting(void)
+{
+    return PyInterpreterState_Get()->gc.collecting != 0;
+}
+
+size_t py_dict_size(PyObject *dict)
+{
+    return (size_t)_PyDict_SizeOf((PyDictObject *)dict);
+}
+
+/* CPython tells the size of this heap only as printed text. */
+uint64_t py_heap_used(void)
+{
+    static char printed[8192];
+    static FILE *stream;
+    static int (*print_statistics)(FILE *);
+    if (!stream) {
+        *(void **)&print_statistics = dlsym(RTLD_DEFAULT, "_PyObject_DebugMallocStats");
+        stream = fmemopen(printed, sizeof printed - 1, "w");
+        if (stream) setvbuf(stream, NULL, _IONBF, 0);
+    }
+    if (!stream || !print_statistics || fseek(stream, 0, SEEK_SET) || !print_statistics(stream)) return 0;
+    const char *line = strstr(printed, "# bytes in allocated blocks");
+    uint64_t used = 0;
+    for (; line && *line && *line != '\n'; line++)
+        if (*line >= '0' && *line <= '9') used = used * 10 + (uint64_t)(*line - '0');
+    return used;
+}
+
+PyObject *py_lru_cache(PyObject *wrapper, Py_ssize_t *maxsize)
+{
+    /* The start of lru_cache_object, which no header declares. */
+    const struct {
+        PyObject head;
+        void *link[5], *call;
+        int typed;
+        PyObject *cache;
+        Py_ssize_t hits;
+        PyObject *function;
+        Py_ssize_t maxsize;
+    } *cache = (const void *)wrapper;
+    *maxsize = cache->maxsize;
+    return cache->cache && PyDict_Check(cache->cache) ? cache->cache : NULL;
+}

@@ -1,0 +1,62 @@
+/* internals.h: all that caulk reads of CPython's private structures, for versions 3.10 to 3.13.
+ *
+ * Nothing here runs Python code or changes an object. A thread may read its own frames without the GIL; everything
+ * else needs it. */
+#ifndef CAULK_INTERNALS_H
+#define CAULK_INTERNALS_H
+
+#include <Python.h>
+#include <frameobject.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The interpreter's own frame, not a frame object. */
+struct py_frame;
+
+struct py_place {
+    PyCodeObject *code;
+    int offset; /* of the running instruction, in bytes */
+};
+
+/* name is a str, or NULL. A result other than 0 ends the iteration and is returned. */
+typedef int py_visit(PyObject *name, PyObject *value, void *context);
+
+/* frames.c. Each returns NULL at the end of the stack. */
+struct py_frame *py_frame_current(void);
+struct py_frame *py_frame_top(PyThreadState *thread);
+struct py_frame *py_frame_caller(struct py_frame *frame);
+struct py_place py_frame_place(struct py_frame *frame);
+PyObject *py_frame_globals(struct py_frame *frame);
+/* The frame inside a frame object, generator or coroutine, unless it is running or cleared. */
+struct py_frame *py_frame_at_rest(PyObject *owner);
+/* Cells are looked through. */
+int py_frame_locals(struct py_frame *frame, py_visit *visit, void *context);
+/* The name of a code object's nth argument or local, and of its nth free variable. */
+PyObject *py_code_local(PyCodeObject *code, Py_ssize_t n);
+PyObject *py_code_free(PyCodeObject *code, Py_ssize_t n);
+/* What the `for` loops around the running instruction keep on the value stack. */
+int py_frame_loop_objects(struct py_frame *frame, py_visit *visit, void *context);
+/* The variable of the outermost of those loops, or NULL. */
+PyObject *py_frame_loop_variable(struct py_frame *frame);
+
+/* heap.c */
+/* Visits the instance's attributes without making its __dict__. If it has one, sets *dict. */
+int py_attributes(PyObject *object, PyObject **dict, py_visit *visit, void *context);
+/* Every object that the cycle collector tracks. */
+int py_tracked_objects(py_visit *visit, void *context);
+bool py_is_collecting(void);
+size_t py_dict_size(PyObject *dict);
+/* The bytes in use in Python's small-object heap, which malloc does not see. 0 if unknown. */
+uint64_t py_heap_used(void);
+/* For a functools.lru_cache wrapper: its dict, and its maxsize or -1. */
+PyObject *py_lru_cache(PyObject *wrapper, Py_ssize_t *maxsize);
+
+/* tracing.c */
+enum py_event { PY_EVENT_LINE, PY_EVENT_RETURN };
+/* Called with the GIL in the frame concerned. Returning false says that this code is of no interest. */
+typedef bool py_tracer(enum py_event event);
+/* False if a debugger or a coverage tool leaves no room. */
+bool py_tracing_start(py_tracer *tracer);
+void py_tracing_stop(void);
+
+#endif

@@ -1,0 +1,105 @@
+/* tracing.c: line events for a short while, without evicting a debugger or a coverage tool. */
+#include "capture/cpython/private.h"
+
+static py_tracer *tracer;
+
+#if PY_MINOR_VERSION < 12
+
+static int on_event(PyObject *unused, PyFrameObject *frame, int what, PyObject *arg)
+{
+    (void)unused, (void)frame, (void)arg;
+    if (tracer && what == PyTrace_LINE) tracer(PY_EVENT_LINE);
+    if (tracer && what == PyTrace_RETURN) tracer(PY_EVENT_RETURN);
+    return 0;
+}
+
+static int swap_on_all_threads(Py_tracefunc from, Py_tracefunc to)
+{
+    int swapped = 0;
+    PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    for (; thread; thread = PyThreadState_Next(thread)) {
+        if (thread->c_tracefunc != from) continue;
+        if (_PyEval_SetTrace(thread, to, NULL) == 0)
+            swapped++;
+        else
+            PyErr_Clear();
+    }
+    return swapped;
+}
+
+bool py_tracing_start(py_tracer *wanted)
+{
+    if (swap_on_all_threads(NULL, on_event)) tracer = wanted;
+    return tracer != NULL;
+}
+
+void py_tracing_stop(void)
+{
+    if (tracer) swap_on_all_threads(on_event, NULL);
+    tracer = NULL;
+}
+
+#else
+
+enum { TOOL = 4, RETURN_EVENT = 1 << 2, YIELD_EVENT = 1 << 3, LINE_EVENT = 1 << 5 };
+static PyObject *disable;
+
+static PyObject *answer(enum py_event event)
+{
+    return Py_NewRef(!tracer || tracer(event) ? Py_None : disable);
+}
+
+static PyObject *on_line(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    (void)self, (void)args, (void)count;
+    return answer(PY_EVENT_LINE);
+}
+
+static PyObject *on_return(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    (void)self, (void)args, (void)count;
+    return answer(PY_EVENT_RETURN);
+}
+
+static bool succeeded(PyObject *result)
+{
+    if (!result) PyErr_Clear();
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static bool claim_tool(PyObject *monitoring)
+{
+    static PyMethodDef line = {"caulk", _PyCFunction_CAST(on_line), METH_FASTCALL, NULL};
+    static PyMethodDef leave = {"caulk", _PyCFunction_CAST(on_return), METH_FASTCALL, NULL};
+    const int events[] = {LINE_EVENT, RETURN_EVENT, YIELD_EVENT};
+    if (!succeeded(PyObject_CallMethod(monitoring, "use_tool_id", "is", TOOL, "caulk"))) return false;
+    for (int i = 0; i < 3; i++) {
+        PyObject *callback = PyCFunction_New(i ? &leave : &line, NULL);
+        if (!succeeded(PyObject_CallMethod(monitoring, "register_callback", "iiN", TOOL, events[i], callback)))
+            return false;
+    }
+    disable = PyObject_GetAttrString(monitoring, "DISABLE");
+    return succeeded(Py_XNewRef(disable));
+}
+
+static bool set_events(int events)
+{
+    PyObject *monitoring = PySys_GetObject("monitoring");
+    return monitoring && (disable || claim_tool(monitoring)) &&
+           succeeded(PyObject_CallMethod(monitoring, "set_events", "ii", TOOL, events));
+}
+
+bool py_tracing_start(py_tracer *wanted)
+{
+    if (set_events(LINE_EVENT | RETURN_EVENT | YIELD_EVENT)) tracer = wanted;
+    return tracer != NULL;
+}
+
+void py_tracing_stop(void)
+{
+    if (tracer) set_events(0);
+    tracer = NULL;
+}
+
+#endif

@@ -1,0 +1,188 @@
+#include "capture/follow/probes.h"
+
+#include "capture/core/guard.h"
+#include "capture/core/watch.h"
+#include "capture/torch/node.h"
+#include "capture/torch/tensor.h"
+
+/* A path through `[*]` branches. This bounds the work of one reading. */
+enum { MAX_BRANCHES = 256 };
+
+struct probe probes[MAX_PROBES];
+
+struct pursuit {
+    const struct probe *probe;
+    int hop, branches;
+    struct reading reading;
+};
+
+static int count_value(const struct label *label, PyObject *target, void *context)
+{
+    (void)label;
+    *(uint64_t *)context += target != Py_None;
+    return 0;
+}
+
+static void measure(PyObject *object, struct shape shape, struct reading *reading)
+{
+    const void *tensor = shape.form == FORM_TENSOR ? tensor_of_object(object) : NULL;
+    const void *node = tensor ? tensor_node(tensor) : NULL, *storage = tensor ? tensor_storage(tensor) : NULL;
+    reading->found = true;
+    reading->identity = hash_mix(hash_mix(reading->identity, (uintptr_t)object), (uintptr_t)node);
+    if (node)
+        reading->length += node_depth(node);
+    else if (storage)
+        reading->length += storage_read(storage).bytes;
+    else if (shape.flags & (GROUP_CONTAINER | GROUP_ARRAY | GROUP_BLOB))
+        reading->length += shapes_length(object, shape.form);
+    else
+        edges_each(object, shape, &(struct edge_sink){.visit = count_value, .context = &reading->length});
+}
+
+static int pursue(const struct label *label, PyObject *target, void *context)
+{
+    struct pursuit *pursuit = context;
+    const struct hop *hop = &pursuit->probe->hops[pursuit->hop];
+    if (label_hash(label) != hop->label) return 0;
+    struct shape shape = shape_of(Py_TYPE(target));
+    if (shape.name_hash == hop->type) {
+        if (++pursuit->hop == pursuit->probe->hop_count)
+            measure(target, shape, &pursuit->reading);
+        else
+            edges_each(target, shape, &(struct edge_sink){.visit = pursue, .context = pursuit});
+        pursuit->hop--;
+    }
+    return label->name || ++pursuit->branches > MAX_BRANCHES;
+}
+
+struct reading probes_read(const struct probe *probe)
+{
+    struct pursuit pursuit = {.probe = probe};
+    PyObject *module = probe->root == EDGE_GLOBAL ? PyDict_GetItem(PyImport_GetModuleDict(), probe->scope) : NULL;
+    if (module && PyModule_Check(module)) edges_of_globals(PyModule_GetDict(module), pursue, &pursuit);
+    PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    for (; thread && !module; thread = PyThreadState_Next(thread)) {
+        for (struct py_frame *frame = py_frame_top(thread); frame; frame = py_frame_caller(frame)) {
+            if (probe->root != EDGE_GLOBAL && py_frame_place(frame).code->co_name == probe->scope)
+                edges_of_running_frame(frame, probe->root, pursue, &pursuit);
+            else if (probe->root == EDGE_GLOBAL && !pursuit.reading.found)
+                edges_of_globals(py_frame_globals(frame), pursue, &pursuit);
+        }
+    }
+    return pursuit.reading;
+}
+
+bool probes_is_rising(const struct probe *probe)
+{
+    const struct rec_probe *facts = &probe->facts;
+    return facts->key && facts->step - facts->last_rise <= 3 * facts->longest_gap + facts->first_step / 2 + 16;
+}
+
+static void release(struct probe *probe)
+{
+    if (probe->unpublished) writer_probe(&watch.writer, &probe->facts);
+    Py_XDECREF(probe->scope);
+    *probe = (struct probe){0};
+}
+
+static struct probe *slot_for(uint64_t key, uint64_t weight, uint64_t clock)
+{
+    struct probe *weakest = NULL;
+    uint64_t least = weight;
+    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
+        if (probe->facts.key == key) {
+            probe->weight = weight;
+            return probe->facts.clock == clock ? NULL : probe;
+        }
+        uint64_t worth = !probe->facts.key                                        ? 0
+                         : probes_is_rising(probe) && probe->facts.clock == clock ? probe->weight
+                                                                                  : 1;
+        if (worth >= least) continue;
+        least = worth;
+        weakest = probe;
+    }
+    return weakest;
+}
+
+void probes_offer(const struct tree *tree, uint32_t twig, uint64_t weight, uint64_t clock, uint64_t step)
+{
+    const struct twig *end = TWIG(tree, twig), *root = TWIG(tree, end->root);
+    struct probe probe = {
+        .facts = {.key = end->key, .clock = clock, .step = step, .first_step = step, .last_rise = step},
+        .weight = weight,
+        .climb_start = step,
+        .follows_identity = end->flags & (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB),
+        .unpublished = true,
+        .root = root->label.edge,
+        .scope = root->label.scope,
+        .hop_count = end->depth,
+    };
+    if (!probe.scope || end->depth > MAX_HOPS) return;
+    for (const struct twig *at = end; at->depth; at = TWIG(tree, at->parent)) {
+        if (!at->type) return;
+        probe.hops[at->depth - 1] = (struct hop){label_hash(&at->label), shape_of(at->type).name_hash};
+    }
+    struct probe *slot = slot_for(end->key, weight, clock);
+    struct reading reading = slot ? probes_read(&probe) : (struct reading){0};
+    if (!reading.found) return;
+    probe.highest = probe.facts.length = reading.length;
+    probe.blamed = slot->facts.key == end->key && slot->blamed;
+    release(slot);
+    Py_INCREF(probe.scope);
+    *slot = probe;
+}
+
+static void update(struct probe *probe, uint64_t length, uint64_t step)
+{
+    struct rec_probe *facts = &probe->facts;
+    if (length < probe->highest / 2) {
+        facts->drops++;
+        facts->last_drop = step;
+        facts->longest_climb = max_u64(facts->longest_climb, step - probe->climb_start);
+        probe->climb_start = step;
+        probe->highest = length;
+    } else if (length > probe->highest) {
+        facts->rises++;
+        facts->longest_gap = max_u64(facts->longest_gap, step - facts->last_rise);
+        facts->last_rise = step;
+        probe->highest = length;
+    }
+    facts->length = length;
+    facts->step = step;
+    probe->unpublished = true;
+}
+
+static void read_all(void *context)
+{
+    const struct rec_probe *now = context;
+    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
+        if (!probe->facts.key || probe->facts.clock != now->clock) continue;
+        /* One that has long stood still is read less often. */
+        if (now->step - probe->facts.step <= (probes_is_rising(probe) ? 0 : 7)) continue;
+        struct reading reading = probes_read(probe);
+        if (reading.found) update(probe, reading.length, now->step);
+    }
+}
+
+void probes_step(uint64_t clock, uint64_t step)
+{
+    bool any = false;
+    for (const struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) any = any || probe->facts.key;
+    if (any) guard_run(read_all, &(struct rec_probe){.clock = clock, .step = step});
+}
+
+void probes_publish(void)
+{
+    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
+        if (probe->unpublished) writer_probe(&watch.writer, &probe->facts);
+        probe->unpublished = false;
+    }
+}
+
+void probes_forget(void)
+{
+    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
+        probe->unpublished = false;
+        release(probe);
+    }
+}

@@ -1,0 +1,45 @@
+/* probes.h: reads the length of a few suspect holders at every step.
+ *
+ * A probe keeps no reference to its holder. It keeps the path, and follows that from the root each time, so it also
+ * sees a holder that is replaced or dropped. Needs the GIL. */
+#ifndef CAULK_PROBES_H
+#define CAULK_PROBES_H
+
+#include "capture/census/tree.h"
+
+enum { MAX_PROBES = 24, MAX_HOPS = 24 };
+
+struct hop {
+    uint64_t label, type; /* hashes */
+};
+
+struct probe {
+    struct rec_probe facts; /* key 0 marks a free slot */
+    uint64_t weight;        /* bytes that it last grew by */
+    uint64_t climb_start, highest;
+    bool follows_identity; /* a value that is replaced, not a container that is added to */
+    bool unpublished, blamed;
+    enum edge root;
+    PyObject *scope; /* owned */
+    int hop_count;
+    struct hop hops[MAX_HOPS];
+};
+
+struct reading {
+    bool found;
+    uint64_t length, identity;
+};
+
+extern struct probe probes[MAX_PROBES];
+
+/* Starts a probe on the twig, unless it has one, or all slots have holders that grow faster. */
+void probes_offer(const struct tree *tree, uint32_t twig, uint64_t weight, uint64_t clock, uint64_t step);
+/* Needs a guard. */
+struct reading probes_read(const struct probe *probe);
+void probes_step(uint64_t clock, uint64_t step);
+/* Whether it has grown lately, judged by the gaps in its growth so far. */
+bool probes_is_rising(const struct probe *probe);
+void probes_publish(void);
+void probes_forget(void);
+
+#endif

@@ -1,0 +1,114 @@
+#include "capture/follow/suspects.h"
+
+#include "capture/core/guard.h"
+#include "capture/follow/probes.h"
+#include "capture/follow/search.h"
+#include "capture/ledger/operators.h"
+
+enum { LEAST_REMEMBERED = 256, LEAST_REMEMBERED_BEYOND = 2048, MAX_REMEMBERED = 50000, MAX_WANTED = 400 };
+#define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
+
+struct memory {
+    uint64_t count, fanout, total;
+};
+
+static struct map positions; /* key -> position in `memories` plus 1 */
+static VEC(struct memory) memories;
+
+/* 0 if no child has a quarter of the bytes. */
+static uint32_t heaviest_child(const struct tree *tree, uint32_t parent)
+{
+    uint32_t best = 0;
+    for (uint32_t i = parent + 1; i < tree->twigs.count; i++)
+        if (TWIG(tree, i)->parent == parent && (!best || TWIG(tree, i)->total > TWIG(tree, best)->total)) best = i;
+    return best && 4 * TWIG(tree, best)->total >= TWIG(tree, parent)->total ? best : 0;
+}
+
+static bool is_users_attribute(const struct tree *tree, uint32_t twig)
+{
+    return TWIG(tree, twig)->label.edge == EDGE_ATTRIBUTE &&
+           TWIG(tree, TWIG(tree, twig)->parent)->flags & (GROUP_USER | GROUP_CONTEXT);
+}
+
+static void examine_contents(struct tree *tree, uint32_t holder)
+{
+    uint32_t attribute = 0;
+    for (uint32_t at = heaviest_child(tree, holder); at; at = heaviest_child(tree, at)) {
+        const struct details *details = &tree->details.at[TWIG(tree, at)->details];
+        if (is_users_attribute(tree, at)) attribute = at;
+        if (TWIG(tree, at)->flags & GROUP_TENSOR &&
+            details->group.own.tensor_bytes > 4 * details->group.own.shown_bytes)
+            operators_request((uint32_t)details->made_site.value, details->largest_storage);
+    }
+    if (attribute && TWIG(tree, attribute)->flags & (VALUES | GROUP_CONTAINER) && TWIG(tree, attribute)->label.name &&
+        PyUnicode_CompareWithASCIIString(TWIG(tree, attribute)->label.name, "_modules") != 0)
+        search_attribute(tree, attribute, TWIG(tree, holder)->key);
+}
+
+/* A cycle has no name to probe, but an attribute on the way round it was written by some line. */
+static void examine_cycles(struct tree *tree, struct map *wanted)
+{
+    vec_each (link, &tree->links) {
+        const struct twig *from = TWIG(tree, link->from), *to = TWIG(tree, link->to), *root = TWIG(tree, from->root);
+        bool closes = link->to == from->root || (to->parent == from->root && to->label.edge == EDGE_GRAPH);
+        if (!closes || root->label.edge < EDGE_NATIVE || root->count < 4 || root->total < 64 * KB) continue;
+        if (from->label.edge == EDGE_GRAPH && to->label.edge == EDGE_GRAPH) continue;
+        guard_need(map_put(wanted, link->from, 1));
+        uint32_t at = link->from;
+        if (link->label.edge == EDGE_ATTRIBUTE && from->flags & GROUP_USER)
+            at = tree_child(tree, at, &link->label, NULL);
+        while (at && !is_users_attribute(tree, at)) at = TWIG(tree, at)->parent;
+        if (at) search_attribute(tree, at, TWIG(tree, TWIG(tree, at)->root)->key);
+    }
+}
+
+static bool is_worth_remembering(const struct twig *twig)
+{
+    if (twig->flags & GROUP_BEYOND) return twig->total >= LEAST_REMEMBERED_BEYOND;
+    return twig->total >= LEAST_REMEMBERED || (twig->flags & GROUP_CONTAINER && twig->count == 1);
+}
+
+static bool has_grown(const struct twig *twig, const struct memory *before)
+{
+    if (twig->count != before->count || twig->total <= before->total || !twig->type) return false;
+    return twig->flags & VALUES ? twig->total >= before->total + LEAST_REMEMBERED : twig->fanout > before->fanout;
+}
+
+/* A census taken for a reason, in the middle of a step, has nothing to be compared with. */
+static bool is_heavy_collection(const struct twig *twig, const struct rec_census *head)
+{
+    return head->kind != CENSUS_STEP && twig->flags & GROUP_CONTAINER && twig->count == 1 && twig->fanout >= 3 &&
+           4 * twig->total >= head->tensor_bytes && twig->label.edge != EDGE_ITEM;
+}
+
+void suspects_follow(struct tree *tree, const struct rec_census *head, struct map *wanted)
+{
+    if (memories.count > MAX_REMEMBERED) suspects_forget();
+    size_t examined = 0;
+    for (uint32_t i = 1; i < tree->twigs.count && !tree->partial; i++) {
+        const struct twig twig = *TWIG(tree, i);
+        bool is_known = map_find(&positions, twig.key) != NULL;
+        if (!is_known && !is_worth_remembering(&twig)) continue;
+        if (!is_known)
+            guard_need(vec_add(&memories, (struct memory){0}) && map_put(&positions, twig.key, memories.count));
+        struct memory *memory = &memories.at[map_get(&positions, twig.key) - 1], before = *memory;
+        if (head->kind == CENSUS_STEP) *memory = (struct memory){twig.count, twig.fanout, twig.total};
+        if (head->kind == CENSUS_STEP ? !has_grown(&twig, &before) : !is_heavy_collection(&twig, head)) continue;
+
+        uint64_t growth = excess(twig.total, before.total);
+        if (wanted->count < MAX_WANTED) guard_need(map_put(wanted, i, 1));
+        probes_offer(tree, i, growth, head->clock, head->step);
+        if (!(twig.flags & VALUES) && growth >= 4 * KB && examined++ < 16) examine_contents(tree, i);
+    }
+    for (const struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
+        uint64_t twig = probe->facts.key ? map_get(&tree->twig_of_key, probe->facts.key) : 0;
+        if (twig) guard_need(map_put(wanted, twig, 1));
+    }
+    if (tree->beyond) examine_cycles(tree, wanted);
+}
+
+void suspects_forget(void)
+{
+    map_free(&positions);
+    vec_free(&memories);
+}

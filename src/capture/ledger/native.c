@@ -1,0 +1,218 @@
+#include "capture/ledger/sites.h"
+
+#include "capture/ledger/native.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+
+#include "base/util.h"
+#include "capture/core/got.h"
+#include "capture/core/lock.h"
+
+/* On average one sample for this many bytes. */
+enum { INTERVAL = 16384, FILTER_SIZE = 1 << 16, MAX_CALLERS = 1 << 16, PUBLISHED_CALLERS = 6 };
+
+struct caller {
+    const void *address;
+    uint32_t site;
+    uint64_t bytes;
+};
+
+THREAD_LOCAL bool native_in_tensor_allocator;
+static THREAD_LOCAL int64_t until_sample;
+/* Who called the wrapper, such as operator new, that is about to call malloc. */
+static THREAD_LOCAL const void *outer_caller;
+
+static atomic_bool on;
+static got_undo undo;
+static VEC(struct caller) callers;
+static struct map caller_positions;
+static struct map sampled; /* address -> bytes << 16 | position of its caller */
+/* Counts sampled addresses by hash, so that most calls of free need no lock. */
+static _Atomic uint16_t filter[FILTER_SIZE];
+
+static void *(*real_new)(size_t);
+static void (*real_ffi_call)(void *, got_function *, void *, void **);
+
+static _Atomic uint16_t *filter_for(const void *block)
+{
+    return &filter[((uintptr_t)block >> 4) * UINT64_C(0x9e3779b97f4a7c15) >> 48];
+}
+
+static void take_sample(void *block, size_t size, const void *address)
+{
+    static uint64_t random;
+    if (!lock_enter_hook()) return;
+    random = hash_mix(random, 1);
+    until_sample = INTERVAL / 2 + (int64_t)(random % INTERVAL);
+    uint32_t site = sites_of_stack(py_frame_current());
+    uint64_t *position = map_ensure(&caller_positions, hash_mix((uintptr_t)address, site));
+    if (position && !*position && callers.count + 1 < MAX_CALLERS &&
+        vec_add(&callers, (struct caller){address, site, 0}))
+        *position = callers.count;
+    uint64_t weight = max_u64(size, INTERVAL);
+    if (position && *position && !map_get(&sampled, (uintptr_t)block) &&
+        map_put(&sampled, (uintptr_t)block, weight << 16 | (*position - 1))) {
+        callers.at[*position - 1].bytes += weight;
+        ++*filter_for(block);
+    }
+    lock_release();
+}
+
+static void *noted(void *block, size_t size, const void *address)
+{
+    if (outer_caller) address = outer_caller;
+    outer_caller = NULL;
+    if (!block || native_in_tensor_allocator) return block;
+    /* A block of the interval's size or more is always taken, and stands for itself alone. */
+    if (size < INTERVAL) until_sample -= (int64_t)size;
+    if ((size >= INTERVAL || until_sample < 0) && on) {
+        int64_t left = until_sample;
+        take_sample(block, size, address);
+        until_sample = size >= INTERVAL ? left : until_sample + left;
+    }
+    return block;
+}
+
+static void forget(const void *block)
+{
+    if (!atomic_load_explicit(filter_for(block), memory_order_relaxed) || !lock_enter_hook()) return;
+    uint64_t entry;
+    if (block && map_take(&sampled, (uintptr_t)block, &entry)) {
+        callers.at[entry & 0xffff].bytes -= entry >> 16;
+        --*filter_for(block);
+    }
+    lock_release();
+}
+
+static void *hook_malloc(size_t size)
+{
+    return noted(malloc(size), size, __builtin_return_address(0));
+}
+
+static void *hook_calloc(size_t count, size_t size)
+{
+    return noted(calloc(count, size), count * size, __builtin_return_address(0));
+}
+
+static void *hook_realloc(void *block, size_t size)
+{
+    forget(block);
+    return noted(realloc(block, size), size, __builtin_return_address(0));
+}
+
+static void *hook_aligned_alloc(size_t alignment, size_t size)
+{
+    return noted(aligned_alloc(alignment, size), size, __builtin_return_address(0));
+}
+
+static void *hook_memalign(size_t alignment, size_t size)
+{
+    return noted(memalign(alignment, size), size, __builtin_return_address(0));
+}
+
+static int hook_posix_memalign(void **block, size_t alignment, size_t size)
+{
+    int failure = posix_memalign(block, alignment, size);
+    if (!failure) noted(*block, size, __builtin_return_address(0));
+    return failure;
+}
+
+static void hook_free(void *block)
+{
+    forget(block);
+    free(block);
+}
+
+static void *hook_new(size_t size)
+{
+    outer_caller = __builtin_return_address(0);
+    void *block = real_new(size);
+    outer_caller = NULL;
+    return block;
+}
+
+static void hook_ffi_call(void *signature, got_function *function, void *result, void **arguments);
+
+static struct got_patch patches[] = {
+    {"malloc", (got_function *)hook_malloc, 0},     {"calloc", (got_function *)hook_calloc, 0},
+    {"realloc", (got_function *)hook_realloc, 0},   {"aligned_alloc", (got_function *)hook_aligned_alloc, 0},
+    {"memalign", (got_function *)hook_memalign, 0}, {"posix_memalign", (got_function *)hook_posix_memalign, 0},
+    {"free", (got_function *)hook_free, 0},         {"_Znwm", NULL, 0},
+};
+enum { C_FUNCTIONS = COUNT_OF(patches) - 1 };
+static got_function *c_functions[C_FUNCTIONS];
+
+/* ctypes calls malloc by its address, through no table. */
+static void hook_ffi_call(void *signature, got_function *function, void *result, void **arguments)
+{
+    for (size_t i = 0; i < C_FUNCTIONS; i++) {
+        if (function != c_functions[i]) continue;
+        outer_caller = (const char *)function + 1;
+        function = patches[i].hook;
+        break;
+    }
+    real_ffi_call(signature, function, result, arguments);
+    outer_caller = NULL;
+}
+
+static void patch_ctypes(void)
+{
+    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "_ctypes");
+    PyObject *file =
+        module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), "__file__") : NULL;
+    const char *path = file && PyUnicode_Check(file) ? PyUnicode_AsUTF8(file) : NULL;
+    PyErr_Clear();
+    if (path) *(got_function **)&real_ffi_call = got_lookup(path, "ffi_call");
+    struct got_patch patch = {"ffi_call", real_ffi_call ? (got_function *)hook_ffi_call : NULL, 0};
+    got_apply(&patch, 1, (const char *[]){"_ctypes.", NULL}, &undo);
+}
+
+void native_start(void)
+{
+    if (atomic_exchange(&on, true)) return;
+    for (size_t i = 0; i < C_FUNCTIONS; i++) *(void **)&c_functions[i] = dlsym(RTLD_DEFAULT, patches[i].symbol);
+    /* A preloaded allocator may bring its own operator new, which is then left alone. */
+    *(got_function **)&real_new = got_lookup("libstdc++.so.6", "_Znwm");
+    void *global_new = dlsym(RTLD_DEFAULT, "_Znwm");
+    if (real_new && (!global_new || global_new == *(void **)&real_new))
+        patches[C_FUNCTIONS].hook = (got_function *)hook_new;
+    got_apply(patches, COUNT_OF(patches), NULL, &undo);
+    patch_ctypes();
+}
+
+void native_stop(void)
+{
+    if (!atomic_exchange(&on, false)) return;
+    got_revert(&undo);
+    lock_take();
+    map_free(&sampled);
+    map_free(&caller_positions);
+    vec_free(&callers);
+    for (size_t i = 0; i < FILTER_SIZE; i++) filter[i] = 0;
+    lock_release();
+}
+
+bool native_is_on(void)
+{
+    return on;
+}
+
+void native_publish(uint64_t tick)
+{
+    struct caller top[PUBLISHED_CALLERS + 1] = {0};
+    lock_take();
+    vec_each (caller, &callers) {
+        size_t at = PUBLISHED_CALLERS;
+        for (; at && top[at - 1].bytes < caller->bytes; at--) top[at] = top[at - 1];
+        top[at] = *caller;
+    }
+    lock_release();
+    for (struct caller *caller = top; caller < top + PUBLISHED_CALLERS && caller->bytes > top->bytes / 16; caller++) {
+        Dl_info info = {0};
+        dladdr((const char *)caller->address - 1, &info);
+        struct rec_native record = {tick, caller->site, writer_string(&watch.writer, info.dli_fname),
+                                    writer_string(&watch.writer, info.dli_sname), caller->bytes};
+        writer_native(&watch.writer, &record);
+    }
+}

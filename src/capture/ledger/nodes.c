@@ -1,0 +1,101 @@
+#include "capture/ledger/nodes.h"
+
+#include "base/vec.h"
+#include "capture/core/watch.h"
+
+struct thread_nodes {
+    uint64_t thread, live, next;
+    VEC(struct node_run) runs; /* in order */
+    size_t last_found;
+};
+
+struct nodes nodes;
+static VEC(struct thread_nodes) threads;
+
+static struct thread_nodes *find_thread(uint64_t thread)
+{
+    vec_each (known, &threads)
+        if (known->thread == thread) return known;
+    return NULL;
+}
+
+/* A server may start a thread for each request, so a thread without nodes gives up its place. */
+static struct thread_nodes *add_thread(uint64_t thread)
+{
+    vec_each (idle, &threads) {
+        if (idle->live) continue;
+        idle->thread = thread;
+        idle->runs.count = 0;
+        return idle;
+    }
+    return vec_add(&threads, (struct thread_nodes){.thread = thread}) ? vec_last(&threads) : NULL;
+}
+
+static bool make_room(struct thread_nodes *own)
+{
+    if (own->runs.count < own->runs.cap) return true;
+    size_t kept = 0;
+    vec_each (run, &own->runs)
+        if (run->live) own->runs.at[kept++] = *run;
+    own->runs.count = kept;
+    return vec_reserve(&own->runs, 2 * kept + 64);
+}
+
+void nodes_born(struct node_id id, uint32_t site, uint64_t tick)
+{
+    struct thread_nodes *own = find_thread(id.thread);
+    if (!own) own = add_thread(id.thread);
+    if (!own || !make_room(own)) {
+        watch_fail("out of memory for the ledger");
+        return;
+    }
+    struct node_run *run = own->runs.count ? vec_last(&own->runs) : NULL;
+    if (!run || run->site != site || run->tick != tick || run->first + run->count != id.sequence ||
+        run->retained_site || run->holder || run->count == UINT32_MAX) {
+        run = &own->runs.at[own->runs.count++];
+        *run = (struct node_run){.first = id.sequence, .tick = tick, .site = site};
+    }
+    run->count++;
+    run->live++;
+    own->live++;
+    own->next = id.sequence + 1;
+    nodes.live++;
+}
+
+static struct node_run *find_run(struct thread_nodes *own, uint64_t sequence)
+{
+    size_t at = own->last_found;
+    if (at >= own->runs.count || sequence - own->runs.at[at].first >= own->runs.at[at].count) {
+        if (!own->runs.count) return NULL;
+        at = 0;
+        for (size_t end = own->runs.count; end - at > 1;) {
+            size_t middle = at + (end - at) / 2;
+            *(own->runs.at[middle].first <= sequence ? &at : &end) = middle;
+        }
+        if (sequence - own->runs.at[at].first >= own->runs.at[at].count) return NULL;
+        own->last_found = at;
+    }
+    return &own->runs.at[at];
+}
+
+struct node_run *nodes_find(struct node_id id)
+{
+    struct thread_nodes *own = find_thread(id.thread);
+    return own ? find_run(own, id.sequence) : NULL;
+}
+
+void nodes_died(struct node_id id)
+{
+    struct thread_nodes *own = find_thread(id.thread);
+    struct node_run *run = own ? find_run(own, id.sequence) : NULL;
+    if (!run || !run->live) return;
+    run->live--;
+    own->live--;
+    if (--nodes.live < nodes.low) nodes.low = nodes.live;
+}
+
+uint64_t nodes_next_sequence(uint64_t thread)
+{
+    struct thread_nodes *own = find_thread(thread);
+    return own ? own->next : 0;
+}

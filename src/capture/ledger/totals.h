@@ -1,0 +1,15 @@
+/* totals.h: what the allocators and the kernel say about the whole process. Needs the GIL. */
+#ifndef CAULK_TOTALS_H
+#define CAULK_TOTALS_H
+
+#include "trace/records.h"
+
+/* Fills the sample's figures for malloc and Python's heap. Takes up to a few milliseconds on a fragmented heap. */
+void totals_read_heaps(struct rec_sample *sample);
+/* The bytes in use in those heaps that are not tensor data. */
+uint64_t totals_beside_tensors(const struct rec_sample *sample);
+uint64_t totals_resident(void);
+/* The least of the machine's memory and its cgroup's limit. */
+uint64_t totals_limit(void);
+
+#endif

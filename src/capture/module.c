@@ -1,0 +1,95 @@
+/* module.c: the extension's Python face. caulk/_boot/caulk_start.py is its only caller. */
+#include "capture/core/names.h"
+
+#include "capture/core/watch.h"
+#include "capture/run/backward.h"
+#include "capture/run/hooks.h"
+#include "capture/run/lifecycle.h"
+#include "capture/run/safe_point.h"
+#include "capture/run/steps.h"
+
+static PyObject *start(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *folder, *command, *script, *libraries;
+    if (!PyArg_ParseTuple(args, "UUUO!", &folder, &command, &script, &PyTuple_Type, &libraries)) return NULL;
+    char first[NAME_SIZE], second[NAME_SIZE];
+    names_set_script(names_utf8(script, first));
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(libraries); i++)
+        names_add_library(names_utf8(PyTuple_GET_ITEM(libraries, i), first));
+    lifecycle_start(names_utf8(folder, first), names_utf8(command, second));
+    Py_RETURN_NONE;
+}
+
+static PyObject *attach(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *version, *specimens;
+    if (!PyArg_ParseTuple(args, "UO!", &version, &PyDict_Type, &specimens)) return NULL;
+    char text[NAME_SIZE];
+    lifecycle_attach(names_utf8(version, text), specimens);
+    Py_RETURN_NONE;
+}
+
+static PyObject *fail(PyObject *module, PyObject *why)
+{
+    (void)module;
+    char text[NAME_SIZE];
+    watch_fail(names_utf8(why, text));
+    watch_flush();
+    Py_RETURN_NONE;
+}
+
+static PyObject *before_optimizer(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    (void)module, (void)args, (void)count;
+    hooks_phase = PHASE_OPTIMIZER;
+    Py_RETURN_NONE;
+}
+
+static PyObject *after_optimizer(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    (void)module, (void)args, (void)count;
+    hooks_phase = PHASE_FORWARD;
+    safe_point_run(steps_optimizer_stepped);
+    Py_RETURN_NONE;
+}
+
+static PyObject *wrap_backward(PyObject *module, PyObject *original)
+{
+    (void)module;
+    return backward_wrap(original);
+}
+
+static PyObject *forked(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    lifecycle_forked();
+    Py_RETURN_NONE;
+}
+
+static PyObject *finish(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    lifecycle_finish();
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"start", start, METH_VARARGS, "start(trace_folder, command, script, library_folders)"},
+    {"attach", attach, METH_VARARGS, "attach(torch_version, specimens)"},
+    {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
+    {"before_optimizer", (PyCFunction)(void (*)(void))before_optimizer, METH_FASTCALL, "An optimizer's pre hook."},
+    {"after_optimizer", (PyCFunction)(void (*)(void))after_optimizer, METH_FASTCALL, "An optimizer's post hook."},
+    {"wrap_backward", wrap_backward, METH_O, "Wraps torch.autograd._engine_run_backward."},
+    {"forked", forked, METH_NOARGS, "Begins a forked child's own trace."},
+    {"finish", finish, METH_NOARGS, "Ends the trace."},
+    {NULL, NULL, 0, NULL},
+};
+
+PyMODINIT_FUNC PyInit__capture(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "caulk._capture", .m_size = -1,
+                                     .m_methods = functions};
+    return PyModule_Create(&definition);
+}

@@ -1,0 +1,91 @@
+#include "capture/run/backward.h"
+
+#include "base/util.h"
+#include "capture/core/watch.h"
+#include "capture/ledger/sites.h"
+#include "capture/run/census.h"
+#include "capture/run/hooks.h"
+#include "capture/run/passes.h"
+#include "capture/run/safe_point.h"
+#include "capture/run/schedule.h"
+#include "capture/run/steps.h"
+#include "capture/run/terms.h"
+#include "capture/torch/layout.h"
+
+enum { MAX_EXPLAINED_FAILURES = 3 };
+
+/* The pass that the callbacks below are about. They run with the GIL held throughout. */
+static struct pass pass;
+
+static void look_for_terms(void)
+{
+    static struct map calls_by_site;
+    uint64_t *calls = map_ensure(&calls_by_site, pass.site + 1);
+    /* Not the first: what it saved cannot be told from the parameters and the data. */
+    if (!calls || ++*calls < 2 || (*calls & (*calls - 1)) || !layout.reads_graphs) return;
+    struct rec_census head = {.kind = CENSUS_BACKWARD};
+    if (!terms_measure(pass.roots, &head) || head.terms_bytes < MB) return;
+    steps_date(&head);
+    if (schedule_extra(&head)) steps_flush();
+}
+
+static void before_pass(void)
+{
+    hooks_backward_site = pass.site = sites_here();
+    steps_backward_began();
+    look_for_terms();
+    passes_begin(&pass);
+}
+
+static void after_second_pass(void)
+{
+    static int explained;
+    if (explained++ >= MAX_EXPLAINED_FAILURES) return;
+    struct rec_census head = {.kind = CENSUS_FAILED_PASS};
+    passes_explain_failure(&pass, &head);
+    steps_date(&head);
+    census_take(&head);
+    steps_flush();
+}
+
+static bool failed_as_second_pass(void)
+{
+    if (!PyErr_ExceptionMatches(PyExc_RuntimeError)) return false;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *args = value && PyExceptionInstance_Check(value) ? ((PyBaseExceptionObject *)value)->args : NULL;
+    PyObject *message = args && PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : value;
+    const char *text = message && PyUnicode_Check(message) ? PyUnicode_AsUTF8(message) : NULL;
+    bool matches = text && strstr(text, "backward through the graph a second time");
+    PyErr_Restore(type, value, traceback);
+    return matches;
+}
+
+static PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+{
+    /* A reentrant checkpoint starts passes inside a pass. */
+    if (!watching() || hooks_phase == PHASE_BACKWARD || count < 4 || !PyTuple_Check(args[0]))
+        return PyObject_Vectorcall(original, args, (size_t)count, keywords);
+    pass = (struct pass){args[0], 0, args[2] == Py_True, args[3] == Py_True};
+    safe_point_run(before_pass);
+    struct pass this_pass = pass;
+
+    unsigned outer_phase = atomic_exchange(&hooks_phase, PHASE_BACKWARD);
+    PyObject *result = PyObject_Vectorcall(original, args, (size_t)count, keywords);
+    hooks_phase = outer_phase;
+    hooks_backward_site = 0;
+
+    pass = this_pass;
+    if (result)
+        safe_point_run(steps_backward_ended);
+    else if (failed_as_second_pass())
+        safe_point_run(after_second_pass);
+    return result;
+}
+
+PyObject *backward_wrap(PyObject *original)
+{
+    static PyMethodDef definition = {"_engine_run_backward", (PyCFunction)(void (*)(void))run_backward,
+                                     METH_FASTCALL | METH_KEYWORDS, NULL};
+    return PyCFunction_New(&definition, original);
+}

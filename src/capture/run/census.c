@@ -1,0 +1,115 @@
+#include "capture/census/publish.h"
+
+#include "capture/run/census.h"
+
+#include "capture/census/walk.h"
+#include "capture/core/guard.h"
+#include "capture/core/lock.h"
+#include "capture/follow/suspects.h"
+#include "capture/ledger/blocks.h"
+#include "capture/ledger/nodes.h"
+#include "capture/ledger/sites.h"
+#include "capture/ledger/totals.h"
+
+enum { LONGEST_WALK_US = 800000, MAX_FAULTS_IN_A_ROW = 8 };
+
+struct job {
+    struct rec_census *head;
+    struct tree tree;
+    struct map wanted;
+};
+
+static uint64_t written;
+static bool unused_notice;
+
+static uint64_t outer_turn(void)
+{
+    PyObject *variable = NULL;
+    for (struct py_frame *frame = py_frame_current(); frame; frame = py_frame_caller(frame)) {
+        PyObject *found = sites_frame_is_user(frame) ? py_frame_loop_variable(frame) : NULL;
+        if (found) variable = found;
+    }
+    if (!variable) return 0;
+    return hash_mix(0, PyLong_CheckExact(variable) ? PyLong_AsUnsignedLongLongMask(variable) : (uintptr_t)variable) >>
+           48;
+}
+
+static void note_what_is_hidden(struct tree *tree, struct rec_census *head)
+{
+    struct rec_sample heaps = {0};
+    totals_read_heaps(&heaps);
+    tree_add_up(tree);
+    head->hidden_tensor_bytes = excess(head->tensor_bytes, tree->ledger_bytes);
+    head->hidden_nodes = excess(head->nodes, tree->ledger_nodes);
+    head->hidden_heap_bytes = excess(totals_beside_tensors(&heaps), excess(TWIG(tree, 0)->total, tree->ledger_bytes));
+    head->python_bytes = heaps.python_used;
+}
+
+static void work(void *context)
+{
+    struct job *job = context;
+    struct tree *tree = &job->tree;
+    struct rec_census *head = job->head;
+    tree_init(tree, head->time_us + LONGEST_WALK_US);
+    walk_from_user(tree);
+    note_what_is_hidden(tree, head);
+    if (head->flags & CENSUS_FULL) {
+        walk_from_libraries(tree);
+        if (!tree->partial) walk_unreached(tree);
+        tree_add_up(tree);
+    }
+    if (tree->partial) head->flags |= CENSUS_PARTIAL;
+    head->objects = tree->objects;
+    head->outer_turn = outer_turn();
+    suspects_follow(tree, head, &job->wanted);
+    publish_tree(tree, &job->wanted, head);
+    publish_rows(tree, head);
+}
+
+bool census_take(struct rec_census *head)
+{
+    static int faults_in_a_row;
+    /* In the middle of a collection, the collector's lists and counts are not what they seem. */
+    if (py_is_collecting()) return false;
+    head->time_us = watch_elapsed_us();
+    head->site = sites_here();
+    lock_take();
+    head->tick = blocks.tick;
+    head->tensor_bytes = blocks.live;
+    head->nodes = nodes.live;
+    lock_release();
+
+    struct job job = {.head = head};
+    bool done = guard_run(work, &job);
+    PyErr_Clear();
+    unused_notice = unused_notice || job.tree.found_unused_graph;
+    publish_clean_up();
+    map_free(&job.wanted);
+    tree_free(&job.tree);
+
+    head->cost_us = watch_elapsed_us() - head->time_us;
+    faults_in_a_row = done ? 0 : faults_in_a_row + 1;
+    if (faults_in_a_row == MAX_FAULTS_IN_A_ROW) watch_fail("the heap could not be read");
+    if (!done) return false;
+    writer_census(&watch.writer, head);
+    written++;
+    return true;
+}
+
+bool census_take_unused_notice(void)
+{
+    bool notice = unused_notice;
+    unused_notice = false;
+    return notice;
+}
+
+uint64_t census_count(void)
+{
+    return written;
+}
+
+void census_forget(void)
+{
+    written = 0;
+    suspects_forget();
+}

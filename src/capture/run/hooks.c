@@ -1,0 +1,150 @@
+/* No hook waits for the GIL or calls malloc, and each calls the real function outside the lock. They are built with
+ * -fexceptions, so that PyTorch's exceptions pass through. */
+#include "capture/torch/node.h"
+
+#include "capture/run/hooks.h"
+
+#include "base/util.h"
+#include "capture/core/got.h"
+#include "capture/core/lock.h"
+#include "capture/ledger/blocks.h"
+#include "capture/ledger/native.h"
+#include "capture/ledger/operators.h"
+#include "capture/ledger/sites.h"
+#include "capture/run/steps.h"
+
+#define ALLOC_CPU "_ZN3c109alloc_cpuEm"
+#define FREE_CPU "_ZN3c108free_cpuEPv"
+#define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define NEXT_SEQUENCE "_ZN2at15sequence_number17get_and_incrementEv"
+#define DESTROY_NODE "_ZN5torch8autograd4NodeD2Ev"
+#define THREAD_ID "_ZN2at14RecordFunction15currentThreadIdEv"
+
+struct device {
+    int8_t type, index;
+};
+
+atomic_uint hooks_phase, hooks_backward_site;
+
+static void *(*real_alloc)(size_t);
+static void (*real_free)(void *);
+static void (*real_report)(void *, int64_t, size_t, size_t, struct device);
+static uint64_t (*real_next_sequence)(void);
+static void (*real_destroy_node)(void *);
+static uint64_t (*real_thread_id)(void);
+
+static uint32_t site_of(struct py_frame *top)
+{
+    return top ? sites_of_stack(top) : atomic_load_explicit(&hooks_backward_site, memory_order_relaxed);
+}
+
+static void note_allocation(const void *address, uint64_t bytes, enum pool pool)
+{
+    if (!address || !lock_enter_hook()) return;
+    struct py_frame *top = py_frame_current();
+    uint32_t site = site_of(top);
+    unsigned phase = atomic_load_explicit(&hooks_phase, memory_order_relaxed);
+    if (blocks_add(address, bytes, site, phase, pool)) steps_observe_allocation(phase == PHASE_FORWARD ? top : NULL);
+    lock_release();
+    if (atomic_load_explicit(&operators_waiting, memory_order_relaxed)) operators_observe(site, bytes);
+    steps_request_safe_point();
+}
+
+static void note_free(const void *address, enum pool pool)
+{
+    if (!address || !lock_enter_hook()) return;
+    blocks_remove(address, pool);
+    lock_release();
+}
+
+static void leave_tensor_allocator(const bool *unused)
+{
+    (void)unused;
+    native_in_tensor_allocator = false;
+}
+
+static void *hook_alloc(size_t bytes)
+{
+    __attribute__((cleanup(leave_tensor_allocator))) const bool inside = native_in_tensor_allocator = true;
+    void *address = real_alloc(bytes);
+    note_allocation(address, bytes, POOL_MALLOC);
+    return address;
+}
+
+static void hook_free(void *address)
+{
+    note_free(address, POOL_MALLOC);
+    real_free(address);
+}
+
+/* Devices and shared memory. While a profiler runs, ordinary blocks are reported too, and the ledger has those. */
+static void hook_report(void *address, int64_t bytes, size_t allocated, size_t reserved, struct device device)
+{
+    enum pool pool = device.type ? POOL_DEVICE : POOL_MAPPED;
+    if (bytes > 0)
+        note_allocation(address, (uint64_t)bytes, pool);
+    else
+        note_free(address, pool);
+    real_report(address, bytes, allocated, reserved, device);
+}
+
+static uint64_t hook_next_sequence(void)
+{
+    struct node_id id = {hooks_torch_thread(), real_next_sequence()};
+    if (lock_enter_hook()) {
+        nodes_born(id, site_of(py_frame_current()), blocks.tick);
+        lock_release();
+    }
+    return id.sequence;
+}
+
+static void hook_destroy_node(void *node)
+{
+    if (lock_enter_hook()) {
+        nodes_died(node_id(node));
+        lock_release();
+    }
+    real_destroy_node(node);
+}
+
+uint64_t hooks_torch_thread(void)
+{
+    static THREAD_LOCAL uint64_t thread;
+    if (thread) return thread;
+    if (!real_thread_id) *(got_function **)&real_thread_id = got_lookup("libtorch_cpu.so", THREAD_ID);
+    return thread = real_thread_id ? real_thread_id() : 0;
+}
+
+static got_function *hook_if_found(const char *library, const char *symbol, void *real, got_function *hook)
+{
+    *(got_function **)real = got_lookup(library, symbol);
+    return *(got_function **)real ? hook : NULL;
+}
+
+#define PATCH(library, symbol, real, hook)                                                                             \
+    {symbol, hook_if_found(library, symbol, (void *)&(real), (got_function *)(hook)), 0}
+
+void hooks_install(void)
+{
+    static const char *const libraries[] = {"libc10", "libtorch", "libshm", NULL};
+    /* Releases first: an allocation whose release went unseen would look like a leak. */
+    struct got_patch releases[] = {
+        PATCH("libc10.so", FREE_CPU, real_free, hook_free),
+        PATCH("libtorch_cpu.so", DESTROY_NODE, real_destroy_node, layout.reads_graphs ? hook_destroy_node : NULL),
+        PATCH("libc10.so", REPORT_USAGE, real_report, hook_report),
+    };
+    got_apply(releases, COUNT_OF(releases), libraries, NULL);
+    struct got_patch births[] = {
+        PATCH("libc10.so", ALLOC_CPU, real_alloc, releases[0].slots ? hook_alloc : NULL),
+        PATCH("libtorch_cpu.so", NEXT_SEQUENCE, real_next_sequence, releases[1].slots ? hook_next_sequence : NULL),
+    };
+    got_apply(births, COUNT_OF(births), libraries, NULL);
+
+    if (!births[0].slots) watch_blind("this PyTorch's allocator could not be hooked, so tensor memory is not counted");
+    if (!layout.reads_tensors)
+        watch_blind("this PyTorch lays out its tensors in an unknown way, so their holders cannot be found");
+    else if (!layout.reads_graphs)
+        watch_blind("this PyTorch lays out its autograd nodes in an unknown way, so graphs cannot be followed");
+    else if (!births[1].slots)
+        watch_blind("this PyTorch's autograd nodes could not be hooked, so their lines and ages are unknown");
+}

@@ -1,0 +1,16 @@
+/* hooks.h: sits between PyTorch and its own functions that allocate storages and make and destroy nodes. */
+#ifndef CAULK_HOOKS_H
+#define CAULK_HOOKS_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+/* Shared by all threads, because a device's backward pass runs on one that has no Python frame. */
+extern atomic_uint hooks_phase, hooks_backward_site;
+
+/* PyTorch's number for the calling thread, or 0 if that cannot be asked. */
+uint64_t hooks_torch_thread(void);
+/* After layout_discover. Records a blind spot for each hook that finds no place. */
+void hooks_install(void);
+
+#endif

@@ -1,0 +1,120 @@
+#include "capture/run/lifecycle.h"
+
+#include <pthread.h>
+
+#include "base/util.h"
+#include "capture/census/shapes.h"
+#include "capture/core/lock.h"
+#include "capture/core/names.h"
+#include "capture/ledger/native.h"
+#include "capture/ledger/sites.h"
+#include "capture/ledger/totals.h"
+#include "capture/run/census.h"
+#include "capture/run/hooks.h"
+#include "capture/run/passes.h"
+#include "capture/run/safe_point.h"
+#include "capture/run/steps.h"
+#include "capture/torch/layout.h"
+
+static struct text folder, command, torch_version;
+static bool parent_was_watching;
+
+static bool is_launched_by_caulk(void)
+{
+    const char *launcher = getenv("CAULK_LAUNCHER");
+    return launcher && strtol(launcher, NULL, 10) == getppid();
+}
+
+static void write_process(void)
+{
+    char path[PATH_MAX] = "", host[256] = "";
+    struct writer *writer = &watch.writer;
+    gethostname(host, sizeof host - 1);
+    watch.process.role = is_launched_by_caulk() ? ROLE_MAIN : ROLE_CHILD;
+    watch.process.command = writer_string(writer, text_str(&command));
+    watch.process.folder = writer_string(writer, getcwd(path, sizeof path));
+    watch.process.host = writer_string(writer, host);
+    watch.process.python = writer_bytes(writer, Py_GetVersion(), strcspn(Py_GetVersion(), " "));
+    watch.process.torch = writer_string(writer, text_str(&torch_version));
+    watch.process.memory_limit = totals_limit();
+    writer_process(writer, &watch.process);
+}
+
+/* The ledger must be whole in the child. Until Python has told lifecycle_forked, the child is not watched: most exec.
+ */
+static void after_fork_in_child(void)
+{
+    parent_was_watching = atomic_exchange(&watch.on, false);
+    lock_release();
+}
+
+void lifecycle_start(const char *trace_folder, const char *command_line)
+{
+    text_put(&folder, trace_folder);
+    text_put(&command, command_line);
+    watch_open(trace_folder);
+    write_process();
+    if (!shapes_init() || pthread_atfork(lock_take, lock_release, after_fork_in_child)) watch_fail("out of memory");
+    /* Other processes get a file only once they have something to tell. */
+    if (watch.process.role == ROLE_MAIN) watch_flush();
+}
+
+void lifecycle_attach(const char *version, PyObject *specimens)
+{
+    if (!watching()) return;
+    text_put(&torch_version, version);
+    layout_discover(specimens, hooks_torch_thread());
+    PyErr_Clear();
+    hooks_install();
+    write_process();
+    watch_flush();
+}
+
+void lifecycle_forked(void)
+{
+    if (!parent_was_watching) {
+        safe_point_close();
+        return;
+    }
+    watch_open(text_str(&folder));
+    safe_point_forget();
+    steps_forget();
+    passes_forget();
+    census_forget();
+    sites_forget_published();
+    hooks_phase = PHASE_FORWARD;
+    write_process();
+}
+
+static bool is_out_of_memory(PyObject *exception)
+{
+    PyObject *args = ((PyBaseExceptionObject *)exception)->args;
+    char message[NAME_SIZE];
+    names_utf8(args && PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : NULL, message);
+    return PyErr_GivenExceptionMatches(exception, PyExc_MemoryError) ||
+           str_ends(Py_TYPE(exception)->tp_name, "OutOfMemoryError") || strstr(message, "can't allocate memory");
+}
+
+static struct rec_end how_it_ended(void)
+{
+    PyObject *exception = PySys_GetObject("last_value");
+    if (!exception || !PyExceptionInstance_Check(exception)) return (struct rec_end){.how = ENDED_EXIT};
+    struct rec_end end = {.how = ENDED_EXCEPTION,
+                          .exception = writer_string(&watch.writer, Py_TYPE(exception)->tp_name)};
+    if (PyErr_GivenExceptionMatches(exception, PyExc_KeyboardInterrupt)) end.how = ENDED_SIGNAL;
+    if (is_out_of_memory(exception)) end.how = ENDED_OUT_OF_MEMORY;
+    return end;
+}
+
+void lifecycle_finish(void)
+{
+    safe_point_close();
+    if (watch.process.pid != (uint64_t)getpid()) return;
+    if (watch.writer.size) {
+        struct rec_end end = how_it_ended();
+        writer_end(&watch.writer, &end);
+        steps_finish();
+    }
+    native_stop();
+    atomic_store(&watch.on, false);
+}

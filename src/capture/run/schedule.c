@@ -1,0 +1,120 @@
+#include "capture/run/schedule.h"
+
+#include "base/util.h"
+#include "capture/core/watch.h"
+#include "capture/ledger/native.h"
+#include "capture/ledger/totals.h"
+#include "capture/run/census.h"
+
+/* Bytes a step below which a rise is not worth a closer look. */
+enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4 };
+
+static struct budget near_budgets[2], full_budget, extra_budget; /* loops have their own: most only set things up */
+static bool alert;
+
+static void track(struct rise *rise, uint64_t step, uint64_t bytes, uint64_t previous_step, uint64_t previous_bytes,
+                  uint64_t least_rate)
+{
+    if (bytes >= previous_bytes + least_rate * (step - previous_step) && previous_step) {
+        if (!rise->censuses++) {
+            rise->step = previous_step;
+            rise->bytes = previous_bytes;
+        }
+        rise->last_step = step;
+    } else if (bytes <= rise->bytes + least_rate * (step - rise->step) || step > 2 * rise->last_step) {
+        rise->censuses = 0;
+    }
+}
+
+static uint64_t hidden_tensors(const struct rec_census *census)
+{
+    return census->hidden_tensor_bytes + NODE_BYTES * census->hidden_nodes;
+}
+
+static void track_rises(struct schedule *schedule, const struct rec_census *now)
+{
+    const struct rec_census *before = &schedule->previous;
+    track(&schedule->hidden_tensors, now->step, hidden_tensors(now), before->step, hidden_tensors(before),
+          NOTABLE_RATE);
+    track(&schedule->hidden_heap, now->step, now->hidden_heap_bytes, before->step, before->hidden_heap_bytes,
+          NOTABLE_RATE);
+    track(&schedule->python_heap, now->step, now->python_bytes, before->step, before->python_bytes, 16);
+    if (now->step <= 2 || !before->step || now->hidden_tensor_bytes < schedule->least_hidden)
+        schedule->least_hidden = now->hidden_tensor_bytes;
+    schedule->previous = *now;
+}
+
+static bool is_lasting(const struct rise *rise, uint64_t bytes_now, uint64_t least_bytes)
+{
+    return rise->censuses >= 3 && bytes_now >= rise->bytes + least_bytes;
+}
+
+static bool needs_full(const struct schedule *schedule, uint64_t step)
+{
+    const struct rec_census *last = &schedule->previous;
+    bool objects =
+        is_lasting(&schedule->hidden_heap, last->hidden_heap_bytes, 48 * KB) && schedule->python_heap.censuses >= 3;
+    bool tensors = is_lasting(&schedule->hidden_tensors, hidden_tensors(last), 32 * KB) ||
+                   (last->hidden_tensor_bytes > schedule->least_hidden + 8 * MB && schedule->fulls < 4);
+    return (objects || tensors) && 2 * step >= (schedule->fulls < 4 ? 3 : 5) * schedule->last_full_step &&
+           budget_allows(&full_budget, 2500000, 0.015);
+}
+
+static void steer_sampler(const struct schedule *schedule, const struct rec_census *now)
+{
+    if (native_is_on()) native_publish(now->tick);
+    if (now->step >= 8 && is_lasting(&schedule->hidden_heap, now->hidden_heap_bytes, 128 * KB))
+        native_start();
+    else if (!schedule->hidden_heap.censuses)
+        native_stop();
+}
+
+bool schedule_step(struct schedule *schedule, const struct rec_sample *sample)
+{
+    uint64_t gap = sample->step - schedule->last_step;
+    uint64_t in_use = sample->tensor_low + totals_beside_tensors(sample);
+    bool rising = sample->malloc_used && (in_use > schedule->last_in_use + NOTABLE_RATE * gap ||
+                                          sample->malloc_free > schedule->last_free + 64 * KB * gap);
+    if (sample->step > FIRST_STEPS && gap * (rising ? 8 : 2) < schedule->last_step) return false;
+    struct budget *budget = &near_budgets[sample->clock >= CLOCK_FIRST_LOOP];
+    if (!budget_allows(budget, rising ? 1500000 : 200000, rising ? 0.015 : 0.003)) return false;
+
+    struct rec_census head = {.kind = CENSUS_STEP, .clock = sample->clock, .step = sample->step};
+    if (needs_full(schedule, sample->step)) {
+        head.flags = CENSUS_FULL;
+        budget = &full_budget;
+        schedule->last_full_step = sample->step;
+        schedule->fulls++;
+    }
+    bool taken = census_take(&head);
+    budget->spent_us += head.cost_us;
+    if (!taken) return false;
+    alert = rising;
+    schedule->last_step = sample->step;
+    if (sample->malloc_used) {
+        schedule->last_in_use = in_use;
+        schedule->last_free = sample->malloc_free;
+    }
+    track_rises(schedule, &head);
+    steer_sampler(schedule, &head);
+    return true;
+}
+
+bool schedule_extra(struct rec_census *head)
+{
+    if (!budget_allows(&extra_budget, 400000, 0.002)) return false;
+    bool taken = census_take(head);
+    extra_budget.spent_us += head->cost_us;
+    return taken;
+}
+
+bool schedule_is_alert(void)
+{
+    return alert;
+}
+
+void schedule_forget(void)
+{
+    near_budgets[0] = near_budgets[1] = full_budget = extra_budget = (struct budget){0};
+    native_stop();
+}

@@ -1,0 +1,32 @@
+/* schedule.h: decides when to take a census, how far it goes, and when to sample malloc. Needs the GIL.
+ *
+ * Censuses are spaced geometrically, closer while memory is rising, and within a budget of time. Most cover only what
+ * the user's names reach, which takes milliseconds. A full one is taken when growth is out of that reach. */
+#ifndef CAULK_SCHEDULE_H
+#define CAULK_SCHEDULE_H
+
+#include <stdbool.h>
+
+#include "trace/records.h"
+
+/* One for each clock. A zeroed schedule is a new one. */
+struct schedule {
+    uint64_t last_step;
+    uint64_t last_in_use, last_free;
+    struct rec_census previous;
+    /* The census at which each kind of hidden memory began to rise, and in how many it has risen since. */
+    struct rise {
+        uint64_t step, bytes, censuses, last_step;
+    } hidden_tensors, hidden_heap, python_heap;
+    uint64_t least_hidden, last_full_step, fulls;
+};
+
+/* Called after each sample. True if it took a census. */
+bool schedule_step(struct schedule *schedule, const struct rec_sample *sample);
+/* Takes a census for a reason that arose in the middle of a step, if the budget allows. */
+bool schedule_extra(struct rec_census *head);
+/* Whether memory has risen of late. */
+bool schedule_is_alert(void);
+void schedule_forget(void);
+
+#endif

@@ -1,0 +1,28 @@
+/* steps.h: counts the program's steps, and does at each what is due: a sample, the probes, a census.
+ *
+ * Steps come from the best source that is active: the optimizer, else backward calls, else the turns of a loop. Each
+ * source is a clock with its own count. */
+#ifndef CAULK_STEPS_H
+#define CAULK_STEPS_H
+
+#include "capture/cpython/internals.h"
+#include "trace/records.h"
+
+/* For the allocation hooks, under the lock and without the GIL. `top` may be NULL. */
+void steps_observe_allocation(struct py_frame *top);
+/* After that, outside the lock: asks for a safe point if one is due. */
+void steps_request_safe_point(void);
+
+/* The rest need the GIL. */
+void steps_optimizer_stepped(void);
+void steps_backward_began(void);
+void steps_backward_ended(void);
+/* Sets a census's clock and step to the present. */
+void steps_date(struct rec_census *head);
+/* Writes everything that is pending to the file. */
+void steps_flush(void);
+/* The same, with the steps since the last sample. */
+void steps_finish(void);
+void steps_forget(void);
+
+#endif

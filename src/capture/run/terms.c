@@ -1,0 +1,120 @@
+#include "capture/run/terms.h"
+
+#include "base/util.h"
+#include "capture/core/guard.h"
+#include "capture/core/lock.h"
+#include "capture/ledger/blocks.h"
+#include "capture/torch/sweep.h"
+#include "capture/torch/tensor.h"
+
+enum { LEAST_TERMS = 4 };
+
+/* The nodes numbered from `first` to `last`. */
+struct term {
+    const void *head;
+    uint64_t first, last, bytes;
+    uint32_t site;
+};
+
+static struct {
+    struct sweep sum, bodies;
+    struct map storages;
+    VEC(struct term) terms;
+    struct vote sum_site;
+} work;
+
+static size_t inputs_with_history(const void *node)
+{
+    size_t count = 0;
+    for (size_t n = node_input_count(node); n-- > 0;) count += node_input(node, n) != NULL;
+    return count;
+}
+
+static bool split_sum(const void *node, void *context)
+{
+    (void)context;
+    enum node_role role = node_role(node);
+    struct node_run run;
+    if (role == NODE_LEAF || !node_history(node, &run)) return false;
+    if (role == NODE_SUMS) vote_cast(&work.sum_site, run.site, inputs_with_history(node));
+    if (role == NODE_SUMS || (role == NODE_BLENDS && inputs_with_history(node) == 1)) return true;
+    uint64_t sequence = node_id(node).sequence;
+    guard_need(vec_add(&work.terms, (struct term){node, sequence, sequence, 0, run.site}));
+    return false;
+}
+
+/* Parameters and data sets are saved too, but only what this step allocated would be freed sooner. */
+static void weigh_tensor(const void *tensor, void *context)
+{
+    const void *storage = tensor_storage(tensor), *data = storage ? storage_read(storage).data : NULL;
+    if (!data || map_get(&work.storages, (uintptr_t)data)) return;
+    guard_need(map_put(&work.storages, (uintptr_t)data, 1));
+    struct block block;
+    lock_take();
+    if (blocks_find(data, &block) && block.tick == blocks.tick) ((struct term *)context)->bytes += block.bytes;
+    lock_release();
+}
+
+static bool weigh_node(const void *node, void *context)
+{
+    struct term *term = context;
+    if (node_role(node) == NODE_LEAF) return false;
+    node_contents(node, &(struct node_visitor){.tensor = weigh_tensor, .context = term});
+    for (size_t n = node_input_count(node); n-- > 0;)
+        if (node_input(node, n)) term->first = min_u64(term->first, node_id(node_input(node, n)).sequence);
+    return true;
+}
+
+static int by_last(const void *a, const void *b)
+{
+    return ORDER(((const struct term *)a)->last, ((const struct term *)b)->last);
+}
+
+static void merge_overlapping(void)
+{
+    size_t kept = 0;
+    vec_each (next, &work.terms) {
+        struct term term = *next;
+        for (; kept && work.terms.at[kept - 1].last >= term.first; kept--) {
+            term.first = min_u64(term.first, work.terms.at[kept - 1].first);
+            term.bytes += work.terms.at[kept - 1].bytes;
+        }
+        work.terms.at[kept++] = term;
+    }
+    work.terms.count = kept;
+}
+
+struct request {
+    PyObject *roots;
+    struct rec_census *head;
+};
+
+static void measure(void *context)
+{
+    const struct request *request = context;
+    sweep_from_tensors(&work.sum, request->roots, split_sum, NULL);
+    if (work.terms.count < LEAST_TERMS) return;
+    vec_sort(&work.terms, by_last);
+    sweep_reset(&work.bodies);
+    vec_each (term, &work.terms) sweep_from(&work.bodies, term->head, weigh_node, term);
+    merge_overlapping();
+
+    struct vote site = {0};
+    vec_each (term, &work.terms) vote_cast(&site, term->site, 1);
+    struct rec_census *head = request->head;
+    head->sum_site = work.sum_site.value;
+    vec_each (term, &work.terms) {
+        head->terms += term->site == site.value;
+        head->terms_bytes += term->bytes;
+        head->largest_term_bytes = max_u64(head->largest_term_bytes, term->bytes);
+    }
+}
+
+bool terms_measure(PyObject *roots, struct rec_census *head)
+{
+    work.sum_site = (struct vote){0};
+    bool done = guard_run(measure, &(struct request){roots, head});
+    map_free(&work.storages);
+    vec_free(&work.terms);
+    return done && head->terms >= LEAST_TERMS;
+}

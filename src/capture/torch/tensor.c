@@ -1,0 +1,66 @@
+#include "capture/torch/tensor.h"
+
+#include <malloc.h>
+
+#include "base/util.h"
+
+#define LARGEST_REAL_SIZE (UINT64_C(1) << 48) /* a symbolic size is a tagged pointer above this */
+
+const void *tensor_of_object(PyObject *object)
+{
+    return tensor_if_defined(pointer_at(object, layout.object_tensor));
+}
+
+const void *tensor_storage(const void *tensor)
+{
+    return pointer_at(tensor, layout.tensor_storage);
+}
+
+const void *tensor_grad(const void *tensor)
+{
+    const void *autograd = pointer_at(tensor, layout.tensor_autograd);
+    return autograd ? tensor_if_defined(pointer_at(autograd, layout.autograd_grad)) : NULL;
+}
+
+const void *tensor_base(const void *tensor)
+{
+    const char *autograd = pointer_at(tensor, layout.tensor_autograd);
+    if (!autograd || pointer_at(autograd, 0) != layout.view_autograd_class) return NULL;
+    bool engaged = autograd[layout.autograd_base + 6 * sizeof(void *)] == 1;
+    return engaged ? tensor_if_defined(pointer_at(autograd, layout.autograd_base)) : NULL;
+}
+
+const void *tensor_node(const void *tensor)
+{
+    const void *autograd = pointer_at(tensor, layout.tensor_autograd);
+    return autograd && layout.reads_graphs ? pointer_at(autograd, layout.autograd_node) : NULL;
+}
+
+uint64_t tensor_shown_bytes(const void *tensor)
+{
+    /* By c10::ScalarType. The later ones are a byte wide, but for three unsigned integers. */
+    static const uint8_t sizes[] = {1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2, [27] = 2, 4, 8};
+    uint16_t dtype = (uint16_t)word_at(tensor, layout.tensor_dtype);
+    uint64_t numel = word_at(tensor, layout.tensor_numel);
+    return numel < LARGEST_REAL_SIZE ? numel * (dtype < COUNT_OF(sizes) && sizes[dtype] ? sizes[dtype] : 1) : 0;
+}
+
+uint64_t malloc_footprint(const void *block)
+{
+    return block ? malloc_usable_size((void *)block) + sizeof(size_t) : 0;
+}
+
+uint64_t tensor_shell_bytes(const void *tensor)
+{
+    enum { VERSION_COUNTER = 32 };
+    return malloc_footprint(tensor) + malloc_footprint(pointer_at(tensor, layout.tensor_autograd)) + VERSION_COUNTER;
+}
+
+struct storage_view storage_read(const void *storage)
+{
+    uint64_t bytes = word_at(storage, layout.storage_bytes);
+    const uint8_t *device = (const uint8_t *)storage + layout.storage_device;
+    if (bytes >= LARGEST_REAL_SIZE) return (struct storage_view){0};
+    return (struct storage_view){pointer_at(storage, layout.storage_data), bytes,
+                                 device[0] ? device[0] * 256U + device[1] : 0};
+}

@@ -1,0 +1,38 @@
+#include "cli/cli.h"
+
+#include <unistd.h>
+
+#include "base/util.h"
+#include "report/terminal.h"
+
+int cli_fail(const char *format, ...)
+{
+    struct text message = {0};
+    va_list args;
+    va_start(args, format);
+    text_vprintf(&message, format, args);
+    va_end(args);
+    struct terminal t = {0};
+    terminal_printf(&t, STYLE_PLAIN, "caulk: %s", text_str(&message));
+    terminal_end_line(&t);
+    terminal_flush(&t, STDERR_FILENO);
+    text_free(&message);
+    return EXIT_TROUBLE;
+}
+
+bool cli_is_help(const char *arg)
+{
+    return arg && (str_is(arg, "--help") || str_is(arg, "-h"));
+}
+
+bool cli_option(char ***args, const char *name, const char **value)
+{
+    const char *arg = **args;
+    if (!str_starts(arg, name) || (arg[strlen(name)] && arg[strlen(name)] != '=')) return false;
+    ++*args;
+    if (arg[strlen(name)])
+        *value = arg + strlen(name) + 1;
+    else
+        *value = **args ? *(*args)++ : "";
+    return true;
+}

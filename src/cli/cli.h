@@ -1,0 +1,20 @@
+/* cli.h: the commands. Each takes its own arguments, without the command's name, and returns the exit status. */
+#ifndef CAULK_CLI_H
+#define CAULK_CLI_H
+
+#include <stdbool.h>
+
+/* caulk's own failures. `caulk run` otherwise ends as the program did. */
+enum { EXIT_TROUBLE = 2 };
+
+int command_run(char **args);
+int command_report(char **args);
+int command_explain(char **args);
+
+/* Prints one line to stderr, and returns EXIT_TROUBLE. */
+int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+bool cli_is_help(const char *arg);
+/* If **args is `name VALUE` or `name=VALUE`, sets *value and moves past it. Without a value, *value becomes "". */
+bool cli_option(char ***args, const char *name, const char **value);
+
+#endif

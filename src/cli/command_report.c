@@ -1,0 +1,46 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "base/util.h"
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "cli/runs.h"
+
+static const char help[] =
+    "usage: caulk report [--json FILE] [TRACE]\n"
+    "\n"
+    "Reports on a run that has finished, is still going, or was killed. TRACE is a run's folder or\n"
+    "one trace file. Without it, the latest run that `caulk run` kept in its cache is used.\n"
+    "\n"
+    "  --json FILE   also write the report as JSON; - prints that in place of the text\n";
+
+static int report(const char *path, const char *json_path)
+{
+    struct diagnosis diagnosis;
+    struct err err;
+    if (runs_diagnose(path, &diagnosis, &err)) return cli_fail("%s", err.message);
+    int status = output_report(&diagnosis, STDOUT_FILENO, json_path);
+    diagnosis_free(&diagnosis);
+    return status;
+}
+
+int command_report(char **args)
+{
+    const char *path = NULL, *json_path = NULL;
+    while (*args) {
+        if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+        if (cli_option(&args, "--json", &json_path)) continue;
+        if (**args == '-') return cli_fail("unknown option '%s'; see `caulk report --help`", *args);
+        if (path) return cli_fail("report takes one trace or folder; put the traces of one run in one folder");
+        path = *args++;
+    }
+    if (json_path && !json_path[0]) return cli_fail("--json needs a file name");
+    if (json_path && str_ends(json_path, TRACE_SUFFIX))
+        return cli_fail("--json takes the file to write, and %s is named like a trace", json_path);
+    struct arena arena = {0};
+    struct err err;
+    int status = !path && runs_latest(&arena, &path, &err) ? cli_fail("%s", err.message) : report(path, json_path);
+    arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,127 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "base/util.h"
+#include "cli/cli.h"
+#include "cli/install.h"
+#include "cli/launch.h"
+#include "cli/output.h"
+#include "cli/runs.h"
+
+static const char help[] =
+    "usage: caulk run [OPTIONS] SCRIPT [ARGS]\n"
+    "       caulk run [OPTIONS] -m MODULE [ARGS]\n"
+    "       caulk run [OPTIONS] -- COMMAND [ARGS]\n"
+    "\n"
+    "Runs the program unchanged, and prints a report to stderr when it ends. Ctrl-C gives the report\n"
+    "so far. The exit status is the program's own.\n"
+    "\n"
+    "  --json FILE   also write the report as JSON\n"
+    "  -o FOLDER     keep the traces there, and not in caulk's cache\n";
+
+struct options {
+    const char *json_path, *folder;
+    char **program;
+    bool is_command;
+};
+
+static int parse(char **args, struct options *options)
+{
+    while (*args && **args == '-' && !str_is(*args, "-m") && !str_is(*args, "-c") && !options->is_command) {
+        if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "-o", &options->folder)) continue;
+        if (!str_is(*args, "--")) return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
+        options->is_command = true;
+        args++;
+    }
+    options->program = args;
+    if (options->json_path && !options->json_path[0]) return cli_fail("--json needs a file name");
+    if (options->json_path && str_ends(options->json_path, ".py"))
+        return cli_fail("--json takes the file to write, and %s is a script: use `--json report.json %s`",
+                        options->json_path, options->json_path);
+    if (options->folder && !options->folder[0]) return cli_fail("-o needs a folder");
+    if (!*args) return cli_fail("nothing to run; use `caulk run SCRIPT [ARGS]`");
+    if (options->is_command) return 0;
+    if (**args == '-') return args[1] ? 0 : cli_fail("%s needs an argument", *args);
+    if (!access(*args, R_OK)) return 0;
+    if (errno == ENOENT && !strchr(*args, '.') && !strchr(*args, '/'))
+        return cli_fail("there is no script named %s; to run a command, use `caulk run -- %s ...`", *args, *args);
+    return cli_fail("cannot open %s: %s", *args, strerror(errno));
+}
+
+static char **command_line(struct arena *arena, const struct options *options, const struct install *install)
+{
+    if (options->is_command) return options->program;
+    size_t count = 0;
+    while (options->program[count]) count++;
+    char **command = (char **)arena_alloc(arena, count + 2, sizeof *command);
+    command[0] = arena_printf(arena, "%s", install->python);
+    memcpy((void *)(command + 1), (void *)options->program, count * sizeof *command);
+    return command;
+}
+
+static void set_environment(struct arena *arena, const struct install *install, const char *folder)
+{
+    const char *path = getenv("PYTHONPATH");
+    setenv("PYTHONPATH",
+           path && path[0] ? arena_printf(arena, "%s:%s", install->boot_folder, path) : install->boot_folder, 1);
+    setenv("CAULK_TRACE_DIR", folder, 1);
+    setenv("CAULK_LAUNCHER", arena_printf(arena, "%d", getpid()), 1);
+}
+
+static int report(const char *folder, int status, const char *json_path)
+{
+    struct rec_end end = {.how = WIFSIGNALED(status) ? ENDED_SIGNAL : ENDED_EXIT,
+                          .status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)};
+    struct diagnosis diagnosis;
+    struct err err;
+    runs_write_ending(folder, &end, &err);
+    int result = runs_diagnose(folder, &diagnosis, &err);
+    if (result) {
+        const char *why = result == -ENODATA
+                              ? "no Python process was watched (Python's -I, -E and -S options keep caulk out)"
+                              : err.message;
+        diagnosis = (struct diagnosis){
+            .verdict = VERDICT_INCONCLUSIVE, .reason = "nothing could be seen", .ended = end.how, .signal = end.status};
+        (void)vec_add(&diagnosis.blind_spots, why);
+    }
+    return output_report(&diagnosis, STDERR_FILENO, json_path);
+}
+
+/* In a process of its own, so that no fault in the report can change how the run ends. */
+static void report_apart(const char *folder, int status, const char *json_path)
+{
+    int report_status = 0;
+    pid_t pid = fork();
+    if (pid == 0) _exit(report(folder, status, json_path));
+    if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &report_status, 0)) < 0 ||
+        (WIFSIGNALED(report_status) && WTERMSIG(report_status) != SIGPIPE))
+        cli_fail("the report could not be made; the traces are in %s", folder);
+}
+
+int command_run(char **args)
+{
+    if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+    struct options options = {0};
+    if (parse(args, &options)) return EXIT_TROUBLE;
+
+    struct arena arena = {0};
+    struct install install;
+    struct err err;
+    const char *folder = NULL;
+    int status = 0, result = install_find(&arena, &install, &err);
+    if (!result && options.json_path) result = output_check(options.json_path, &err);
+    if (!result) result = runs_create(&arena, options.folder, &folder, &err);
+    if (!result) {
+        set_environment(&arena, &install, folder);
+        result = launch_and_wait(command_line(&arena, &options, &install), &status, &err);
+        if (result && !options.folder) rmdir(folder);
+    }
+    if (!result) report_apart(folder, status, options.json_path);
+    arena_free(&arena);
+    if (result) return cli_fail("%s", err.message);
+    launch_end_like(status);
+}

@@ -1,0 +1,46 @@
+#include "cli/install.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/err.h"
+#include "base/util.h"
+
+#define PYTHON "python" CAULK_PYTHON_VERSION
+
+static const char *find_boot_folder(struct arena *arena, const char *prefix)
+{
+    /* A virtual environment or --user; Fedora; Debian's own Python; pip's --target. */
+    static const char *const places[] = {"lib/" PYTHON "/site-packages", "lib64/" PYTHON "/site-packages",
+                                         "lib/" PYTHON "/dist-packages", "."};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const char *folder = arena_printf(arena, "%s/%s/caulk/_boot", prefix, places[i]);
+        if (!access(arena_printf(arena, "%s/sitecustomize.py", folder), R_OK)) return folder;
+    }
+    return NULL;
+}
+
+int install_find(struct arena *arena, struct install *out, struct err *err)
+{
+    char self[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+        return err_errno(err, "cannot find caulk's own executable");
+    const char *folder = arena_printf(arena, "%s", dirname(self));
+    out->boot_folder = find_boot_folder(arena, dirname(self));
+    if (!out->boot_folder)
+        return err_set(err, -ENOENT,
+                       "the caulk package for Python " CAULK_PYTHON_VERSION " is not installed beside %s; reinstall it",
+                       folder);
+    if (strchr(out->boot_folder, ':'))
+        return err_set(err, -EINVAL, "caulk is installed under %s, and PYTHONPATH cannot hold a colon", folder);
+
+    /* In a virtual environment `python` is the name that the user would have run. Elsewhere it may be another version.
+     */
+    bool is_virtual = !access(arena_printf(arena, "%s/../pyvenv.cfg", folder), F_OK);
+    out->python = arena_printf(arena, "%s/%s", folder, is_virtual ? "python" : PYTHON);
+    if (!is_virtual && access(out->python, X_OK)) out->python = PYTHON;
+    return 0;
+}

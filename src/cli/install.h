@@ -1,0 +1,15 @@
+/* install.h: finds the Python and the package that were installed with this executable. Paths live in the arena. */
+#ifndef CAULK_INSTALL_H
+#define CAULK_INSTALL_H
+
+struct arena;
+struct err;
+
+struct install {
+    const char *python;
+    const char *boot_folder; /* holds sitecustomize.py */
+};
+
+int install_find(struct arena *arena, struct install *out, struct err *err);
+
+#endif

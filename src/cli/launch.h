@@ -1,0 +1,13 @@
+/* launch.h: runs the program as the shell would have, and ends as it ended. */
+#ifndef CAULK_LAUNCH_H
+#define CAULK_LAUNCH_H
+
+struct err;
+
+/* Waits for the command, and sets *status as waitpid does. Signals sent to caulk alone are passed on; those that the
+ * program got as well, from the terminal or as a member of the group, are not sent twice. */
+int launch_and_wait(char *const *command, int *status, struct err *err);
+/* Exits with the same status, or dies of the same signal. */
+_Noreturn void launch_end_like(int status);
+
+#endif

@@ -1,0 +1,34 @@
+#include <stdio.h>
+
+#include "base/util.h"
+#include "cli/cli.h"
+
+static const char help[] =
+    "caulk runs a PyTorch program and says whether its memory grows, which line keeps it, and why.\n"
+    "\n"
+    "usage: caulk COMMAND [ARGUMENTS]\n"
+    "\n"
+    "  run SCRIPT [ARGS]   watch a program, and report when it ends\n"
+    "  report [TRACE]      the report again, for the latest run or the one given\n"
+    "  explain [CAUSE]     how a cause keeps memory, and its usual fixes\n"
+    "\n"
+    "`caulk COMMAND --help` lists a command's options, and `caulk --version` prints the version.\n";
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*run)(char **args);
+    } commands[] = {{"run", command_run}, {"report", command_report}, {"explain", command_explain}};
+
+    if (argc < 2 || cli_is_help(argv[1]) || str_is(argv[1], "help")) {
+        fputs(help, argc < 2 ? stderr : stdout);
+        return argc < 2 ? EXIT_TROUBLE : 0;
+    }
+    if (str_is(argv[1], "--version")) return puts("caulk " CAULK_VERSION) < 0 ? EXIT_TROUBLE : 0;
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (str_is(argv[1], commands[i].name)) return commands[i].run(argv + 2);
+    if (str_ends(argv[1], ".py"))
+        return cli_fail("unknown command '%s'; to watch it, use `caulk run %s`", argv[1], argv[1]);
+    return cli_fail("unknown command '%s'; `caulk --help` lists them", argv[1]);
+}

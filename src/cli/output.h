@@ -1,0 +1,17 @@
+/* output.h: delivers a report to the terminal and to files. */
+#ifndef CAULK_OUTPUT_H
+#define CAULK_OUTPUT_H
+
+#include "base/text.h"
+#include "diagnose/diagnosis.h"
+
+struct err;
+
+/* Whether the file could be written, asked before a run of days rather than after it. Changes nothing. */
+int output_check(const char *path, struct err *err);
+/* "-" is stdout. */
+int output_write(const char *path, const struct text *text, struct err *err);
+/* The text to the descriptor, and JSON to `json_path` if that is not NULL. Returns the exit status. */
+int output_report(const struct diagnosis *diagnosis, int fd, const char *json_path);
+
+#endif

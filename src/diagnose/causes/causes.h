@@ -1,0 +1,32 @@
+/* causes.h: the rules, one file for each cause. */
+#ifndef CAULK_CAUSES_H
+#define CAULK_CAUSES_H
+
+#include "diagnose/contents.h"
+
+/* Below this many bytes a step, growth is at most a note. History is held to a stricter standard than data. */
+enum { LEAST_LEAK_RATE = 700, LEAST_STRUCTURAL_RATE = 256 };
+
+/* Rules about one holder, in the order in which they are asked. Each returns its finding, or NULL if the holder is not
+ * its kind. The caller decides whether the finding stands. */
+typedef struct finding *holder_rule(const struct evidence *e, const struct contents *c);
+holder_rule cause_hooks_piled, cause_models_kept, cause_objects_that_capture, cause_graph_chained, cause_graph_stored,
+    cause_storage_pinned, cause_tensors_stored, cause_numbers_stored, cause_objects_stored;
+/* The note for a holder whose rise is bounded or small. */
+void cause_bounded_rise(const struct evidence *e, const struct contents *c);
+
+/* Rules about the whole run. */
+void cause_second_backward(const struct evidence *e);
+void cause_graph_retained(const struct evidence *e);
+void cause_summed_terms(const struct evidence *e);
+void cause_graph_unused(const struct evidence *e);
+void cause_optimizer_state(const struct evidence *e);
+/* Memory that no name reaches. Each returns the bytes a step, outside the tensor ledger, that it explains. */
+double cause_cycles(const struct evidence *e);
+void cause_native_growth(const struct evidence *e, const struct holders *holders, double explained);
+void cause_heap_fragmented(const struct evidence *e, const struct holders *holders);
+
+/* "109 MB: 151,500 graph nodes, and 2.0 MB of saved tensors" */
+const char *graph_summary(const struct evidence *e, const struct amounts *amounts);
+
+#endif

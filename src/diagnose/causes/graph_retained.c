@@ -1,0 +1,86 @@
+/* graph_retained.c: retain_graph or create_graph keeps activations that no later pass uses, and they are still there
+ * at the next step's peak. */
+#include "diagnose/causes/causes.h"
+
+#include "diagnose/rewrite.h"
+
+#define LEAST_BYTES MB
+
+/* The most that any later step's peak owed to the step before it. */
+static uint64_t carried_into_a_peak(const struct evidence *e, uint64_t *peak, uint64_t *first_peak)
+{
+    uint64_t most = 0;
+    vec_each (sample, &e->trace->samples) {
+        if (sample->clock != e->clock) continue;
+        if (sample->step == 1) *first_peak = sample->tensor_peak;
+        if (sample->step == 2) *peak = sample->tensor_peak;
+        /* The step before the second also made the model and the data. */
+        if (sample->step > 2 || (sample->step == 2 && e->steps == 2)) most = max_u64(most, sample->carried_at_peak);
+    }
+    return most;
+}
+
+static uint32_t heaviest_retained(const struct retention *r)
+{
+    uint32_t best = 0;
+    for (uint32_t v = 1; v < r->size; v++)
+        if (retention_group(r, v)->own.retained_bytes > retention_group(r, best)->own.retained_bytes) best = v;
+    return best;
+}
+
+static bool is_already_blamed(const struct evidence *e, const struct retention *r, uint32_t graph)
+{
+    const struct rec_group *group = retention_group(r, graph);
+    bool spans_steps = group->links || group->count > 2;
+    vec_each (finding, &e->out->findings)
+        if (spans_steps && finding->severity != SEVERITY_NOTE && str_starts(finding->cause, "graph-")) return true;
+    return false;
+}
+
+void cause_graph_retained(const struct evidence *e)
+{
+    const struct retention *r = NULL;
+    EACH_CENSUS(candidate, e)
+    if (evidence_is_step(e, candidate) && heaviest_retained(candidate)) r = candidate;
+    if (!r) return;
+    uint32_t graph = heaviest_retained(r);
+    const struct rec_group *group = retention_group(r, graph);
+    const struct rec_backward *call = evidence_backward(e, group->retained_site);
+    uint64_t peak = 0, first_peak = 0, carried = carried_into_a_peak(e, &peak, &first_peak);
+    uint64_t retained = r->subtree[0].retained_bytes;
+    /* A call in a loop over several losses is needed for all but the last. */
+    bool is_needed = call->reused >= call->passes / 2 + 1 && call->passes <= e->steps + 1;
+    bool is_reused_later = evidence_was_used(e, r, graph) || (call->reused && group->spine);
+    if (retained < LEAST_BYTES || 10 * retained < e->tensor_peak || 2 * carried < retained || is_needed ||
+        is_reused_later || is_already_blamed(e, r, graph))
+        return;
+
+    const char *keyword = call->creating ? "create_graph" : "retain_graph";
+    struct finding *finding = finding_add(e, SEVERITY_WASTE, "graph-retained");
+    struct keepers keepers = finding_trace_holders(e, finding, r, retention_parent(r, graph), graph);
+    const char *names = finding_name_keepers(e, r, &keepers);
+    finding->is_structural = true;
+    finding->bytes = max_u64(keepers.freed_bytes, retained);
+    finding->device = finding_device(e, group->device);
+    finding->title = say(e, "%s=True keeps each step's activations through the next forward pass", keyword);
+    finding->kept_at = evidence_location(e, group->retained_site);
+    finding->allocated_at = evidence_location(e, group->made_site);
+    finding->remark =
+        call->reused ? "the step's last backward pass has no need to retain" : "no second backward pass follows";
+    finding_fact(e, finding, "holds", "%s: the old graph, until %s %s assigned again", BYTES(finding->bytes), names,
+                 keepers.count > 1 ? "are" : "is");
+    if (peak > first_peak && first_peak)
+        finding_fact(e, finding, "why",
+                     "step 1 peaks at %s of tensors and step 2 at %s: it builds its graph beside the old one%s",
+                     BYTES(first_peak), BYTES(peak),
+                     r->subtree[0].state_bytes
+                         ? say(e, ", and %s of optimizer state is new since step 1", BYTES(r->subtree[0].state_bytes))
+                         : "");
+    finding_fact(e, finding, "note", "empty_cache() cannot help: it returns only memory that nothing refers to");
+    finding->fix =
+        call->reused
+            ? NULL
+            : rewrite_without_keyword(&e->out->arena, finding->kept_at.file ? finding->kept_at.statement : "", keyword);
+    if (!finding->fix) finding->fix = say(e, "pass %s=True only where another backward pass follows", keyword);
+    finding->fix_reason = "backward() then frees the activations as it goes";
+}

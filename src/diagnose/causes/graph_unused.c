@@ -1,0 +1,53 @@
+/* graph_unused.c: a graph that makes the peak and that no backward pass ever uses, as in an evaluation without
+ * no_grad. One that is kept without bound has a holder, and is found through that. */
+#include "diagnose/causes/causes.h"
+
+#include "diagnose/lines.h"
+
+/* Whether the program went on long enough for a backward pass to have come. */
+static bool had_its_chance(const struct evidence *e, const struct retention *r)
+{
+    if (e->out->ended == ENDED_EXIT) return true;
+    vec_each (sample, &e->trace->samples)
+        if (sample->clock < CLOCK_FIRST_LOOP && sample->tick > r->census->head.tick + 1) return true;
+    return !e->trace->backwards.count && e->steps > r->census->head.step + STEPS_FOR_A_VERDICT;
+}
+
+void cause_graph_unused(const struct evidence *e)
+{
+    vec_each (finding, &e->out->findings)
+        if (finding->severity != SEVERITY_NOTE && str_starts(finding->cause, "graph-")) return;
+    const struct retention *r = NULL;
+    uint32_t graph = 0;
+    uint64_t most = max_u64(8 * MB, e->tensor_peak / 3);
+    EACH_CENSUS(candidate, e)
+    {
+        uint64_t kind = candidate->census->head.kind;
+        for (uint32_t v = 1; v < candidate->size && (kind == CENSUS_STEP || kind == CENSUS_PEAK); v++) {
+            uint64_t unused = retention_group(candidate, v)->own.unused_bytes;
+            if (unused < most || evidence_was_used(e, candidate, v) || !had_its_chance(e, candidate)) continue;
+            most = unused;
+            r = candidate;
+            graph = v;
+        }
+    }
+    if (!r) return;
+
+    const struct rec_group *group = retention_group(r, graph);
+    uint32_t holder = retention_parent(r, graph);
+    for (uint32_t at = holder; at; at = retention_parent(r, at))
+        if (retention_group(r, at)->edge == EDGE_ITEM) holder = retention_parent(r, at);
+    struct finding *finding = finding_add(e, SEVERITY_WASTE, "graph-unused");
+    finding_trace_holders(e, finding, r, holder, graph);
+    finding->is_structural = true;
+    finding->bytes = retention_bytes(r, graph);
+    finding->device = finding_device(e, group->device);
+    finding->title = say(e, "`%s` keeps activations that no backward pass ever uses", paths_short(r, holder));
+    finding->kept_at = evidence_location(e, group->head_site);
+    if (holder != retention_parent(r, graph)) lines_blame(e, finding, r, holder, group->head_site);
+    finding->allocated_at = evidence_location(e, group->made_site);
+    finding->remark = "gradients are being recorded here";
+    finding_fact(e, finding, "holds", "%s of a peak of %s in tensors", BYTES(finding->bytes), BYTES(e->tensor_peak));
+    finding->fix = "run this forward pass under `with torch.no_grad():`";
+    finding->fix_reason = "model.eval() does not stop the recording";
+}

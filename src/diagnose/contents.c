@@ -1,0 +1,91 @@
+#include "diagnose/contents.h"
+
+#include <stdlib.h>
+
+#include "diagnose/lines.h"
+#include "diagnose/rewrite.h"
+
+struct contents contents_of(const struct holder *holder)
+{
+    const struct retention *r = holder->r;
+    struct contents c = {
+        .holder = holder, .r = r, .all = &r->subtree[holder->vertex], .name = paths_short(r, holder->vertex)};
+    for (uint32_t at = holder->vertex; at && !c.graph; at = retention_heavy_child(r, at)) {
+        const struct rec_group *group = retention_group(r, at);
+        if (!c.element && at != holder->vertex) c.element = at;
+        if (group->made_site) c.made_site = group->made_site;
+        if (group->own.tensor_bytes) c.device = group->device;
+        if (!c.payload && at != holder->vertex) c.flags |= (unsigned)group->flags;
+        if (!c.payload && group->flags & (GROUP_TENSOR | GROUP_ARRAY)) c.payload = at;
+        if (group->edge == EDGE_GRAPH)
+            c.graph = at;
+        else
+            c.heaviest = at;
+    }
+    if (c.payload && !c.graph) c.graph = retention_child_by_edge(r, c.payload, EDGE_GRAPH);
+    return c;
+}
+
+bool contents_are_scalars(const struct contents *c)
+{
+    const struct rec_group *payload = retention_group(c->r, c->payload);
+    return c->payload && payload->own.shown_bytes <= 8 * payload->count;
+}
+
+struct finding *contents_finding(const struct evidence *e, const struct contents *c, const char *cause, uint32_t target)
+{
+    bool grows = c->holder->shape == SHAPE_GROWING && !c->holder->bound;
+    struct finding *finding = finding_add(e, grows ? SEVERITY_LEAK : SEVERITY_WASTE, cause);
+    finding->bytes = c->holder->bytes;
+    finding->bytes_per_step = grows ? c->holder->rate : 0;
+    finding->device = finding_device(e, c->device);
+    finding->allocated_at = evidence_location(e, c->made_site);
+    finding_trace_holders(e, finding, c->r, c->holder->vertex, target ? target : c->heaviest);
+    return finding;
+}
+
+bool contents_blame(const struct evidence *e, const struct contents *c, struct finding *finding)
+{
+    uint64_t attribute_key, site = lines_that_writes(e, c->holder->key, &attribute_key);
+    uint32_t attribute = site ? retention_find(c->r, attribute_key) : 0;
+    struct location at = evidence_location(e, site);
+    /* What a constructor stores is what the element is for, so keeping the element is what keeps it. */
+    if (attribute && attribute == c->payload && at.file && !str_is(at.function, "__init__") &&
+        !str_is(at.function, "__post_init__") &&
+        retention_group(c->r, retention_parent(c->r, attribute))->flags & GROUP_MODULE) {
+        finding->kept_at = at;
+        return true;
+    }
+    lines_blame(e, finding, c->r, c->holder->vertex, c->made_site);
+    return false;
+}
+
+/* The part of the stored value that becomes the payload, following the path from the element down. */
+static struct span narrow(const struct contents *c, struct span value)
+{
+    uint32_t steps[4], count = 0;
+    for (uint32_t at = c->payload; at != c->element && at != c->holder->vertex; at = retention_parent(c->r, at)) {
+        if (!at || count == COUNT_OF(steps)) return (struct span){0};
+        steps[count++] = at;
+    }
+    while (count && value.start) {
+        uint32_t at = steps[--count];
+        const char *label = retention_label(c->r, at);
+        bool by_position = retention_group(c->r, at)->edge == EDGE_INDEX && *value.start == '(';
+        value = by_position ? source_item(value, strtoul(label, NULL, 10), NULL) : source_item(value, 0, label);
+    }
+    return value;
+}
+
+const char *contents_fix_with(const struct evidence *e, const struct contents *c, const struct finding *finding,
+                              const char *method)
+{
+    const char *statement = finding->kept_at.file ? finding->kept_at.statement : "";
+    struct store_parts parts = source_split_store(statement);
+    /* Only where the statement stores into the holder itself is its value the element. */
+    const char *word = source_find_word(statement, paths_last_name(c->r, c->holder->vertex));
+    bool stores_element = parts.kind == STORE_CALL || (parts.kind != STORE_NONE && word && word < parts.target.end);
+    const char *fixed =
+        stores_element ? rewrite_call_on(&e->out->arena, statement, narrow(c, parts.value), method) : NULL;
+    return fixed ? fixed : say(e, "call .%s() on what goes into `%s`", method, paths_short(c->r, c->payload));
+}

@@ -1,0 +1,178 @@
+#include "diagnose/diagnosis.h"
+
+#include "diagnose/causes/causes.h"
+#include "diagnose/floors.h"
+#include "diagnose/judge.h"
+
+enum { MAX_CLOCKS = 128 };
+
+struct stretch {
+    uint64_t clock, steps, samples, start_us, end_us;
+};
+
+static uint64_t duration(const struct stretch *stretch)
+{
+    return excess(stretch->end_us, stretch->start_us);
+}
+
+static void measure_clocks(const struct trace *trace, struct stretch *clocks)
+{
+    vec_each (sample, &trace->samples) {
+        if (sample->clock >= MAX_CLOCKS) continue;
+        struct stretch *clock = &clocks[sample->clock];
+        if (!clock->samples++) clock->start_us = sample->time_us;
+        clock->clock = sample->clock;
+        clock->steps = sample->step;
+        clock->end_us = sample->time_us;
+    }
+}
+
+/* Training, if there was any to speak of. Otherwise the last loop that ran long enough: those before it set it up. */
+static const struct stretch *main_clock(const struct stretch *clocks)
+{
+    const struct stretch *training = &clocks[CLOCK_OPTIMIZER], *backward = &clocks[CLOCK_BACKWARD], *loop = NULL;
+    if (!training->samples || (backward->samples >= STEPS_FOR_A_VERDICT && backward->end_us > training->end_us &&
+                               excess(backward->end_us, training->end_us) > 2 * duration(training)))
+        training = backward;
+    for (const struct stretch *clock = clocks + CLOCK_FIRST_LOOP; clock < clocks + MAX_CLOCKS; clock++) {
+        bool is_long = clock->samples >= STEPS_FOR_A_VERDICT,
+             best_is_long = loop && loop->samples >= STEPS_FOR_A_VERDICT;
+        if (!clock->samples || (best_is_long && !is_long)) continue;
+        if (!loop || is_long != best_is_long ||
+            (clock->end_us > loop->end_us ? 10 * duration(clock) > duration(loop)
+                                          : duration(clock) >= 10 * duration(loop)))
+            loop = clock;
+    }
+    if (!training->samples) return loop ? loop : training;
+    bool outlasts = loop && loop->samples >= STEPS_FOR_A_VERDICT &&
+                    excess(loop->end_us, max_u64(loop->start_us, training->end_us)) > 4 * duration(training);
+    return outlasts ? loop : training;
+}
+
+static void set_ending(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
+{
+    const struct rec_end *own = trace->ends.count ? vec_last(&trace->ends) : NULL, *end = own;
+    bool is_main = trace->process.role == ROLE_MAIN;
+    if (launcher && (!own || (is_main && launcher->how == ENDED_SIGNAL && own->how == ENDED_EXIT))) end = launcher;
+    if (!end) return;
+    out->ended = end->how <= ENDED_STOPPED ? (enum ending)end->how : ENDED_EXIT;
+    if (out->ended == ENDED_SIGNAL && launcher && launcher->how == ENDED_SIGNAL) out->signal = launcher->status;
+    if (own && own->exception) out->exception = arena_printf(&out->arena, "%s", trace_string(trace, own->exception));
+}
+
+static void set_process(struct diagnosis *out, const struct trace *trace)
+{
+    static const char *const roles[] = {"main", "child", "worker"};
+    const struct rec_process *process = &trace->process;
+    out->process = (struct process){process->pid, roles[process->role < COUNT_OF(roles) ? process->role : ROLE_CHILD],
+                                    (int64_t)(process->rank - 1), (int64_t)(process->worker - 1),
+                                    arena_printf(&out->arena, "%s", trace_string(trace, process->host))};
+}
+
+static void list_blind_spots(const struct evidence *e)
+{
+    vec_each (spot, &e->trace->blind_spots)
+        (void)vec_add(&e->out->blind_spots, say(e, "%s", trace_string(e->trace, spot->text)));
+    size_t whole = 0;
+    EACH_CENSUS(r, e)
+    whole += !(r->census->head.flags & CENSUS_PARTIAL);
+    if (e->census_count && !whole)
+        (void)vec_add(&e->out->blind_spots,
+                      "the heap is too large to walk within the time allowed, so only part of it was seen");
+}
+
+static void set_verdict(const struct evidence *e)
+{
+    struct diagnosis *out = e->out;
+    vec_each (finding, &out->findings)
+        if (finding->severity == SEVERITY_LEAK) out->verdict = VERDICT_GROWING;
+    if (out->verdict == VERDICT_GROWING) {
+        out->reason = NULL;
+        return;
+    }
+    if (!e->trace->process.torch && !out->blind_spots.count)
+        out->reason = "the program never imported PyTorch, so it has no steps to compare";
+    else if (!e->steps && !out->blind_spots.count)
+        out->reason = "no loop that uses tensors was seen, so there are no steps to compare";
+    else if (out->blind_spots.count)
+        out->reason = "no growth was found, but not everything could be seen";
+    else if (e->steps < STEPS_FOR_A_VERDICT)
+        out->reason = say(e, "too few steps to tell; %d would do", STEPS_ADVISED);
+    if (out->reason) out->verdict = VERDICT_INCONCLUSIVE;
+}
+
+static void judge_later_loops(struct evidence e, const struct stretch *clocks)
+{
+    for (const struct stretch *clock = clocks + CLOCK_FIRST_LOOP; clock < clocks + MAX_CLOCKS; clock++) {
+        if (clock->samples < STEPS_ADVISED || clock->start_us <= clocks[e.clock].end_us) continue;
+        struct evidence later = e;
+        later.clock = clock->clock;
+        later.steps = clock->steps;
+        judge_structure(&later);
+    }
+}
+
+void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
+{
+    *out = (struct diagnosis){0};
+    struct arena work = {0};
+    struct stretch clocks[MAX_CLOCKS] = {0};
+    measure_clocks(trace, clocks);
+    const struct stretch *clock = main_clock(clocks);
+    struct evidence e = {trace,
+                         out,
+                         &work,
+                         arena_alloc(&work, trace->censuses.count, sizeof *e.retentions),
+                         trace->censuses.count,
+                         clock->clock,
+                         clock->steps,
+                         0};
+    for (size_t i = 0; i < e.census_count; i++) retention_init(&e.retentions[i], &work, trace, &trace->censuses.at[i]);
+    vec_each (sample, &trace->samples) e.tensor_peak = max_u64(e.tensor_peak, sample->tensor_peak);
+    EACH_CENSUS(r, &e)
+    e.tensor_peak = max_u64(e.tensor_peak, r->census->head.tensor_bytes);
+
+    out->steps = e.steps;
+    out->step_unit = e.clock == CLOCK_OPTIMIZER  ? "optimizer step"
+                     : e.clock == CLOCK_BACKWARD ? "backward pass"
+                                                 : "loop turn";
+    set_process(out, trace);
+    set_ending(out, trace, launcher);
+    list_blind_spots(&e);
+    floors_summarise(&e);
+    cause_second_backward(&e);
+    if (e.steps >= STEPS_FOR_A_VERDICT && e.census_count) judge_growth(&e);
+    judge_later_loops(e, clocks);
+    cause_graph_retained(&e);
+    cause_summed_terms(&e);
+    cause_graph_unused(&e);
+    cause_optimizer_state(&e);
+    set_verdict(&e);
+    diagnosis_sort(out);
+
+    for (size_t i = 0; i < e.census_count; i++) retention_free(&e.retentions[i]);
+    arena_free(&work);
+}
+
+static int by_cost(const void *a, const void *b)
+{
+    const struct finding *x = a, *y = b;
+    if (x->ended_the_run != y->ended_the_run) return ORDER(y->ended_the_run, x->ended_the_run);
+    if (x->severity != y->severity) return ORDER(x->severity, y->severity);
+    if (x->is_consequence != y->is_consequence) return ORDER(x->is_consequence, y->is_consequence);
+    if (x->severity == SEVERITY_LEAK && x->bytes_per_step != y->bytes_per_step)
+        return ORDER(y->bytes_per_step, x->bytes_per_step);
+    return x->bytes != y->bytes ? ORDER(y->bytes, x->bytes) : strcmp(x->title, y->title);
+}
+
+void diagnosis_sort(struct diagnosis *diagnosis)
+{
+    vec_sort(&diagnosis->findings, by_cost);
+}
+
+void diagnosis_free(struct diagnosis *diagnosis)
+{
+    vec_free(&diagnosis->findings);
+    vec_free(&diagnosis->blind_spots);
+    arena_free(&diagnosis->arena);
+}

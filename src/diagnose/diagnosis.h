@@ -1,0 +1,84 @@
+/* diagnosis.h: what caulk concludes from the traces of one run. It is a pure function of those traces. */
+#ifndef CAULK_DIAGNOSIS_H
+#define CAULK_DIAGNOSIS_H
+
+#include "trace/reader.h"
+
+enum verdict { VERDICT_STEADY, VERDICT_INCONCLUSIVE, VERDICT_GROWING };
+enum severity { SEVERITY_LEAK, SEVERITY_WASTE, SEVERITY_NOTE };
+enum { MAX_HOLDERS = 6, MAX_FACTS = 10, CHART_WIDTH = 16, STEPS_FOR_A_VERDICT = 8, STEPS_ADVISED = 20 };
+
+/* `file` is NULL where there is no location. */
+struct location {
+    const char *file; /* relative to the run's folder where it lies inside that */
+    uint64_t line;
+    const char *function;
+    const char *code;      /* that line without its indentation, or "" */
+    const char *statement; /* the same with its continuation lines, and without comments */
+};
+
+struct process {
+    uint64_t pid;
+    const char *role;
+    int64_t rank, worker; /* -1 for none */
+    const char *host;
+};
+
+/* One labelled line of a finding's explanation. */
+struct fact {
+    const char *label, *text;
+};
+
+struct finding {
+    enum severity severity;
+    const char *cause, *device;
+    const char *title;    /* stands alone */
+    uint64_t bytes, step; /* what it held, and at which step if that is known */
+    double bytes_per_step;
+    const char *holders[MAX_HOLDERS];
+    size_t holder_count, more_holders; /* more: how many others the same line fills */
+    struct location kept_at, allocated_at;
+    const char *remark;    /* about the keeping line; may be NULL */
+    bool line_is_inferred; /* from the source, because the line was not seen to run */
+    struct fact facts[MAX_FACTS];
+    size_t fact_count;
+    const char *fix, *fix_reason; /* may be NULL */
+    struct process process;
+
+    bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
+    bool ended_the_run;
+    bool is_consequence; /* of another finding, which is listed first */
+};
+
+struct growth {
+    double bytes_per_step, unexplained_per_step, resident_per_step;
+    uint64_t first_in_use, last_in_use, peak_in_use, resident;
+    uint64_t chart[CHART_WIDTH]; /* the floor of the bytes in use, over the steps */
+    size_t chart_count;
+    uint64_t limit;
+    double seconds_per_step;
+};
+
+struct diagnosis {
+    enum verdict verdict;
+    const char *reason; /* for an inconclusive verdict */
+    enum ending ended;
+    uint64_t signal;
+    const char *exception;
+    uint64_t steps;
+    const char *step_unit; /* "optimizer step", "backward pass" or "loop turn" */
+    struct growth growth;
+    struct process process;       /* the one that `steps` and `growth` describe */
+    VEC(struct finding) findings; /* the costliest first */
+    VEC(const char *) blind_spots;
+    struct arena arena; /* holds every string, so the traces need not outlive this */
+};
+
+/* `launcher` is how `caulk run` saw the program end, or NULL. */
+void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher);
+/* Moves one process's diagnosis into that of the whole run, which starts zeroed. */
+void diagnosis_merge(struct diagnosis *run, struct diagnosis *process);
+void diagnosis_sort(struct diagnosis *diagnosis);
+void diagnosis_free(struct diagnosis *diagnosis);
+
+#endif

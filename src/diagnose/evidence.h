@@ -1,0 +1,57 @@
+/* evidence.h: one process's trace, arranged for the rules that judge it, and the means to state a finding. */
+#ifndef CAULK_EVIDENCE_H
+#define CAULK_EVIDENCE_H
+
+#include "base/units.h"
+#include "base/util.h"
+#include "diagnose/diagnosis.h"
+#include "diagnose/trend.h"
+#include "graph/paths.h"
+
+struct evidence {
+    const struct trace *trace;
+    struct diagnosis *out;
+    struct arena *arena;          /* for working: what a finding keeps goes into out->arena */
+    struct retention *retentions; /* one for each census */
+    size_t census_count;
+    /* The clock being judged. */
+    uint64_t clock, steps;
+    uint64_t tensor_peak;
+};
+
+#define EACH_CENSUS(r, e)                                                                                              \
+    for (const struct retention *r = (e)->retentions; r < (e)->retentions + (e)->census_count; r++)
+
+/* Whether the census was taken at a step of the clock. */
+bool evidence_is_step(const struct evidence *e, const struct retention *r);
+/* Whether a backward pass later went through the graph at this vertex. */
+bool evidence_was_used(const struct evidence *e, const struct retention *r, uint32_t graph);
+/* The latest record for the backward call at this site; never NULL. */
+const struct rec_backward *evidence_backward(const struct evidence *e, uint64_t site);
+/* The PyTorch operator that allocates at this site, or NULL. */
+const char *evidence_operator(const struct evidence *e, uint64_t site);
+
+struct location evidence_line(const struct evidence *e, uint64_t file, uint64_t line, uint64_t function);
+/* The user's line of a site, or its library's line where it has none. */
+struct location evidence_location(const struct evidence *e, uint64_t site);
+/* "train.py:31" */
+const char *evidence_where(const struct evidence *e, uint64_t site);
+
+/* Formats into the diagnosis's own memory. */
+const char *say(const struct evidence *e, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* The pointer is valid until the next finding is added. */
+struct finding *finding_add(const struct evidence *e, enum severity severity, const char *cause);
+void finding_fact(const struct evidence *e, struct finding *finding, const char *label, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+void finding_add_holder(const struct evidence *e, struct finding *finding, const char *path);
+/* Adds the path to `target`, and those of the other places that keep it. */
+struct keepers finding_trace_holders(const struct evidence *e, struct finding *finding, const struct retention *r,
+                                     uint32_t holder, uint32_t target);
+/* "`output` and `loss`" */
+const char *finding_name_keepers(const struct evidence *e, const struct retention *r, const struct keepers *keepers);
+const char *finding_device(const struct evidence *e, uint64_t device);
+
+#define BYTES(n) (units_bytes((double)(n)).s)
+#define COUNT(n) (units_count(n).s)
+
+#endif

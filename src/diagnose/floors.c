@@ -1,0 +1,102 @@
+#include "diagnose/floors.h"
+
+#include <math.h>
+
+enum { STRETCHES = 8 };
+
+static uint64_t beside_tensors(const struct rec_sample *sample)
+{
+    return excess(sample->malloc_used, sample->tensors_in_malloc) + sample->python_used;
+}
+
+static bool read_sample(const struct rec_sample *sample, enum total total, uint64_t *value)
+{
+    bool has_heaps = sample->malloc_used || sample->python_used;
+    *value = total == TOTAL_IN_USE     ? sample->tensor_low + beside_tensors(sample)
+             : total == TOTAL_TENSORS  ? sample->tensor_low
+             : total == TOTAL_RESIDENT ? sample->resident
+                                       : sample->malloc_free;
+    return total == TOTAL_TENSORS || (total == TOTAL_RESIDENT ? sample->resident != 0 : has_heaps);
+}
+
+struct series floors_series(const struct evidence *e, enum total total)
+{
+    struct series series = series_make(e->arena, e->trace->samples.count + e->census_count);
+    if (total < TOTAL_HIDDEN_TENSORS) {
+        vec_each (sample, &e->trace->samples) {
+            uint64_t value;
+            if (sample->clock == e->clock && read_sample(sample, total, &value))
+                series_add(&series, (double)sample->step, (double)value);
+        }
+        return series;
+    }
+    EACH_CENSUS(r, e)
+    {
+        const struct rec_census *head = &r->census->head;
+        uint64_t value = total == TOTAL_HIDDEN_TENSORS ? head->hidden_tensor_bytes
+                         : total == TOTAL_HIDDEN_NODES ? head->hidden_nodes
+                                                       : head->hidden_heap_bytes;
+        if (evidence_is_step(e, r) && !(head->flags & CENSUS_PARTIAL))
+            series_add(&series, (double)head->step, (double)value);
+    }
+    return series;
+}
+
+struct rise floors_rise(const struct evidence *e, enum total total, double tilt)
+{
+    struct series series = series_from(floors_series(e, total), WARM_UP_STEPS);
+    for (size_t i = 0; i < series.count; i++) series.at[i].value -= tilt * series.at[i].step;
+    struct series floor = series_floor(e->arena, series, STRETCHES, 0);
+    if (floor.count < 4) return (struct rise){0};
+
+    /* The rise is the run of stretches at the end, each clearly above the one before. One flat stretch is allowed
+     * between two that rise, for growth that comes once an epoch. */
+    size_t last = floor.count - 1, first = last, rising = 0;
+    double least = (floor.at[last].value - floor.at[last / 2].value) / (4.0 * (double)(last - last / 2));
+    for (size_t i = last; i > 0 && least > 0 && first - i < 2; i--) {
+        double move = floor.at[i].value - floor.at[i - 1].value;
+        if (move < -least) break;
+        if (move < least) continue;
+        first = i - 1;
+        rising++;
+    }
+    struct rise rise = {.onset = floor.at[first].step, .bytes = floor.at[last].value - floor.at[first].value};
+    if (rising < 3) return rise;
+    /* The first stretch may have a cache filling in it. */
+    struct series late = series_from(series, floor.at[first + (rising > 3)].step);
+    rise.rate = series_floor_slope(e->arena, late);
+    size_t middle = (first + (rising > 3) + last + 1) / 2;
+    double early_rate =
+        series_slope((struct series){floor.at + first + (rising > 3), middle - first - (rising > 3) + 1});
+    rise.lasts =
+        rise.rate > 0 && series_slope((struct series){floor.at + middle, last - middle + 1}) > 0.55 * early_rate;
+    return rise;
+}
+
+void floors_summarise(const struct evidence *e)
+{
+    struct growth *growth = &e->out->growth;
+    struct series in_use = floors_series(e, TOTAL_IN_USE), resident = floors_series(e, TOTAL_RESIDENT);
+    struct series chart = series_floor(e->arena, series_from(in_use, e->steps > 4 ? 2 : 0), CHART_WIDTH, 0);
+    for (; growth->chart_count < chart.count; growth->chart_count++)
+        growth->chart[growth->chart_count] = (uint64_t)fmin(chart.at[growth->chart_count].value, 1e18);
+    if (chart.count) {
+        growth->first_in_use = growth->chart[0];
+        growth->last_in_use = (uint64_t)fmin(in_use.at[in_use.count - 1].value, 1e18);
+    }
+    if (resident.count) growth->resident = (uint64_t)fmin(resident.at[resident.count - 1].value, 1e18);
+    growth->limit = e->trace->process.memory_limit;
+
+    const struct rec_sample *middle = NULL, *last = NULL;
+    uint64_t beside = 0;
+    vec_each (sample, &e->trace->samples) {
+        if (sample->clock != e->clock) continue;
+        if (sample->malloc_used || sample->python_used) beside = beside_tensors(sample);
+        growth->peak_in_use = max_u64(growth->peak_in_use, sample->tensor_peak + beside);
+        if (!middle || 2 * sample->step <= e->steps) middle = sample;
+        last = sample;
+    }
+    if (last && last->step > middle->step)
+        growth->seconds_per_step =
+            (double)excess(last->time_us, middle->time_us) / 1e6 / (double)(last->step - middle->step);
+}

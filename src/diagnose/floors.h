@@ -1,0 +1,34 @@
+/* floors.h: the process's totals over the steps of the clock being judged. */
+#ifndef CAULK_FLOORS_H
+#define CAULK_FLOORS_H
+
+#include "diagnose/evidence.h"
+
+/* The first steps make gradients, optimizer state and caches, and say nothing of the rest. */
+enum { WARM_UP_STEPS = 3 };
+
+enum total {
+    TOTAL_IN_USE,  /* the least tensor bytes within the step, and the rest of malloc and Python's heap */
+    TOTAL_TENSORS, /* the first of those alone */
+    TOTAL_RESIDENT,
+    TOTAL_MALLOC_FREE,
+    /* From censuses: what was out of reach of the user's names. */
+    TOTAL_HIDDEN_TENSORS,
+    TOTAL_HIDDEN_NODES,
+    TOTAL_HIDDEN_HEAP,
+};
+
+struct series floors_series(const struct evidence *e, enum total total);
+
+/* A total's lasting rise. It is judged on the series' floor, so noise and sawtooths do not count. */
+struct rise {
+    bool lasts; /* it was still going on, at much the same rate, when the run ended */
+    double bytes, rate, onset;
+};
+
+/* `tilt` is a rate that is already explained, and is taken out first. */
+struct rise floors_rise(const struct evidence *e, enum total total, double tilt);
+/* Fills the diagnosis's chart, its first and last figures, and what the forecast needs. */
+void floors_summarise(const struct evidence *e);
+
+#endif

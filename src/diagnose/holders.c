@@ -1,0 +1,231 @@
+#include "diagnose/holders.h"
+
+#include <math.h>
+
+#include "diagnose/floors.h"
+
+#define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
+
+struct sighting {
+    const struct retention *r;
+    uint32_t vertex; /* 0 where the census would have shown the group, had it been there */
+};
+
+struct history {
+    struct sighting *at;
+    size_t count;
+};
+
+static const struct rec_group *group_of(struct sighting seen)
+{
+    return retention_group(seen.r, seen.vertex);
+}
+
+static double step_of(struct sighting seen)
+{
+    return (double)seen.r->census->head.step;
+}
+
+static uint64_t bytes_of(struct sighting seen)
+{
+    return seen.vertex ? retention_bytes(seen.r, seen.vertex) : 0;
+}
+
+/* The latest stretch of censuses in which the group had the same number of objects as in its last. */
+static void gather(const struct evidence *e, const struct rec_group *last, struct history *history)
+{
+    history->count = 0;
+    EACH_CENSUS(r, e)
+    {
+        uint64_t flags = r->census->head.flags;
+        if (!evidence_is_step(e, r)) continue;
+        struct sighting seen = {r, retention_find(r, last->key)};
+        if (seen.vertex && group_of(seen)->count != last->count) history->count = 0;
+        bool would_show = !(flags & CENSUS_PARTIAL) && (flags & CENSUS_FULL || !(last->flags & GROUP_BEYOND));
+        if (seen.vertex ? group_of(seen)->count == last->count : would_show && (history->count || last->count == 1))
+            history->at[history->count++] = seen;
+    }
+}
+
+static bool has_gained(const struct history *history, bool is_value)
+{
+    const struct rec_group *before = NULL;
+    uint64_t bytes_before = 0;
+    for (const struct sighting *seen = history->at; seen < history->at + history->count; seen++) {
+        if (!seen->vertex) continue;
+        if (before && bytes_of(*seen) > bytes_before && (is_value || group_of(*seen)->fanout > before->fanout))
+            return true;
+        before = group_of(*seen);
+        bytes_before = bytes_of(*seen);
+    }
+    return false;
+}
+
+/* The probe's lengths, each at the step at which it was reached. Returns its last record, or NULL. */
+static const struct rec_probe *read_probe(const struct evidence *e, uint64_t key, struct series *lengths)
+{
+    const struct rec_probe *latest = NULL;
+    *lengths = series_make(e->arena, 0);
+    size_t count = 0;
+    vec_each (probe, &e->trace->probes) count += probe->key == key;
+    if (count) *lengths = series_make(e->arena, count);
+    vec_each (probe, &e->trace->probes) {
+        if (probe->key != key || probe->clock != e->clock) continue;
+        if (latest && (probe->first_step != latest->first_step || probe->drops != latest->drops)) lengths->count = 0;
+        bool is_new = !lengths->count || (double)probe->last_rise > lengths->at[lengths->count - 1].step;
+        if (probe->rises && probe->last_rise > probe->last_drop && is_new)
+            series_add(lengths, (double)probe->last_rise, (double)probe->length);
+        latest = probe;
+    }
+    return latest;
+}
+
+/* A probe saw every step, so it knows better than the censuses when the holder rose and whether it fell. */
+static void apply_probe(struct course *course, const struct rec_probe *probe, struct series lengths)
+{
+    course->last_seen = (double)probe->step;
+    course->last_rise = (double)probe->last_rise;
+    course->longest_gap = (double)probe->longest_gap;
+    course->rises = max_u64(course->rises, probe->rises + 1);
+    if (lengths.count > 8) course->slowdown = course_of(lengths, 0, 0).slowdown;
+    if (!probe->drops) return;
+    course->drops = probe->drops;
+    course->climb_start = (double)probe->last_drop;
+    course->longest_climb = fmax((double)probe->longest_climb, (double)probe->last_drop / (double)probe->drops);
+}
+
+/* For a container, bytes for each element times elements for each step: exact even when it grows only now and then. */
+static double rate_of(const struct history *history, const struct holder *holder, struct series bytes,
+                      struct series lengths)
+{
+    struct sighting last = {holder->r, holder->vertex}, first = last;
+    for (size_t i = history->count; i-- > 0 && step_of(history->at[i]) >= holder->course.climb_start;) {
+        uint64_t length = group_of(history->at[i])->length;
+        if (length && length < group_of(last)->length && (first.r == last.r || 4 * length >= group_of(last)->length))
+            first = history->at[i];
+    }
+    if (lengths.count < 2 || !group_of(last)->length)
+        return series_slope(series_from(bytes, holder->course.climb_start));
+    double each = first.r == last.r ? (double)bytes_of(last) / (double)group_of(last)->length
+                                    : (double)excess(bytes_of(last), bytes_of(first)) /
+                                          (double)(group_of(last)->length - group_of(first)->length);
+    return each * series_slope(lengths);
+}
+
+static void choose_sighting(struct holder *holder, const struct history *history)
+{
+    struct sighting best = {0};
+    uint64_t least = UINT64_MAX, turn = 0;
+    for (const struct sighting *seen = history->at; seen < history->at + history->count; seen++) {
+        least = min_u64(least, bytes_of(*seen));
+        if (!seen->vertex) continue;
+        if (!best.vertex || holder->shape == SHAPE_GROWING || bytes_of(*seen) >= bytes_of(best)) best = *seen;
+        if (step_of(*seen) < holder->course.climb_start) continue;
+        holder->outer_turns += turn && seen->r->census->head.outer_turn != turn;
+        turn = seen->r->census->head.outer_turn;
+    }
+    holder->r = best.r;
+    holder->vertex = best.vertex;
+    holder->bytes = bytes_of(best);
+    holder->risen = holder->bytes - least;
+}
+
+static uint64_t bound_of(const struct history *history, const struct rec_group *last)
+{
+    if (last->bound) return last->bound;
+    /* A list that was made at its full length, and is being filled. */
+    size_t same_length = 0;
+    for (size_t i = 0; i < history->count; i++) {
+        if (history->at[i].vertex && group_of(history->at[i])->length != last->length) return 0;
+        same_length += history->at[i].vertex != 0;
+    }
+    return same_length >= 3 && last->flags & GROUP_CONTAINER && last->length > 8 ? last->length : 0;
+}
+
+static struct holder judge(const struct evidence *e, const struct history *history, struct sighting last)
+{
+    const struct rec_group *group = group_of(last);
+    struct holder holder = {.key = group->key, .is_value = group->flags & VALUES, .bound = bound_of(history, group)};
+    struct series bytes = series_make(e->arena, history->count), lengths;
+    const struct rec_probe *probe = read_probe(e, group->key, &lengths);
+    if (probe && !probe->rises && !probe->drops) probe = NULL;
+    for (size_t i = 0; i < history->count; i++) {
+        /* Its objects can be reached by a shorter path for a moment, and the probe then still finds them. */
+        bool is_hidden = !history->at[i].vertex && probe && step_of(history->at[i]) >= (double)probe->first_step &&
+                         step_of(history->at[i]) <= (double)probe->step;
+        if (!is_hidden) series_add(&bytes, step_of(history->at[i]), (double)bytes_of(history->at[i]));
+    }
+    holder.course = course_of(bytes, 0, (double)bytes_of(last) / 1000);
+    if (probe && (double)probe->step >= holder.course.last_seen) apply_probe(&holder.course, probe, lengths);
+    /* Nobody trains many folds, so two finished models are enough. */
+    const struct amounts *held = &last.r->subtree[last.vertex];
+    holder.shape = course_shape(&holder.course, held->parameter_bytes && !holder.is_value && group->length ? 2 : 3);
+    choose_sighting(&holder, history);
+    holder.rate = fmax(0, rate_of(history, &holder, bytes, lengths));
+    return holder;
+}
+
+/* A holder can also grow by taking over memory that was there before, which costs nothing. */
+static bool is_borne_out(const struct holder *holder, struct series in_use)
+{
+    double start = fmax(holder->course.climb_start, WARM_UP_STEPS), least = INFINITY, most = 0;
+    struct series since = series_from(in_use, start - 1);
+    for (size_t i = 0; i < since.count; i++) {
+        least = fmin(least, since.at[i].value);
+        most = fmax(most, since.at[i].value - least);
+    }
+    return since.count < 4 || 4 * most >= holder->rate * (since.at[since.count - 1].step - start);
+}
+
+static void count_inner_growth_once(struct holders *holders)
+{
+    for (struct holder *inner = holders->at; inner < holders->at + holders->count; inner++) {
+        if (inner->shape == SHAPE_FLAT) continue;
+        for (struct holder *outer = holders->at; outer < holders->at + holders->count; outer++) {
+            uint32_t vertex = outer == inner ? 0 : retention_find(outer->r, inner->key);
+            if (!vertex || !retention_is_within(outer->r, vertex, outer->vertex)) continue;
+            if (inner->shape == SHAPE_GROWING && outer->shape == SHAPE_GROWING)
+                outer->rate = inner->rate > 0.85 * outer->rate ? 0 : outer->rate - inner->rate;
+            if (4 * retention_bytes(outer->r, vertex) >= 3 * outer->bytes) outer->shape = SHAPE_FLAT;
+        }
+    }
+}
+
+static int by_rate(const void *a, const void *b)
+{
+    const struct holder *x = a, *y = b;
+    return x->rate != y->rate ? ORDER(y->rate, x->rate) : ORDER(x->key, y->key);
+}
+
+static bool can_hold(const struct retention *r, uint32_t vertex)
+{
+    const struct rec_group *group = retention_group(r, vertex);
+    if (!group->key || !group->type || (!group->parent && group->edge >= EDGE_NATIVE)) return false;
+    return retention_group(r, retention_root(r, vertex))->edge != EDGE_GARBAGE;
+}
+
+struct holders holders_find(const struct evidence *e)
+{
+    enum { MAX_HOLDERS_JUDGED = 1000 };
+    struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED, sizeof *holders.at), 0};
+    struct history history = {arena_alloc(e->arena, e->census_count, sizeof *history.at), 0};
+    struct series in_use = floors_series(e, TOTAL_IN_USE);
+    struct map done = {0};
+    for (size_t c = e->census_count; c-- > 0;) {
+        const struct retention *r = &e->retentions[c];
+        for (uint32_t v = 1; v < r->size && evidence_is_step(e, r) && holders.count < MAX_HOLDERS_JUDGED; v++) {
+            const struct rec_group *group = retention_group(r, v);
+            if (map_get(&done, group->key) || !can_hold(r, v)) continue;
+            map_put(&done, group->key, 1);
+            gather(e, group, &history);
+            if (!has_gained(&history, group->flags & VALUES)) continue;
+            struct holder holder = judge(e, &history, (struct sighting){r, v});
+            if (holder.shape == SHAPE_GROWING && !is_borne_out(&holder, in_use)) continue;
+            if (holder.shape != SHAPE_FLAT && holder.risen >= 2 * KB) holders.at[holders.count++] = holder;
+        }
+    }
+    map_free(&done);
+    count_inner_growth_once(&holders);
+    vec_sort(&holders, by_rate);
+    return holders;
+}

@@ -1,0 +1,31 @@
+/* holders.h: the places whose contents changed over the run, and how.
+ *
+ * A holder is a group that stays the same objects while what it holds grows: a collection that gains elements, or a
+ * value that is replaced by a larger one or by one with a longer history. */
+#ifndef CAULK_HOLDERS_H
+#define CAULK_HOLDERS_H
+
+#include "diagnose/evidence.h"
+
+struct holder {
+    uint64_t key;
+    const struct retention *r; /* the census that shows it best */
+    uint32_t vertex;
+    bool is_value;
+    enum shape shape;
+    struct course course;
+    uint64_t bound;        /* the most elements that it will take, or 0 */
+    uint64_t bytes, risen; /* in that census, and since it was at its least */
+    double rate;
+    uint64_t outer_turns; /* of the outermost loop, that it has lived through */
+};
+
+struct holders {
+    struct holder *at;
+    size_t count;
+};
+
+/* The fastest growing first. What a holder gains through a holder inside it is counted for the inner one. */
+struct holders holders_find(const struct evidence *e);
+
+#endif

@@ -1,0 +1,77 @@
+#include "diagnose/lines.h"
+
+#include "diagnose/source.h"
+
+static const struct rec_blame *most_seen(const struct evidence *e, uint64_t key, bool of_attribute)
+{
+    const struct rec_blame *best = NULL;
+    struct map votes = {0};
+    uint64_t most = 0;
+    vec_each (blame, &e->trace->blames) {
+        if (blame->key != key || (blame->attribute_key != 0) != of_attribute) continue;
+        uint64_t count = ++*map_ensure(&votes, hash_mix(0, blame->site));
+        if (count <= most) continue;
+        most = count;
+        best = blame;
+    }
+    map_free(&votes);
+    return best;
+}
+
+uint64_t lines_that_adds(const struct evidence *e, uint64_t key)
+{
+    const struct rec_blame *blame = most_seen(e, key, false);
+    return blame ? blame->site : 0;
+}
+
+uint64_t lines_that_writes(const struct evidence *e, uint64_t key, uint64_t *attribute_key)
+{
+    const struct rec_blame *blame = most_seen(e, key, true);
+    *attribute_key = blame ? blame->attribute_key : 0;
+    return blame ? blame->site : 0;
+}
+
+/* How likely the statement is to be what grows the name: 0 if it does not store into it at all. */
+static int likeness(const char *statement, const char *name)
+{
+    struct store_parts parts = source_split_store(statement);
+    const char *word = source_find_word(statement, name);
+    if (!word) return 0;
+    const char *after = word + strlen(name);
+    if (str_starts(after, ".extend(") || str_starts(after, ".insert(") || str_starts(after, ".update(")) return 2;
+    if (parts.kind == STORE_NONE || word >= parts.target.end) return 0;
+    if (parts.kind != STORE_ASSIGN || *after == '[') return 2;
+    return source_find_word(parts.value.start, name) != NULL;
+}
+
+/* Among equally likely lines, the one nearest to where the memory was allocated. */
+static struct location find_store(const struct evidence *e, const char *name, const struct rec_site *near)
+{
+    uint64_t best_file = 0, best_line = 0, best_score = 0;
+    vec_each (source, &e->trace->sources) {
+        const char *start = source_find_line(trace_string(e->trace, source->text), 1);
+        for (uint64_t line = 1; start; line++, start = source_find_line(start, 2)) {
+            if (!memmem(start, strcspn(start, "\r\n"), name, strlen(name))) continue;
+            uint64_t distance =
+                source->file == near->file ? excess(line, near->line) + 2 * excess(near->line, line) : 9999;
+            uint64_t likely = (uint64_t)likeness(source_statement(e->arena, start), name);
+            uint64_t score = likely * 10000 - min_u64(distance, 9999);
+            if (!likely || score <= best_score) continue;
+            best_score = score;
+            best_file = source->file;
+            best_line = line;
+        }
+    }
+    return evidence_line(e, best_file, best_line, 0);
+}
+
+void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,
+                 uint64_t fallback_site)
+{
+    finding->kept_at = evidence_location(e, lines_that_adds(e, retention_group(r, holder)->key));
+    if (finding->kept_at.file) return;
+    const char *name = paths_last_name(r, holder);
+    if (name[0]) finding->kept_at = find_store(e, name, trace_site(e->trace, fallback_site));
+    if (!finding->kept_at.file) finding->kept_at = evidence_location(e, fallback_site);
+    finding->line_is_inferred = finding->kept_at.file != NULL;
+}

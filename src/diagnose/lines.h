@@ -1,0 +1,16 @@
+/* lines.h: which line of the user's keeps a holder's memory. */
+#ifndef CAULK_LINES_H
+#define CAULK_LINES_H
+
+#include "diagnose/evidence.h"
+
+/* The line most often seen to add to the holder, or 0. */
+uint64_t lines_that_adds(const struct evidence *e, uint64_t key);
+/* The line most often seen to write an attribute below the holder, or 0. Sets *attribute_key. */
+uint64_t lines_that_writes(const struct evidence *e, uint64_t key, uint64_t *attribute_key);
+/* Sets the finding's keeping line: the one seen, else one that stores into the holder's name, else `fallback_site`.
+ * The last two are marked as inferred. */
+void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,
+                 uint64_t fallback_site);
+
+#endif

@@ -1,0 +1,149 @@
+#include "graph/paths.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "base/util.h"
+
+enum { MAX_STEPS = 64, SHORT_LENGTH = 48 };
+
+/* A module keeps its children, parameters and buffers in dicts, and the user reaches them as attributes. */
+static bool is_module_table(const struct retention *r, uint32_t vertex)
+{
+    const char *label = retention_label(r, vertex);
+    return retention_group(r, retention_parent(r, vertex))->flags & GROUP_MODULE &&
+           (str_is(label, "_modules") || str_is(label, "_parameters") || str_is(label, "_buffers"));
+}
+
+static void put_root(const struct retention *r, uint32_t vertex, struct text *out)
+{
+    const struct rec_group *group = retention_group(r, vertex);
+    const char *scope = trace_string(r->trace, group->scope), *type = retention_type(r, vertex);
+    if (group->edge == EDGE_LOOP)
+        text_printf(out, "(the loop's %s)", type);
+    else if (group->edge == EDGE_NATIVE)
+        text_printf(out, "(held by native code) %s", type);
+    else if (group->edge == EDGE_GARBAGE)
+        text_printf(out, "(unreachable) %s", type);
+    else if (group->edge == EDGE_GLOBAL && scope[0] && !str_ends(scope, "main__"))
+        text_printf(out, "%s.%s", scope, retention_label(r, vertex));
+    else
+        text_put(out, retention_label(r, vertex));
+}
+
+static void put_graph(const struct retention *r, const struct rec_group *group, struct text *out)
+{
+    const char *op = trace_string(r->trace, group->links ? group->link_op : group->head_op);
+    text_printf(out, " → grad_fn %s", op);
+    if (group->links > 1) text_printf(out, " ×%s", units_count(group->links + 1).s);
+    if (group->inner_op) text_printf(out, " → %s → …", trace_string(r->trace, group->inner_op));
+}
+
+static void put_step(const struct retention *r, uint32_t vertex, bool is_last, struct text *out)
+{
+    const struct rec_group *group = retention_group(r, vertex);
+    uint32_t parent = retention_parent(r, vertex);
+    const char *label = retention_label(r, vertex);
+    switch (group->edge) {
+    case EDGE_ATTRIBUTE:
+        if (is_last || !is_module_table(r, vertex)) text_printf(out, ".%s", label[0] ? label : "?");
+        break;
+    case EDGE_ENTRY:
+        if (!is_module_table(r, parent))
+            text_printf(out, "['%s']", label);
+        else
+            text_printf(out, isdigit((unsigned char)label[0]) ? "[%s]" : ".%s", label);
+        break;
+    case EDGE_INDEX:
+        text_printf(out, "[%s]", label);
+        break;
+    case EDGE_ITEM:
+        text_put(out, "[*]");
+        break;
+    case EDGE_KEY:
+        text_put(out, " → keys");
+        break;
+    case EDGE_VARIABLE:
+        text_printf(out, " → %s", label);
+        break;
+    case EDGE_BASE:
+        text_put(out, ".base");
+        break;
+    case EDGE_GRAD:
+        text_put(out, ".grad");
+        break;
+    case EDGE_GRAPH:
+        put_graph(r, group, out);
+        break;
+    default: {
+        /* Without a name, the owner's type is what explains the step: an itertools.cycle keeps a list. */
+        const struct rec_group *owner = retention_group(r, parent);
+        bool type_is_shown = owner->edge == EDGE_INNER || (owner->edge >= EDGE_LOOP && owner->edge <= EDGE_GARBAGE);
+        if (owner->type && !type_is_shown) text_printf(out, " (%s)", trace_string(r->trace, owner->type));
+        text_printf(out, " → %s", retention_type(r, vertex));
+    }
+    }
+}
+
+/* From the root down. A path that is too long loses its start. */
+static size_t list_steps(const struct retention *r, uint32_t vertex, uint32_t *steps)
+{
+    size_t count = 0;
+    for (uint32_t at = vertex; at && count < MAX_STEPS; at = retention_parent(r, at)) count++;
+    for (size_t i = count; i-- > 0; vertex = retention_parent(r, vertex)) steps[i] = vertex;
+    return count;
+}
+
+static bool same_step(const struct retention *r, uint32_t a, uint32_t b)
+{
+    const struct rec_group *x = retention_group(r, a), *y = retention_group(r, b);
+    return x->edge == y->edge && x->label == y->label && x->type == y->type;
+}
+
+const char *paths_full(const struct retention *r, uint32_t vertex)
+{
+    uint32_t steps[MAX_STEPS];
+    size_t count = list_steps(r, vertex, steps);
+    struct text out = {0};
+    if (count) put_root(r, steps[0], &out);
+    for (size_t i = 1; i < count; i++) {
+        size_t run = 1;
+        while (i + run < count && same_step(r, steps[i], steps[i + run])) run++;
+        put_step(r, steps[i], i + 1 == count, &out);
+        if (run < 3) continue;
+        text_put(&out, " (repeated)");
+        i += run - 1;
+    }
+    return arena_take(r->arena, &out);
+}
+
+const char *paths_last_name(const struct retention *r, uint32_t vertex)
+{
+    for (; vertex; vertex = retention_parent(r, vertex)) {
+        const char *label = retention_label(r, vertex);
+        if (label[0] && !isdigit((unsigned char)label[0])) return label;
+    }
+    return "";
+}
+
+const char *paths_short(const struct retention *r, uint32_t vertex)
+{
+    /* What the user can name ends before the first step without a name. */
+    for (uint32_t at = vertex; at; at = retention_parent(r, at))
+        if (retention_group(r, at)->edge == EDGE_INNER || retention_group(r, at)->edge == EDGE_GRAPH)
+            vertex = retention_parent(r, at);
+    if (retention_group(r, vertex)->edge == EDGE_VARIABLE) return retention_label(r, vertex);
+    const char *path = paths_full(r, vertex);
+    if (strlen(path) <= SHORT_LENGTH) return path;
+    const char *tail = strchr(path + strlen(path) - SHORT_LENGTH, '.');
+    return tail ? arena_printf(r->arena, "…%s", tail) : path;
+}
+
+const char *paths_scope(const struct retention *r, uint32_t vertex)
+{
+    const struct rec_group *root = retention_group(r, retention_root(r, vertex));
+    const char *scope = trace_string(r->trace, root->scope);
+    if (root->edge == EDGE_LOCAL) return arena_printf(r->arena, "a local of %s()", scope);
+    return root->edge == EDGE_LOOP && scope[0] != '<' ? arena_printf(r->arena, "in %s()", scope) : NULL;
+}

@@ -1,0 +1,17 @@
+/* paths.h: the way from a name to a group, written as the user would write it. Strings live in the retention's arena.
+ */
+#ifndef CAULK_PATHS_H
+#define CAULK_PATHS_H
+
+#include "graph/retention.h"
+
+/* Such as `model[3]._forward_hooks[*].__self__.heat`. An arrow marks a step that Python has no syntax for. */
+const char *paths_full(const struct retention *r, uint32_t vertex);
+/* The same, cut to its last steps where it is long, for use inside a sentence. */
+const char *paths_short(const struct retention *r, uint32_t vertex);
+/* The last name on the path, or "". */
+const char *paths_last_name(const struct retention *r, uint32_t vertex);
+/* Where the path's first name lives, such as "a local of train()"; NULL for a global of the main script. */
+const char *paths_scope(const struct retention *r, uint32_t vertex);
+
+#endif

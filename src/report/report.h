@@ -1,0 +1,22 @@
+/* report.h: a diagnosis as people and programs read it. */
+#ifndef CAULK_REPORT_H
+#define CAULK_REPORT_H
+
+#include "diagnose/diagnosis.h"
+#include "report/terminal.h"
+
+void report_text(const struct diagnosis *diagnosis, struct terminal *t);
+/* docs/report.md lists the keys. They may be added to, and are never changed. */
+void report_json(const struct diagnosis *diagnosis, struct text *out);
+
+static inline const char *report_severity(enum severity severity)
+{
+    return severity == SEVERITY_LEAK ? "leak" : severity == SEVERITY_WASTE ? "waste" : "note";
+}
+
+/* The manual's section on a cause. False if there is none. */
+bool report_explain(const char *cause, struct terminal *t);
+/* Every cause, with its first sentence. */
+void report_list_causes(struct terminal *t);
+
+#endif

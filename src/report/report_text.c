@@ -1,0 +1,255 @@
+#include "report/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/units.h"
+#include "base/util.h"
+
+enum { HEADLINE_INDENT = 7, MAX_SHOWN_FAULTS = 5, MAX_SHOWN_NOTES = 3, MAX_SHOWN_PATHS = 3 };
+
+#define BYTES(n) (units_bytes((double)(n)).s)
+
+struct page {
+    struct terminal *t;
+    const struct diagnosis *d;
+    struct arena arena;
+    int gutter; /* the width of the line numbers */
+};
+
+static const char *describe_process(struct page *p, const struct process *process)
+{
+    return arena_printf(&p->arena, "%s process %" PRIu64, process->role, process->pid);
+}
+
+static const char *describe_ending(struct page *p)
+{
+    const struct diagnosis *d = p->d;
+    switch (d->ended) {
+    case ENDED_RUNNING:
+        return " so far";
+    case ENDED_EXCEPTION:
+        return arena_printf(&p->arena, ", ended by %s", d->exception ? d->exception : "an exception");
+    case ENDED_OUT_OF_MEMORY:
+        return ", then out of memory";
+    case ENDED_SIGNAL:
+        return d->exception || !d->signal
+                   ? ", interrupted"
+                   : arena_printf(&p->arena, ", ended by signal %d: %s", (int)d->signal, strsignal((int)d->signal));
+    default:
+        return "";
+    }
+}
+
+static const char *describe_steps(struct page *p)
+{
+    const struct diagnosis *d = p->d;
+    const char *counted = !d->steps || str_starts(d->step_unit, "optimizer") ? ""
+                          : str_starts(d->step_unit, "loop")                 ? ", counted as turns of the loop"
+                                                                             : ", counted as backward passes";
+    return arena_printf(&p->arena, "%s step%s%s%s", units_count(d->steps).s, plural(d->steps), counted,
+                        describe_ending(p));
+}
+
+static const char *forecast(struct page *p, double rate)
+{
+    const struct growth *growth = &p->d->growth;
+    if (growth->limit <= growth->resident || rate < 1 || p->d->ended == ENDED_OUT_OF_MEMORY) return "";
+    if (p->d->findings.count && !str_is(p->d->findings.at->device, "cpu")) return "";
+    double steps = (double)(growth->limit - growth->resident) / rate, last = steps + (double)p->d->steps;
+    double unit = pow(10, fmax(0, floor(log10(last)) - 2));
+    return arena_printf(&p->arena, "; %s is full near step %s, in %s", BYTES(growth->limit),
+                        units_count((uint64_t)(round(last / unit) * unit)).s,
+                        units_seconds(steps * growth->seconds_per_step).s);
+}
+
+static void put_chart(struct page *p)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const struct growth *growth = &p->d->growth;
+    if (growth->chart_count < 2) return;
+    uint64_t low = UINT64_MAX, high = 0;
+    for (size_t i = 0; i < growth->chart_count; i++) {
+        low = min_u64(low, growth->chart[i]);
+        high = max_u64(high, growth->chart[i]);
+    }
+    /* Scaled to its own range, any noise would look like a climb. */
+    bool grows = p->d->verdict == VERDICT_GROWING;
+    double range = (double)max_u64(high - low, grows ? 1 : high / 5 + 1);
+    terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
+    for (size_t i = 0; i < growth->chart_count; i++)
+        terminal_put(p->t, STYLE_FRAME, bars[(size_t)(7.99 * (double)(growth->chart[i] - low) / range)]);
+    terminal_printf(p->t, STYLE_PLAIN, "  %s → %s in use between steps, %s at the peak", BYTES(growth->first_in_use),
+                    BYTES(growth->last_in_use), BYTES(growth->peak_in_use));
+    terminal_end_line(p->t);
+}
+
+static void put_headline(struct page *p)
+{
+    const struct diagnosis *d = p->d;
+    const struct finding *first = d->findings.count ? d->findings.at : NULL;
+    terminal_put(p->t, STYLE_BOLD, "caulk: ");
+    const char *detail = describe_steps(p);
+    if (d->verdict == VERDICT_GROWING) {
+        bool is_resident = first && str_is(first->cause, "heap-fragmented");
+        double rate = is_resident ? d->growth.resident_per_step : d->growth.bytes_per_step;
+        terminal_printf(p->t, STYLE_BAD, "%s is growing by %s a step", is_resident ? "resident memory" : "memory",
+                        BYTES(rate));
+        if (!str_is(d->process.role, "main"))
+            terminal_printf(p->t, STYLE_BAD, " in %s", describe_process(p, &d->process));
+        detail = arena_printf(&p->arena, "%s%s", detail, forecast(p, rate));
+    } else if (d->verdict == VERDICT_INCONCLUSIVE) {
+        terminal_put(p->t, STYLE_WARN, "no verdict: ");
+        terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, d->reason);
+    } else if (first && first->severity == SEVERITY_WASTE) {
+        terminal_printf(p->t, STYLE_WARN, "memory is steady, but %s is held needlessly", BYTES(first->bytes));
+    } else {
+        terminal_put(p->t, STYLE_GOOD, "memory is steady");
+    }
+    if (d->steps || d->ended != ENDED_EXIT)
+        terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, arena_printf(&p->arena, " (%s)", detail));
+    terminal_end_line(p->t);
+    put_chart(p);
+}
+
+static void put_fact(struct page *p, const char *label, enum style style, const char *text)
+{
+    terminal_printf(p->t, STYLE_FRAME, "%*s %c ", p->gutter, "", label[0] ? '=' : ' ');
+    terminal_printf(p->t, STYLE_BOLD, "%-6s ", label);
+    terminal_wrap(p->t, style, p->t->column, text);
+    terminal_end_line(p->t);
+}
+
+static void put_gutter(struct page *p, const char *number)
+{
+    terminal_printf(p->t, STYLE_FRAME, "%*s | ", p->gutter, number);
+}
+
+static void put_source(struct page *p, const struct finding *finding, enum style style)
+{
+    const struct location *at = &finding->kept_at;
+    terminal_printf(p->t, STYLE_FRAME, "%*s--> ", p->gutter, "");
+    terminal_printf(p->t, STYLE_PLAIN, "%s:%" PRIu64 "%s", at->file, at->line,
+                    finding->line_is_inferred ? "  (inferred: the line was not seen to keep it)" : "");
+    terminal_end_line(p->t);
+    if (!at->code[0]) return;
+    put_gutter(p, "");
+    terminal_end_line(p->t);
+    put_gutter(p, arena_printf(&p->arena, "%" PRIu64, at->line));
+    terminal_put(p->t, STYLE_PLAIN, at->code);
+    terminal_end_line(p->t);
+    put_gutter(p, "");
+    size_t start = p->t->column, length = min_u64(terminal_columns(at->code), terminal_columns(at->statement));
+    terminal_put(p->t, style, memset(arena_alloc(&p->arena, length + 1, 1), '^', length));
+    if (finding->remark && p->t->column + 1 + terminal_columns(finding->remark) > p->t->width) {
+        terminal_end_line(p->t);
+        put_gutter(p, "");
+    }
+    if (finding->remark)
+        terminal_wrap(p->t, style, start,
+                      arena_printf(&p->arena, "%s%s", p->t->column > start ? " " : "", finding->remark));
+    terminal_end_line(p->t);
+    put_gutter(p, "");
+    terminal_end_line(p->t);
+}
+
+static void put_title(struct page *p, const struct finding *finding, enum style style)
+{
+    terminal_printf(p->t, style, "%s[%s]", finding->ended_the_run ? "error" : report_severity(finding->severity),
+                    finding->cause);
+    terminal_put(p->t, STYLE_PLAIN, ": ");
+    terminal_wrap(p->t, finding->severity == SEVERITY_NOTE ? STYLE_PLAIN : STYLE_BOLD, HEADLINE_INDENT, finding->title);
+}
+
+static void put_rate(struct page *p, const struct finding *finding)
+{
+    double total = p->d->growth.bytes_per_step, share = total > 0 ? 100 * finding->bytes_per_step / total : 0;
+    bool is_part =
+        finding->process.pid == p->d->process.pid && !str_is(finding->cause, "heap-fragmented") && share >= 1;
+    const char *part = is_part ? arena_printf(&p->arena, ", %.0f%% of the growth", fmin(share, 100)) : "";
+    if (finding->more_holders)
+        part = arena_printf(&p->arena, "%s; this line fills %zu holders, with %s in all", part,
+                            finding->more_holders + 1, BYTES(finding->bytes));
+    put_fact(p, "grows", STYLE_PLAIN, arena_printf(&p->arena, "%s a step%s", BYTES(finding->bytes_per_step), part));
+}
+
+static void put_fault(struct page *p, const struct finding *finding)
+{
+    enum style style = finding->severity == SEVERITY_LEAK || finding->ended_the_run ? STYLE_BAD : STYLE_WARN;
+    p->gutter = (int)max_u64(2, (uint64_t)snprintf(NULL, 0, "%" PRIu64, finding->kept_at.line));
+    terminal_end_line(p->t);
+    put_title(p, finding, style);
+    terminal_end_line(p->t);
+    if (finding->kept_at.file) put_source(p, finding, style);
+    if (!str_is(finding->process.role, "main")) put_fact(p, "in", STYLE_PLAIN, describe_process(p, &finding->process));
+    if (!str_is(finding->device, "cpu")) put_fact(p, "on", STYLE_PLAIN, finding->device);
+    if (finding->severity == SEVERITY_LEAK) put_rate(p, finding);
+    for (size_t i = 0; i < finding->fact_count; i++) {
+        const struct fact *fact = &finding->facts[i];
+        bool is_dated = str_is(fact->label, "holds") && finding->step && finding->step < p->d->steps;
+        put_fact(p, fact->label, STYLE_PLAIN,
+                 is_dated ? arena_printf(&p->arena, "%s (at step %s)", fact->text, units_count(finding->step).s)
+                          : fact->text);
+    }
+    for (size_t i = 0; i < min_u64(finding->holder_count, MAX_SHOWN_PATHS); i++)
+        put_fact(p, i ? "" : "path", STYLE_PLAIN, finding->holders[i]);
+    const struct location *made = &finding->allocated_at, *kept = &finding->kept_at;
+    if (made->file && !(kept->file && made->line == kept->line && str_is(made->file, kept->file)))
+        put_fact(p, "made", STYLE_PLAIN,
+                 arena_printf(&p->arena, "%s:%" PRIu64 "  %s", made->file, made->line, made->code));
+    if (finding->fix) put_fact(p, "fix", STYLE_GOOD, finding->fix);
+    if (finding->fix_reason) put_fact(p, "", STYLE_PLAIN, arena_printf(&p->arena, "(%s)", finding->fix_reason));
+}
+
+static void put_note(struct page *p, const struct finding *note, bool with_fix)
+{
+    put_title(p, note, STYLE_FRAME);
+    if (note->kept_at.file)
+        terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT,
+                      arena_printf(&p->arena, " (%s:%" PRIu64 ")", note->kept_at.file, note->kept_at.line));
+    terminal_end_line(p->t);
+    if (!note->fix || !with_fix) return;
+    terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
+    terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, note->fix);
+    terminal_end_line(p->t);
+}
+
+static void put_paragraph(struct page *p, enum style style, const char *label, const char *text)
+{
+    terminal_put(p->t, style, label);
+    terminal_wrap(p->t, STYLE_PLAIN, label[0] ? HEADLINE_INDENT : 0, text);
+    terminal_end_line(p->t);
+}
+
+void report_text(const struct diagnosis *diagnosis, struct terminal *t)
+{
+    struct page page = {.t = t, .d = diagnosis}, *p = &page;
+    put_headline(p);
+    vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
+
+    size_t faults = 0, notes = 0;
+    vec_each (finding, &diagnosis->findings)
+        if (finding->severity != SEVERITY_NOTE && faults++ < MAX_SHOWN_FAULTS) put_fault(p, finding);
+    if (faults) terminal_end_line(t);
+    const struct growth *growth = &diagnosis->growth;
+    if (growth->unexplained_per_step > 0.05 * growth->bytes_per_step && growth->unexplained_per_step >= 100)
+        put_paragraph(p, STYLE_WARN, "unexplained: ",
+                      arena_printf(&p->arena, "%s a step of the growth", BYTES(growth->unexplained_per_step)));
+    vec_each (finding, &diagnosis->findings) {
+        /* Beside a fault, a note matters only if it is of a like size. */
+        if (finding->severity != SEVERITY_NOTE || (faults && 10 * finding->bytes < diagnosis->findings.at->bytes))
+            continue;
+        if (notes++ < MAX_SHOWN_NOTES) put_note(p, finding, !faults);
+    }
+    if (faults > MAX_SHOWN_FAULTS)
+        put_paragraph(p, STYLE_PLAIN, "",
+                      arena_printf(&p->arena, "%zu smaller findings are left out; --json has them all.",
+                                   faults - MAX_SHOWN_FAULTS));
+    if (faults)
+        put_paragraph(
+            p, STYLE_PLAIN, "",
+            arena_printf(&p->arena, "`caulk explain %s` says more.",
+                         diagnosis->findings.at->ended_the_run ? "second-backward" : diagnosis->findings.at->cause));
+    arena_free(&page.arena);
+}
