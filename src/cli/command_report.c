@@ -2,21 +2,48 @@
 #include <unistd.h>
 
 #include "base/err.h"
+#include "base/file.h"
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/output.h"
 #include "cli/runs.h"
+#include "report/terminal.h"
+#include "snapshot/snapshot.h"
 
 static const char help[] =
     "usage: caulk report [--json FILE] [TRACE]\n"
     "\n"
     "Reports on a run that has finished, is still going, or was killed. TRACE is a run's folder or\n"
     "one trace file. Without it, the latest run that `caulk run` kept in its cache is used.\n"
+    "TRACE may also be a file from torch.cuda.memory._dump_snapshot.\n"
     "\n"
     "  --json FILE   also write the report as JSON; - prints that in place of the text\n";
 
+static bool is_snapshot(const char *path)
+{
+    char start[4] = "";
+    return file_peek(path, start, sizeof start) && snapshot_is_pickle(start, sizeof start - 1);
+}
+
+static int report_snapshot(const char *path, const char *json_path)
+{
+    struct snapshot *snapshot;
+    struct err err;
+    if (snapshot_load(&snapshot, path, &err)) return cli_fail("%s", err.message);
+    struct text text = {0}, json = {0};
+    if (!json_path || !str_is(json_path, "-")) snapshot_text(snapshot, terminal_for(STDOUT_FILENO).colour, &text);
+    if (json_path) snapshot_json(snapshot, &json);
+    int result = output_write("-", &text, &err);
+    if (!result && json_path) result = output_write(json_path, &json, &err);
+    text_free(&text);
+    text_free(&json);
+    snapshot_free(snapshot);
+    return result ? cli_fail("%s", err.message) : 0;
+}
+
 static int report(const char *path, const char *json_path)
 {
+    if (is_snapshot(path)) return report_snapshot(path, json_path);
     struct diagnosis diagnosis;
     struct err err;
     if (runs_diagnose(path, &diagnosis, &err)) return cli_fail("%s", err.message);
@@ -36,8 +63,8 @@ int command_report(char **args)
         path = *args++;
     }
     if (json_path && !json_path[0]) return cli_fail("--json needs a file name");
-    if (json_path && str_ends(json_path, TRACE_SUFFIX))
-        return cli_fail("--json takes the file to write, and %s is named like a trace", json_path);
+    if (json_path && (str_ends(json_path, TRACE_SUFFIX) || is_snapshot(json_path)))
+        return cli_fail("--json takes the file to write, and %s is a trace", json_path);
     struct arena arena = {0};
     struct err err;
     int status = !path && runs_latest(&arena, &path, &err) ? cli_fail("%s", err.message) : report(path, json_path);

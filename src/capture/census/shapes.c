@@ -161,17 +161,17 @@ static uint64_t take_count(PyObject *number)
 
 static uint64_t array_bytes(const struct numpy_array *array)
 {
-    /* The item size has moved between NumPy's versions. The shortest stride stands in for it. */
-    uint64_t items = 1, item_size = 0;
+    /* The dtype's item size has moved between NumPy's versions. Its code tells, or else the shortest stride. */
+    static const char codes[] = "?bBehHfiIdlLqQFOmMD";
+    static const uint8_t sizes[] = {1, 1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 8, 8, 8, 8, 8, 8, 8, 16, 0};
+    const char *known = strchr(codes, array->dtype->code);
+    uint64_t items = 1, shortest = 0;
     for (int axis = 0; axis < array->rank; axis++) {
         uint64_t stride = (uint64_t)llabs(array->strides[axis]);
         items *= (uint64_t)array->sizes[axis];
-        if (stride && (!item_size || stride < item_size)) item_size = stride;
+        if (stride && (!shortest || stride < shortest)) shortest = stride;
     }
-    /* A strided view of numbers has no stride as short as its items, but their type tells. */
-    uint64_t scalar = excess((uint64_t)array->dtype->scalar_type->tp_basicsize, sizeof(PyObject));
-    bool numeric = strchr("biufc", array->dtype->kind) != NULL;
-    return items * (numeric && (!item_size || scalar < item_size) ? scalar : item_size);
+    return items * (known ? sizes[known - codes] : shortest);
 }
 
 uint64_t shapes_length(PyObject *object, enum form form)

@@ -42,7 +42,7 @@ struct numpy_array {
     const struct {
         PyObject head;
         PyTypeObject *scalar_type;
-        char kind;
+        char kind, code;
     } *dtype;
     int flags;
 };

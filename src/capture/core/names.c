@@ -11,6 +11,8 @@ const char *names_utf8(PyObject *string, char *out)
     struct text text = {.at = out, .cap = NAME_SIZE};
     out[0] = '\0';
     if (!string || !PyUnicode_Check(string)) return out;
+    if (PyUnicode_IS_ASCII(string) && PyUnicode_GET_LENGTH(string) < NAME_SIZE)
+        return memcpy(out, PyUnicode_DATA(string), (size_t)PyUnicode_GET_LENGTH(string) + 1);
     for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(string) && text.count + 8 < NAME_SIZE; i++) {
         Py_UCS4 c = PyUnicode_READ_CHAR(string, i);
         /* Python smuggles a file name's undecodable bytes as these surrogates. */

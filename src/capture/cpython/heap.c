@@ -80,6 +80,22 @@ size_t py_dict_size(PyObject *dict)
     return (size_t)_PyDict_SizeOf((PyDictObject *)dict);
 }
 
+/* Dead tuples wait in free lists of up to 2,000 for each size. An ordinary loop takes thousands of steps to fill those,
+ * at about a kilobyte a step. */
+static uint64_t spare_tuple_bytes(void)
+{
+    enum { SIZES = 19, HEADER = 40 };
+#if PY_MINOR_VERSION >= 13
+    const int *spare = PyInterpreterState_Get()->object_state.freelists.tuples.numfree;
+#else
+    const int *spare = PyInterpreterState_Get()->tuple.numfree + (PY_MINOR_VERSION == 10);
+#endif
+    uint64_t bytes = 0;
+    for (uint64_t items = 1; items <= SIZES; items++)
+        if (spare[items - 1] > 0) bytes += (uint64_t)spare[items - 1] * ((HEADER + items * sizeof(void *) + 15) & ~15U);
+    return bytes;
+}
+
 /* CPython tells the size of this heap only as printed text. */
 uint64_t py_heap_used(void)
 {
@@ -96,7 +112,7 @@ uint64_t py_heap_used(void)
     uint64_t used = 0;
     for (; line && *line && *line != '\n'; line++)
         if (*line >= '0' && *line <= '9') used = used * 10 + (uint64_t)(*line - '0');
-    return used;
+    return used ? used - spare_tuple_bytes() : 0;
 }
 
 PyObject *py_lru_cache(PyObject *wrapper, Py_ssize_t *maxsize)

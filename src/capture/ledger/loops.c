@@ -4,7 +4,7 @@
 #include "capture/core/watch.h"
 #include "capture/ledger/sites.h"
 
-enum { MAX_DEPTH = 96, MAX_THREADS = 8, TURNS_TO_FOLLOW = 2, TURNS_TO_TAKE_OVER = 8 };
+enum { MAX_DEPTH = 96, MAX_THREADS = 8, TURNS_TO_FOLLOW = 4, TURNS_TO_TAKE_OVER = 8 };
 
 struct stack {
     struct py_place places[MAX_DEPTH]; /* outermost first */

@@ -64,6 +64,8 @@ static void close_tick(struct clock *clock)
     uint64_t nodes_low = nodes.low, tick = blocks.tick;
     nodes.low = nodes.live;
     highest_peak = max_u64(highest_peak, extremes.peak);
+    /* Until an optimizer has shown itself, parts of its first step pass for steps of other clocks. */
+    if (clock->step == 1) extremes.peak = highest_peak;
     peak_alarm = clock->step < 2 ? UINT64_MAX : highest_peak + highest_peak / 4 + 2 * MB;
     lock_release();
 

@@ -38,7 +38,8 @@ static struct orphans find_orphans(const struct evidence *e, enum edge edge)
         if (!evidence_is_step(e, r) || !(r->census->head.flags & CENSUS_FULL)) continue;
         for (uint32_t root = r->first_child[0]; root; root = r->next_sibling[root]) {
             const struct rec_group *group = retention_group(r, root);
-            uint64_t least = edge == EDGE_GARBAGE ? 0 : retention_bytes(r, root);
+            /* Imports leave garbage too, but none with tensors in it. */
+            uint64_t least = retention_bytes(r, root) - (edge == EDGE_GARBAGE ? r->subtree[root].tensor_bytes : 0);
             if (group->edge != edge) continue;
             EACH_CENSUS(earlier, e)
             {

@@ -46,7 +46,7 @@ struct finding *cause_storage_pinned(const struct evidence *e, const struct cont
     finding_fact(e, finding, "holds", "%s in %s storages, of which the %ss show %s", BYTES(finding->bytes),
                  COUNT(below->storages), kind, BYTES(payload->own.shown_bytes));
     explain_origin(e, c, finding);
-    bool is_number = contents_are_scalars(c) && payload->own.shown_bytes <= 4 * payload->count;
+    bool is_number = contents_are_scalars(c);
     finding->fix = contents_fix_with(e, c, finding, is_number ? "item" : is_array ? "copy" : "clone");
     finding->fix_reason = is_number ? ".item() copies the number out" : "a copy owns only what it shows";
     return finding;
