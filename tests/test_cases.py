@@ -1,0 +1,144 @@
+"""Programs with a known answer: see cases/README.md."""
+
+import json
+import shutil
+
+import pytest
+
+from harness import ROOT, Workspace, kept_at, names_in
+
+CASES = ROOT / "tests" / "cases"
+NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/expect.json"))
+
+# What each report must say to answer the question that brings its user to caulk.
+ANSWERS = {
+    # "Won't .item() break the gradient?"
+    "per-sample-batches": [
+        "`total_loss` holds 16 graphs with their activations",
+        "do not use .item()",
+        "differentiated at train.py:28",
+        "(criterion(prediction, labels[i]) / BATCH).backward()",
+    ],
+    # "Why does the sum have history after backward?"
+    "rnn-running-loss": [
+        "`total_loss` keeps the autograd graph of every step",
+        "saved tensors but not its nodes",
+        "no count of tensor bytes shows them",
+        "total_loss += loss.item()",
+    ],
+    # "Why does .detach().numpy() leak with BCELoss, but not with my own loss, and not with .item()?"
+    "autoencoder-history": [
+        "4 B array in `history` keeps a 1.0 MB storage",
+        "binary_cross_entropy made that storage",
+        "its own .mean() gets a new, small storage",
+        "history.append(loss.item())",
+    ],
+    # "Why does the first batch fit and the second not? Why doesn't empty_cache help?"
+    "translator-second-batch": [
+        "retain_graph=True",
+        "no second backward pass follows",
+        "`output` and `loss`",
+        "through the next forward pass",
+        "optimizer state is new since step 1",
+        "empty_cache() cannot help",
+    ],
+    # "Is the jump after the first step a leak?"
+    "adam-first-step": ["is no leak", "6.1 MB of gradients", "12.2 MB of Adam's state", "zero_grad()", "del optimizer"],
+    # "Why does each new model leave memory behind?"
+    "rolling-window-models": ["each Forecaster in `ensemble`", "activation in `_scores`", "self._scores = torch.bmm"],
+}
+
+
+def case(name):
+    """Tests of one case go to one worker, where they share its run."""
+    return pytest.param(name, marks=pytest.mark.xdist_group(name))
+
+
+def expectation(name):
+    return json.loads((CASES / name / "expect.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def watched(tmp_path_factory):
+    runs = {}
+
+    def watch(name):
+        if name not in runs:
+            workspace = Workspace(tmp_path_factory.mktemp("case"))
+            shutil.copytree(CASES / name, workspace.folder, dirs_exist_ok=True)
+            runs[name] = workspace, workspace.watch("train.py")
+        return runs[name]
+
+    return watch
+
+
+def check_diagnosis(run, expect):
+    assert run.status == 0
+    assert run.report["verdict"] == expect["verdict"]
+    assert set(expect.get("notes", [])) <= set(run.causes)
+    if not expect["causes"]:
+        assert run.faults == []
+        return
+    assert run.faults
+    first = run.faults[0]
+    assert first["cause"] in expect["causes"]
+    assert first["severity"] == ("leak" if expect["verdict"] == "growing" else "waste")
+    assert not expect["lines"] or kept_at(first) in expect["lines"]
+    assert not expect["holders"] or names_in(first) & set(expect["holders"])
+
+
+def check_amounts(run, expect):
+    for key in expect.get("compare", []):
+        assert run.faults[0][key] == pytest.approx(expect[key], rel=0.25)
+    growth = run.report["growth"]
+    assert growth["unexplained_per_step"] <= 0.1 * growth["bytes_per_step"]
+
+
+def check_fault_is_gone(fault, fixed):
+    assert fixed.status == 0
+    assert fixed.report["verdict"] != "inconclusive"
+    # Freeing what was kept can leave holes in glibc's heap, which is another fault, and a matter of luck.
+    for finding in (finding for finding in fixed.faults if finding["cause"] != "heap-fragmented"):
+        if finding["severity"] == "leak":
+            assert finding["bytes_per_step"] <= 0.1 * fault["bytes_per_step"]
+        else:
+            assert (finding["severity"], finding["cause"]) != (fault["severity"], fault["cause"])
+
+
+@pytest.mark.parametrize("name", [case(name) for name in NAMES])
+def test_case(name, watched, pytestconfig):
+    workspace, run = watched(name)
+    expect = expectation(name)
+    check_diagnosis(run, expect)
+    check_amounts(run, expect)
+    if name.startswith("core/") or pytestconfig.getoption("thorough"):
+        assert run.stdout.splitlines()[-1] == workspace.python("train.py").stdout.splitlines()[-1]
+        if expect["causes"]:
+            check_fault_is_gone(run.faults[0], workspace.watch("fixed.py"))
+
+
+@pytest.mark.parametrize("name", [case(f"core/{name}") for name in ANSWERS])
+def test_report_answers_the_question(name, watched):
+    _, run = watched(name)
+    for words in ANSWERS[name.removeprefix("core/")]:
+        assert words in run.prose
+
+
+@pytest.mark.parametrize(
+    ("name", "loop", "shorter", "steps"),
+    [
+        ("rnn-running-loss", "range(150)", "range(20)", 20),
+        ("autoencoder-history", "range(120)", "range(20)", 20),
+        ("rolling-window-models", "range(30)", "range(8)", 40),
+    ],
+)
+def test_a_few_steps_are_enough(workspace, name, loop, shorter, steps):
+    run = workspace.diagnose((CASES / "core" / name / "train.py").read_text().replace(loop, shorter))
+    assert run.report["steps"] == steps
+    check_diagnosis(run, expectation(f"core/{name}"))
+
+
+def test_the_example(workspace):
+    run = workspace.watch(ROOT / "examples" / "running_loss.py")
+    assert run.report["verdict"] == "growing"
+    assert [(fault["cause"], fault["fix"]) for fault in run.faults] == [("graph-accumulated", "total += loss.item()")]

@@ -1,0 +1,45 @@
+"""docs/causes.md is true: `caulk explain` prints it, and each example shows its own cause."""
+
+import re
+
+import pytest
+
+from harness import ROOT
+
+_, *parts = re.split(r"^## (.+)\n", (ROOT / "docs" / "causes.md").read_text(encoding="utf-8"), flags=re.MULTILINE)
+SECTIONS = dict(zip(parts[::2], parts[1::2], strict=True))
+EXAMPLES = {
+    cause: found[1] for cause, text in SECTIONS.items() if (found := re.search(r"```python\n(.*?)```", text, re.DOTALL))
+}
+DEPEND_ON_THE_HEAPS_LAYOUT = {"heap-fragmented", "allocator-reserve"}
+
+
+def test_explain_lists_every_cause(workspace):
+    run = workspace.caulk("explain")
+    assert run.status == 0
+    assert len(SECTIONS) > 15
+    assert set(SECTIONS) <= set(run.stdout.split())
+
+
+@pytest.mark.parametrize("cause", SECTIONS)
+def test_explain_prints_one_section(workspace, cause):
+    run = workspace.caulk("explain", cause)
+    assert (run.status, run.stderr) == (0, "")
+    printed = " ".join(run.stdout.split())
+    for other, text in SECTIONS.items():
+        summary = " ".join(text.strip().split("\n\n")[0].split())
+        assert (summary in printed) == (other == cause)
+    for line in EXAMPLES.get(cause, "").splitlines():
+        assert line in run.stdout
+
+
+@pytest.mark.parametrize("cause", sorted(EXAMPLES.keys() - DEPEND_ON_THE_HEAPS_LAYOUT))
+def test_example_shows_its_cause(workspace, cause):
+    run = workspace.diagnose(EXAMPLES[cause])
+    assert run.status == (1 if cause == "second-backward" else 0)
+    if "This is a note, not a fault." in " ".join(SECTIONS[cause].split()):
+        assert run.report["verdict"] == "steady"
+        assert run.faults == []
+        assert cause in run.causes
+    else:
+        assert [fault["cause"] for fault in run.faults[:1]] == [cause]
