@@ -10,6 +10,7 @@ enum { EXIT_TROUBLE = 2 };
 int command_run(char **args);
 int command_report(char **args);
 int command_explain(char **args);
+int command_export(char **args);
 
 /* Prints one line to stderr, and returns EXIT_TROUBLE. */
 int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

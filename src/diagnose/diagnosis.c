@@ -146,6 +146,7 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     cause_graph_retained(&e);
     cause_summed_terms(&e);
     cause_graph_unused(&e);
+    cause_storage_pinned_for_good(&e);
     cause_optimizer_state(&e);
     set_verdict(&e);
     diagnosis_sort(out);
@@ -174,5 +175,6 @@ void diagnosis_free(struct diagnosis *diagnosis)
 {
     vec_free(&diagnosis->findings);
     vec_free(&diagnosis->blind_spots);
+    vec_free(&diagnosis->devices);
     arena_free(&diagnosis->arena);
 }

@@ -59,6 +59,15 @@ struct growth {
     double seconds_per_step;
 };
 
+/* One accelerator's memory, as its allocator and its driver see it. A figure is 0 where it is unknown. */
+struct device_memory {
+    const char *name;
+    uint64_t pid;
+    uint64_t allocated, reserved, peak_allocated, peak_reserved;
+    uint64_t driver_process, driver_used, driver_total;
+    bool is_unreported; /* its allocator says nothing, so `allocated` comes from censuses */
+};
+
 struct diagnosis {
     enum verdict verdict;
     const char *reason; /* for an inconclusive verdict */
@@ -71,6 +80,7 @@ struct diagnosis {
     struct process process;       /* the one that `steps` and `growth` describe */
     VEC(struct finding) findings; /* the costliest first */
     VEC(const char *) blind_spots;
+    VEC(struct device_memory) devices;
     struct arena arena; /* holds every string, so the traces need not outlive this */
 };
 

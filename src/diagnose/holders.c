@@ -146,20 +146,28 @@ static struct holder judge(const struct evidence *e, const struct history *histo
 {
     const struct rec_group *group = group_of(last);
     struct holder holder = {.key = group->key, .is_value = group->flags & VALUES, .bound = bound_of(history, group)};
-    struct series bytes = series_make(e->arena, history->count), lengths;
+    struct series bytes = series_make(e->arena, history->count), gains = series_make(e->arena, history->count), lengths;
+    uint64_t fanout = 0;
     const struct rec_probe *probe = read_probe(e, group->key, &lengths);
     if (probe && !probe->rises && !probe->drops) probe = NULL;
     for (size_t i = 0; i < history->count; i++) {
         /* Its objects can be reached by a shorter path for a moment, and the probe then still finds them. */
         bool is_hidden = !history->at[i].vertex && probe && step_of(history->at[i]) >= (double)probe->first_step &&
                          step_of(history->at[i]) <= (double)probe->step;
-        if (!is_hidden) series_add(&bytes, step_of(history->at[i]), (double)bytes_of(history->at[i]));
+        if (is_hidden) continue;
+        series_add(&bytes, step_of(history->at[i]), (double)bytes_of(history->at[i]));
+        /* A collection has risen only if it has gained members. If they grew, they are holders themselves. */
+        bool is_unchanged = gains.count && !holder.is_value && group_of(history->at[i])->fanout == fanout;
+        series_add(&gains, step_of(history->at[i]),
+                   is_unchanged ? gains.at[gains.count - 1].value : (double)bytes_of(history->at[i]));
+        fanout = group_of(history->at[i])->fanout;
     }
-    holder.course = course_of(bytes, 0, (double)bytes_of(last) / 1000);
+    holder.course = course_of(gains, 0, (double)bytes_of(last) / 1000);
     if (probe && (double)probe->step >= holder.course.last_seen) apply_probe(&holder.course, probe, lengths);
     /* Nobody trains many folds, so two finished models are enough. */
-    const struct amounts *held = &last.r->subtree[last.vertex];
-    holder.shape = course_shape(&holder.course, held->parameter_bytes && !holder.is_value && group->length ? 2 : 3);
+    uint64_t element_flags = retention_group(last.r, retention_heavy_child(last.r, last.vertex))->flags;
+    bool holds_models = element_flags & (GROUP_MODULE | GROUP_OPTIMIZER) && group->length;
+    holder.shape = course_shape(&holder.course, holds_models ? 2 : 3);
     choose_sighting(&holder, history);
     holder.rate = fmax(0, rate_of(history, &holder, bytes, lengths));
     return holder;

@@ -39,8 +39,14 @@ static bool is_too_early_to_tell(const struct evidence *e, const struct finding 
 
 static bool is_same_fault(const struct finding *a, const struct finding *b)
 {
-    return a->severity == b->severity && str_is(a->cause, b->cause) && a->kept_at.file && b->kept_at.file &&
-           str_is(a->kept_at.file, b->kept_at.file) && a->kept_at.line == b->kept_at.line;
+    if (a->severity > b->severity || !a->kept_at.file || !b->kept_at.file) return false;
+    bool is_same_cause = str_is(a->cause, b->cause), is_minor = a->severity == SEVERITY_LEAK && 8 * b->bytes < a->bytes;
+    if (str_is(a->kept_at.file, b->kept_at.file) && a->kept_at.line == b->kept_at.line)
+        return is_same_cause || is_minor;
+    /* Only so many holders are followed. The rest are known by where their memory was made. */
+    return is_same_cause && a->line_is_inferred != b->line_is_inferred && a->allocated_at.file &&
+           b->allocated_at.file && str_is(a->allocated_at.file, b->allocated_at.file) &&
+           a->allocated_at.line == b->allocated_at.line;
 }
 
 /* One line often fills several holders: each layer's buffer, or a model's list and its optimizer's. */
@@ -52,6 +58,11 @@ static void merge_last(const struct evidence *e)
         earlier->bytes += last->bytes;
         earlier->bytes_per_step += last->bytes_per_step;
         earlier->more_holders++;
+        if (earlier->line_is_inferred && !last->line_is_inferred) {
+            earlier->kept_at = last->kept_at;
+            earlier->fix = last->fix;
+            earlier->line_is_inferred = false;
+        }
         if (last->holder_count) finding_add_holder(e, earlier, last->holders[0]);
         e->out->findings.count--;
         return;

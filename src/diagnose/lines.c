@@ -38,10 +38,12 @@ static int likeness(const char *statement, const char *name)
     const char *word = source_find_word(statement, name);
     if (!word) return 0;
     const char *after = word + strlen(name);
-    if (str_starts(after, ".extend(") || str_starts(after, ".insert(") || str_starts(after, ".update(")) return 2;
+    if (str_starts(after, ".extend(") || str_starts(after, ".insert(") || str_starts(after, ".update(")) return 3;
     if (parts.kind == STORE_NONE || word >= parts.target.end) return 0;
-    if (parts.kind != STORE_ASSIGN || *after == '[') return 2;
-    return source_find_word(parts.value.start, name) != NULL;
+    if (parts.kind != STORE_ASSIGN || *after == '[') return 3;
+    if (source_find_word(parts.value.start, name)) return 2;
+    const char *index = strchr(parts.value.start, '[');
+    return index && index > parts.value.start;
 }
 
 /* Among equally likely lines, the one nearest to where the memory was allocated. */
@@ -69,6 +71,10 @@ void lines_blame(const struct evidence *e, struct finding *finding, const struct
                  uint64_t fallback_site)
 {
     finding->kept_at = evidence_location(e, lines_that_adds(e, retention_group(r, holder)->key));
+    if (finding->kept_at.file) return;
+    /* A linked list that grows at its far end. */
+    uint64_t attribute, written_at = lines_that_writes(e, retention_group(r, holder)->key, &attribute);
+    if (attribute == retention_group(r, holder)->key) finding->kept_at = evidence_location(e, written_at);
     if (finding->kept_at.file) return;
     const char *name = paths_last_name(r, holder);
     if (name[0]) finding->kept_at = find_store(e, name, trace_site(e->trace, fallback_site));

@@ -51,6 +51,7 @@ void diagnosis_merge(struct diagnosis *run, struct diagnosis *process)
     }
     vec_each (finding, &process->findings)
         if (!repeats_a_note(run, finding)) (void)vec_add(&run->findings, *finding);
+    vec_each (device, &process->devices) (void)vec_add(&run->devices, *device);
     vec_each (spot, &process->blind_spots)
         if (!has_blind_spot(run, *spot)) (void)vec_add(&run->blind_spots, *spot);
     if (run->verdict == VERDICT_STEADY && run->blind_spots.count) {

@@ -34,9 +34,10 @@ static void put_root(const struct retention *r, uint32_t vertex, struct text *ou
 
 static void put_graph(const struct retention *r, const struct rec_group *group, struct text *out)
 {
-    const char *op = trace_string(r->trace, group->links ? group->link_op : group->head_op);
+    bool is_chain = group->links > group->count;
+    const char *op = trace_string(r->trace, is_chain ? group->link_op : group->head_op);
     text_printf(out, " → grad_fn %s", op);
-    if (group->links > 1) text_printf(out, " ×%s", units_count(group->links + 1).s);
+    if (is_chain) text_printf(out, " ×%s", units_count(group->links + 1).s);
     if (group->inner_op) text_printf(out, " → %s → …", trace_string(r->trace, group->inner_op));
 }
 
@@ -133,6 +134,9 @@ const char *paths_short(const struct retention *r, uint32_t vertex)
     for (uint32_t at = vertex; at; at = retention_parent(r, at))
         if (retention_group(r, at)->edge == EDGE_INNER || retention_group(r, at)->edge == EDGE_GRAPH)
             vertex = retention_parent(r, at);
+    while (retention_parent(r, vertex) && same_step(r, vertex, retention_parent(r, vertex)) &&
+           retention_group(r, vertex)->edge == EDGE_ATTRIBUTE)
+        vertex = retention_parent(r, vertex);
     if (retention_group(r, vertex)->edge == EDGE_VARIABLE) return retention_label(r, vertex);
     const char *path = paths_full(r, vertex);
     if (strlen(path) <= SHORT_LENGTH) return path;

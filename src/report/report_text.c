@@ -238,7 +238,7 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
                       arena_printf(&p->arena, "%s a step of the growth", BYTES(growth->unexplained_per_step)));
     vec_each (finding, &diagnosis->findings) {
         /* Beside a fault, a note matters only if it is of a like size. */
-        if (finding->severity != SEVERITY_NOTE || (faults && 10 * finding->bytes < diagnosis->findings.at->bytes))
+        if (finding->severity != SEVERITY_NOTE || (faults && 2 * finding->bytes < diagnosis->findings.at->bytes))
             continue;
         if (notes++ < MAX_SHOWN_NOTES) put_note(p, finding, !faults);
     }

@@ -55,6 +55,23 @@ static void gather_censuses(struct trace *trace)
     }
 }
 
+static void drop_unsound_anatomies(struct trace *trace)
+{
+    size_t parts = 0, sound = 0;
+    for (; sound < trace->anatomies.count && trace->anatomies.at[sound].parts <= trace->parts.count - parts; sound++)
+        parts += trace->anatomies.at[sound].parts;
+    trace->anatomies.count = sound;
+}
+
+const struct rec_part *trace_parts(const struct trace *trace, const struct rec_anatomy *anatomy)
+{
+    static const struct rec_part none;
+    size_t before = 0;
+    for (const struct rec_anatomy *earlier = trace->anatomies.at; earlier < anatomy; earlier++)
+        before += earlier->parts;
+    return anatomy->parts ? trace->parts.at + before : &none;
+}
+
 static int check_header(const unsigned char *bytes, size_t size, const char *name, struct err *err)
 {
     size_t magic = strlen(TRACE_MAGIC);
@@ -88,6 +105,7 @@ int trace_parse(struct trace *trace, const void *bytes, size_t size, const char 
     trace->unread_bytes = size - at;
     if (trace->processes.count) trace->process = *vec_last(&trace->processes);
     gather_censuses(trace);
+    drop_unsound_anatomies(trace);
     return 0;
 }
 

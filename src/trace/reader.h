@@ -38,6 +38,8 @@ int trace_parse(struct trace *trace, const void *bytes, size_t size, const char 
 int trace_load(struct trace *trace, const char *path, struct err *err);
 void trace_free(struct trace *trace);
 
+/* The first of the anatomy's parts. */
+const struct rec_part *trace_parts(const struct trace *trace, const struct rec_anatomy *anatomy);
 /* "" for none. */
 const char *trace_string(const struct trace *trace, uint64_t number);
 /* An empty site for none. */

@@ -138,7 +138,14 @@ struct rec_row {
     uint64_t unreached_bytes; /* that the census did not find */
 };
 
-enum census_kind { CENSUS_STEP, CENSUS_BACKWARD, CENSUS_PEAK, CENSUS_FAILED_PASS };
+enum census_kind {
+    CENSUS_STEP,
+    CENSUS_BACKWARD,
+    CENSUS_PEAK,
+    CENSUS_FAILED_PASS,
+    CENSUS_OUT_OF_MEMORY,
+    CENSUS_RELEASE
+};
 enum census_flag { CENSUS_FULL = 1, CENSUS_PARTIAL = 2 };
 
 /* Closes the groups, links and rows written since the previous census. */
@@ -199,6 +206,57 @@ struct rec_blind_spot {
     uint64_t text;
 };
 
+/* What a block was at the moment of a peak. */
+enum category {
+    CATEGORY_PARAMETERS,
+    CATEGORY_GRADIENTS,
+    CATEGORY_STATE,
+    CATEGORY_ACTIVATIONS, /* made by this step's forward pass, and kept until its backward pass */
+    CATEGORY_REMAINS,     /* made by an earlier step */
+    CATEGORY_INPUTS,      /* batches, data sets, buffers */
+    CATEGORY_TEMPORARIES,
+    CATEGORY_UNOWNED, /* on a device, outliving its step, and no tensor's: a library's workspace */
+    CATEGORY_COUNT,
+};
+
+/* The blocks of one origin. `module` and `holder` are keys of groups in the anatomy's census, or in an earlier one. */
+struct rec_part {
+    uint64_t site, phase, module, op; /* op: a string */
+    uint64_t category, holder;
+    uint64_t at_peak, blocks;
+    uint64_t held;      /* live when the anatomy was written */
+    uint64_t allocated; /* since the run began */
+};
+
+enum anatomy_kind {
+    ANATOMY_STEP,          /* the highest point of a step that has ended */
+    ANATOMY_MIDWAY,        /* the highest point so far of one that has not */
+    ANATOMY_OUT_OF_MEMORY, /* the moment at which an allocation failed */
+};
+
+/* One device's memory at one moment. Closes the parts written since the previous anatomy; they add up to `bytes`. */
+struct rec_anatomy {
+    uint64_t kind, census, parts;
+    uint64_t clock, step; /* the step that the moment lies in, counted from 1 */
+    uint64_t device, bytes;
+    uint64_t site, phase;
+    uint64_t requested; /* by the allocation that failed */
+    uint64_t resident;
+    /* The step's course, as far as it has got. */
+    uint64_t before_forward, after_forward, after_backward, after_step;
+    uint64_t phase_allocated[PHASE_COUNT], phase_peak[PHASE_COUNT];
+    uint64_t batch_bytes; /* the inputs that this step made */
+};
+
+/* What a device's allocator and driver say. */
+struct rec_device {
+    uint64_t device, tick, time_us;
+    uint64_t allocated, reserved, peak_allocated, peak_reserved;
+    uint64_t driver_process, driver_used, driver_total; /* this process's, all processes', and the device's size */
+    uint64_t failures, failed_request, failed_allocated, failed_reserved; /* how many, and the state at the last */
+    uint64_t unreported; /* tensor bytes that a census found there, and that the allocator never reported */
+};
+
 enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, ENDED_SIGNAL, ENDED_STOPPED };
 
 struct rec_end {
@@ -225,7 +283,10 @@ struct rec_end {
     X(14, OPERATOR, operator, operators)                                                                               \
     X(15, NATIVE, native, natives)                                                                                     \
     X(16, BLIND_SPOT, blind_spot, blind_spots)                                                                         \
-    X(17, END, end, ends)
+    X(17, END, end, ends)                                                                                              \
+    X(18, PART, part, parts)                                                                                           \
+    X(19, ANATOMY, anatomy, anatomies)                                                                                 \
+    X(20, DEVICE, device, devices)
 
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
 enum record_type { RECORD_STRING = 1, TRACE_RECORDS(RECORD_TAG) };

@@ -71,9 +71,21 @@ static int traverse(struct source *source, enum edge edge, const char *text)
                                           : 0;
 }
 
+/* Many keys with containers of one type under them are users or classes rather than fields. */
+static bool has_names_for_keys(PyObject *dict)
+{
+    if (PyDict_GET_SIZE(dict) <= MAX_NAMED_POSITIONS) return true;
+    if (PyDict_GET_SIZE(dict) > MAX_NAMED_ENTRIES) return false;
+    PyObject *key, *value;
+    PyTypeObject *type = NULL;
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value); type = Py_TYPE(value))
+        if (type && type != Py_TYPE(value)) return true;
+    return !type || !(shape_of(type).flags & GROUP_CONTAINER);
+}
+
 static int give_entries(struct source *source, PyObject *dict, enum edge named_edge)
 {
-    bool are_names = named_edge != EDGE_ENTRY || PyDict_GET_SIZE(dict) <= MAX_NAMED_ENTRIES;
+    bool are_names = named_edge != EDGE_ENTRY || has_names_for_keys(dict);
     PyObject *key, *value;
     int stop = 0;
     for (Py_ssize_t at = 0; !stop && PyDict_Next(dict, &at, &key, &value);) {
@@ -202,11 +214,12 @@ static int give_contents(struct source *source, struct shape shape)
     default:
         break;
     }
-    if (shape.flags & GROUP_EXCEPTION) {
-        int stop = give_field(source, NULL, "__traceback__", ((PyBaseExceptionObject *)object)->traceback);
-        if (stop) return stop;
-    }
-    int stop = give_members(source);
+    int stop = 0;
+    if (shape.flags & GROUP_EXCEPTION)
+        stop = give_field(source, NULL, "__traceback__", ((PyBaseExceptionObject *)object)->traceback);
+    if (PyTraceBack_Check(object))
+        stop = give_field(source, NULL, "tb_next", (PyObject *)((PyTracebackObject *)object)->tb_next);
+    if (!stop) stop = give_members(source);
     return stop ? stop : traverse(source, EDGE_INNER, NULL);
 }
 

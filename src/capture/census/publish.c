@@ -78,7 +78,7 @@ static void describe_graph(struct rec_group *group, const struct details *detail
     group->link_site = details->link_site.value;
     group->link_op = write_op(details->link);
     group->retained_site = details->retained_site.value;
-    const void *top = details->link ? details->link : details->head;
+    const void *top = group->links > group->count ? details->link : details->head;
     for (size_t n = node_input_count(top); n-- > 0 && !group->inner_op;) {
         const void *input = node_input(top, n);
         if (input && !str_is(node_name(input), node_name(top))) group->inner_op = write_op(input);

@@ -3,9 +3,6 @@
 #include "capture/core/guard.h"
 #include "capture/core/watch.h"
 
-/* Deeper than the first, a repeated step folds into its ancestor, as in a linked list. Nothing goes past the second. */
-enum { FOLD_DEPTH = 12, MAX_DEPTH = 40 };
-
 void tree_init(struct tree *tree, uint64_t deadline_us)
 {
     tree->deadline_us = deadline_us;
@@ -19,6 +16,7 @@ void tree_free(struct tree *tree)
     vec_free(&tree->details);
     vec_free(&tree->links);
     vec_free(&tree->queue);
+    vec_free(&tree->views);
     vec_free(&tree->heads);
     vec_free(&tree->descents);
     vec_free(&tree->stack);

@@ -14,6 +14,9 @@
 #include "base/util.h"
 #include "base/vec.h"
 
+/* Deeper than the first, a repeated step folds into its ancestor, as in a linked list. Nothing goes past the second. */
+enum { FOLD_DEPTH = 12, MAX_DEPTH = 40 };
+
 enum role { ROLE_NONE, ROLE_PARAMETER, ROLE_GRADIENT, ROLE_STATE };
 
 struct twig {
@@ -69,7 +72,8 @@ struct tree {
 
     VEC(struct pending) queue;
     size_t queue_start;
-    VEC(struct head) heads; /* graphs wait until the objects are done */
+    VEC(struct pending) views; /* wait until the objects are done: one of those may hold the whole storage */
+    VEC(struct head) heads;    /* and graphs wait for both */
     VEC(struct descent) descents;
     VEC(PyObject *) stack, finished;
 

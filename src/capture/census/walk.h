@@ -13,6 +13,7 @@ void walk_drain(struct tree *tree);
 enum tensor_use { TENSOR_VISIBLE, TENSOR_BEHIND, TENSOR_SAVED };
 /* Returns the bytes of tensor data that were not counted before. */
 uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum tensor_use use);
+void walk_views(struct tree *tree);
 uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage);
 void walk_array(struct tree *tree, uint32_t twig, const struct numpy_array *array);
 /* Data is marked apart from the objects, any of which could have the same address. */

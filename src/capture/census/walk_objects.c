@@ -113,6 +113,7 @@ void walk_drain(struct tree *tree)
                 count_object(tree, next.twig, (PyObject *)next.thing);
         }
         tree->queue.count = tree->queue_start = 0;
+        walk_views(tree);
         walk_graphs(tree);
     }
 }

@@ -70,18 +70,33 @@ uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum 
             break;
         }
         const void *storage = tensor_storage(tensor), *node = tensor_node(tensor);
-        bytes += walk_storage(tree, twig, storage);
+        uint64_t whole = storage ? storage_read(storage).bytes : 0, shown = min_u64(tensor_shown_bytes(tensor), whole);
         struct amounts *own = &tree_details(tree, twig)->group.own;
         own->object_bytes += tensor_shell_bytes(tensor);
         if (use == TENSOR_VISIBLE) {
-            own->shown_bytes += storage ? min_u64(tensor_shown_bytes(tensor), storage_read(storage).bytes) : 0;
+            own->shown_bytes += shown;
             own->with_history += node != NULL;
         }
         /* A saved tensor's node is among the inputs of the node that saved it. */
         if (use != TENSOR_SAVED) walk_queue_graph(tree, twig, node);
         reach_grad(tree, twig, tensor_grad(tensor));
+        if (use != TENSOR_SAVED && shown < whole) {
+            guard_need(vec_add(&tree->views, (struct pending){tensor, twig, true}));
+            break;
+        }
+        bytes += walk_storage(tree, twig, storage);
     }
     return bytes;
+}
+
+void walk_views(struct tree *tree)
+{
+    for (size_t i = 0; i < tree->views.count && tree_has_time(tree); i++) {
+        struct pending view = tree->views.at[i];
+        walk_storage(tree, view.twig, tensor_storage(view.thing));
+        walk_tensor(tree, view.twig, tensor_base(view.thing), TENSOR_BEHIND);
+    }
+    tree->views.count = 0;
 }
 
 void walk_array(struct tree *tree, uint32_t twig, const struct numpy_array *array)

@@ -4,6 +4,7 @@
 #include "capture/census/walk.h"
 
 #include "capture/core/guard.h"
+#include "capture/torch/tensor.h"
 
 enum state { UNDECIDED, HELD, ORDERED, STATE_MASK = 3, ONE_REFERENCE = 4 };
 
@@ -81,6 +82,12 @@ static bool is_starting_point(const struct map_slot *slot, int wanted)
     return slot->key && familiarity((PyObject *)slot->key) == wanted;
 }
 
+/* A tensor that a graph has saved keeps its Python object, but that graph is its holder. */
+static bool is_counted_tensor(const struct tree *tree, PyObject *object)
+{
+    return shape_of(Py_TYPE(object)).form == FORM_TENSOR && map_get(&tree->seen, (uintptr_t)tensor_of_object(object));
+}
+
 void walk_unreached(struct tree *tree)
 {
     if (py_tracked_objects(gather, tree)) return;
@@ -101,7 +108,8 @@ void walk_unreached(struct tree *tree)
     /* Tensors that only a graph holds come after that graph's own Python objects, so that the graph claims them. */
     for (int wanted = 3; wanted >= 0; wanted--) {
         for (const struct map_slot *slot = slots; slot != end; slot++)
-            if (slot->value >= ONE_REFERENCE && is_starting_point(slot, wanted))
+            if (slot->value >= ONE_REFERENCE && is_starting_point(slot, wanted) &&
+                !is_counted_tensor(tree, (PyObject *)slot->key))
                 walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, (PyObject *)slot->key);
         walk_drain(tree);
     }

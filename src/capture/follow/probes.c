@@ -104,15 +104,17 @@ static struct probe *slot_for(uint64_t key, uint64_t weight, uint64_t clock)
     return weakest;
 }
 
-void probes_offer(const struct tree *tree, uint32_t twig, uint64_t weight, uint64_t clock, uint64_t step)
+void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t weight, const struct rec_census *head)
 {
+    uint64_t clock = head->clock, step = head->step;
     const struct twig *end = TWIG(tree, twig), *root = TWIG(tree, end->root);
     struct probe probe = {
-        .facts = {.key = end->key, .clock = clock, .step = step, .first_step = step, .last_rise = step},
+        .facts = {.key = key, .clock = clock, .step = step, .first_step = step, .last_rise = step},
         .weight = weight,
         .climb_start = step,
         .follows_identity = end->flags & (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB),
-        .unpublished = true,
+        .has_no_length = key != end->key,
+        .unpublished = key == end->key,
         .root = root->label.edge,
         .scope = root->label.scope,
         .hop_count = end->depth,
@@ -122,11 +124,11 @@ void probes_offer(const struct tree *tree, uint32_t twig, uint64_t weight, uint6
         if (!at->type) return;
         probe.hops[at->depth - 1] = (struct hop){label_hash(&at->label), shape_of(at->type).name_hash};
     }
-    struct probe *slot = slot_for(end->key, weight, clock);
+    struct probe *slot = slot_for(key, weight, clock);
     struct reading reading = slot ? probes_read(&probe) : (struct reading){0};
     if (!reading.found) return;
     probe.highest = probe.facts.length = reading.length;
-    probe.blamed = slot->facts.key == end->key && slot->blamed;
+    probe.blamed = slot->facts.key == key && slot->blamed;
     release(slot);
     Py_INCREF(probe.scope);
     *slot = probe;
@@ -160,7 +162,10 @@ static void read_all(void *context)
         /* One that has long stood still is read less often. */
         if (now->step - probe->facts.step <= (probes_is_rising(probe) ? 0 : 7)) continue;
         struct reading reading = probes_read(probe);
-        if (reading.found) update(probe, reading.length, now->step);
+        if (probe->has_no_length)
+            probe->facts.step = now->step;
+        else if (reading.found)
+            update(probe, reading.length, now->step);
     }
 }
 

@@ -18,6 +18,7 @@ struct probe {
     uint64_t weight;        /* bytes that it last grew by */
     uint64_t climb_start, highest;
     bool follows_identity; /* a value that is replaced, not a container that is added to */
+    bool has_no_length;    /* the start of a linked list: it serves only to find the line */
     bool unpublished, blamed;
     enum edge root;
     PyObject *scope; /* owned */
@@ -32,8 +33,9 @@ struct reading {
 
 extern struct probe probes[MAX_PROBES];
 
-/* Starts a probe on the twig, unless it has one, or all slots have holders that grow faster. */
-void probes_offer(const struct tree *tree, uint32_t twig, uint64_t weight, uint64_t clock, uint64_t step);
+/* Starts a probe for the holder with this key, unless it has one, or all slots have holders that grow faster. The twig
+ * is the holder, or else the start of a linked list that leads to it. */
+void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t weight, const struct rec_census *head);
 /* Needs a guard. */
 struct reading probes_read(const struct probe *probe);
 void probes_step(uint64_t clock, uint64_t step);

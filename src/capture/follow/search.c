@@ -45,7 +45,7 @@ static bool is_sought(const struct probe *probe)
 {
     /* A holder that grows by a whole model may do so only a few times, so its second time is not waited for. */
     bool is_heavy = !probe->follows_identity && probe->weight >= 256 * KB;
-    return !probe->blamed && (probe->facts.rises || is_heavy) && probes_is_rising(probe);
+    return !probe->blamed && (probe->facts.rises || is_heavy || probe->has_no_length) && probes_is_rising(probe);
 }
 
 static void look_at_probes(bool same_thread)
@@ -57,7 +57,9 @@ static void look_at_probes(bool same_thread)
             watched[i].key = probes[i].facts.key;
         }
         struct reading before = watched[i].last, now = watched[i].last = probes_read(&probes[i]);
-        bool grew = now.length > before.length && (!probes[i].follows_identity || now.identity != before.identity);
+        bool is_another = now.found && now.identity != before.identity;
+        bool grew = probes[i].has_no_length ? is_another
+                                            : now.length > before.length && (is_another || !probes[i].follows_identity);
         /* After a switch of threads, either of two lines could have done it. */
         if (!grew || !before.found || !same_thread || watched[i].sightings >= 8 * SIGHTINGS_NEEDED) continue;
         watched[i].sightings++;

@@ -57,9 +57,26 @@ static void examine_cycles(struct tree *tree, struct map *wanted)
         uint32_t at = link->from;
         if (link->label.edge == EDGE_ATTRIBUTE && from->flags & GROUP_USER)
             at = tree_child(tree, at, &link->label, NULL);
-        while (at && !is_users_attribute(tree, at)) at = TWIG(tree, at)->parent;
+        /* The line that makes an empty container is not the one that closes a cycle through it. */
+        while (at && (!is_users_attribute(tree, at) || TWIG(tree, at)->flags & GROUP_CONTAINER))
+            at = TWIG(tree, at)->parent;
         if (at) search_attribute(tree, at, TWIG(tree, TWIG(tree, at)->root)->key);
     }
+}
+
+/* In a linked list, the twig into which the far end has been folded is the one that grows. Returns its near end. */
+static uint32_t start_of_chain(const struct tree *tree, uint32_t twig)
+{
+    uint32_t start = twig, repeats = 0;
+    for (uint32_t at = TWIG(tree, twig)->parent; at; at = TWIG(tree, at)->parent) {
+        if (TWIG(tree, at)->type != TWIG(tree, twig)->type) continue;
+        repeats += label_hash(&TWIG(tree, at)->label) == label_hash(&TWIG(tree, twig)->label);
+        start = at;
+    }
+    return repeats >= 2 && TWIG(tree, twig)->depth >= FOLD_DEPTH / 2 &&
+                   TWIG(tree, twig)->count <= 1 + TWIG(tree, start)->count
+               ? start
+               : twig;
 }
 
 static bool is_worth_remembering(const struct twig *twig)
@@ -97,7 +114,9 @@ void suspects_follow(struct tree *tree, const struct rec_census *head, struct ma
 
         uint64_t growth = excess(twig.total, before.total);
         if (wanted->count < MAX_WANTED) guard_need(map_put(wanted, i, 1));
-        probes_offer(tree, i, growth, head->clock, head->step);
+        uint32_t start = start_of_chain(tree, i);
+        probes_offer(tree, start, twig.key, growth, head);
+        if (start != i && is_users_attribute(tree, i)) search_attribute(tree, i, twig.key);
         if (!(twig.flags & VALUES) && growth >= 4 * KB && examined++ < 16) examine_contents(tree, i);
     }
     for (const struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {

@@ -20,6 +20,7 @@ void cause_second_backward(const struct evidence *e);
 void cause_graph_retained(const struct evidence *e);
 void cause_summed_terms(const struct evidence *e);
 void cause_graph_unused(const struct evidence *e);
+void cause_storage_pinned_for_good(const struct evidence *e);
 void cause_optimizer_state(const struct evidence *e);
 /* Memory that no name reaches. Each returns the bytes a step, outside the tensor ledger, that it explains. */
 double cause_cycles(const struct evidence *e);

@@ -84,6 +84,18 @@ static struct finding *carried(const struct evidence *e, const struct contents *
     return finding;
 }
 
+static struct finding *through_gradients(const struct evidence *e, const struct contents *c)
+{
+    struct finding *finding = contents_finding(e, c, "graph-retained", c->graph);
+    finding->title = "create_graph=True gives .grad a history, and each step's gradient is added to it";
+    finding->kept_at = evidence_location(e, retention_group(c->r, c->graph)->link_site);
+    finding->remark = "the gradients keep this pass's graph";
+    finding_fact(e, finding, "holds", "%s: %s", BYTES(finding->bytes), graph_summary(e, c->all));
+    finding->fix = "set each .grad to None after use, or get the gradients from torch.autograd.grad";
+    finding->fix_reason = "zeroing a gradient in place keeps its history";
+    return finding;
+}
+
 struct finding *cause_graph_chained(const struct evidence *e, const struct contents *c)
 {
     const struct rec_group *graph = retention_group(c->r, c->graph);
@@ -92,7 +104,10 @@ struct finding *cause_graph_chained(const struct evidence *e, const struct conte
     if (c->holder->shape != SHAPE_GROWING && (evidence_was_used(e, c->r, c->graph) || graph->spine_differentiated))
         return NULL;
     bool goes_through_the_model = graph->spine_computing >= graph->links / 2;
-    struct finding *finding = goes_through_the_model ? carried(e, c) : accumulated(e, c);
+    bool is_gradient = retention_group(c->r, retention_parent(c->r, c->graph))->edge == EDGE_GRAD;
+    struct finding *finding = is_gradient              ? through_gradients(e, c)
+                              : goes_through_the_model ? carried(e, c)
+                                                       : accumulated(e, c);
     finding->is_structural = true;
     return finding;
 }

@@ -32,6 +32,8 @@ void cause_graph_unused(const struct evidence *e)
         }
     }
     if (!r) return;
+    vec_each (finding, &e->out->findings)
+        if (finding->severity == SEVERITY_LEAK && finding->bytes >= most) return;
 
     const struct rec_group *group = retention_group(r, graph);
     uint32_t holder = retention_parent(r, graph);

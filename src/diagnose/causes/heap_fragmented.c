@@ -37,11 +37,10 @@ static void name_survivors(const struct evidence *e, struct finding *finding, co
 void cause_heap_fragmented(const struct evidence *e, const struct holders *holders)
 {
     double in_use = 0;
-    bool has_faulty_holder = false;
+    struct finding *fault = NULL;
     vec_each (other, &e->out->findings) {
         in_use += other->bytes_per_step;
-        has_faulty_holder =
-            has_faulty_holder || (other->severity == SEVERITY_LEAK && !str_ends(other->cause, "s-stored"));
+        if (!fault && other->severity == SEVERITY_LEAK && !str_ends(other->cause, "s-stored")) fault = other;
     }
     struct rise resident = floors_rise(e, TOTAL_RESIDENT, in_use), unused = floors_rise(e, TOTAL_MALLOC_FREE, 0);
     const struct holder *survivors = find_survivors(holders);
@@ -56,11 +55,16 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
         return;
     }
 
+    if (fault) {
+        finding_fact(e, fault, "also", "these blocks fragment malloc's heap, so the resident size grows by %s a step",
+                     BYTES(resident.rate + in_use));
+        return;
+    }
     struct finding *finding = finding_add(e, SEVERITY_LEAK, "heap-fragmented");
     finding->bytes = (uint64_t)resident.bytes;
     finding->bytes_per_step = resident.rate;
-    /* Where the survivors are a leak in their own right, curing that cures both. */
-    finding->is_consequence = has_faulty_holder || resident.rate < 20 * in_use;
+    /* Where the survivors are a sizeable leak in their own right, curing that cures both. */
+    finding->is_consequence = resident.rate < 20 * in_use;
     finding->title = "malloc cannot reuse the memory that was freed";
     finding->fix = "run with MALLOC_MMAP_THRESHOLD_=131072, or preload jemalloc or tcmalloc";
     if (survivors) name_survivors(e, finding, survivors);

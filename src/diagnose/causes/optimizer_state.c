@@ -11,7 +11,7 @@ void cause_optimizer_state(const struct evidence *e)
     uint32_t optimizer = 0;
     for (uint32_t v = 1; v < first->size; v++)
         if (retention_group(first, v)->flags & GROUP_OPTIMIZER &&
-            (!optimizer || first->subtree[v].state_bytes > first->subtree[optimizer].state_bytes))
+            (!optimizer || first->subtree[v].state_bytes >= first->subtree[optimizer].state_bytes))
             optimizer = v;
     if (!optimizer || all->gradient_bytes + all->state_bytes < 100 * KB) return;
 

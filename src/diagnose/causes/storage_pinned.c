@@ -25,22 +25,18 @@ static void explain_origin(const struct evidence *e, const struct contents *c, s
                  "slices, .detach(), .numpy() and, on the CPU, .cpu() all share the storage");
 }
 
-struct finding *cause_storage_pinned(const struct evidence *e, const struct contents *c)
+static struct finding *report(const struct evidence *e, const struct contents *c)
 {
-    uint64_t stored = c->all->tensor_bytes + c->all->array_bytes;
-    if (!c->payload || c->all->storages < 4 || stored < 3 * c->all->shown_bytes || 2 * stored < c->holder->bytes)
-        return NULL;
     const struct rec_group *payload = retention_group(c->r, c->payload);
     const struct amounts *below = &c->r->subtree[c->payload];
-    if (!below->storages || !payload->count) return NULL;
     bool is_array = payload->flags & GROUP_ARRAY;
     const char *kind = is_array ? "array" : "tensor";
 
     struct finding *finding = contents_finding(e, c, "storage-pinned", c->payload);
     finding->is_structural = true;
-    finding->title =
-        say(e, "each %s %s in `%s` keeps a %s storage alive", BYTES(payload->own.shown_bytes / payload->count), kind,
-            c->name, BYTES((below->tensor_bytes + below->array_bytes) / below->storages));
+    finding->title = say(e, "each %s %s in `%s` keeps a %s storage alive",
+                         BYTES(payload->own.shown_bytes / max_u64(1, payload->count)), kind, c->name,
+                         BYTES((below->tensor_bytes + below->array_bytes) / max_u64(1, below->storages)));
     contents_blame(e, c, finding);
     finding->remark = "this shares the storage and does not copy";
     finding_fact(e, finding, "holds", "%s in %s storages, of which the %ss show %s", BYTES(finding->bytes),
@@ -50,4 +46,52 @@ struct finding *cause_storage_pinned(const struct evidence *e, const struct cont
     finding->fix = contents_fix_with(e, c, finding, is_number ? "item" : is_array ? "copy" : "clone");
     finding->fix_reason = is_number ? ".item() copies the number out" : "a copy owns only what it shows";
     return finding;
+}
+
+struct finding *cause_storage_pinned(const struct evidence *e, const struct contents *c)
+{
+    uint64_t stored = c->all->tensor_bytes + c->all->array_bytes;
+    bool pins = c->payload && c->r->subtree[c->payload].storages >= 3 && stored >= 3 * c->all->shown_bytes;
+    return pins && 2 * stored >= amounts_bytes(c->all) ? report(e, c) : NULL;
+}
+
+/* What all the tensors on the group's storages show of them. */
+static uint64_t shown_of(const struct retention *r, uint32_t vertex)
+{
+    uint64_t shown = retention_group(r, vertex)->own.shown_bytes;
+    if (retention_group(r, vertex)->edge == EDGE_BASE)
+        shown = retention_group(r, retention_parent(r, vertex))->own.shown_bytes;
+    for (uint64_t i = 0; i < r->census->head.links; i++) {
+        const struct rec_link *link = &r->census->links[i];
+        if (link->to + 1 != vertex) continue;
+        const struct rec_group *other = &r->census->groups[link->from];
+        shown += other->own.shown_bytes +
+                 (other->edge == EDGE_BASE ? retention_group(r, (uint32_t)other->parent)->own.shown_bytes : 0);
+    }
+    return shown;
+}
+
+void cause_storage_pinned_for_good(const struct evidence *e)
+{
+    const struct retention *r = NULL;
+    EACH_CENSUS(candidate, e)
+    if (evidence_is_step(e, candidate) && !(candidate->census->head.flags & CENSUS_PARTIAL)) r = candidate;
+    vec_each (finding, &e->out->findings)
+        if (str_is(finding->cause, "storage-pinned")) return;
+    for (uint32_t v = 1; r && v < r->size; v++) {
+        const struct rec_group *group = retention_group(r, v);
+        uint64_t stored = group->own.tensor_bytes + group->own.array_bytes;
+        bool is_old = group->newest + STEPS_FOR_A_VERDICT / 2 < r->census->head.tick && group->newest;
+        if (!(group->flags & GROUP_TENSOR) || stored < max_u64(16 * MB, e->tensor_peak / 4) || !is_old ||
+            stored < 8 * shown_of(r, v) || !(retention_group(r, retention_root(r, v))->flags & GROUP_NAMED))
+            continue;
+        uint32_t view = group->edge == EDGE_BASE ? retention_parent(r, v) : v, named = view;
+        while (retention_group(r, named)->edge == EDGE_ITEM) named = retention_parent(r, named);
+        struct holder holder = {
+            .key = retention_group(r, named)->key, .r = r, .vertex = named, .shape = SHAPE_LEVELLED, .bytes = stored};
+        struct contents c = contents_of(&holder);
+        struct finding *finding = report(e, &c);
+        finding->title = say(e, "`%s` shows %s, and keeps %s alive", c.name, BYTES(shown_of(r, v)), BYTES(stored));
+        return;
+    }
 }
