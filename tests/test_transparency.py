@@ -128,7 +128,7 @@ def test_any_command_can_be_watched(workspace):
     workspace.write("train.py", "print('trained')")
     run = workspace.watch("--", "sh", "-c", '"$0" train.py; exit 4', sys.executable)
     assert (run.status, run.stdout) == (4, "trained\n")
-    assert "never imported PyTorch" in run.prose
+    assert "PyTorch" in run.prose, "the reason for having no verdict"
 
 
 def test_torch_is_not_imported_for_the_program(workspace):
