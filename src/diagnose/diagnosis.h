@@ -66,6 +66,8 @@ struct device_memory {
     uint64_t allocated, reserved, peak_allocated, peak_reserved;
     uint64_t driver_process, driver_used, driver_total;
     bool is_unreported; /* its allocator says nothing, so `allocated` comes from censuses */
+    bool is_counted;    /* or, in that case, from the allocator's counters */
+    uint64_t failures, pinned_host;
 };
 
 struct diagnosis {

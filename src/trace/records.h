@@ -248,6 +248,9 @@ struct rec_anatomy {
     uint64_t batch_bytes; /* the inputs that this step made */
 };
 
+/* Where a device's `allocated` comes from. */
+enum device_source { SOURCE_REPORTS, SOURCE_COUNTERS, SOURCE_CENSUSES };
+
 /* What a device's allocator and driver say. */
 struct rec_device {
     uint64_t device, tick, time_us;
@@ -255,6 +258,8 @@ struct rec_device {
     uint64_t driver_process, driver_used, driver_total; /* this process's, all processes', and the device's size */
     uint64_t failures, failed_request, failed_allocated, failed_reserved; /* how many, and the state at the last */
     uint64_t unreported; /* tensor bytes that a census found there, and that the allocator never reported */
+    uint64_t source;
+    uint64_t pinned_host; /* page-locked host memory that the process holds, in use or cached */
 };
 
 enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, ENDED_SIGNAL, ENDED_STOPPED };
@@ -291,6 +296,14 @@ struct rec_end {
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
 enum record_type { RECORD_STRING = 1, TRACE_RECORDS(RECORD_TAG) };
 #undef RECORD_TAG
+
+/* The most that the allocator could hold: what it has, and what is free on the device. 0 if the size is unknown. */
+static inline uint64_t rec_device_room(const struct rec_device *d)
+{
+    uint64_t held = d->reserved > d->allocated ? d->reserved : d->allocated;
+    uint64_t taken = d->driver_used > held ? d->driver_used - held : 0;
+    return d->driver_total > taken ? d->driver_total - taken : 0;
+}
 
 static inline void amounts_add(struct amounts *sum, const struct amounts *part)
 {

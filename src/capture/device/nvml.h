@@ -1,0 +1,22 @@
+/* nvml.h: what NVIDIA's driver says of a device: the figures that nvidia-smi shows.
+ *
+ * It asks only a CUDA driver that the program has loaded and initialised, and only what needs no context. Needs the
+ * GIL, which is all that guards its state. */
+#ifndef CAULK_NVML_H
+#define CAULK_NVML_H
+
+#include <stdint.h>
+
+/* A figure is 0 where it is unknown. */
+struct driver_memory {
+    uint64_t process; /* this process's */
+    uint64_t used;    /* all processes', and the driver's own */
+    uint64_t total;
+};
+
+/* `index` counts as CUDA does, after CUDA_VISIBLE_DEVICES. The first call loads NVML. */
+struct driver_memory nvml_read(unsigned index);
+/* In a forked child. If the parent had asked the driver, the child never does. */
+void nvml_forget(void);
+
+#endif
