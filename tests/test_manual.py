@@ -42,4 +42,6 @@ def test_example_shows_its_cause(workspace, cause):
         assert run.faults == []
         assert cause in run.causes
     else:
-        assert [fault["cause"] for fault in run.faults[:1]] == [cause]
+        # The error is filed under what led to it, and the report still sends the user to the error's own section.
+        assert run.faults[0]["cause"] == {"second-backward": "graph-carried"}.get(cause, cause)
+        assert f"`caulk explain {cause}`" in run.prose
