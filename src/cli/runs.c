@@ -146,26 +146,31 @@ static bool has_vanished(const struct trace *trace)
            trace->process.pid < INT_MAX && kill((pid_t)trace->process.pid, 0) && errno == ESRCH;
 }
 
-static int add_trace(const char *path, const struct rec_end *launcher, struct diagnosis *out, struct err *err)
+struct visit {
+    runs_visitor *visitor;
+    void *context;
+    size_t processes;
+};
+
+static int visit_trace(struct visit *visit, const char *path, const struct rec_end *launcher, struct err *err)
 {
     static const struct rec_end killed = {.how = ENDED_SIGNAL};
     struct trace trace;
     int result = trace_load(&trace, path, err);
     if (result) return result;
     if (trace.processes.count && trace.process.role != ROLE_LAUNCHER) {
-        struct diagnosis process;
-        diagnosis_of_process(&process, &trace, launcher ? launcher : has_vanished(&trace) ? &killed : NULL);
-        diagnosis_merge(out, &process);
+        visit->visitor(visit->context, &trace, launcher ? launcher : has_vanished(&trace) ? &killed : NULL);
+        visit->processes++;
     }
     trace_free(&trace);
     return 0;
 }
 
-int runs_diagnose(const char *path, struct diagnosis *out, struct err *err)
+int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err)
 {
-    *out = (struct diagnosis){0};
     struct stat status;
     if (stat(path, &status)) return err_errno(err, "cannot open %s", path);
+    struct visit visit = {visitor, context, 0};
     struct arena arena = {0};
     struct rec_end end;
     int result = 0;
@@ -173,13 +178,44 @@ int runs_diagnose(const char *path, struct diagnosis *out, struct err *err)
         bool has_ended = read_ending(&arena, path, &end);
         glob_t traces = list(&arena, path, "*" TRACE_SUFFIX);
         for (size_t i = 0; i < traces.gl_pathc && !result; i++)
-            result = add_trace(traces.gl_pathv[i], has_ended ? &end : NULL, out, err);
+            result = visit_trace(&visit, traces.gl_pathv[i], has_ended ? &end : NULL, err);
         globfree(&traces);
     } else {
-        result = add_trace(path, NULL, out, err);
+        result = visit_trace(&visit, path, NULL, err);
     }
     arena_free(&arena);
-    if (!result && !out->step_unit) result = err_set(err, -ENODATA, "%s holds no trace of a Python process", path);
+    if (!result && !visit.processes) result = err_set(err, -ENODATA, "%s holds no trace of a Python process", path);
+    return result;
+}
+
+static bool names_file(const char *path, const struct stat *file)
+{
+    struct stat status;
+    return !stat(path, &status) && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+}
+
+bool runs_includes(const char *path, const struct stat *file)
+{
+    struct arena arena = {0};
+    bool found = names_file(path, file);
+    glob_t traces = list(&arena, path, "*" TRACE_SUFFIX);
+    for (size_t i = 0; i < traces.gl_pathc && !found; i++) found = names_file(traces.gl_pathv[i], file);
+    globfree(&traces);
+    arena_free(&arena);
+    return found;
+}
+
+static void diagnose_process(void *run, const struct trace *trace, const struct rec_end *launcher)
+{
+    struct diagnosis process;
+    diagnosis_of_process(&process, trace, launcher);
+    diagnosis_merge(run, &process);
+}
+
+int runs_diagnose(const char *path, struct diagnosis *out, struct err *err)
+{
+    *out = (struct diagnosis){0};
+    int result = runs_visit(path, diagnose_process, out, err);
     if (result) diagnosis_free(out);
     diagnosis_sort(out);
     return result;

@@ -5,6 +5,10 @@
 #include "diagnose/diagnosis.h"
 
 struct err;
+struct stat;
+
+/* `launcher` is how the process was seen to end from outside, or NULL. Neither it nor the trace outlives the call. */
+typedef void runs_visitor(void *context, const struct trace *trace, const struct rec_end *launcher);
 
 /* Makes the folder for a new run: `wanted`, or if that is NULL a private one in the user's cache, from which the oldest
  * runs are then removed. A folder that already has traces is refused: they would be taken for this run's. */
@@ -12,6 +16,10 @@ int runs_create(struct arena *arena, const char *wanted, const char **folder, st
 int runs_latest(struct arena *arena, const char **folder, struct err *err);
 /* Records how the launcher saw the program end. */
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err);
+/* Shows the visitor one trace, or each process's trace in a folder, one at a time. It fails if there is none. */
+int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err);
+/* Whether the file, under whatever name, is `path` or one of the traces in that folder. */
+bool runs_includes(const char *path, const struct stat *file);
 /* Diagnoses one trace, or all the traces in a folder. */
 int runs_diagnose(const char *path, struct diagnosis *out, struct err *err);
 
