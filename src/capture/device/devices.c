@@ -17,13 +17,15 @@ static struct entry {
 } entries[MAX_DEVICES];
 static unsigned entry_count;
 static struct budget driver_budget;
+/* A child forked from a process that used a device can use none. The tensors that it sees there are its parent's. */
+static bool is_cut_off;
 
 /* Under the lock. NULL for the CPU, and once the table is full. */
 static struct entry *entry_of(unsigned device)
 {
     for (unsigned i = 0; i < entry_count; i++)
         if (entries[i].reported.device == device) return &entries[i];
-    if (!device || entry_count == MAX_DEVICES) return NULL;
+    if (!device || is_cut_off || entry_count == MAX_DEVICES) return NULL;
     entries[entry_count] = (struct entry){.reported.device = device};
     return &entries[entry_count++];
 }
@@ -128,7 +130,6 @@ uint64_t devices_room(unsigned device)
 
 void devices_forget(void)
 {
+    is_cut_off = is_cut_off || entry_count;
     entry_count = 0;
-    driver_budget = (struct budget){0};
-    nvml_forget();
 }

@@ -24,7 +24,7 @@ struct nvml_process {
 
 /* Every function of both libraries returns 0 on success. */
 static struct {
-    enum { UNTRIED, LOADED, UNAVAILABLE, FORKED } state;
+    enum { UNTRIED, LOADED, UNAVAILABLE } state;
     int (*find_by_bus)(const char *bus_id, void **handle);
     int (*read_memory)(void *handle, struct nvml_memory *memory);
     int (*list_processes)(void *handle, unsigned *count, struct nvml_process *processes);
@@ -85,7 +85,7 @@ static uint64_t own_bytes(void *handle)
 
 struct driver_memory nvml_read(unsigned index)
 {
-    if (index >= MAX_INDEX || nvml.state == FORKED) return (struct driver_memory){0};
+    if (index >= MAX_INDEX) return (struct driver_memory){0};
     struct card *card = &cards[index];
     if (!card->was_sought) seek(card, index);
     struct nvml_memory memory;
@@ -94,10 +94,4 @@ struct driver_memory nvml_read(unsigned index)
         (card->size && memory.total > card->size + card->size / 4))
         return (struct driver_memory){.total = card->size};
     return (struct driver_memory){own_bytes(card->handle), excess(memory.total, memory.free), memory.total};
-}
-
-void nvml_forget(void)
-{
-    if (nvml.state != UNTRIED) nvml.state = FORKED;
-    memset(cards, 0, sizeof cards);
 }

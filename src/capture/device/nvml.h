@@ -16,7 +16,5 @@ struct driver_memory {
 
 /* `index` counts as CUDA does, after CUDA_VISIBLE_DEVICES. The first call loads NVML. */
 struct driver_memory nvml_read(unsigned index);
-/* In a forked child. If the parent had asked the driver, the child never does. */
-void nvml_forget(void);
 
 #endif

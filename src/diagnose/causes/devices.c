@@ -106,10 +106,18 @@ static void note_fragmentation(const struct evidence *e, const struct device *de
                 "shares its segment with a live tensor, and only wholly free segments can be given back";
 }
 
+/* A run that ends in any other way just after a failure may have ended because of it. */
+static bool outlived(const struct evidence *e, const struct rec_device *failed)
+{
+    if (e->out->ended == ENDED_OUT_OF_MEMORY) return false;
+    return e->out->ended == ENDED_EXIT ||
+           (e->trace->samples.count && vec_last(&e->trace->samples)->tick > failed->tick);
+}
+
 static void note_caught_failures(const struct evidence *e, const struct device *device)
 {
     const struct rec_device *failed = device->failed;
-    uint64_t caught = failed->failures - (e->out->ended == ENDED_OUT_OF_MEMORY);
+    uint64_t caught = failed->failures - !outlived(e, failed);
     if (!caught) return;
     struct finding *note = add_note(e, device, failed->failed_allocated);
     note->title = say(e,
