@@ -1,0 +1,168 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "base/file.h"
+#include "base/util.h"
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "cli/runs.h"
+#include "report/export/export.h"
+#include "snapshot/snapshot.h"
+
+static const char help[] =
+    "usage: caulk export --format FORMAT [-o FILE] [TRACE]\n"
+    "\n"
+    "Writes a run for another viewer. TRACE is a run's folder or one trace file. Without it, the\n"
+    "latest run that `caulk run` kept in its cache is used. For perfetto and csv, TRACE may also be\n"
+    "a file from torch.cuda.memory._dump_snapshot.\n"
+    "\n"
+    "  --format perfetto     totals over time, censuses and findings, for ui.perfetto.dev\n"
+    "  --format memory-viz   tensor memory by line, as a pickle for pytorch.org/memory_viz\n"
+    "  --format csv          one row for each sample\n"
+    "  -o FILE               write there and not to stdout\n";
+
+static const struct export_format *find_format(const char *name)
+{
+    static const struct export_format *const formats[] = {&export_perfetto, &export_memory_viz, &export_csv};
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (str_is(name, formats[i]->name)) return formats[i];
+    return NULL;
+}
+
+/* Only a regular file is looked into: that would take the first bytes out of a pipe, or wait for ever. */
+static bool is_snapshot(const char *path)
+{
+    struct stat status;
+    char start[4] = "";
+    return !stat(path, &status) && S_ISREG(status.st_mode) && file_peek(path, start, sizeof start) &&
+           snapshot_is_pickle(start, sizeof start - 1);
+}
+
+/* In what follows, an `output` of NULL is stdout. */
+static bool is_terminal(const char *output, const struct stat *status)
+{
+    if (!output) return isatty(STDOUT_FILENO);
+    int fd = S_ISCHR(status->st_mode) ? open(output, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (fd < 0) return false;
+    bool result = isatty(fd);
+    close(fd);
+    return result;
+}
+
+static int check_output(const struct export_format *format, const char *input, const char *output, struct err *err)
+{
+    struct stat status;
+    bool exists = !(output ? stat(output, &status) : fstat(STDOUT_FILENO, &status));
+    if (exists && S_ISREG(status.st_mode) && runs_includes(input, &status))
+        return err_set(err, -EINVAL, "%s is an input of this export; write to another file",
+                       output ? output : "stdout");
+    if (exists && format->is_binary && is_terminal(output, &status))
+        return err_set(err, -EINVAL, "the %s format is binary, and is not written to a terminal; name a file with -o",
+                       format->name);
+    if (!output) return 0;
+    if (str_ends(output, TRACE_SUFFIX) || (format != &export_memory_viz && is_snapshot(output)))
+        return err_set(err, -EINVAL, "-o takes the file to write, and %s names a trace", output);
+    return output_check(output, err);
+}
+
+static int convert(const struct export_format *format, const char *input, struct text *out, struct err *err)
+{
+    struct err cause;
+    int result;
+    if (is_snapshot(input)) {
+        if (!format->from_snapshot)
+            return err_set(err, -EINVAL, "%s is a pickle already: open it in PyTorch's viewer as it is", input);
+        struct snapshot *snapshot;
+        result = snapshot_load(&snapshot, input, err);
+        if (result) return result;
+        result = export_snapshot(format, snapshot, out, &cause);
+        snapshot_free(snapshot);
+    } else {
+        void *state = format->begin(out);
+        int read_result = runs_visit(input, format->add_process, state, err);
+        result = format->finish(state, &cause);
+        if (read_result) return read_result;
+    }
+    return result ? err_set(err, result, "cannot export %s: %s", input, cause.message) : 0;
+}
+
+/* Leaves the cause of a failure in errno, as the next two do. */
+static bool write_and_close(FILE *stream, const struct text *text)
+{
+    bool is_written = fwrite(text_str(text), 1, text->count, stream) == text->count;
+    return !fclose(stream) && is_written;
+}
+
+static bool write_draft(int fd, mode_t mode, const struct text *text)
+{
+    (void)fchmod(fd, mode); /* some file systems have no modes */
+    FILE *stream = fdopen(fd, "w");
+    if (!stream) close(fd);
+    return stream && write_and_close(stream, text);
+}
+
+/* By way of a draft beside it, so that a full disk leaves the old file as it was. A symbolic link stays one. */
+static bool replace_file(const char *path, mode_t mode, const struct text *text)
+{
+    struct arena arena = {0};
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved)) path = resolved;
+    char *draft = arena_printf(&arena, "%s/.caulk-export-XXXXXX", dirname(arena_printf(&arena, "%s", path)));
+    int fd = mkstemp(draft);
+    bool is_done = fd >= 0 && write_draft(fd, mode, text) && !rename(draft, path);
+    int cause = errno;
+    if (!is_done && fd >= 0) unlink(draft);
+    arena_free(&arena);
+    errno = cause;
+    return is_done;
+}
+
+static int deliver(const char *output, const struct text *text, struct err *err)
+{
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like any other */
+    if (!output) return write_and_close(stdout, text) ? 0 : err_errno(err, "cannot write to stdout");
+    struct stat status;
+    bool exists = !stat(output, &status);
+    if (exists && !S_ISREG(status.st_mode)) return file_write(output, 0, 0, text->at, text->count, err);
+    mode_t mask = umask(0);
+    umask(mask);
+    return replace_file(output, exists ? status.st_mode & 0777 : 0666 & ~mask, text)
+               ? 0
+               : err_errno(err, "cannot write %s", output);
+}
+
+int command_export(char **args)
+{
+    const char *input = NULL, *output = NULL, *name = "";
+    while (*args) {
+        if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+        if (cli_option(&args, "--format", &name) || cli_option(&args, "-o", &output)) continue;
+        if (**args == '-') return cli_fail("unknown option '%s'; see `caulk export --help`", *args);
+        if (input) return cli_fail("export takes one trace or folder; name the file to write with -o");
+        input = *args++;
+    }
+    const struct export_format *format = find_format(name);
+    if (!name[0]) return cli_fail("export needs --format perfetto, memory-viz or csv");
+    if (!format) return cli_fail("unknown format '%s'; choose perfetto, memory-viz or csv", name);
+    if (output && !output[0]) return cli_fail("-o needs a file name");
+    if (output && (str_is(output, "-") || str_is(output, "/dev/stdout"))) output = NULL;
+
+    struct arena arena = {0};
+    struct text text = {0};
+    struct err err;
+    int result = input ? 0 : runs_latest(&arena, &input, &err);
+    if (!result) result = check_output(format, input, output, &err);
+    if (!result) result = convert(format, input, &text, &err);
+    if (!result) result = deliver(output, &text, &err);
+    text_free(&text);
+    arena_free(&arena);
+    return result ? cli_fail("%s", err.message) : 0;
+}
