@@ -162,6 +162,21 @@ static void put_remarks(struct maker *m, uint64_t clock, uint64_t step)
     PUT(m, native, native);
 }
 
+static void put_device(struct maker *m, uint64_t step, uint64_t rate)
+{
+    struct rec_device device = {.device = 256 + below(m, 2), .tick = step, .time_us = step * 1000};
+    device.allocated = device.peak_allocated = rate * step;
+    device.reserved = device.peak_reserved = device.allocated + sometimes(m, 4000 * MB);
+    device.driver_process = device.driver_used = device.reserved + 10 * rate * step;
+    device.driver_total = sometimes(m, 16000 * MB);
+    device.failures = rate % 3 ? 0 : step / 20;
+    device.failed_request = sometimes(m, 1000 * MB);
+    device.failed_allocated = device.allocated;
+    device.failed_reserved = device.reserved;
+    device.source = rate % (SOURCE_CENSUSES + 2);
+    PUT(m, device, device);
+}
+
 static void put_loop(struct maker *m, uint64_t clock, uint64_t start_us)
 {
     struct rec_group groups[MOST_GROUPS];
@@ -181,6 +196,7 @@ static void put_loop(struct maker *m, uint64_t clock, uint64_t start_us)
         if (step < next_census) continue;
         put_census(m, groups, count, clock, step);
         put_remarks(m, clock, step);
+        if (count % 4 == 1) put_device(m, step, rates[0]);
         next_census = step + 1 + step / 2;
     }
 }
