@@ -13,6 +13,9 @@ struct units units_bytes(double bytes);     /* "726 kB" */
 struct units units_count(uint64_t count);   /* "151,500" */
 struct units units_seconds(double seconds); /* "7 min" */
 
+#define BYTES(n) (units_bytes((double)(n)).s)
+#define COUNT(n) (units_count(n).s)
+
 static inline const char *plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

@@ -44,6 +44,7 @@ static PyObject *before_optimizer(PyObject *module, PyObject *const *args, Py_ss
 {
     (void)module, (void)args, (void)count;
     hooks_phase = PHASE_OPTIMIZER;
+    hooks_in_optimizer = true;
     Py_RETURN_NONE;
 }
 
@@ -51,6 +52,7 @@ static PyObject *after_optimizer(PyObject *module, PyObject *const *args, Py_ssi
 {
     (void)module, (void)args, (void)count;
     hooks_phase = PHASE_FORWARD;
+    hooks_in_optimizer = false;
     safe_point_run(steps_optimizer_stepped);
     Py_RETURN_NONE;
 }

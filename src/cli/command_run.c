@@ -1,9 +1,11 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
@@ -72,31 +74,41 @@ static void set_environment(struct arena *arena, const struct install *install, 
     setenv("CAULK_LAUNCHER", arena_printf(arena, "%d", getpid()), 1);
 }
 
-static int report(const char *folder, int status, const char *json_path)
+static struct rec_end ending_of(int status, uint64_t kills_before)
 {
     struct rec_end end = {.how = WIFSIGNALED(status) ? ENDED_SIGNAL : ENDED_EXIT,
                           .status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)};
+    struct rusage usage;
+    if (!getrusage(RUSAGE_CHILDREN, &usage)) end.peak_resident = (uint64_t)usage.ru_maxrss * 1024;
+    /* A shell that wraps the program passes its death on as 128 plus the signal. */
+    bool was_killed = end.status == (end.how == ENDED_SIGNAL ? SIGKILL : 128 + SIGKILL);
+    if (was_killed && cgroup_kill_count() > kills_before) end.how = ENDED_OUT_OF_MEMORY;
+    return end;
+}
+
+static int report(const char *folder, struct rec_end end, const char *json_path)
+{
     struct diagnosis diagnosis;
     struct err err;
     runs_write_ending(folder, &end, &err);
     int result = runs_diagnose(folder, &diagnosis, &err);
     if (result) {
         const char *why = result == -ENODATA
-                              ? "no Python process was watched (Python's -I, -E and -S options keep caulk out)"
+                              ? "no process imported PyTorch, or Python's -I, -E or -S option kept caulk out"
                               : err.message;
         diagnosis = (struct diagnosis){
             .verdict = VERDICT_INCONCLUSIVE, .reason = "nothing could be seen", .ended = end.how, .signal = end.status};
         (void)vec_add(&diagnosis.blind_spots, why);
     }
-    return output_report(&diagnosis, STDERR_FILENO, json_path);
+    return output_report(&diagnosis, STDERR_FILENO, &(struct output){.json_path = json_path});
 }
 
 /* In a process of its own, so that no fault in the report can change how the run ends. */
-static void report_apart(const char *folder, int status, const char *json_path)
+static void report_apart(const char *folder, struct rec_end end, const char *json_path)
 {
     int report_status = 0;
     pid_t pid = fork();
-    if (pid == 0) _exit(report(folder, status, json_path));
+    if (pid == 0) _exit(report(folder, end, json_path));
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &report_status, 0)) < 0 ||
         (WIFSIGNALED(report_status) && WTERMSIG(report_status) != SIGPIPE))
         cli_fail("the report could not be made; the traces are in %s", folder);
@@ -112,6 +124,7 @@ int command_run(char **args)
     struct install install;
     struct err err;
     const char *folder = NULL;
+    uint64_t kills_before = cgroup_kill_count();
     int status = 0, result = install_find(&arena, &install, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
     if (!result) result = runs_create(&arena, options.folder, &folder, &err);
@@ -120,7 +133,7 @@ int command_run(char **args)
         result = launch_and_wait(command_line(&arena, &options, &install), &status, &err);
         if (result && !options.folder) rmdir(folder);
     }
-    if (!result) report_apart(folder, status, options.json_path);
+    if (!result) report_apart(folder, ending_of(status, kills_before), options.json_path);
     arena_free(&arena);
     if (result) return cli_fail("%s", err.message);
     launch_end_like(status);

@@ -12,6 +12,7 @@
 #include "base/util.h"
 #include "cli/cli.h"
 #include "report/report.h"
+#include "report/report_peak.h"
 
 int output_check(const char *path, struct err *err)
 {
@@ -34,12 +35,16 @@ int output_write(const char *path, const struct text *text, struct err *err)
     return fputs(text_str(text), stdout) < 0 || fflush(stdout) ? err_errno(err, "cannot write to stdout") : 0;
 }
 
-int output_report(const struct diagnosis *diagnosis, int fd, const char *json_path)
+int output_report(const struct diagnosis *diagnosis, int fd, const struct output *wanted)
 {
+    const char *json_path = wanted->json_path;
     if (!json_path || !str_is(json_path, "-") || fd != STDOUT_FILENO) {
         struct terminal t = terminal_for(fd);
         if (fd == STDERR_FILENO) terminal_end_line(&t);
-        report_text(diagnosis, &t);
+        if (wanted->peak) report_peak_text(diagnosis, &t);
+        if (wanted->peak && wanted->by) terminal_end_line(&t);
+        if (wanted->by) report_table_text(diagnosis, wanted->by, &t);
+        if (!wanted->peak && !wanted->by) report_text(diagnosis, &t);
         terminal_flush(&t, fd);
     }
     if (!json_path) return 0;

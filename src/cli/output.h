@@ -11,7 +11,13 @@ struct err;
 int output_check(const char *path, struct err *err);
 /* "-" is stdout. */
 int output_write(const char *path, const struct text *text, struct err *err);
-/* The text to the descriptor, and JSON to `json_path` if that is not NULL. Returns the exit status. */
-int output_report(const struct diagnosis *diagnosis, int fd, const char *json_path);
+struct output {
+    const char *json_path; /* may be NULL */
+    bool peak;             /* this and `by` take the place of the usual text */
+    const char *by;
+};
+
+/* The text goes to the descriptor. Returns the exit status. */
+int output_report(const struct diagnosis *diagnosis, int fd, const struct output *wanted);
 
 #endif

@@ -14,6 +14,7 @@ struct contents contents_of(const struct holder *holder)
         const struct rec_group *group = retention_group(r, at);
         if (!c.element && at != holder->vertex) c.element = at;
         if (group->made_site) c.made_site = group->made_site;
+        if (group->made_op) c.made_op = group->made_op;
         if (group->own.tensor_bytes) c.device = group->device;
         if (!c.payload && at != holder->vertex) c.flags |= (unsigned)group->flags;
         if (!c.payload && group->flags & (GROUP_TENSOR | GROUP_ARRAY)) c.payload = at;
@@ -21,6 +22,14 @@ struct contents contents_of(const struct holder *holder)
             c.graph = at;
         else
             c.heaviest = at;
+    }
+    /* Among many small objects, such as a figure's, the heaviest way may end at a tensor or an array by chance. */
+    enum { SHELL_BYTES = 500 };
+    uint64_t data = c.all->tensor_bytes + c.all->array_bytes + c.all->node_bytes + SHELL_BYTES * c.all->storages;
+    if (c.element && 3 * data < amounts_bytes(c.all) && 8 * retention_bytes(r, c.payload) < amounts_bytes(c.all)) {
+        c.payload = c.graph = 0;
+        c.heaviest = c.element;
+        c.flags &= (unsigned)(retention_group(r, c.element)->flags | GROUP_EXCEPTION);
     }
     if (c.payload && !c.graph) c.graph = retention_child_by_edge(r, c.payload, EDGE_GRAPH);
     return c;

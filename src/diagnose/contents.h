@@ -14,7 +14,7 @@ struct contents {
     uint32_t graph;    /* the payload's, or one that the way leads to; or 0 */
     uint32_t heaviest; /* the way's end, not entering a graph */
     unsigned flags;    /* of all groups between the holder and the payload */
-    uint64_t made_site, device;
+    uint64_t made_site, made_op, device;
 };
 
 struct contents contents_of(const struct holder *holder);

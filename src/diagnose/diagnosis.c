@@ -1,6 +1,10 @@
 #include "diagnose/diagnosis.h"
 
+#include <signal.h>
+
+#include "diagnose/anatomy.h"
 #include "diagnose/causes/causes.h"
+#include "diagnose/causes/devices.h"
 #include "diagnose/floors.h"
 #include "diagnose/judge.h"
 
@@ -49,6 +53,15 @@ static const struct stretch *main_clock(const struct stretch *clocks)
     return outlasts ? loop : training;
 }
 
+/* Evidence enough that SIGKILL was for memory: the last that is known of the process was at its limit. */
+static bool was_at_its_limit(const struct trace *trace, const struct rec_end *launcher)
+{
+    uint64_t resident = launcher->peak_resident;
+    if (trace->samples.count) resident = max_u64(resident, vec_last(&trace->samples)->resident);
+    if (trace->anatomies.count) resident = max_u64(resident, vec_last(&trace->anatomies)->resident);
+    return trace->process.memory_limit && resident >= trace->process.memory_limit / 100 * 93;
+}
+
 static void set_ending(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
 {
     const struct rec_end *own = trace->ends.count ? vec_last(&trace->ends) : NULL, *end = own;
@@ -56,8 +69,20 @@ static void set_ending(struct diagnosis *out, const struct trace *trace, const s
     if (launcher && (!own || (is_main && launcher->how == ENDED_SIGNAL && own->how == ENDED_EXIT))) end = launcher;
     if (!end) return;
     out->ended = end->how <= ENDED_STOPPED ? (enum ending)end->how : ENDED_EXIT;
-    if (out->ended == ENDED_SIGNAL && launcher && launcher->how == ENDED_SIGNAL) out->signal = launcher->status;
+    if (end == launcher && out->ended != ENDED_EXIT) {
+        out->signal = launcher->status;
+        if ((!out->signal || out->signal == SIGKILL) && was_at_its_limit(trace, launcher))
+            out->ended = ENDED_OUT_OF_MEMORY;
+        if (out->ended == ENDED_OUT_OF_MEMORY) out->signal = SIGKILL;
+    }
     if (own && own->exception) out->exception = arena_printf(&out->arena, "%s", trace_string(trace, own->exception));
+}
+
+bool diagnosis_died(const struct diagnosis *diagnosis)
+{
+    bool is_killed = diagnosis->ended == ENDED_SIGNAL && !diagnosis->exception &&
+                     (!diagnosis->signal || diagnosis->signal == SIGKILL);
+    return is_killed || diagnosis->ended == ENDED_OUT_OF_MEMORY;
 }
 
 static void set_process(struct diagnosis *out, const struct trace *trace)
@@ -92,6 +117,9 @@ static void set_verdict(const struct evidence *e)
     }
     if (!e->trace->process.torch && !out->blind_spots.count)
         out->reason = "the program never imported PyTorch, so it has no steps to compare";
+    else if (out->steps < STEPS_FOR_A_VERDICT && out->ended != ENDED_EXIT && out->ended != ENDED_RUNNING &&
+             !out->blind_spots.count)
+        out->reason = say(e, "the run ended too early to tell whether memory grows; %d steps would do", STEPS_ADVISED);
     else if (!e->steps && !out->blind_spots.count)
         out->reason = "no loop that uses tensors was seen, so there are no steps to compare";
     else if (out->blind_spots.count)
@@ -110,6 +138,27 @@ static void judge_later_loops(struct evidence e, const struct stretch *clocks)
         later.steps = clock->steps;
         judge_structure(&later);
     }
+}
+
+static void apply_rules(const struct evidence *e, const struct stretch *clocks)
+{
+    cause_second_backward(e);
+    /* The turns of a loop inside the first forward pass are no steps. */
+    if (cause_summed_terms(e) && e->clock >= CLOCK_FIRST_LOOP) e->out->steps = 0;
+    if (e->out->steps >= STEPS_FOR_A_VERDICT && e->census_count) judge_growth(e);
+    if (e->out->steps) judge_later_loops(*e, clocks);
+    cause_graph_retained(e);
+    cause_graph_unused(e);
+    cause_storage_pinned_for_good(e);
+    cause_left_behind(e);
+    const struct rec_anatomy *peak = anatomy_of_peak(e);
+    if (peak && diagnosis_died(e->out)) cause_last_step_kept(e, peak);
+    cause_optimizer_state(e);
+    cause_gradients_never_cleared(e);
+    size_t others = e->out->findings.count;
+    cause_devices(e);
+    for (size_t i = others; i < e->out->findings.count; i++)
+        e->out->findings.at[i].is_always_shown = diagnosis_died(e->out);
 }
 
 void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
@@ -140,16 +189,15 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     set_ending(out, trace, launcher);
     list_blind_spots(&e);
     floors_summarise(&e);
-    cause_second_backward(&e);
-    if (e.steps >= STEPS_FOR_A_VERDICT && e.census_count) judge_growth(&e);
-    judge_later_loops(e, clocks);
-    cause_graph_retained(&e);
-    cause_summed_terms(&e);
-    cause_graph_unused(&e);
-    cause_storage_pinned_for_good(&e);
-    cause_optimizer_state(&e);
+    apply_rules(&e, clocks);
     set_verdict(&e);
     diagnosis_sort(out);
+    const struct rec_anatomy *peak = anatomy_of_peak(&e);
+    if (peak) {
+        anatomy_describe(&e, peak);
+        tables_fill(&e, peak);
+        remedies_rank(&e, peak);
+    }
 
     for (size_t i = 0; i < e.census_count; i++) retention_free(&e.retentions[i]);
     arena_free(&work);

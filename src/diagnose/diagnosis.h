@@ -2,6 +2,7 @@
 #ifndef CAULK_DIAGNOSIS_H
 #define CAULK_DIAGNOSIS_H
 
+#include "diagnose/peak.h"
 #include "trace/reader.h"
 
 enum verdict { VERDICT_STEADY, VERDICT_INCONCLUSIVE, VERDICT_GROWING };
@@ -46,7 +47,8 @@ struct finding {
     struct process process;
 
     bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
-    bool ended_the_run;
+    bool ended_the_run, is_always_shown;
+    uint64_t saving;     /* of activations, where the fix frees some but not all of `bytes`; else 0 */
     bool is_consequence; /* of another finding, which is listed first */
 };
 
@@ -74,11 +76,13 @@ struct diagnosis {
     enum verdict verdict;
     const char *reason; /* for an inconclusive verdict */
     enum ending ended;
+    bool leader_ran_out; /* for merging: an allocation failed in the process that the headline is about */
     uint64_t signal;
     const char *exception;
     uint64_t steps;
     const char *step_unit; /* "optimizer step", "backward pass" or "loop turn" */
     struct growth growth;
+    struct peak peak;
     struct process process;       /* the one that `steps` and `growth` describe */
     VEC(struct finding) findings; /* the costliest first */
     VEC(const char *) blind_spots;
@@ -90,6 +94,8 @@ struct diagnosis {
 void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher);
 /* Moves one process's diagnosis into that of the whole run, which starts zeroed. */
 void diagnosis_merge(struct diagnosis *run, struct diagnosis *process);
+/* Whether the run ran out of memory, or was killed outright, which is how that often looks. */
+bool diagnosis_died(const struct diagnosis *diagnosis);
 void diagnosis_sort(struct diagnosis *diagnosis);
 void diagnosis_free(struct diagnosis *diagnosis);
 

@@ -36,13 +36,6 @@ const struct rec_backward *evidence_backward(const struct evidence *e, uint64_t 
     return latest;
 }
 
-const char *evidence_operator(const struct evidence *e, uint64_t site)
-{
-    vec_each (op, &e->trace->operators)
-        if (op->site == site) return trace_string(e->trace, op->name);
-    return NULL;
-}
-
 const char *say(const struct evidence *e, const char *format, ...)
 {
     va_list args;

@@ -19,6 +19,12 @@ struct evidence {
     uint64_t tensor_peak;
 };
 
+/* A group in one census. */
+struct sighting {
+    const struct retention *r;
+    uint32_t vertex;
+};
+
 #define EACH_CENSUS(r, e)                                                                                              \
     for (const struct retention *r = (e)->retentions; r < (e)->retentions + (e)->census_count; r++)
 
@@ -28,8 +34,6 @@ bool evidence_is_step(const struct evidence *e, const struct retention *r);
 bool evidence_was_used(const struct evidence *e, const struct retention *r, uint32_t graph);
 /* The latest record for the backward call at this site; never NULL. */
 const struct rec_backward *evidence_backward(const struct evidence *e, uint64_t site);
-/* The PyTorch operator that allocates at this site, or NULL. */
-const char *evidence_operator(const struct evidence *e, uint64_t site);
 
 struct location evidence_line(const struct evidence *e, uint64_t file, uint64_t line, uint64_t function);
 /* The user's line of a site, or its library's line where it has none. */
@@ -50,8 +54,5 @@ struct keepers finding_trace_holders(const struct evidence *e, struct finding *f
 /* "`output` and `loss`" */
 const char *finding_name_keepers(const struct evidence *e, const struct retention *r, const struct keepers *keepers);
 const char *finding_device(const struct evidence *e, uint64_t device);
-
-#define BYTES(n) (units_bytes((double)(n)).s)
-#define COUNT(n) (units_count(n).s)
 
 #endif

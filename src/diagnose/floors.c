@@ -19,6 +19,17 @@ static bool read_sample(const struct rec_sample *sample, enum total total, uint6
     return total == TOTAL_TENSORS || (total == TOTAL_RESIDENT ? sample->resident != 0 : has_heaps);
 }
 
+/* Only censuses know the tensors on a device whose allocator reports nothing. */
+static void add_unreported(const struct evidence *e, struct series series)
+{
+    struct series known = series_make(e->arena, e->census_count);
+    EACH_CENSUS(r, e)
+    if (evidence_is_step(e, r) && r->census->head.unreported_bytes)
+        series_add(&known, (double)r->census->head.step, (double)r->census->head.unreported_bytes);
+    for (size_t i = 0; i < series.count && known.count >= 2; i++)
+        series.at[i].value += fmax(0, series_at(known, series.at[i].step));
+}
+
 struct series floors_series(const struct evidence *e, enum total total)
 {
     struct series series = series_make(e->arena, e->trace->samples.count + e->census_count);
@@ -28,6 +39,7 @@ struct series floors_series(const struct evidence *e, enum total total)
             if (sample->clock == e->clock && read_sample(sample, total, &value))
                 series_add(&series, (double)sample->step, (double)value);
         }
+        if (total == TOTAL_IN_USE) add_unreported(e, series);
         return series;
     }
     EACH_CENSUS(r, e)
@@ -55,7 +67,8 @@ struct rise floors_rise(const struct evidence *e, enum total total, double tilt)
     double least = (floor.at[last].value - floor.at[last / 2].value) / (4.0 * (double)(last - last / 2));
     for (size_t i = last; i > 0 && least > 0 && first - i < 2; i--) {
         double move = floor.at[i].value - floor.at[i - 1].value;
-        if (move < -least) break;
+        /* The collector may free a part now and then without ending the rise. */
+        if (move < -fmax(least, (floor.at[last].value - floor.at[0].value) / 8)) break;
         if (move < least) continue;
         first = i - 1;
         rising++;

@@ -6,11 +6,7 @@
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
 
-struct sighting {
-    const struct retention *r;
-    uint32_t vertex; /* 0 where the census would have shown the group, had it been there */
-};
-
+/* A vertex of 0 says that the census would have shown the group, had it been there. */
 struct history {
     struct sighting *at;
     size_t count;
@@ -163,7 +159,8 @@ static struct holder judge(const struct evidence *e, const struct history *histo
         fanout = group_of(history->at[i])->fanout;
     }
     holder.course = course_of(gains, 0, (double)bytes_of(last) / 1000);
-    if (probe && (double)probe->step >= holder.course.last_seen) apply_probe(&holder.course, probe, lengths);
+    holder.is_probed = probe && (double)probe->step >= holder.course.last_seen;
+    if (holder.is_probed) apply_probe(&holder.course, probe, lengths);
     /* Nobody trains many folds, so two finished models are enough. */
     uint64_t element_flags = retention_group(last.r, retention_heavy_child(last.r, last.vertex))->flags;
     bool holds_models = element_flags & (GROUP_MODULE | GROUP_OPTIMIZER) && group->length;
@@ -174,7 +171,7 @@ static struct holder judge(const struct evidence *e, const struct history *histo
 }
 
 /* A holder can also grow by taking over memory that was there before, which costs nothing. */
-static bool is_borne_out(const struct holder *holder, struct series in_use)
+static bool is_borne_out(const struct evidence *e, const struct holder *holder, struct series in_use)
 {
     double start = fmax(holder->course.climb_start, WARM_UP_STEPS), least = INFINITY, most = 0;
     struct series since = series_from(in_use, start - 1);
@@ -182,7 +179,14 @@ static bool is_borne_out(const struct holder *holder, struct series in_use)
         least = fmin(least, since.at[i].value);
         most = fmax(most, since.at[i].value - least);
     }
-    return since.count < 4 || 4 * most >= holder->rate * (since.at[since.count - 1].step - start);
+    if (since.count < 6) return true;
+    double claimed = holder->rate * (since.at[since.count - 1].step - start);
+    if (4 * most < claimed || holder->is_probed) return 4 * most >= claimed;
+    /* Censuses alone can catch a sawtooth ever higher on its climb, so the floor must have risen too. */
+    struct series floor = series_floor(e->arena, since, 3, 0);
+    for (size_t i = 1; i < floor.count; i++)
+        if (24 * (floor.at[i].value - floor.at[i - 1].value) >= claimed) return true;
+    return false;
 }
 
 static void count_inner_growth_once(struct holders *holders)
@@ -228,7 +232,7 @@ struct holders holders_find(const struct evidence *e)
             gather(e, group, &history);
             if (!has_gained(&history, group->flags & VALUES)) continue;
             struct holder holder = judge(e, &history, (struct sighting){r, v});
-            if (holder.shape == SHAPE_GROWING && !is_borne_out(&holder, in_use)) continue;
+            if (holder.shape == SHAPE_GROWING && !is_borne_out(e, &holder, in_use)) continue;
             if (holder.shape != SHAPE_FLAT && holder.risen >= 2 * KB) holders.at[holders.count++] = holder;
         }
     }

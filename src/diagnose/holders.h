@@ -11,7 +11,7 @@ struct holder {
     uint64_t key;
     const struct retention *r; /* the census that shows it best */
     uint32_t vertex;
-    bool is_value;
+    bool is_value, is_probed;
     enum shape shape;
     struct course course;
     uint64_t bound;        /* the most elements that it will take, or 0 */

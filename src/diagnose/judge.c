@@ -109,8 +109,8 @@ static double weigh_against_totals(const struct evidence *e, struct holders *hol
         if (retention_group(holder->r, holder->vertex)->flags & GROUP_BEYOND)
             beyond += holder->rate * heap_share(holder);
         shells += holder->rate * (double)(all->node_bytes + all->object_bytes) / (double)holder->bytes;
-        uint64_t rises = max_u64(2, holder->course.rises);
-        if (!owner && holder->shape == SHAPE_GROWING && 2 * all->opaque_objects >= rises) owner = holder;
+        uint64_t members = max_u64(2, retention_group(holder->r, holder->vertex)->length);
+        if (!owner && holder->shape == SHAPE_GROWING && 2 * all->opaque_objects >= members) owner = holder;
     }
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, beyond);
     if (rise.rate <= 0) return beyond;
@@ -171,6 +171,7 @@ void judge_growth(const struct evidence *e)
     judge_holders(e, &holders, false);
     explained += cause_cycles(e);
     cause_native_growth(e, &holders, explained);
+    cause_unexplained(e, &holders);
     cause_heap_fragmented(e, &holders);
     set_rates(e, &holders);
 }

@@ -32,7 +32,7 @@ uint64_t lines_that_writes(const struct evidence *e, uint64_t key, uint64_t *att
 }
 
 /* How likely the statement is to be what grows the name: 0 if it does not store into it at all. */
-static int likeness(const char *statement, const char *name)
+static int likeness(const char *statement, const char *name, bool is_container)
 {
     struct store_parts parts = source_split_store(statement);
     const char *word = source_find_word(statement, name);
@@ -42,12 +42,13 @@ static int likeness(const char *statement, const char *name)
     if (parts.kind == STORE_NONE || word >= parts.target.end) return 0;
     if (parts.kind != STORE_ASSIGN || *after == '[') return 3;
     if (source_find_word(parts.value.start, name)) return 2;
-    const char *index = strchr(parts.value.start, '[');
-    return index && index > parts.value.start;
+    /* A plain assignment makes a container, and something else fills it. */
+    return !is_container && strpbrk(parts.value.start, "([") != NULL;
 }
 
 /* Among equally likely lines, the one nearest to where the memory was allocated. */
-static struct location find_store(const struct evidence *e, const char *name, const struct rec_site *near)
+static struct location find_store(const struct evidence *e, const char *name, bool is_container,
+                                  const struct rec_site *near)
 {
     uint64_t best_file = 0, best_line = 0, best_score = 0;
     vec_each (source, &e->trace->sources) {
@@ -56,7 +57,7 @@ static struct location find_store(const struct evidence *e, const char *name, co
             if (!memmem(start, strcspn(start, "\r\n"), name, strlen(name))) continue;
             uint64_t distance =
                 source->file == near->file ? excess(line, near->line) + 2 * excess(near->line, line) : 9999;
-            uint64_t likely = (uint64_t)likeness(source_statement(e->arena, start), name);
+            uint64_t likely = (uint64_t)likeness(source_statement(e->arena, start), name, is_container);
             uint64_t score = likely * 10000 - min_u64(distance, 9999);
             if (!likely || score <= best_score) continue;
             best_score = score;
@@ -77,7 +78,9 @@ void lines_blame(const struct evidence *e, struct finding *finding, const struct
     if (attribute == retention_group(r, holder)->key) finding->kept_at = evidence_location(e, written_at);
     if (finding->kept_at.file) return;
     const char *name = paths_last_name(r, holder);
-    if (name[0]) finding->kept_at = find_store(e, name, trace_site(e->trace, fallback_site));
+    if (name[0])
+        finding->kept_at = find_store(e, name, retention_group(r, holder)->flags & GROUP_CONTAINER,
+                                      trace_site(e->trace, fallback_site));
     if (!finding->kept_at.file) finding->kept_at = evidence_location(e, fallback_site);
     finding->line_is_inferred = finding->kept_at.file != NULL;
 }

@@ -7,6 +7,8 @@
 static bool leads(const struct diagnosis *process, const struct diagnosis *run)
 {
     if (!run->step_unit) return true;
+    bool ran_out = process->ended == ENDED_OUT_OF_MEMORY && !process->signal;
+    if (ran_out != run->leader_ran_out) return ran_out;
     if (process->verdict == VERDICT_GROWING || run->verdict == VERDICT_GROWING)
         return process->verdict == VERDICT_GROWING &&
                (run->verdict != VERDICT_GROWING || process->growth.bytes_per_step > run->growth.bytes_per_step);
@@ -47,13 +49,20 @@ void diagnosis_merge(struct diagnosis *run, struct diagnosis *process)
         run->steps = process->steps;
         run->step_unit = process->step_unit;
         run->growth = process->growth;
+        run->peak = process->peak;
+        run->leader_ran_out = process->ended == ENDED_OUT_OF_MEMORY && !process->signal;
         run->process = process->process;
     }
+    /* The batches that come and go in a loader's worker are no news. */
+    bool has_news = str_is(process->process.role, "main") || !str_starts(process->step_unit, "loop");
     vec_each (finding, &process->findings)
-        if (!repeats_a_note(run, finding)) (void)vec_add(&run->findings, *finding);
+        if (!repeats_a_note(run, finding) && (finding->severity != SEVERITY_NOTE || has_news))
+            (void)vec_add(&run->findings, *finding);
     vec_each (device, &process->devices) (void)vec_add(&run->devices, *device);
     vec_each (spot, &process->blind_spots)
         if (!has_blind_spot(run, *spot)) (void)vec_add(&run->blind_spots, *spot);
+    /* A launcher ends with an error of its own when one of its ranks runs out. */
+    if (run->leader_ran_out && run->ended != ENDED_EXIT) run->ended = ENDED_OUT_OF_MEMORY;
     if (run->verdict == VERDICT_STEADY && run->blind_spots.count) {
         run->verdict = VERDICT_INCONCLUSIVE;
         run->reason = "no growth was found, but not everything could be seen";

@@ -27,8 +27,9 @@ const char *rewrite_call_on(struct arena *arena, const char *statement, struct s
 const char *rewrite_without_keyword(struct arena *arena, const char *statement, const char *keyword)
 {
     struct span value = source_item(source_split_store(statement).value, 0, keyword);
-    const char *start = source_find_word(statement, keyword), *end = value.end;
-    if (!value.start || !start || start > value.start) return NULL;
+    if (!value.start) return NULL;
+    const char *start = value.start, *end = value.end;
+    while (start > statement && !str_starts(start, keyword)) start--;
     if (*end == ',')
         end += strspn(end, ", ");
     else

@@ -55,6 +55,10 @@ static const char *skip_token(const char *at)
 {
     char quote = *at++;
     if (quote != '"' && quote != '\'') return at;
+    if (at[0] == quote && at[1] == quote) {
+        const char *end = strstr(at + 2, (char[]){quote, quote, quote, 0});
+        return end ? end + 3 : at + strlen(at);
+    }
     for (; *at && *at != quote && *at != '\n'; at++)
         if (*at == '\\' && at[1]) at++;
     return *at == quote ? at + 1 : at;

@@ -61,7 +61,7 @@ double series_floor_slope(struct arena *arena, struct series series)
     return slope;
 }
 
-static double value_at(struct series series, double step)
+double series_at(struct series series, double step)
 {
     size_t i = 1;
     while (i + 1 < series.count && series.at[i].step < step) i++;
@@ -78,8 +78,9 @@ static void judge_climb(struct course *course, struct series climb)
     course->steadiness = movement > 0 ? (last->value - first->value) / movement : 0;
     /* The first steps of any program are unlike the rest, and are left out. */
     double start = first->step + (last->step - first->step) / 10, third = (last->step - start) / 3;
-    double early = value_at(climb, start + third) - value_at(climb, start);
-    if (course->rises >= 8 && early > 0) course->slowdown = (last->value - value_at(climb, last->step - third)) / early;
+    double early = series_at(climb, start + third) - series_at(climb, start);
+    if (course->rises >= 8 && early > 0)
+        course->slowdown = (last->value - series_at(climb, last->step - third)) / early;
 }
 
 struct course course_of(struct series series, double base, double noise)

@@ -43,6 +43,8 @@ static inline void series_add(struct series *series, double step, double value)
 }
 /* The points from this step on. */
 struct series series_from(struct series series, double step);
+/* On the line through the two nearest points. Needs two. */
+double series_at(struct series series, double step);
 /* By least squares, each point weighted by the steps that it stands for. 0 for fewer than two points. */
 double series_slope(struct series series);
 /* The lowest point in each of `parts` equal stretches, once a rise of `tilt` a step is taken out. */

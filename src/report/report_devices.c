@@ -7,8 +7,6 @@
 
 enum { INDENT = 7, MAX_SHOWN = 8 };
 
-#define BYTES(n) (units_bytes((double)(n)).s)
-
 static bool spans_processes(const struct diagnosis *diagnosis)
 {
     vec_each (device, &diagnosis->devices)

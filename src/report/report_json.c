@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "report/report_devices.h"
+#include "report/report_peak.h"
 
 static void put_rate(struct json *json, const char *key, double rate)
 {
@@ -86,5 +88,7 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     json_open(&json, "findings", '[');
     vec_each (finding, &diagnosis->findings) put_finding(&json, finding);
     json_close(&json, ']');
+    report_devices_json(diagnosis, &json);
+    report_peak_json(diagnosis, &json);
     json_close(&json, '}');
 }

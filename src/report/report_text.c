@@ -6,10 +6,10 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "report/report_devices.h"
+#include "report/report_peak.h"
 
 enum { HEADLINE_INDENT = 7, MAX_SHOWN_FAULTS = 5, MAX_SHOWN_NOTES = 3, MAX_SHOWN_PATHS = 3 };
-
-#define BYTES(n) (units_bytes((double)(n)).s)
 
 struct page {
     struct terminal *t;
@@ -32,9 +32,10 @@ static const char *describe_ending(struct page *p)
     case ENDED_EXCEPTION:
         return arena_printf(&p->arena, ", ended by %s", d->exception ? d->exception : "an exception");
     case ENDED_OUT_OF_MEMORY:
-        return ", then out of memory";
+        return d->signal ? ", then killed for memory" : ", then out of memory";
     case ENDED_SIGNAL:
-        return d->exception || !d->signal
+        if (!d->exception && !d->signal) return ", then killed";
+        return d->exception
                    ? ", interrupted"
                    : arena_printf(&p->arena, ", ended by signal %d: %s", (int)d->signal, strsignal((int)d->signal));
     default:
@@ -56,7 +57,7 @@ static const char *forecast(struct page *p, double rate)
 {
     const struct growth *growth = &p->d->growth;
     if (growth->limit <= growth->resident || rate < 1 || p->d->ended == ENDED_OUT_OF_MEMORY) return "";
-    if (p->d->findings.count && !str_is(p->d->findings.at->device, "cpu")) return "";
+
     double steps = (double)(growth->limit - growth->resident) / rate, last = steps + (double)p->d->steps;
     double unit = pow(10, fmax(0, floor(log10(last)) - 2));
     return arena_printf(&p->arena, "; %s is full near step %s, in %s", BYTES(growth->limit),
@@ -99,6 +100,14 @@ static void put_headline(struct page *p)
         if (!str_is(d->process.role, "main"))
             terminal_printf(p->t, STYLE_BAD, " in %s", describe_process(p, &d->process));
         detail = arena_printf(&p->arena, "%s%s", detail, forecast(p, rate));
+    } else if (d->ended == ENDED_OUT_OF_MEMORY) {
+        terminal_put(p->t, STYLE_BAD, d->signal ? "killed for memory" : "out of memory");
+        if (d->peak.is_known && d->peak.moment.kind != ANATOMY_STEP)
+            terminal_printf(p->t, STYLE_BAD, " in step %s", COUNT(d->peak.moment.step));
+        if (d->verdict == VERDICT_STEADY) terminal_put(p->t, STYLE_PLAIN, ", though nothing grows from step to step");
+        terminal_end_line(p->t);
+        if (d->verdict == VERDICT_STEADY) put_chart(p);
+        return;
     } else if (d->verdict == VERDICT_INCONCLUSIVE) {
         terminal_put(p->t, STYLE_WARN, "no verdict: ");
         terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, d->reason);
@@ -226,21 +235,27 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
 {
     struct page page = {.t = t, .d = diagnosis}, *p = &page;
     put_headline(p);
+    report_devices_text(diagnosis, t);
     vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
+    if (diagnosis_died(diagnosis) && diagnosis->peak.is_known) {
+        terminal_end_line(t);
+        report_peak_text(diagnosis, t);
+    }
 
     size_t faults = 0, notes = 0;
     vec_each (finding, &diagnosis->findings)
         if (finding->severity != SEVERITY_NOTE && faults++ < MAX_SHOWN_FAULTS) put_fault(p, finding);
-    if (faults) terminal_end_line(t);
+    if (faults || (diagnosis_died(diagnosis) && diagnosis->findings.count)) terminal_end_line(t);
     const struct growth *growth = &diagnosis->growth;
     if (growth->unexplained_per_step > 0.05 * growth->bytes_per_step && growth->unexplained_per_step >= 100)
         put_paragraph(p, STYLE_WARN, "unexplained: ",
                       arena_printf(&p->arena, "%s a step of the growth", BYTES(growth->unexplained_per_step)));
     vec_each (finding, &diagnosis->findings) {
         /* Beside a fault, a note matters only if it is of a like size. */
-        if (finding->severity != SEVERITY_NOTE || (faults && 2 * finding->bytes < diagnosis->findings.at->bytes))
+        if (finding->severity != SEVERITY_NOTE ||
+            (faults && 2 * finding->bytes < diagnosis->findings.at->bytes && !finding->is_always_shown))
             continue;
-        if (notes++ < MAX_SHOWN_NOTES) put_note(p, finding, !faults);
+        if (notes++ < MAX_SHOWN_NOTES) put_note(p, finding, !faults || finding->is_always_shown);
     }
     if (faults > MAX_SHOWN_FAULTS)
         put_paragraph(p, STYLE_PLAIN, "",

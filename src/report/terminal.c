@@ -115,6 +115,12 @@ void terminal_end_line(struct terminal *t)
     t->column = 0;
 }
 
+void terminal_paragraph(struct terminal *t, enum style style, const char *text)
+{
+    terminal_wrap(t, style, 0, text);
+    terminal_end_line(t);
+}
+
 void terminal_flush(struct terminal *t, int fd)
 {
     for (size_t done = 0; done < t->out.count;) {

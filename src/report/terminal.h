@@ -22,6 +22,8 @@ void terminal_printf(struct terminal *t, enum style style, const char *format, .
 /* The same, broken at spaces. Later lines start at `indent`. */
 void terminal_wrap(struct terminal *t, enum style style, size_t indent, const char *text);
 void terminal_end_line(struct terminal *t);
+/* Wraps the text, and ends its line. */
+void terminal_paragraph(struct terminal *t, enum style style, const char *text);
 /* The columns that terminal_put would take. */
 size_t terminal_columns(const char *text);
 /* Writes the text out and frees it. */

@@ -8,7 +8,6 @@
 #include "snapshot/snapshot.h"
 
 #define SIZE(bytes) (units_bytes((double)(bytes)).s)
-#define COUNT(number) (units_count(number).s)
 #define INDENT "       " /* under the text that follows "caulk: " */
 
 enum { TABLE_ROWS = 10, CELL_WIDTH = 10, LISTED_LINES = 4, CURVE_WIDTH = 32, PATH_WIDTH = 32, FUNCTION_WIDTH = 32 };

@@ -120,6 +120,7 @@ struct rec_group {
     uint64_t spine, spine_computing, spine_differentiated;
     uint64_t retained_site;
     uint64_t spent_nodes; /* in the way of the pass that failed, and freed by an earlier pass */
+    uint64_t made_op;     /* string: the operator that allocated most of its tensor data */
 };
 
 /* A reference to a group from one that is not its parent. Positions count from 0. */
@@ -160,10 +161,11 @@ struct rec_census {
     uint64_t hidden_heap_bytes;                 /* likewise for the rest of malloc and Python's heap */
     uint64_t python_bytes;                      /* in Python's small-object heap */
     uint64_t outer_turn;                        /* changes when the outermost `for` moves on; 0 without one */
-    /* For CENSUS_BACKWARD, taken when the pass starts from a sum of independent terms. */
+    /* A sum of independent terms: what the pass starts from for CENSUS_BACKWARD, else the heaviest graph. */
     uint64_t sum_site, terms, terms_bytes, largest_term_bytes;
     /* For CENSUS_FAILED_PASS: the pass that freed the graph, and the line that built on it afterwards. */
     uint64_t first_pass_site, first_pass_tick, joined_site;
+    uint64_t unreported_bytes; /* tensors on a device whose allocator reports nothing */
 };
 
 /* A group's length, read at every step since a census saw it grow. For tensors it is the depth of their history, or
@@ -191,10 +193,6 @@ struct rec_backward {
 /* After the census of that number (from 1), a backward pass went through the group's graph. */
 struct rec_used {
     uint64_t census, key;
-};
-
-struct rec_operator {
-    uint64_t site, name;
 };
 
 /* An estimate of the live malloc memory that one native caller took since sampling began. */
@@ -225,7 +223,8 @@ struct rec_part {
     uint64_t category, holder;
     uint64_t at_peak, blocks;
     uint64_t held;      /* live when the anatomy was written */
-    uint64_t allocated; /* since the run began */
+    uint64_t allocated; /* within the step */
+    uint64_t is_old;    /* made before the step began */
 };
 
 enum anatomy_kind {
@@ -245,7 +244,8 @@ struct rec_anatomy {
     /* The step's course, as far as it has got. */
     uint64_t before_forward, after_forward, after_backward, after_step;
     uint64_t phase_allocated[PHASE_COUNT], phase_peak[PHASE_COUNT];
-    uint64_t batch_bytes; /* the inputs that this step made */
+    uint64_t batch_bytes;      /* the inputs that this step made */
+    uint64_t evaluation_bytes; /* activations of modules in eval mode, with gradients on */
 };
 
 /* Where a device's `allocated` comes from. */
@@ -266,9 +266,9 @@ enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, E
 
 struct rec_end {
     uint64_t how;
-    uint64_t status;    /* the launcher's view: the exit status, or the signal */
-    uint64_t exception; /* string: its type */
-    uint64_t site;
+    uint64_t status;        /* the launcher's view: the exit status, or the signal */
+    uint64_t exception;     /* string: its type */
+    uint64_t peak_resident; /* the launcher's view */
 };
 
 /* X(type number, TAG, struct name, plural) */
@@ -285,7 +285,6 @@ struct rec_end {
     X(11, BLAME, blame, blames)                                                                                        \
     X(12, BACKWARD, backward, backwards)                                                                               \
     X(13, USED, used, uses)                                                                                            \
-    X(14, OPERATOR, operator, operators)                                                                               \
     X(15, NATIVE, native, natives)                                                                                     \
     X(16, BLIND_SPOT, blind_spot, blind_spots)                                                                         \
     X(17, END, end, ends)                                                                                              \

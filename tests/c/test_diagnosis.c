@@ -152,13 +152,11 @@ static void put_remarks(struct maker *m, uint64_t clock, uint64_t step)
     struct rec_blame blame = {key, site, sometimes(m, MOST_GROUPS)};
     struct rec_backward backward = {site, step, sometimes(m, step), key % 2 * step, key % 3 ? 0 : step};
     struct rec_used used = {below(m, 12), key};
-    struct rec_operator operator = {site, name};
     struct rec_native native = {step, site, name, name, step * MB};
     PUT(m, probe, probe);
     PUT(m, blame, blame);
     PUT(m, backward, backward);
     PUT(m, used, used);
-    PUT(m, operator, operator);
     PUT(m, native, native);
 }
 

@@ -41,6 +41,7 @@ def make(torch: Any) -> dict[str, Any]:
             torch._C._FunctionBase,
         ),
         "node_types": vars(torch._C._functions),
+        "module_call": torch.nn.Module._call_impl.__code__,
         "flat": flat,
         "flat_address": flat._cdata,
         "numel": flat.numel(),

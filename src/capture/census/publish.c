@@ -5,6 +5,8 @@
 #include "capture/core/lock.h"
 #include "capture/core/names.h"
 #include "capture/ledger/blocks.h"
+#include "capture/ledger/operators.h"
+#include "capture/ledger/origins.h"
 #include "capture/ledger/sites.h"
 #include "capture/torch/node.h"
 
@@ -103,6 +105,9 @@ static struct rec_group describe(const struct tree *tree, uint32_t index)
     group.bound = twig->bound;
     group.own = tree_amounts(tree, index);
     group.made_site = details->made_site.value;
+    size_t length;
+    const char *op = operators_name((uint32_t)details->made_op.value, &length);
+    group.made_op = writer_bytes(&watch.writer, op, length);
     group.device = details->device.value;
     group.code_site = code_site(twig);
     if (details->head) describe_graph(&group, details);
@@ -151,8 +156,9 @@ struct tally {
 static void tally_block(const void *address, const struct block *block, void *context)
 {
     struct tally *tally = context;
-    uint64_t *position = map_ensure(&tally->positions, (uint64_t)block->site * PHASE_COUNT + block->phase + 1);
-    if (position && !*position && vec_add(&tally->rows, (struct rec_row){.site = block->site, .phase = block->phase}))
+    const struct origin *origin = origins_get(block->origin);
+    uint64_t *position = map_ensure(&tally->positions, (uint64_t)origin->site * PHASE_COUNT + origin->phase + 1);
+    if (position && !*position && vec_add(&tally->rows, (struct rec_row){.site = origin->site, .phase = origin->phase}))
         *position = tally->rows.count;
     if (!position || !*position) return;
     struct rec_row *row = &tally->rows.at[*position - 1];

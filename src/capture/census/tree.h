@@ -34,8 +34,7 @@ struct twig {
 /* What only twigs with tensors, arrays or nodes need. */
 struct details {
     struct rec_group group;
-    struct vote made_site, device, link_site, retained_site;
-    uint64_t largest_storage;
+    struct vote made_site, made_op, device, link_site, retained_site;
     const void *head, *link; /* nodes */
 };
 
@@ -82,6 +81,7 @@ struct tree {
     bool partial;         /* time ran out */
     bool found_unused_graph;
     uint64_t deadline_us, objects;
+    uint64_t unreported_bytes;           /* on a device whose allocator reports nothing */
     uint64_t ledger_bytes, ledger_nodes; /* of the ledger's, those that have been reached */
 };
 

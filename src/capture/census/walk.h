@@ -28,7 +28,7 @@ void walk_graphs(struct tree *tree);
 
 /* walk_roots.c */
 /* The user's modules, and then the running frames of all threads. */
-void walk_from_user(struct tree *tree);
+void walk_from_user(struct tree *tree, bool after_failure);
 void walk_from_libraries(struct tree *tree);
 
 /* walk_unreached.c */

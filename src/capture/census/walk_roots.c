@@ -71,7 +71,27 @@ static void reach_stacks(struct roots *roots, enum edge edge)
     for (; thread; thread = thread->prev) reach_stack(roots, thread, edge);
 }
 
-void walk_from_user(struct tree *tree)
+/* By the time that a failure reaches a safe point its frames have ended, but the traceback still has their locals. */
+static void reach_failed_frames(struct roots *roots, enum edge edge)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_GetExcInfo(&type, &value, &traceback);
+    PyObject *exception = value && PyExceptionInstance_Check(value) ? value : PySys_GetObject("last_value");
+    /* The thread's own references remain. */
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    if (edge != EDGE_LOCAL || !exception || !PyExceptionInstance_Check(exception)) return;
+    traceback = ((PyBaseExceptionObject *)exception)->traceback;
+    for (; traceback && PyTraceBack_Check(traceback);
+         traceback = (PyObject *)((PyTracebackObject *)traceback)->tb_next) {
+        struct py_frame *frame = py_frame_at_rest((PyObject *)((PyTracebackObject *)traceback)->tb_frame);
+        if (frame && sites_frame_is_user(frame) == roots->are_users)
+            edges_of_running_frame(frame, edge, reach_root, roots);
+    }
+}
+
+void walk_from_user(struct tree *tree, bool after_failure)
 {
     tree->interpreter = tree_child(tree, 0, &(struct label){.edge = EDGE_NATIVE, .text = "interpreter"}, &PyType_Type);
     tree_claim(tree, PyImport_GetModuleDict(), tree->interpreter);
@@ -84,6 +104,7 @@ void walk_from_user(struct tree *tree)
     for (int round = 0; round < 4; round++) {
         roots.are_users = round < 2;
         reach_stacks(&roots, round % 2 ? EDGE_LOOP : EDGE_LOCAL);
+        if (after_failure) reach_failed_frames(&roots, round % 2 ? EDGE_LOOP : EDGE_LOCAL);
         walk_drain(tree);
     }
 }

@@ -2,7 +2,9 @@
 
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
+#include "capture/device/devices.h"
 #include "capture/ledger/blocks.h"
+#include "capture/ledger/origins.h"
 #include "capture/torch/tensor.h"
 
 /* False if the data was counted before. */
@@ -20,18 +22,30 @@ static void add_by_role(struct amounts *own, enum role role, uint64_t bytes)
     if (role == ROLE_STATE) own->state_bytes += bytes;
 }
 
+/* Tells the ledger whose the block is, and returns a copy: with no bytes if the ledger does not have it. */
+static struct block label_block(struct tree *tree, uint32_t twig, const void *data, struct origin *origin)
+{
+    /* A shared mapping starts a little before its data. */
+    const void *page = (const void *)((uintptr_t)data & ~(uintptr_t)4095);
+    lock_take();
+    struct block *block = blocks_find(data), *mapping = block ? NULL : blocks_find(page), copy = {0};
+    if (mapping && mapping->pool == POOL_MAPPED) block = mapping;
+    if (block) {
+        block->holder = origins_get(block->origin)->holder = TWIG(tree, twig)->key;
+        block->role = (uint8_t)TWIG(tree, twig)->role;
+        *origin = *origins_get(block->origin);
+        copy = *block;
+    }
+    lock_release();
+    return block && block == mapping && tree_claim(tree, walk_data_mark(page), twig) ? (struct block){0} : copy;
+}
+
 uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
 {
     struct storage_view view = storage ? storage_read(storage) : (struct storage_view){0};
     if (!view.data || !claim_data(tree, twig, view.data)) return 0;
-    struct block block;
-    /* A shared mapping starts a little before its data. */
-    const void *page = (const void *)((uintptr_t)view.data & ~(uintptr_t)4095);
-    lock_take();
-    bool in_ledger = blocks_find(view.data, &block);
-    bool in_mapping = !in_ledger && blocks_find(page, &block) && block.pool == POOL_MAPPED;
-    lock_release();
-    if (in_mapping) in_ledger = !tree_claim(tree, walk_data_mark(page), twig);
+    struct origin origin = {0};
+    struct block block = label_block(tree, twig, view.data, &origin);
 
     struct details *details = tree_details(tree, twig);
     struct amounts *own = &details->group.own;
@@ -39,15 +53,21 @@ uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
     own->storages++;
     own->object_bytes += malloc_footprint(storage);
     add_by_role(own, TWIG(tree, twig)->role, view.bytes);
-    vote_cast(&details->device, view.device, view.bytes);
-    details->largest_storage = max_u64(details->largest_storage, view.bytes);
-    if (in_ledger) {
+    vote_cast(&details->device, block.bytes ? block.device : view.device, view.bytes);
+    if (block.bytes) {
         /* malloc aligns a block by taking more, and the slack is seldom large enough to be used again. */
         if (block.pool == POOL_MALLOC) own->object_bytes += 64;
         if (block.pool == POOL_MAPPED) own->shared_bytes += view.bytes;
         tree->ledger_bytes += block.bytes;
+
+        /* A device's allocator rounds up, and a kept scalar costs its whole block. */
+        if (block.pool == POOL_DEVICE) own->tensor_bytes += excess(block.bytes, view.bytes);
         tree_date(&details->group, block.tick);
-        vote_cast(&details->made_site, block.site, view.bytes);
+        vote_cast(&details->made_site, origin.site, view.bytes);
+        vote_cast(&details->made_op, origin.op, view.bytes);
+    } else if (view.device) {
+        tree->unreported_bytes += view.bytes;
+        devices_note_unreported(view.device, view.bytes);
     }
     return view.bytes;
 }

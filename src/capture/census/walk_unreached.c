@@ -4,6 +4,7 @@
 #include "capture/census/walk.h"
 
 #include "capture/core/guard.h"
+#include "capture/torch/node.h"
 #include "capture/torch/tensor.h"
 
 enum state { UNDECIDED, HELD, ORDERED, STATE_MASK = 3, ONE_REFERENCE = 4 };
@@ -88,6 +89,24 @@ static bool is_counted_tensor(const struct tree *tree, PyObject *object)
     return shape_of(Py_TYPE(object)).form == FORM_TENSOR && map_get(&tree->seen, (uintptr_t)tensor_of_object(object));
 }
 
+static int is_own_output(const struct label *label, PyObject *value, void *node)
+{
+    struct shape shape = shape_of(Py_TYPE(value));
+    if (shape.flags & GROUP_CONTAINER && label->edge == EDGE_ATTRIBUTE)
+        return edges_each(value, shape, &(struct edge_sink){.visit = is_own_output, .context = node});
+    return shape.form == FORM_TENSOR && tensor_of_object(value) && tensor_node(tensor_of_object(value)) == node;
+}
+
+/* A ctx that has its own output, or a tensor whose .grad has history: the usual ways for a graph to hold itself. */
+static bool holds_its_own_graph(PyObject *object)
+{
+    struct shape shape = shape_of(Py_TYPE(object));
+    const void *tensor = shape.form == FORM_TENSOR ? tensor_of_object(object) : NULL;
+    if (tensor) return tensor_grad(tensor) && tensor_node(tensor_grad(tensor));
+    const void *node = shape.form == FORM_NODE && shape.flags & GROUP_CONTEXT ? node_of_object(object, true) : NULL;
+    return node && edges_each(object, shape, &(struct edge_sink){.visit = is_own_output, .context = (void *)node});
+}
+
 void walk_unreached(struct tree *tree)
 {
     if (py_tracked_objects(gather, tree)) return;
@@ -96,6 +115,11 @@ void walk_unreached(struct tree *tree)
         if (slot->key) Py_TYPE((PyObject *)slot->key)->tp_traverse((PyObject *)slot->key, discount, tree);
     for (const struct map_slot *slot = slots; slot != end; slot++)
         if (slot->value >= ONE_REFERENCE) mark_held(tree, (PyObject *)slot->key);
+
+    for (const struct map_slot *slot = slots; slot != end; slot++)
+        if (slot->key && holds_its_own_graph((PyObject *)slot->key))
+            walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, (PyObject *)slot->key);
+    walk_drain(tree);
 
     for (int wanted = 3; wanted >= 0; wanted--)
         for (const struct map_slot *slot = slots; slot != end; slot++)

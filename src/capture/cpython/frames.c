@@ -164,6 +164,17 @@ static PyObject *local_value(struct py_frame *frame, Py_ssize_t n)
     return value && PyCell_Check(value) ? PyCell_GET(value) : value;
 }
 
+PyObject *py_frame_first_argument(struct py_frame *frame)
+{
+#if PY_MINOR_VERSION == 10
+    /* An argument that a closure captures has moved to its cell. */
+    PyCodeObject *code = FRAME(frame)->f_code;
+    for (Py_ssize_t n = 0; code->co_cell2arg && n < PyTuple_GET_SIZE(code->co_cellvars); n++)
+        if (code->co_cell2arg[n] == 0) return local_value(frame, code->co_nlocals + n);
+#endif
+    return local_value(frame, 0);
+}
+
 int py_frame_locals(struct py_frame *frame, py_visit *visit, void *context)
 {
     PyCodeObject *code = py_frame_place(frame).code;

@@ -31,6 +31,8 @@ PyObject *py_frame_globals(struct py_frame *frame);
 struct py_frame *py_frame_at_rest(PyObject *owner);
 /* Cells are looked through. */
 int py_frame_locals(struct py_frame *frame, py_visit *visit, void *context);
+/* Needs no GIL, and the result is then only to be compared. */
+PyObject *py_frame_first_argument(struct py_frame *frame);
 /* The name of a code object's nth argument or local, and of its nth free variable. */
 PyObject *py_code_local(PyCodeObject *code, Py_ssize_t n);
 PyObject *py_code_free(PyCodeObject *code, Py_ssize_t n);

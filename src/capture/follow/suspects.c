@@ -3,7 +3,6 @@
 #include "capture/core/guard.h"
 #include "capture/follow/probes.h"
 #include "capture/follow/search.h"
-#include "capture/ledger/operators.h"
 
 enum { LEAST_REMEMBERED = 256, LEAST_REMEMBERED_BEYOND = 2048, MAX_REMEMBERED = 50000, MAX_WANTED = 400 };
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
@@ -33,13 +32,8 @@ static bool is_users_attribute(const struct tree *tree, uint32_t twig)
 static void examine_contents(struct tree *tree, uint32_t holder)
 {
     uint32_t attribute = 0;
-    for (uint32_t at = heaviest_child(tree, holder); at; at = heaviest_child(tree, at)) {
-        const struct details *details = &tree->details.at[TWIG(tree, at)->details];
+    for (uint32_t at = heaviest_child(tree, holder); at; at = heaviest_child(tree, at))
         if (is_users_attribute(tree, at)) attribute = at;
-        if (TWIG(tree, at)->flags & GROUP_TENSOR &&
-            details->group.own.tensor_bytes > 4 * details->group.own.shown_bytes)
-            operators_request((uint32_t)details->made_site.value, details->largest_storage);
-    }
     if (attribute && TWIG(tree, attribute)->flags & (VALUES | GROUP_CONTAINER) && TWIG(tree, attribute)->label.name &&
         PyUnicode_CompareWithASCIIString(TWIG(tree, attribute)->label.name, "_modules") != 0)
         search_attribute(tree, attribute, TWIG(tree, holder)->key);

@@ -1,4 +1,4 @@
-/* blocks.h: the tensor storages that are allocated now, by address, with the site, tick and phase that made each.
+/* blocks.h: the tensor storages that are allocated now, by address, with the origin and tick of each.
  *
  * Invariant: `blocks.live` is the sum of the table's sizes. Everything here needs the lock. */
 #ifndef CAULK_BLOCKS_H
@@ -11,9 +11,11 @@ enum pool { POOL_MALLOC, POOL_MAPPED, POOL_DEVICE, POOL_COUNT };
 
 struct block {
     uint64_t bytes;
-    uint64_t tick;
-    uint32_t site;
-    uint8_t phase, pool;
+    uint64_t tick, serial; /* blocks are numbered from 1 as they are made */
+    uint64_t holder;       /* the key of the group in which a census last found it */
+    uint32_t origin;
+    uint16_t device;
+    uint8_t pool, role; /* role: what that census found it to be */
 };
 
 /* The extremes since the last tick. */
@@ -22,16 +24,17 @@ struct extremes {
 };
 
 extern struct blocks {
-    uint64_t tick;
+    uint64_t tick, serial;
     uint64_t live, in_pool[POOL_COUNT];
     struct extremes extremes;
 } blocks;
 
-/* False if the address is already there, or memory ran out, which turns watching off. */
-bool blocks_add(const void *address, uint64_t bytes, uint32_t site, unsigned phase, enum pool pool);
-/* Ignores an address that predates the hooks or belongs to another pool. */
-void blocks_remove(const void *address, enum pool pool);
-bool blocks_find(const void *address, struct block *out);
+/* NULL if the address is already there, or memory ran out, which turns watching off. */
+const struct block *blocks_add(const void *address, uint64_t bytes, uint32_t origin, unsigned device, enum pool pool);
+/* Moves the block to *out. False for an address that predates the hooks or belongs to another pool. */
+bool blocks_take(const void *address, enum pool pool, struct block *out);
+/* Valid while the lock is held. */
+struct block *blocks_find(const void *address);
 void blocks_each(void (*visit)(const void *address, const struct block *block, void *context), void *context);
 /* Begins the next tick, and returns the extremes of the one that ends. */
 struct extremes blocks_tick(void);

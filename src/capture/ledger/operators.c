@@ -1,78 +1,110 @@
 #include "capture/ledger/operators.h"
 
-#include <dlfcn.h>
+#include <link.h>
 #include <stdlib.h>
 #include <unwind.h>
 
 #include "base/util.h"
-#include "capture/core/watch.h"
+#include "base/vec.h"
 
-enum { MAX_REQUESTS = 4, MAX_FRAMES = 40 };
-enum state { UNUSED, WAITING, UNWINDING, TAKEN, PUBLISHED };
+#define PREFIX "_ZN2at4_ops" /* at::_ops::NAME::call and ::redispatch */
+enum { MAX_FRAMES = 64 };
 
-static struct request {
-    _Atomic enum state state;
-    uint32_t site;
-    uint64_t bytes;
-    void *frames[MAX_FRAMES];
-    int depth;
-} requests[MAX_REQUESTS];
+struct range {
+    uintptr_t start, size;
+    const char *symbol;
+};
 
-atomic_int operators_waiting;
+static VEC(struct range) functions; /* by address */
+static struct range bindings;       /* libtorch_python: beyond it lies the interpreter */
 
-void operators_request(uint32_t site, uint64_t bytes)
+/* The table's length is on record only in the hash table, as the end of its last chain. */
+static size_t count_symbols(const uint32_t *hash)
 {
-    for (struct request *request = requests; request < requests + MAX_REQUESTS; request++) {
-        if (request->state != UNUSED && request->site == site) return;
-        if (request->state != UNUSED) continue;
-        request->site = site;
-        request->bytes = bytes;
-        request->state = WAITING;
-        operators_waiting++;
-        return;
+    const uint32_t *buckets = hash + 4 + hash[2] * (sizeof(void *) / sizeof *hash), *chains = buckets + hash[0];
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < hash[0]; i++) last = buckets[i] > last ? buckets[i] : last;
+    if (last < hash[1]) return 0;
+    while (!(chains[last - hash[1]] & 1)) last++;
+    return last + 1;
+}
+
+static void read_symbols(uintptr_t base, const ElfW(Dyn) * dynamic)
+{
+    const ElfW(Sym) *symbols = NULL;
+    const char *names = NULL;
+    const uint32_t *hash = NULL;
+    for (; dynamic->d_tag != DT_NULL; dynamic++) {
+        if (dynamic->d_un.d_ptr < base) continue;
+        if (dynamic->d_tag == DT_SYMTAB) symbols = (const ElfW(Sym) *)dynamic->d_un.d_ptr;
+        if (dynamic->d_tag == DT_STRTAB) names = (const char *)dynamic->d_un.d_ptr;
+        if (dynamic->d_tag == DT_GNU_HASH) hash = (const uint32_t *)dynamic->d_un.d_ptr;
+    }
+    for (size_t i = symbols && names && hash ? count_symbols(hash) : 0; i-- > 0;) {
+        const ElfW(Sym) *symbol = &symbols[i];
+        if (symbol->st_size && str_starts(names + symbol->st_name, PREFIX) &&
+            !vec_add(&functions, (struct range){base + symbol->st_value, symbol->st_size, names + symbol->st_name}))
+            return;
     }
 }
 
-static _Unwind_Reason_Code keep_frame(struct _Unwind_Context *frame, void *context)
+static int read_library(struct dl_phdr_info *info, size_t size, void *context)
 {
-    struct request *request = context;
-    request->frames[request->depth++] = (void *)(_Unwind_GetIP(frame) - 1);
-    return request->depth < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+    (void)size, (void)context;
+    const char *name = str_after_last(info->dlpi_name, '/');
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+        uintptr_t start = info->dlpi_addr + part->p_vaddr;
+        if (part->p_type == PT_DYNAMIC && str_is(name, "libtorch_cpu.so"))
+            read_symbols(info->dlpi_addr, (const ElfW(Dyn) *)start);
+        if (part->p_type == PT_LOAD && part->p_flags & PF_X && str_is(name, "libtorch_python.so"))
+            bindings = (struct range){start, part->p_memsz, NULL};
+    }
+    return 0;
 }
 
-void operators_observe(uint32_t site, uint64_t bytes)
+static int by_address(const void *a, const void *b)
 {
-    for (struct request *request = requests; request < requests + MAX_REQUESTS; request++) {
-        enum state expected = WAITING;
-        if (request->state != WAITING || request->site != site || request->bytes != bytes ||
-            !atomic_compare_exchange_strong(&request->state, &expected, UNWINDING))
-            continue;
-        operators_waiting--;
-        _Unwind_Backtrace(keep_frame, request);
-        request->state = TAKEN;
-    }
+    return ORDER(((const struct range *)a)->start, ((const struct range *)b)->start);
 }
 
-/* The outermost frame of the form at::_ops::NAME::call is the operator that Python asked for. */
-static void publish(const struct request *request)
+void operators_init(void)
 {
-    static const char prefix[] = "_ZN2at4_ops";
-    for (int i = request->depth; i-- > 0;) {
-        Dl_info info;
-        if (!dladdr(request->frames[i], &info) || !info.dli_sname || !str_starts(info.dli_sname, prefix)) continue;
-        char *name;
-        size_t length = strtoul(info.dli_sname + strlen(prefix), &name, 10);
-        uint64_t text = writer_bytes(&watch.writer, name, strnlen(name, length));
-        writer_operator(&watch.writer, &(struct rec_operator){request->site, text});
-        return;
-    }
+    dl_iterate_phdr(read_library, NULL);
+    vec_sort(&functions, by_address);
 }
 
-void operators_publish(void)
+struct climb {
+    uint32_t outermost, frames;
+};
+
+static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *context)
 {
-    for (struct request *request = requests; request < requests + MAX_REQUESTS; request++) {
-        if (request->state != TAKEN) continue;
-        request->state = PUBLISHED;
-        publish(request);
+    struct climb *climb = context;
+    uintptr_t address = _Unwind_GetIP(frame) - 1;
+    size_t at = 0;
+    for (size_t end = functions.count; end - at > 1;) {
+        size_t middle = at + (end - at) / 2;
+        *(functions.at[middle].start <= address ? &at : &end) = middle;
     }
+    if (address - functions.at[at].start < functions.at[at].size) climb->outermost = (uint32_t)at + 1;
+    return address - bindings.start < bindings.size || ++climb->frames == MAX_FRAMES ? _URC_END_OF_STACK
+                                                                                     : _URC_NO_REASON;
+}
+
+uint32_t operators_running(void)
+{
+    struct climb climb = {0};
+    if (functions.count) _Unwind_Backtrace(look_at_frame, &climb);
+    return climb.outermost;
+}
+
+const char *operators_name(uint32_t op, size_t *length)
+{
+    char *name = "";
+    *length = op ? strtoul(functions.at[op - 1].symbol + strlen(PREFIX), &name, 10) : 0;
+    *length = strnlen(name, *length);
+    /* An overload is told by a capitalised suffix, as in add_Tensor. */
+    for (size_t i = 1; i + 1 < *length; i++)
+        if (name[i] == '_' && name[i + 1] >= 'A' && name[i + 1] <= 'Z') *length = i;
+    return name;
 }

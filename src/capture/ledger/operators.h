@@ -1,18 +1,16 @@
-/* operators.h: names the PyTorch operator behind an allocation. A native stack is slow to take, so this is done once,
- * on request, at the next allocation of a given size from a given site. */
+/* operators.h: names the PyTorch operator that is running, from the native stack. That takes tens of microseconds, so
+ * the ledger asks seldom and remembers the answers. */
 #ifndef CAULK_OPERATORS_H
 #define CAULK_OPERATORS_H
 
-#include <stdatomic.h>
+#include <stddef.h>
 #include <stdint.h>
 
-extern atomic_int operators_waiting;
-
-/* For the allocation hook, outside the lock, while operators_waiting is not 0. */
-void operators_observe(uint32_t site, uint64_t bytes);
-
-/* These need the GIL. */
-void operators_request(uint32_t site, uint64_t bytes);
-void operators_publish(void);
+/* Reads the operators' addresses from libtorch_cpu. Call once, before the hooks are in place. */
+void operators_init(void);
+/* The outermost operator beneath Python, or 0. Needs no GIL, and must not be called under the lock. */
+uint32_t operators_running(void);
+/* Not terminated. */
+const char *operators_name(uint32_t op, size_t *length);
 
 #endif

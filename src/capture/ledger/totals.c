@@ -3,7 +3,9 @@
 #include "capture/ledger/totals.h"
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
+#include "base/cgroup.h"
 #include "base/file.h"
 #include "base/util.h"
 #include "capture/core/lock.h"
@@ -36,34 +38,29 @@ uint64_t totals_beside_tensors(const struct rec_sample *sample)
     return excess(sample->malloc_used, sample->tensors_in_malloc) + sample->python_used;
 }
 
-uint64_t totals_resident(void)
+static uint64_t read_statm(uint64_t *virtual)
 {
-    char statm[128];
-    const char *second = file_peek("/proc/self/statm", statm, sizeof statm) ? strchr(statm, ' ') : NULL;
-    return second ? strtoull(second, NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+    char statm[128], *second;
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    *virtual = 0;
+    if (!file_peek("/proc/self/statm", statm, sizeof statm)) return 0;
+    *virtual = strtoull(statm, &second, 10) * page;
+    return strtoull(second, NULL, 10) * page;
 }
 
-/* A limit applies to the whole subtree, so every ancestor counts. */
-static uint64_t cgroup_limit(const char *mount, const char *group, const char *file)
+uint64_t totals_resident(void)
 {
-    uint64_t least = UINT64_MAX;
-    for (int length = (int)strcspn(group, "\n"); length >= 0; length--) {
-        if (group[length] != '/' && group[length] != '\n') continue;
-        char path[PATH_MAX], value[32];
-        snprintf(path, sizeof path, "%s%.*s/%s", mount, length, group, file);
-        uint64_t limit = file_peek(path, value, sizeof value) ? strtoull(value, NULL, 10) : 0;
-        if (limit) least = min_u64(least, limit);
-    }
-    return least;
+    uint64_t virtual;
+    return read_statm(&virtual);
 }
 
 uint64_t totals_limit(void)
 {
-    uint64_t limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    char groups[4096];
-    if (!file_peek("/proc/self/cgroup", groups, sizeof groups)) return limit;
-    const char *v1 = strstr(groups, ":memory:"), *v2 = strstr(groups, "0::");
-    if (v1)
-        return min_u64(limit, cgroup_limit("/sys/fs/cgroup/memory", v1 + strlen(":memory:"), "memory.limit_in_bytes"));
-    return v2 ? min_u64(limit, cgroup_limit("/sys/fs/cgroup", v2 + strlen("0::"), "memory.max")) : limit;
+    static uint64_t physical;
+    if (!physical)
+        physical = min_u64((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE), cgroup_memory_limit());
+    struct rlimit addresses;
+    if (getrlimit(RLIMIT_AS, &addresses) || addresses.rlim_cur == RLIM_INFINITY) return physical;
+    uint64_t virtual, resident = read_statm(&virtual);
+    return min_u64(physical, resident + excess(addresses.rlim_cur, virtual));
 }

@@ -9,7 +9,7 @@ void totals_read_heaps(struct rec_sample *sample);
 /* The bytes in use in those heaps that are not tensor data. */
 uint64_t totals_beside_tensors(const struct rec_sample *sample);
 uint64_t totals_resident(void);
-/* The least of the machine's memory and its cgroup's limit. */
+/* How far the resident size can go: the least of the machine's memory, the cgroup's limit and `ulimit -v`. */
 uint64_t totals_limit(void);
 
 #endif

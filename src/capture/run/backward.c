@@ -10,7 +10,7 @@
 #include "capture/run/schedule.h"
 #include "capture/run/steps.h"
 #include "capture/run/terms.h"
-#include "capture/torch/layout.h"
+#include "capture/torch/sweep.h"
 
 enum { MAX_EXPLAINED_FAILURES = 3 };
 
@@ -21,12 +21,14 @@ static void look_for_terms(void)
 {
     static struct map calls_by_site;
     uint64_t *calls = map_ensure(&calls_by_site, pass.site + 1);
-    /* Not the first: what it saved cannot be told from the parameters and the data. */
-    if (!calls || ++*calls < 2 || (*calls & (*calls - 1)) || !layout.reads_graphs) return;
+    if (!calls || !layout.reads_graphs) return;
+    /* At the first, second, fourth call and so on. */
+    uint64_t earlier = (*calls)++;
+    if (*calls & earlier) return;
     struct rec_census head = {.kind = CENSUS_BACKWARD};
-    if (!terms_measure(pass.roots, &head) || head.terms_bytes < MB) return;
+    if (!terms_measure(sweep_first_node(pass.roots), &head) || head.terms_bytes < MB) return;
     steps_date(&head);
-    if (schedule_extra(&head)) steps_flush();
+    if (schedule_extra(&head, false)) steps_flush();
 }
 
 static void before_pass(void)
@@ -44,7 +46,7 @@ static void after_second_pass(void)
     struct rec_census head = {.kind = CENSUS_FAILED_PASS};
     passes_explain_failure(&pass, &head);
     steps_date(&head);
-    census_take(&head);
+    census_take(&head, NULL);
     steps_flush();
 }
 
@@ -70,9 +72,10 @@ static PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssiz
     safe_point_run(before_pass);
     struct pass this_pass = pass;
 
-    unsigned outer_phase = atomic_exchange(&hooks_phase, PHASE_BACKWARD);
+    hooks_phase = PHASE_BACKWARD;
     PyObject *result = PyObject_Vectorcall(original, args, (size_t)count, keywords);
-    hooks_phase = outer_phase;
+    /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
+    hooks_phase = hooks_in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD;
     hooks_backward_site = 0;
 
     pass = this_pass;

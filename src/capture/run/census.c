@@ -2,19 +2,23 @@
 
 #include "capture/run/census.h"
 
+#include "capture/census/anatomy.h"
 #include "capture/census/walk.h"
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
+#include "capture/device/devices.h"
 #include "capture/follow/suspects.h"
 #include "capture/ledger/blocks.h"
 #include "capture/ledger/nodes.h"
 #include "capture/ledger/sites.h"
 #include "capture/ledger/totals.h"
+#include "capture/run/terms.h"
 
 enum { LONGEST_WALK_US = 800000, MAX_FAULTS_IN_A_ROW = 8 };
 
 struct job {
     struct rec_census *head;
+    struct rec_anatomy *anatomy;
     struct tree tree;
     struct map wanted;
 };
@@ -41,8 +45,19 @@ static void note_what_is_hidden(struct tree *tree, struct rec_census *head)
     tree_add_up(tree);
     head->hidden_tensor_bytes = excess(head->tensor_bytes, tree->ledger_bytes);
     head->hidden_nodes = excess(head->nodes, tree->ledger_nodes);
-    head->hidden_heap_bytes = excess(totals_beside_tensors(&heaps), excess(TWIG(tree, 0)->total, tree->ledger_bytes));
+    head->hidden_heap_bytes = excess(totals_beside_tensors(&heaps),
+                                     excess(TWIG(tree, 0)->total, tree->ledger_bytes + tree->unreported_bytes));
     head->python_bytes = heaps.python_used;
+    head->unreported_bytes = tree->unreported_bytes;
+}
+
+/* A run that dies before its backward pass never shows what that would have started from. */
+static void measure_heaviest_graph(const struct tree *tree, struct rec_census *head)
+{
+    const struct details *heaviest = tree->details.at;
+    vec_each (details, &tree->details)
+        if (details->group.own.unused_bytes > heaviest->group.own.unused_bytes) heaviest = details;
+    if (heaviest->group.own.unused_bytes >= 4 * MB) terms_measure(heaviest->head, head);
 }
 
 static void work(void *context)
@@ -51,7 +66,7 @@ static void work(void *context)
     struct tree *tree = &job->tree;
     struct rec_census *head = job->head;
     tree_init(tree, head->time_us + LONGEST_WALK_US);
-    walk_from_user(tree);
+    walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);
     note_what_is_hidden(tree, head);
     if (head->flags & CENSUS_FULL) {
         walk_from_libraries(tree);
@@ -62,11 +77,13 @@ static void work(void *context)
     head->objects = tree->objects;
     head->outer_turn = outer_turn();
     suspects_follow(tree, head, &job->wanted);
+    if (head->kind == CENSUS_PEAK || head->kind == CENSUS_OUT_OF_MEMORY) measure_heaviest_graph(tree, head);
+    if (job->anatomy) anatomy_gather(tree, &job->wanted, job->anatomy);
     publish_tree(tree, &job->wanted, head);
     publish_rows(tree, head);
 }
 
-bool census_take(struct rec_census *head)
+bool census_take(struct rec_census *head, struct rec_anatomy *anatomy)
 {
     static int faults_in_a_row;
     /* In the middle of a collection, the collector's lists and counts are not what they seem. */
@@ -79,7 +96,7 @@ bool census_take(struct rec_census *head)
     head->nodes = nodes.live;
     lock_release();
 
-    struct job job = {.head = head};
+    struct job job = {.head = head, .anatomy = anatomy};
     bool done = guard_run(work, &job);
     PyErr_Clear();
     unused_notice = unused_notice || job.tree.found_unused_graph;
@@ -90,10 +107,19 @@ bool census_take(struct rec_census *head)
     head->cost_us = watch_elapsed_us() - head->time_us;
     faults_in_a_row = done ? 0 : faults_in_a_row + 1;
     if (faults_in_a_row == MAX_FAULTS_IN_A_ROW) watch_fail("the heap could not be read");
-    if (!done) return false;
-    writer_census(&watch.writer, head);
-    written++;
-    return true;
+    if (done) {
+        writer_census(&watch.writer, head);
+        written++;
+    }
+    if (anatomy) {
+        anatomy->census = written;
+        anatomy->clock = head->clock;
+        anatomy->step = head->step + (head->kind != CENSUS_STEP);
+        anatomy->resident = totals_resident();
+    }
+    anatomy_finish(done ? anatomy : NULL);
+    if (done) devices_publish(head->tick);
+    return done;
 }
 
 bool census_take_unused_notice(void)
@@ -112,4 +138,5 @@ void census_forget(void)
 {
     written = 0;
     suspects_forget();
+    devices_forget();
 }

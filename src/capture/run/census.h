@@ -7,8 +7,8 @@
 #include "trace/records.h"
 
 /* The caller sets the kind, CENSUS_FULL if it is wanted, the clock and the step; the rest is filled in.
- * False if none could be taken now. */
-bool census_take(struct rec_census *head);
+ * With `anatomy`, whose kind the caller sets, the step's peak is written too. False if none could be taken now. */
+bool census_take(struct rec_census *head, struct rec_anatomy *anatomy);
 /* Whether a census has found a graph that awaits a backward pass since this was last asked. */
 bool census_take_unused_notice(void);
 /* How many have been written. */

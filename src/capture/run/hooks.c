@@ -7,15 +7,18 @@
 #include "base/util.h"
 #include "capture/core/got.h"
 #include "capture/core/lock.h"
-#include "capture/ledger/blocks.h"
+#include "capture/device/devices.h"
 #include "capture/ledger/native.h"
 #include "capture/ledger/operators.h"
+#include "capture/ledger/origins.h"
+#include "capture/ledger/peak.h"
 #include "capture/ledger/sites.h"
 #include "capture/run/steps.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
 #define FREE_CPU "_ZN3c108free_cpuEPv"
 #define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 #define NEXT_SEQUENCE "_ZN2at15sequence_number17get_and_incrementEv"
 #define DESTROY_NODE "_ZN5torch8autograd4NodeD2Ev"
 #define THREAD_ID "_ZN2at14RecordFunction15currentThreadIdEv"
@@ -25,10 +28,12 @@ struct device {
 };
 
 atomic_uint hooks_phase, hooks_backward_site;
+atomic_bool hooks_in_optimizer;
 
 static void *(*real_alloc)(size_t);
 static void (*real_free)(void *);
 static void (*real_report)(void *, int64_t, size_t, size_t, struct device);
+static void (*real_report_failure)(int64_t, size_t, size_t, struct device);
 static uint64_t (*real_next_sequence)(void);
 static void (*real_destroy_node)(void *);
 static uint64_t (*real_thread_id)(void);
@@ -38,36 +43,81 @@ static uint32_t site_of(struct py_frame *top)
     return top ? sites_of_stack(top) : atomic_load_explicit(&hooks_backward_site, memory_order_relaxed);
 }
 
-static void note_allocation(const void *address, uint64_t bytes, enum pool pool)
+static unsigned current_phase(void)
+{
+    return atomic_load_explicit(&hooks_phase, memory_order_relaxed);
+}
+
+static unsigned number_of(struct device device)
+{
+    return device.type ? (uint8_t)device.type * 256U + (uint8_t)device.index : 0;
+}
+
+static const void *innermost_module(struct py_frame *frame)
+{
+    for (; frame; frame = py_frame_caller(frame))
+        if (py_frame_place(frame).code == layout.module_call) return py_frame_first_argument(frame);
+    return NULL;
+}
+
+static uint32_t origin_of(struct py_frame *top, uint64_t bytes, unsigned device)
+{
+    struct origin origin = {.site = site_of(top), .device = (uint16_t)device, .phase = (uint8_t)current_phase()};
+    if (origin.phase != PHASE_OPTIMIZER) origin.module = innermost_module(top);
+    uint32_t number = origins_recall(&origin, bytes);
+    if (number) return number;
+    if (origins_afford_operator()) {
+        lock_release();
+        origin.op = operators_running();
+        lock_take();
+    }
+    return origins_add(&origin, bytes);
+}
+
+static void note_allocation(const void *address, uint64_t bytes, unsigned device, enum pool pool)
 {
     if (!address || !lock_enter_hook()) return;
     struct py_frame *top = py_frame_current();
-    uint32_t site = site_of(top);
-    unsigned phase = atomic_load_explicit(&hooks_phase, memory_order_relaxed);
-    if (blocks_add(address, bytes, site, phase, pool)) steps_observe_allocation(phase == PHASE_FORWARD ? top : NULL);
+    const struct block *block = blocks_add(address, bytes, origin_of(top, bytes, device), device, pool);
+    if (block) {
+        peak_note_allocation(block);
+        steps_observe_allocation(current_phase() == PHASE_FORWARD ? top : NULL);
+    }
     lock_release();
-    if (atomic_load_explicit(&operators_waiting, memory_order_relaxed)) operators_observe(site, bytes);
     steps_request_safe_point();
 }
 
 static void note_free(const void *address, enum pool pool)
 {
     if (!address || !lock_enter_hook()) return;
-    blocks_remove(address, pool);
+    struct block block;
+    if (blocks_take(address, pool, &block)) peak_note_free(&block);
     lock_release();
 }
 
-static void leave_tensor_allocator(const bool *unused)
+/* The ledger as it stands is the state at the failure, before the stack unwinds and frees any of it. */
+static void note_failure(unsigned device, uint64_t requested)
 {
-    (void)unused;
+    if (!lock_enter_hook()) return;
+    steps_observe_failure(device, requested, site_of(py_frame_current()), current_phase());
+    lock_release();
+    steps_request_safe_point();
+}
+
+/* The CPU's allocator reports no failure. It throws, and this runs on the way out. */
+static void leave_allocator(const size_t *outstanding)
+{
     native_in_tensor_allocator = false;
+    if (*outstanding) note_failure(0, *outstanding);
 }
 
 static void *hook_alloc(size_t bytes)
 {
-    __attribute__((cleanup(leave_tensor_allocator))) const bool inside = native_in_tensor_allocator = true;
+    __attribute__((cleanup(leave_allocator))) size_t outstanding = bytes;
+    native_in_tensor_allocator = true;
     void *address = real_alloc(bytes);
-    note_allocation(address, bytes, POOL_MALLOC);
+    outstanding = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
+    note_allocation(address, bytes, 0, POOL_MALLOC);
     return address;
 }
 
@@ -81,18 +131,37 @@ static void hook_free(void *address)
 static void hook_report(void *address, int64_t bytes, size_t allocated, size_t reserved, struct device device)
 {
     enum pool pool = device.type ? POOL_DEVICE : POOL_MAPPED;
+    if (device.type && lock_enter_hook()) {
+        devices_note_usage(number_of(device), allocated, reserved);
+        lock_release();
+    }
     if (bytes > 0)
-        note_allocation(address, (uint64_t)bytes, pool);
+        note_allocation(address, (uint64_t)bytes, number_of(device), pool);
     else
         note_free(address, pool);
     real_report(address, bytes, allocated, reserved, device);
 }
 
+static void hook_report_failure(int64_t bytes, size_t allocated, size_t reserved, struct device device)
+{
+    if (device.type && lock_enter_hook()) {
+        devices_note_failure(number_of(device), (uint64_t)bytes, allocated, reserved);
+        lock_release();
+    }
+    note_failure(number_of(device), (uint64_t)bytes);
+    real_report_failure(bytes, allocated, reserved, device);
+}
+
 static uint64_t hook_next_sequence(void)
 {
     struct node_id id = {hooks_torch_thread(), real_next_sequence()};
+    /* An optimizer makes no node, unless it is running its closure's forward pass. */
+    if (current_phase() == PHASE_OPTIMIZER) hooks_phase = PHASE_FORWARD;
     if (lock_enter_hook()) {
-        nodes_born(id, site_of(py_frame_current()), blocks.tick);
+        uint32_t site = site_of(py_frame_current());
+        nodes_born(id, site, blocks.tick);
+        origins_note_node(site);
+        peak_note_node();
         lock_release();
     }
     return id.sequence;
@@ -127,11 +196,13 @@ static got_function *hook_if_found(const char *library, const char *symbol, void
 void hooks_install(void)
 {
     static const char *const libraries[] = {"libc10", "libtorch", "libshm", NULL};
+    operators_init();
     /* Releases first: an allocation whose release went unseen would look like a leak. */
     struct got_patch releases[] = {
         PATCH("libc10.so", FREE_CPU, real_free, hook_free),
         PATCH("libtorch_cpu.so", DESTROY_NODE, real_destroy_node, layout.reads_graphs ? hook_destroy_node : NULL),
         PATCH("libc10.so", REPORT_USAGE, real_report, hook_report),
+        PATCH("libc10.so", REPORT_FAILURE, real_report_failure, hook_report_failure),
     };
     got_apply(releases, COUNT_OF(releases), libraries, NULL);
     struct got_patch births[] = {

@@ -7,6 +7,7 @@
 
 /* Shared by all threads, because a device's backward pass runs on one that has no Python frame. */
 extern atomic_uint hooks_phase, hooks_backward_site;
+extern atomic_bool hooks_in_optimizer;
 
 /* PyTorch's number for the calling thread, or 0 if that cannot be asked. */
 uint64_t hooks_torch_thread(void);

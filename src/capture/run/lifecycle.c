@@ -12,6 +12,7 @@
 #include "capture/run/census.h"
 #include "capture/run/hooks.h"
 #include "capture/run/passes.h"
+#include "capture/run/pressure.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/steps.h"
 #include "capture/torch/layout.h"
@@ -66,6 +67,7 @@ void lifecycle_attach(const char *version, PyObject *specimens)
     layout_discover(specimens, hooks_torch_thread());
     PyErr_Clear();
     hooks_install();
+    pressure_review(NULL);
     write_process();
     watch_flush();
 }
@@ -83,6 +85,7 @@ void lifecycle_forked(void)
     census_forget();
     sites_forget_published();
     hooks_phase = PHASE_FORWARD;
+    hooks_in_optimizer = false;
     write_process();
 }
 
@@ -112,8 +115,11 @@ void lifecycle_finish(void)
     if (watch.process.pid != (uint64_t)getpid()) return;
     if (watch.writer.size) {
         struct rec_end end = how_it_ended();
-        writer_end(&watch.writer, &end);
         steps_finish();
+        /* The program may have lowered its own limit. */
+        if (end.how == ENDED_OUT_OF_MEMORY) write_process();
+        writer_end(&watch.writer, &end);
+        watch_flush();
     }
     native_stop();
     atomic_store(&watch.on, false);

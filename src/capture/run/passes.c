@@ -156,7 +156,7 @@ void passes_explain_failure(const struct pass *pass, struct rec_census *head)
 void passes_publish(void)
 {
     for (struct call_site *entry = call_sites; entry < call_sites + MAX_CALL_SITES && entry->facts.passes; entry++) {
-        if (!entry->changed && 4 * entry->facts.passes <= 5 * entry->published_passes) continue;
+        if (!entry->changed && 8 * entry->facts.passes <= 9 * entry->published_passes) continue;
         writer_backward(&watch.writer, &entry->facts);
         entry->published_passes = entry->facts.passes;
         entry->changed = false;

@@ -3,14 +3,16 @@
 #include "base/util.h"
 #include "capture/core/watch.h"
 #include "capture/ledger/native.h"
+#include "capture/ledger/peak.h"
 #include "capture/ledger/totals.h"
 #include "capture/run/census.h"
 
 /* Bytes a step below which a rise is not worth a closer look. */
-enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4 };
+enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3 };
 
 static struct budget near_budgets[2], full_budget, extra_budget; /* loops have their own: most only set things up */
 static bool alert;
+static uint64_t recorded_peak;
 
 static void track(struct rise *rise, uint64_t step, uint64_t bytes, uint64_t previous_step, uint64_t previous_bytes,
                   uint64_t least_rate)
@@ -69,13 +71,24 @@ static void steer_sampler(const struct schedule *schedule, const struct rec_cens
         native_stop();
 }
 
-bool schedule_step(struct schedule *schedule, const struct rec_sample *sample)
+bool schedule_is_record(uint64_t peak_bytes)
+{
+    return peak_bytes > recorded_peak + recorded_peak / 8 + MB;
+}
+
+bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes)
 {
     uint64_t gap = sample->step - schedule->last_step;
     uint64_t in_use = sample->tensor_low + totals_beside_tensors(sample);
     bool rising = sample->malloc_used && (in_use > schedule->last_in_use + NOTABLE_RATE * gap ||
                                           sample->malloc_free > schedule->last_free + 64 * KB * gap);
-    if (sample->step > FIRST_STEPS && gap * (rising ? 8 : 2) < schedule->last_step) return false;
+    /* Where a device's allocator reports nothing, only a census can tell. */
+    rising = rising || schedule->previous.unreported_bytes > 0;
+    bool is_record = schedule_is_record(peak_bytes);
+    if (sample->step > FIRST_STEPS && gap * (rising ? 8 : 2) < schedule->last_step && !is_record) return false;
+    bool with_anatomy =
+        peak_bytes && (sample->step <= ANATOMY_STEPS || peak_bytes > recorded_peak + recorded_peak / 100);
+    if (is_record) recorded_peak = peak_bytes;
     struct budget *budget = &near_budgets[sample->clock >= CLOCK_FIRST_LOOP];
     if (!budget_allows(budget, rising ? 1500000 : 200000, rising ? 0.015 : 0.003)) return false;
 
@@ -86,10 +99,11 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample)
         schedule->last_full_step = sample->step;
         schedule->fulls++;
     }
-    bool taken = census_take(&head);
+    bool taken = census_take(&head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_STEP} : NULL);
     budget->spent_us += head.cost_us;
     if (!taken) return false;
     alert = rising;
+    recorded_peak = max_u64(recorded_peak, peak_bytes);
     schedule->last_step = sample->step;
     if (sample->malloc_used) {
         schedule->last_in_use = in_use;
@@ -100,10 +114,13 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample)
     return true;
 }
 
-bool schedule_extra(struct rec_census *head)
+bool schedule_extra(struct rec_census *head, bool is_urgent)
 {
-    if (!budget_allows(&extra_budget, 400000, 0.002)) return false;
-    bool taken = census_take(head);
+    /* Loading a large model sets many new highs, and must leave something for the first steps. */
+    if (!is_urgent && !budget_allows(&extra_budget, head->step ? 600000 : 300000, 0.002)) return false;
+    bool with_anatomy =
+        head->kind != CENSUS_BACKWARD && (head->kind != CENSUS_RELEASE || schedule_is_record(peak.course.bytes));
+    bool taken = census_take(head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_MIDWAY} : NULL);
     extra_budget.spent_us += head->cost_us;
     return taken;
 }

@@ -21,10 +21,12 @@ struct schedule {
     uint64_t least_hidden, last_full_step, fulls;
 };
 
-/* Called after each sample. True if it took a census. */
-bool schedule_step(struct schedule *schedule, const struct rec_sample *sample);
-/* Takes a census for a reason that arose in the middle of a step, if the budget allows. */
-bool schedule_extra(struct rec_census *head);
+/* Whether a step that reached this peak should be sampled, and get a census, out of turn. */
+bool schedule_is_record(uint64_t peak_bytes);
+/* Called after each sample, with the peak of the step if that was a whole one, and else 0. True if it took a census. */
+bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes);
+/* Takes a census for a reason that arose in the middle of a step, if it is urgent or the budget allows. */
+bool schedule_extra(struct rec_census *head, bool is_urgent);
 /* Whether memory has risen of late. */
 bool schedule_is_alert(void);
 void schedule_forget(void);

@@ -7,10 +7,11 @@
 #include "capture/ledger/blocks.h"
 #include "capture/ledger/loops.h"
 #include "capture/ledger/nodes.h"
-#include "capture/ledger/operators.h"
+#include "capture/ledger/peak.h"
 #include "capture/ledger/sites.h"
 #include "capture/ledger/totals.h"
 #include "capture/run/passes.h"
+#include "capture/run/pressure.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
 
@@ -35,8 +36,7 @@ static struct budget heaps_budget;
 /* Under the lock. */
 static struct silence allocations_without_backward;
 static struct loop_turn due_turn;
-static uint64_t peak_alarm = UINT64_MAX, highest_peak;
-static bool peak_is_due;
+static uint64_t highest_peak;
 static atomic_bool safe_point_is_due;
 
 static struct silence passes_without_optimizer;
@@ -66,7 +66,6 @@ static void close_tick(struct clock *clock)
     highest_peak = max_u64(highest_peak, extremes.peak);
     /* Until an optimizer has shown itself, parts of its first step pass for steps of other clocks. */
     if (clock->step == 1) extremes.peak = highest_peak;
-    peak_alarm = clock->step < 2 ? UINT64_MAX : highest_peak + highest_peak / 4 + 2 * MB;
     lock_release();
 
     struct rec_sample *window = &clock->window;
@@ -99,30 +98,57 @@ static struct rec_sample close_window(struct clock *clock, bool is_at_step)
 void steps_flush(void)
 {
     passes_publish();
-    operators_publish();
+
     sites_publish();
     watch_flush();
     flushed_us = watch_elapsed_us();
 }
 
+static void serve_pressure(void)
+{
+    struct rec_census head = {0};
+    steps_date(&head);
+    if (pressure_serve(&head)) steps_flush();
+}
+
+/* Until an optimizer or a second backward pass has shown itself, a tick may fall in the middle of the first step. */
+static bool ends_a_whole_step(uint64_t id, uint64_t step)
+{
+    enum { LONGEST_FORWARD_LOOP = 512 };
+    if (id < CLOCK_FIRST_LOOP) return id == CLOCK_OPTIMIZER || step > 1;
+    return !peak.forward_serial || step > LONGEST_FORWARD_LOOP;
+}
+
 static void advance(uint64_t id, uint64_t step)
 {
+    if (peak.course.kind == ANATOMY_OUT_OF_MEMORY) serve_pressure();
     struct clock *clock = &clocks[id];
     clock->step = step;
-    current_clock = id;
+    bool is_whole = ends_a_whole_step(id, step);
+    if (is_whole) current_clock = id;
+    uint64_t peak_bytes = is_whole ? peak.course.bytes : 0;
     close_tick(clock);
     probes_step(id, step);
 
     /* In a run of days, twice a second would fill the disk. */
     uint64_t now = clock->window.time_us;
     bool flush_is_due = now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
-    if (flush_is_due || (step - clock->sampled_step) * SAMPLES_PER_DOUBLING > clock->sampled_step) {
+    if (flush_is_due || (step - clock->sampled_step) * SAMPLES_PER_DOUBLING > clock->sampled_step ||
+        schedule_is_record(peak_bytes)) {
         struct rec_sample sample = close_window(clock, true);
-        if (schedule_step(&clock->schedule, &sample)) flush_is_due = true;
+        if (schedule_step(&clock->schedule, &sample, peak_bytes)) flush_is_due = true;
+        pressure_review(&sample);
+        serve_pressure();
         if (flush_is_due || (step - clock->probed_step) * 16 > clock->probed_step) {
             probes_publish();
             clock->probed_step = step;
         }
+    }
+    if (is_whole) {
+        pressure_note_step();
+        lock_take();
+        peak_next_window();
+        lock_release();
     }
     if (flush_is_due) steps_flush();
     search_step();
@@ -150,17 +176,24 @@ void steps_optimizer_stepped(void)
     advance(CLOCK_OPTIMIZER, clocks[CLOCK_OPTIMIZER].step + steps);
 }
 
-void steps_backward_began(void)
+static void note_backward(bool begins)
 {
     leader.backward_since = leader.backward_ever = true;
     lock_take();
     break_silence(&allocations_without_backward);
+    peak_note_backward(begins);
     lock_release();
+}
+
+void steps_backward_began(void)
+{
+    serve_pressure();
+    note_backward(true);
 }
 
 void steps_backward_ended(void)
 {
-    steps_backward_began();
+    note_backward(false);
     if (outlasts_silence(&passes_without_optimizer, 64)) advance(CLOCK_BACKWARD, clocks[CLOCK_BACKWARD].step + 1);
 }
 
@@ -171,10 +204,12 @@ void steps_observe_allocation(struct py_frame *top)
         due_turn = turn;
         safe_point_is_due = true;
     }
-    if (blocks.live > peak_alarm) {
-        peak_alarm = blocks.live + blocks.live / 4;
-        peak_is_due = safe_point_is_due = true;
-    }
+    if (pressure_note_allocation()) safe_point_is_due = true;
+}
+
+void steps_observe_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase)
+{
+    if (pressure_note_failure(device, requested, site, phase)) safe_point_is_due = true;
 }
 
 static uint64_t clock_of_loop(uint64_t loop)
@@ -188,20 +223,14 @@ static uint64_t clock_of_loop(uint64_t loop)
 
 static void at_safe_point(void)
 {
+    serve_pressure();
     lock_take();
     struct loop_turn turn = due_turn;
-    bool at_peak = peak_is_due;
     due_turn.loop = 0;
-    peak_is_due = false;
     lock_release();
-    if (turn.loop) {
-        uint64_t id = clock_of_loop(turn.loop);
-        advance(id, max_u64(turn.turns, clocks[id].step + 1));
-    } else if (at_peak) {
-        struct rec_census head = {.kind = CENSUS_PEAK};
-        steps_date(&head);
-        if (schedule_extra(&head)) steps_flush();
-    }
+    if (!turn.loop) return;
+    uint64_t id = clock_of_loop(turn.loop);
+    advance(id, max_u64(turn.turns, clocks[id].step + 1));
 }
 
 void steps_request_safe_point(void)
@@ -219,6 +248,12 @@ void steps_date(struct rec_census *head)
 void steps_finish(void)
 {
     search_stop();
+    if (watching()) serve_pressure();
+    /* What the end of the program leaves behind, if a census is quick. */
+    struct rec_census head = {.kind = CENSUS_RELEASE};
+    steps_date(&head);
+    if (watching() && clocks[CLOCK_OPTIMIZER].step && clocks[CLOCK_OPTIMIZER].schedule.previous.cost_us < 50000)
+        schedule_extra(&head, true);
     for (struct clock *clock = clocks; clock < clocks + MAX_CLOCKS; clock++)
         if (clock->window.tick) close_window(clock, false);
     probes_publish();
@@ -231,10 +266,10 @@ void steps_forget(void)
     memset(&leader, 0, sizeof leader);
     allocations_without_backward = passes_without_optimizer = (struct silence){0};
     current_clock = flushed_us = highest_peak = due_turn.loop = 0;
-    peak_alarm = UINT64_MAX;
     heaps_budget = (struct budget){0};
     loops_forget();
     probes_forget();
     search_forget();
     schedule_forget();
+    pressure_forget();
 }

@@ -10,7 +10,8 @@
 
 /* For the allocation hooks, under the lock and without the GIL. `top` may be NULL. */
 void steps_observe_allocation(struct py_frame *top);
-/* After that, outside the lock: asks for a safe point if one is due. */
+void steps_observe_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
+/* After either, outside the lock: asks for a safe point if one is due. */
 void steps_request_safe_point(void);
 
 /* The rest need the GIL. */
@@ -21,7 +22,7 @@ void steps_backward_ended(void);
 void steps_date(struct rec_census *head);
 /* Writes everything that is pending to the file. */
 void steps_flush(void);
-/* The same, with the steps since the last sample. */
+/* The same, with the steps since the last sample and a last look at what is left. */
 void steps_finish(void);
 void steps_forget(void);
 

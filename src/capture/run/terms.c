@@ -3,7 +3,7 @@
 #include "base/util.h"
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
-#include "capture/ledger/blocks.h"
+#include "capture/ledger/peak.h"
 #include "capture/torch/sweep.h"
 #include "capture/torch/tensor.h"
 
@@ -49,9 +49,10 @@ static void weigh_tensor(const void *tensor, void *context)
     const void *storage = tensor_storage(tensor), *data = storage ? storage_read(storage).data : NULL;
     if (!data || map_get(&work.storages, (uintptr_t)data)) return;
     guard_need(map_put(&work.storages, (uintptr_t)data, 1));
-    struct block block;
     lock_take();
-    if (blocks_find(data, &block) && block.tick == blocks.tick) ((struct term *)context)->bytes += block.bytes;
+    const struct block *block = blocks_find(data);
+    if (block && block->serial > max_u64(peak.window_serial, peak.setup_serial))
+        ((struct term *)context)->bytes += block->bytes;
     lock_release();
 }
 
@@ -85,14 +86,15 @@ static void merge_overlapping(void)
 }
 
 struct request {
-    PyObject *roots;
+    const void *node;
     struct rec_census *head;
 };
 
 static void measure(void *context)
 {
     const struct request *request = context;
-    sweep_from_tensors(&work.sum, request->roots, split_sum, NULL);
+    sweep_reset(&work.sum);
+    sweep_from(&work.sum, request->node, split_sum, NULL);
     if (work.terms.count < LEAST_TERMS) return;
     vec_sort(&work.terms, by_last);
     sweep_reset(&work.bodies);
@@ -110,11 +112,12 @@ static void measure(void *context)
     }
 }
 
-bool terms_measure(PyObject *roots, struct rec_census *head)
+bool terms_measure(const void *node, struct rec_census *head)
 {
     work.sum_site = (struct vote){0};
-    bool done = guard_run(measure, &(struct request){roots, head});
+    bool done = guard_run(measure, &(struct request){node, head});
     map_free(&work.storages);
     vec_free(&work.terms);
-    return done && head->terms >= LEAST_TERMS;
+    if (!done || head->terms < LEAST_TERMS) head->terms = 0;
+    return head->terms != 0;
 }

@@ -9,6 +9,6 @@
 #include "trace/records.h"
 
 /* Fills the census's fields on sums. False unless there are several such terms, made by one line. */
-bool terms_measure(PyObject *roots, struct rec_census *head);
+bool terms_measure(const void *node, struct rec_census *head);
 
 #endif

@@ -190,6 +190,7 @@ static void find_types(void *context)
     guard_need(PyTuple_Check(types) && PyTuple_GET_SIZE(types) == COUNT_OF(slots));
     for (size_t i = 0; i < COUNT_OF(slots); i++) *slots[i] = (PyTypeObject *)Py_NewRef(PyTuple_GET_ITEM(types, i));
     layout.node_types = Py_NewRef(specimen(exam, "node_types"));
+    layout.module_call = (PyCodeObject *)Py_NewRef(specimen(exam, "module_call"));
 }
 
 void layout_discover(PyObject *specimens, uint64_t thread)

@@ -16,6 +16,7 @@ extern struct layout {
     traverseproc node_wrapper_traverse; /* shared by the Python types of all built-in nodes */
     PyObject *node_types;               /* a dict of those types by name */
     const void *undefined_tensor;
+    PyCodeObject *module_call; /* of Module._call_impl */
 
     size_t object_tensor, object_storage, object_node;
     size_t tensor_storage, tensor_numel, tensor_dtype, tensor_autograd;

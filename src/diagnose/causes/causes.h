@@ -18,13 +18,19 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c);
 /* Rules about the whole run. */
 void cause_second_backward(const struct evidence *e);
 void cause_graph_retained(const struct evidence *e);
-void cause_summed_terms(const struct evidence *e);
+/* True if it found such a sum in a forward pass that never came to its backward pass. */
+bool cause_summed_terms(const struct evidence *e);
+void cause_last_step_kept(const struct evidence *e, const struct rec_anatomy *anatomy);
+void cause_left_behind(const struct evidence *e);
+void cause_gradients_never_cleared(const struct evidence *e);
 void cause_graph_unused(const struct evidence *e);
 void cause_storage_pinned_for_good(const struct evidence *e);
 void cause_optimizer_state(const struct evidence *e);
 /* Memory that no name reaches. Each returns the bytes a step, outside the tensor ledger, that it explains. */
 double cause_cycles(const struct evidence *e);
 void cause_native_growth(const struct evidence *e, const struct holders *holders, double explained);
+/* Asked last: growth of the total that all other rules have let pass. */
+void cause_unexplained(const struct evidence *e, const struct holders *holders);
 void cause_heap_fragmented(const struct evidence *e, const struct holders *holders);
 
 /* "109 MB: 151,500 graph nodes, and 2.0 MB of saved tensors" */

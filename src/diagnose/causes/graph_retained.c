@@ -2,6 +2,7 @@
  * at the next step's peak. */
 #include "diagnose/causes/causes.h"
 
+#include "diagnose/anatomy.h"
 #include "diagnose/rewrite.h"
 
 #define LEAST_BYTES MB
@@ -15,7 +16,12 @@ static uint64_t carried_into_a_peak(const struct evidence *e, uint64_t *peak, ui
         if (sample->step == 1) *first_peak = sample->tensor_peak;
         if (sample->step == 2) *peak = sample->tensor_peak;
         /* The step before the second also made the model and the data. */
-        if (sample->step > 2 || (sample->step == 2 && e->steps == 2)) most = max_u64(most, sample->carried_at_peak);
+        if (sample->step > 2) most = max_u64(most, sample->carried_at_peak);
+    }
+    vec_each (anatomy, &e->trace->anatomies) {
+        most = max_u64(most, anatomy_bytes(e, anatomy, CATEGORY_REMAINS));
+        if (anatomy->step == 2 && anatomy->clock == e->clock)
+            *peak = max_u64(*peak, anatomy->bytes + anatomy->requested);
     }
     return most;
 }
@@ -71,8 +77,8 @@ void cause_graph_retained(const struct evidence *e)
                  keepers.count > 1 ? "are" : "is");
     if (peak > first_peak && first_peak)
         finding_fact(e, finding, "why",
-                     "step 1 peaks at %s of tensors and step 2 at %s: it builds its graph beside the old one%s",
-                     BYTES(first_peak), BYTES(peak),
+                     "step 1 peaks at %s of tensors and step 2 at %s%s: it builds its graph beside the old one%s",
+                     BYTES(first_peak), BYTES(peak), e->steps < 2 ? " or more" : "",
                      r->subtree[0].state_bytes
                          ? say(e, ", and %s of optimizer state is new since step 1", BYTES(r->subtree[0].state_bytes))
                          : "");

@@ -8,6 +8,10 @@
 static bool had_its_chance(const struct evidence *e, const struct retention *r)
 {
     if (e->out->ended == ENDED_EXIT) return true;
+    /* A model in eval mode is not being trained. */
+    vec_each (anatomy, &e->trace->anatomies)
+        if (anatomy->census == r->census->number && 2 * anatomy->evaluation_bytes > r->subtree[0].unused_bytes)
+            return true;
     vec_each (sample, &e->trace->samples)
         if (sample->clock < CLOCK_FIRST_LOOP && sample->tick > r->census->head.tick + 1) return true;
     return !e->trace->backwards.count && e->steps > r->census->head.step + STEPS_FOR_A_VERDICT;
@@ -23,7 +27,8 @@ void cause_graph_unused(const struct evidence *e)
     EACH_CENSUS(candidate, e)
     {
         uint64_t kind = candidate->census->head.kind;
-        for (uint32_t v = 1; v < candidate->size && (kind == CENSUS_STEP || kind == CENSUS_PEAK); v++) {
+        for (uint32_t v = 1;
+             v < candidate->size && (kind == CENSUS_STEP || kind == CENSUS_PEAK || kind == CENSUS_OUT_OF_MEMORY); v++) {
             uint64_t unused = retention_group(candidate, v)->own.unused_bytes;
             if (unused < most || evidence_was_used(e, candidate, v) || !had_its_chance(e, candidate)) continue;
             most = unused;
@@ -42,7 +47,7 @@ void cause_graph_unused(const struct evidence *e)
     struct finding *finding = finding_add(e, SEVERITY_WASTE, "graph-unused");
     finding_trace_holders(e, finding, r, holder, graph);
     finding->is_structural = true;
-    finding->bytes = retention_bytes(r, graph);
+    finding->bytes = finding->saving = retention_bytes(r, graph);
     finding->device = finding_device(e, group->device);
     finding->title = say(e, "`%s` keeps activations that no backward pass ever uses", paths_short(r, holder));
     finding->kept_at = evidence_location(e, group->head_site);

@@ -102,3 +102,22 @@ void cause_native_growth(const struct evidence *e, const struct holders *holders
     if (!rise.lasts || rise.rate < fmax(LEAST_RATE, explained / 2) || rise.bytes < LEAST_RISE) return;
     report_native(e, caller && 20 * (double)caller->bytes > rise.bytes ? caller : NULL, rise);
 }
+
+void cause_unexplained(const struct evidence *e, const struct holders *holders)
+{
+    double explained = 0;
+    for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++) {
+        if (holder->shape == SHAPE_GROWING || holder->shape == SHAPE_SLOWING) explained += holder->rate;
+        if (holder->shape == SHAPE_CYCLIC || holder->shape == SHAPE_LEVELLED)
+            explained += (double)holder->risen / (double)e->steps;
+    }
+    vec_each (finding, &e->out->findings)
+        if (finding->severity != SEVERITY_NOTE) return;
+    struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
+    if (!rise.lasts || rise.rate < fmax(4 * LEAST_RATE, 4 * explained) || rise.bytes < 10 * LEAST_RISE) return;
+    struct finding *finding = finding_add(e, SEVERITY_LEAK, "unexplained");
+    finding->bytes = (uint64_t)rise.bytes;
+    finding->bytes_per_step = rise.rate - explained;
+    finding->title = "memory grows, and its holder was not found";
+    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT((uint64_t)rise.onset));
+}

@@ -23,7 +23,8 @@ static void suggest(const struct evidence *e, struct finding *finding, const str
     if (is_from_earlier_step && !is_renewed) {
         finding->fix = say(e, "compute `%s` inside the loop, or detach it where it is made", name);
         finding->fix_reason = "it was made once, and every step differentiates it";
-    } else if (is_from_earlier_step && group->head_site == head->joined_site &&
+    } else if (is_from_earlier_step && !group->spine_computing && group->head_site == head->joined_site &&
+               retention_group(r, retention_parent(r, graph))->own.shown_bytes <= 8 &&
                str_starts(trace_string(e->trace, group->head_op), "Add")) {
         finding->fix = say(e, "start `%s` anew after each backward pass, or call backward() on this step's term", name);
     } else if (is_from_earlier_step) {
@@ -51,8 +52,8 @@ void cause_second_backward(const struct evidence *e)
     uint32_t graph = carrier_of(r), holder = retention_parent(r, graph);
     while (retention_group(r, holder)->edge == EDGE_INDEX) holder = retention_parent(r, holder);
     const char *name = graph ? paths_short(r, holder) : "a tensor";
-    bool is_from_earlier_step = head->first_pass_site == head->site ||
-                                (head->clock == CLOCK_OPTIMIZER && head->first_pass_tick + 1 < head->tick);
+    /* Two calls that both run for the first time are in the same turn of the loop, whatever stepped between them. */
+    bool is_from_earlier_step = head->first_pass_site == head->site || evidence_backward(e, head->site)->passes > 1;
 
     struct finding *finding =
         finding_add(e, SEVERITY_WASTE, is_from_earlier_step ? "graph-carried" : "second-backward");

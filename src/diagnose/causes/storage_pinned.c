@@ -12,7 +12,7 @@ static bool reduces_in_place(const char *op)
 
 static void explain_origin(const struct evidence *e, const struct contents *c, struct finding *finding)
 {
-    const char *op = evidence_operator(e, c->made_site);
+    const char *op = c->made_op ? trace_string(e->trace, c->made_op) : NULL;
     if (reduces_in_place(op) && contents_are_scalars(c))
         finding_fact(e, finding, "why",
                      "the operator %s made that storage for the loss of every element, and left the mean in its first "

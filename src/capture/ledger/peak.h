@@ -1,0 +1,38 @@
+/* peak.h: which blocks were alive at the highest point of the current step, on the device that matters most.
+ *
+ * Nothing is copied when a new high is set. Blocks are numbered as they are made, so those alive at the peak are the
+ * live ones numbered up to it, and the few that have been freed since. Everything here needs the lock. */
+#ifndef CAULK_PEAK_H
+#define CAULK_PEAK_H
+
+#include "base/vec.h"
+#include "capture/ledger/blocks.h"
+#include "trace/records.h"
+
+struct freed_block {
+    struct block block;
+    bool before_backward;
+};
+
+extern struct peak {
+    /* Of the window, which is one step. Its `device` is the accelerator with the most in use, or else the host. */
+    struct rec_anatomy course;
+    uint64_t live; /* on that device */
+    uint64_t window;
+    uint64_t window_serial, forward_serial, peak_serial; /* forward: 0 until the window's first node */
+    uint64_t setup_serial;                               /* blocks up to it predate the first forward pass */
+    bool has_backward;
+    VEC(struct freed_block) freed;
+} peak;
+
+void peak_note_allocation(const struct block *block);
+void peak_note_free(const struct block *block);
+void peak_note_node(void);
+/* When a backward pass begins or ends. */
+void peak_note_backward(bool begins);
+/* Makes this moment the window's peak, until the window ends. */
+void peak_freeze(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
+void peak_thaw(void);
+void peak_next_window(void);
+
+#endif

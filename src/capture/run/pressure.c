@@ -1,0 +1,130 @@
+#include "capture/run/pressure.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "base/util.h"
+#include "capture/core/lock.h"
+#include "capture/device/devices.h"
+#include "capture/ledger/peak.h"
+#include "capture/ledger/totals.h"
+#include "capture/run/schedule.h"
+
+enum { MAX_FAILURES_IN_A_ROW = 8, WARNING_LEVEL = 1, WARNING_SECONDS = 600 };
+enum reason { REASON_NONE, REASON_NEW_HIGH, REASON_NEAR_LIMIT, REASON_FAILURE };
+static const unsigned percentages[] = {70, 85, 95};
+
+/* Under the lock, in bytes of tensors on the peak's device. */
+static uint64_t high_alarm = 32 * MB, limit_alarm = UINT64_MAX;
+static enum reason due;
+
+static size_t level; /* how many of the percentages have been passed */
+static uint64_t failures;
+static bool has_warned;
+
+struct fill {
+    uint64_t used, limit;
+};
+
+bool pressure_note_allocation(void)
+{
+    if (peak.live <= high_alarm && peak.live <= limit_alarm) return false;
+    enum reason reason = peak.live > limit_alarm ? REASON_NEAR_LIMIT : REASON_NEW_HIGH;
+    if (reason == REASON_NEAR_LIMIT) limit_alarm = UINT64_MAX;
+    if (reason > due) due = reason;
+    high_alarm = max_u64(high_alarm, peak.live + max_u64(peak.live / 8, 4 * MB));
+    return true;
+}
+
+bool pressure_note_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase)
+{
+    peak_freeze(device, requested, site, phase);
+    due = REASON_FAILURE;
+    return true;
+}
+
+static struct fill read_fill(uint64_t device, uint64_t tensors)
+{
+    if (device) return (struct fill){tensors, devices_room((unsigned)device)};
+    return (struct fill){totals_resident(), totals_limit()};
+}
+
+/* The rate is that of the second half of the run so far, or so. */
+static void warn_if_near(const struct rec_sample *sample, struct fill fill)
+{
+    static struct mark {
+        uint64_t clock, step, time_us, floor;
+    } older, newer;
+    struct mark now = {sample->clock, sample->step, sample->time_us, fill.used};
+    if (now.clock != newer.clock || !newer.step) older = newer = now;
+    if (now.step >= 2 * newer.step) {
+        older = newer;
+        newer = now;
+    }
+    if (has_warned || older.step < 8 || newer.floor <= older.floor || fill.used <= newer.floor || !level) return;
+    double part = (double)excess(fill.limit, fill.used) / (double)(fill.used - older.floor);
+    double seconds = part * (double)(now.time_us - older.time_us) / 1e6;
+    if (part > 1 || (level <= WARNING_LEVEL && seconds > WARNING_SECONDS)) return;
+    has_warned = true;
+    char line[256];
+    int size = snprintf(
+        line, sizeof line,
+        "caulk: memory is at %s of %s and growing; it is full near step %s, in %s. `caulk report` says why.\n",
+        units_bytes((double)fill.used).s, units_bytes((double)fill.limit).s,
+        units_count(now.step + (uint64_t)(part * (double)(now.step - older.step))).s, units_seconds(seconds).s);
+    (void)!write(STDERR_FILENO, line, (size_t)size);
+}
+
+void pressure_review(const struct rec_sample *sample)
+{
+    lock_take();
+    uint64_t device = peak.course.device, tensors = peak.live;
+    lock_release();
+    struct fill fill = read_fill(device, tensors);
+    if (!fill.limit) return;
+    size_t passed = level;
+    while (level < COUNT_OF(percentages) && fill.used >= fill.limit / 100 * percentages[level]) level++;
+    lock_take();
+    /* The resident size lags behind what is allocated, so an alarm may come early, and is then set again. */
+    uint64_t room = level < COUNT_OF(percentages) ? fill.limit / 100 * percentages[level] - fill.used : 0;
+    limit_alarm = room ? tensors + max_u64(room, fill.limit / 50) : UINT64_MAX;
+    if (sample && level > passed && due < REASON_NEAR_LIMIT) due = REASON_NEAR_LIMIT;
+    lock_release();
+    if (sample) warn_if_near(sample, fill);
+}
+
+void pressure_note_step(void)
+{
+    static uint64_t highest, device;
+    lock_take();
+    highest = device == peak.course.device ? max_u64(highest, peak.course.bytes) : peak.course.bytes;
+    device = peak.course.device;
+    high_alarm = highest + max_u64(highest / 16, 4 * MB);
+    lock_release();
+    failures /= 2;
+}
+
+bool pressure_serve(struct rec_census *head)
+{
+    lock_take();
+    enum reason reason = due;
+    due = REASON_NONE;
+    lock_release();
+    if (reason == REASON_NONE) return false;
+    /* A program that searches for its batch size fails again and again, on purpose. */
+    bool is_urgent = reason == REASON_NEAR_LIMIT || (reason == REASON_FAILURE && failures++ < MAX_FAILURES_IN_A_ROW);
+    head->kind = reason == REASON_FAILURE ? CENSUS_OUT_OF_MEMORY : CENSUS_PEAK;
+    bool taken = schedule_extra(head, is_urgent);
+    lock_take();
+    if (due != REASON_FAILURE) peak_thaw();
+    lock_release();
+    pressure_review(NULL);
+    return taken;
+}
+
+void pressure_forget(void)
+{
+    due = REASON_NONE;
+    has_warned = true; /* that is the parent's to do */
+}

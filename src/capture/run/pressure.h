@@ -1,0 +1,23 @@
+/* pressure.h: looks closer in the middle of a step, when memory sets a new high, nears its limit or runs out. The run
+ * may not live to see the end of that step. */
+#ifndef CAULK_PRESSURE_H
+#define CAULK_PRESSURE_H
+
+#include <stdbool.h>
+
+#include "trace/records.h"
+
+/* For the hooks, under the lock. Each returns whether a safe point is wanted. */
+bool pressure_note_allocation(void);
+bool pressure_note_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
+
+/* The rest need the GIL. */
+/* Takes the census that one of those has asked for, if any. `head` has the clock and the step. True if it took one. */
+bool pressure_serve(struct rec_census *head);
+/* Sets the alarms anew. `sample` is the step's, or NULL where there is no new one. */
+void pressure_review(const struct rec_sample *sample);
+/* At the end of a step, before the peak's window moves on. */
+void pressure_note_step(void);
+void pressure_forget(void);
+
+#endif

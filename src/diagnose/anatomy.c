@@ -1,0 +1,172 @@
+#include "diagnose/anatomy.h"
+
+const char *peak_category_name(enum category category)
+{
+    static const char *const names[CATEGORY_COUNT] = {"parameters",    "gradients", "optimizer state", "activations",
+                                                      "earlier steps", "inputs",    "temporaries",     "workspaces"};
+    return names[category];
+}
+
+const char *peak_phase_name(uint64_t phase)
+{
+    return phase == PHASE_FORWARD ? "forward" : phase == PHASE_BACKWARD ? "backward" : "optimizer";
+}
+
+/* A whole step, once the optimizer's state is there, stands for the run best. */
+static uint64_t merit(const struct rec_anatomy *anatomy)
+{
+    bool is_typical = anatomy->kind == ANATOMY_STEP && anatomy->step > 1;
+    return anatomy->bytes + (is_typical ? anatomy->bytes / 100 : 0);
+}
+
+const struct rec_anatomy *anatomy_of_peak(const struct evidence *e)
+{
+    const struct rec_anatomy *best = NULL, *failure = NULL;
+    vec_each (anatomy, &e->trace->anatomies) {
+        if (anatomy->kind == ANATOMY_OUT_OF_MEMORY) failure = anatomy;
+        bool is_better_device = best && anatomy->device && !best->device;
+        if (!best || is_better_device || (merit(anatomy) > merit(best) && (anatomy->device || !best->device)))
+            best = anatomy;
+    }
+    return failure && e->out->ended == ENDED_OUT_OF_MEMORY && !e->out->signal ? failure : best;
+}
+
+static uint64_t sum_parts(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category,
+                          bool only_old)
+{
+    const struct rec_part *parts = trace_parts(e->trace, anatomy);
+    uint64_t bytes = 0;
+    for (uint64_t i = 0; i < anatomy->parts; i++)
+        if (parts[i].category == category && (parts[i].is_old || !only_old)) bytes += parts[i].at_peak;
+    return bytes;
+}
+
+uint64_t anatomy_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category)
+{
+    return sum_parts(e, anatomy, category, false);
+}
+
+struct sighting anatomy_find(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key)
+{
+    for (size_t number = min_u64(anatomy->census, e->census_count); key && number > 0; number--) {
+        const struct retention *r = &e->retentions[number - 1];
+        if (retention_find(r, key)) return (struct sighting){r, retention_find(r, key)};
+    }
+    return (struct sighting){0};
+}
+
+struct sighting anatomy_find_holder(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key)
+{
+    struct sighting seen = anatomy_find(e, anatomy, key);
+    for (uint32_t at = seen.vertex; at && retention_parent(seen.r, at); at = retention_parent(seen.r, at)) {
+        uint64_t edge = retention_group(seen.r, at)->edge;
+        if (edge == EDGE_ITEM || edge == EDGE_GRAPH || edge == EDGE_BASE) seen.vertex = retention_parent(seen.r, at);
+    }
+    return seen;
+}
+
+struct sized_texts sized_make(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    return (struct sized_texts){
+        arena_alloc(&e->out->arena, anatomy->parts + e->out->findings.count + 16, sizeof(struct sized_text)), 0};
+}
+
+void sized_add(struct sized_texts *list, const char *text, uint64_t bytes)
+{
+    size_t at = 0;
+    while (at < list->count && !str_is(list->at[at].text, text)) at++;
+    if (!bytes) return;
+    if (at == list->count) list->at[list->count++].text = text;
+    list->at[at].bytes += bytes;
+}
+
+static int by_size(const void *a, const void *b)
+{
+    const struct sized_text *x = a, *y = b;
+    return x->bytes != y->bytes ? ORDER(y->bytes, x->bytes) : strcmp(x->text, y->text);
+}
+
+void sized_sort(struct sized_texts *list)
+{
+    vec_sort(list, by_size);
+}
+
+/* NULL where the part has nothing to add to its category's name. */
+static const char *detail_of(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part)
+{
+    struct sighting holder = anatomy_find_holder(e, anatomy, part->holder);
+    const char *module = tables_module_name(e, anatomy, part->module), *op = trace_string(e->trace, part->op);
+    if (part->category <= CATEGORY_STATE || part->category == CATEGORY_UNOWNED || !part->site) return NULL;
+    if (holder.r && retention_group(holder.r, retention_root(holder.r, holder.vertex))->flags & GROUP_NAMED)
+        return say(e, "held by `%s`", paths_short(holder.r, holder.vertex));
+    const char *where = evidence_where(e, part->site);
+    if (part->category == CATEGORY_TEMPORARIES && op[0]) return say(e, "%s at %s", op, where);
+    return module ? say(e, "%s at %s", module, where) : say(e, "made at %s", where);
+}
+
+static const struct rec_anatomy *step_before(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    const struct rec_anatomy *before = NULL;
+    for (const struct rec_anatomy *other = e->trace->anatomies.at; other < anatomy; other++)
+        if (other->kind == ANATOMY_STEP && other->device == anatomy->device && other->clock == anatomy->clock &&
+            other->step < anatomy->step)
+            before = other;
+    return before;
+}
+
+/* What a step starts with is there at every point of it, so that compares two steps at the same point. */
+static void compare(const struct evidence *e, const struct rec_anatomy *anatomy, struct peak *peak)
+{
+    const struct rec_anatomy *before = step_before(e, anatomy);
+    if (!before) return;
+    uint64_t notable = anatomy->bytes / 200, more[CATEGORY_COUNT];
+    for (enum category c = 0; c < CATEGORY_COUNT; c++) {
+        more[c] = excess(sum_parts(e, anatomy, c, true), sum_parts(e, before, c, true));
+        if (more[c] <= notable) more[c] = 0;
+    }
+    peak->compared_step = before->step;
+    peak->changes = sized_make(e, anatomy);
+    sized_add(&peak->changes, "optimizer state, which the optimizer makes in its first step", more[CATEGORY_STATE]);
+    sized_add(&peak->changes, "the previous step's gradients, not yet cleared", more[CATEGORY_GRADIENTS]);
+    const struct sized_texts *remains = &peak->details[CATEGORY_REMAINS];
+    sized_add(&peak->changes,
+              say(e, "what earlier steps left%s%s", remains->count ? ", mostly " : "",
+                  remains->count ? remains->at->text : ""),
+              more[CATEGORY_REMAINS]);
+    uint64_t activations =
+        excess(peak->parts[CATEGORY_ACTIVATIONS], excess(before->after_forward, before->before_forward));
+    activations =
+        min_u64(activations, excess(peak->parts[CATEGORY_ACTIVATIONS], anatomy_bytes(e, before, CATEGORY_ACTIVATIONS)));
+    bool is_larger_batch = before->batch_bytes && anatomy->batch_bytes > before->batch_bytes + before->batch_bytes / 20;
+    if (activations > 4 * notable)
+        sized_add(&peak->changes,
+                  is_larger_batch ? say(e, "activations of a larger batch (%s of inputs, from %s)",
+                                        BYTES(anatomy->batch_bytes), BYTES(before->batch_bytes))
+                                  : "more activations",
+                  activations);
+    else if (is_larger_batch)
+        sized_add(&peak->changes, "a larger batch", anatomy->batch_bytes - before->batch_bytes);
+    sized_sort(&peak->changes);
+}
+
+void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    struct peak *peak = &e->out->peak;
+    struct location at = evidence_location(e, anatomy->site);
+    peak->is_known = true;
+    peak->moment = *anatomy;
+    peak->device = finding_device(e, anatomy->device);
+    peak->where = at.file ? evidence_where(e, anatomy->site) : NULL;
+    peak->code = at.file ? at.code : "";
+    const struct rec_part *parts = trace_parts(e->trace, anatomy);
+    for (enum category c = 0; c < CATEGORY_COUNT; c++) {
+        peak->parts[c] = anatomy_bytes(e, anatomy, c);
+        peak->details[c] = sized_make(e, anatomy);
+        for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++) {
+            const char *detail = part->category == c && part->at_peak ? detail_of(e, anatomy, part) : NULL;
+            if (detail) sized_add(&peak->details[c], detail, part->at_peak);
+        }
+        sized_sort(&peak->details[c]);
+    }
+    compare(e, anatomy, peak);
+}

@@ -1,0 +1,29 @@
+/* anatomy.h: reads the trace's anatomies for the rules about the peak. */
+#ifndef CAULK_DIAGNOSE_ANATOMY_H
+#define CAULK_DIAGNOSE_ANATOMY_H
+
+#include "diagnose/evidence.h"
+
+/* The failure that ended the run, else the highest point. NULL if the trace has none. */
+const struct rec_anatomy *anatomy_of_peak(const struct evidence *e);
+uint64_t anatomy_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category);
+
+/* The group with this key in the anatomy's census or, failing that, in the latest before it. `r` is NULL if none has
+ * it. */
+struct sighting anatomy_find(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
+/* The same, but the tensor rather than its graph, and the container rather than its element. */
+struct sighting anatomy_find_holder(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
+
+/* Adds to the entry with that text, or appends one. The list has room for one entry for each part, and some more. */
+void sized_add(struct sized_texts *list, const char *text, uint64_t bytes);
+struct sized_texts sized_make(const struct evidence *e, const struct rec_anatomy *anatomy);
+void sized_sort(struct sized_texts *list);
+
+/* Each fills its share of the diagnosis's peak. Remedies come last, as they draw on the findings. */
+void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatomy);
+void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy);
+void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy);
+/* "model.layers[2].linear1 (Linear)", or NULL. */
+const char *tables_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
+
+#endif

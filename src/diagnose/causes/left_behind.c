@@ -1,0 +1,143 @@
+/* left_behind.c: what stays when it is no longer needed: the last step's tensors at a fatal peak, and the optimizer and
+ * plain attributes of a model that was dropped or moved. */
+#include "diagnose/causes/causes.h"
+
+#include "diagnose/anatomy.h"
+#include "diagnose/lines.h"
+
+void cause_last_step_kept(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    const struct rec_part *parts = trace_parts(e->trace, anatomy), *largest = NULL;
+    for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++)
+        if (part->category == CATEGORY_REMAINS && part->holder && (!largest || part->at_peak > largest->at_peak))
+            largest = part;
+    struct sighting holder = anatomy_find_holder(e, anatomy, largest ? largest->holder : 0);
+    uint64_t bytes = holder.r ? holder.r->subtree[holder.vertex].tensor_bytes : 0;
+    if (!largest || !holder.r || bytes < anatomy->bytes / 20) return;
+    vec_each (finding, &e->out->findings)
+        if (finding->severity != SEVERITY_NOTE && 2 * finding->bytes >= bytes) return;
+
+    const char *name = paths_short(holder.r, holder.vertex);
+    bool has_history = holder.r->subtree[holder.vertex].with_history;
+    struct finding *finding = finding_add(e, SEVERITY_WASTE, has_history ? "graph-stored" : "tensors-stored");
+    finding_trace_holders(e, finding, holder.r, holder.vertex, holder.vertex);
+    finding->bytes = bytes;
+    finding->device = finding_device(e, anatomy->device);
+    finding->title =
+        say(e, "`%s` still holds %s from an earlier step while this one makes its own", name, BYTES(bytes));
+    lines_blame(e, finding, holder.r, holder.vertex, largest->site);
+    finding->allocated_at = evidence_location(e, largest->site);
+    finding->remark = "a name keeps its old value until the new one is complete";
+    finding->fix = say(e, "del %s", name);
+    finding->fix_reason = "once the step is done with it; or move the step's body into a function";
+}
+
+static bool is_in_module(const struct retention *r, uint32_t vertex)
+{
+    for (; vertex; vertex = retention_parent(r, vertex))
+        if (retention_group(r, vertex)->flags & GROUP_MODULE) return true;
+    return false;
+}
+
+struct trainees {
+    uint64_t device, state_device;
+    bool are_in_a_module, has_parameters;
+};
+
+/* The optimizer's parameters are below it, or linked from below it, according to which path is the shorter. */
+static struct trainees trainees_of(const struct retention *r, uint32_t optimizer)
+{
+    struct trainees found = {0};
+    for (uint32_t v = optimizer; v < r->size; v++) {
+        const struct rec_group *group = retention_group(r, v);
+        if (!retention_is_within(r, v, optimizer)) continue;
+        if (group->own.state_bytes > MB / 10) found.state_device = group->device;
+        if (group->own.parameter_bytes) found.device = group->device;
+        found.has_parameters = found.has_parameters || group->own.parameter_bytes;
+    }
+    for (uint64_t i = 0; i < r->census->head.links; i++) {
+        uint32_t from = (uint32_t)r->census->links[i].from + 1, to = (uint32_t)r->census->links[i].to + 1;
+        bool leaves = retention_is_within(r, from, optimizer), enters = retention_is_within(r, to, optimizer);
+        if (leaves == enters || !(retention_group(r, to)->flags & GROUP_PARAMETER)) continue;
+        found.are_in_a_module = found.are_in_a_module || is_in_module(r, leaves ? to : from);
+        found.device = retention_group(r, to)->device;
+        found.has_parameters = true;
+    }
+    return found;
+}
+
+static bool is_stranded(const struct trainees *now)
+{
+    return now->has_parameters && (!now->are_in_a_module || (now->state_device && now->state_device != now->device));
+}
+
+static void report_optimizer(const struct evidence *e, const struct retention *r, uint32_t optimizer)
+{
+    struct trainees now = trainees_of(r, optimizer);
+    const struct amounts *all = &r->subtree[optimizer];
+    if (!is_stranded(&now) || all->tensor_bytes < MB) return;
+    bool was_in_use = false;
+    uint64_t steps_stranded = 0;
+    EACH_CENSUS(earlier, e)
+    {
+        uint32_t same = earlier < r ? retention_find(earlier, retention_group(r, optimizer)->key) : 0;
+        struct trainees then = same ? trainees_of(earlier, same) : (struct trainees){0};
+        was_in_use = was_in_use || (then.are_in_a_module && !is_stranded(&then));
+        steps_stranded = is_stranded(&then) ? steps_stranded + evidence_is_step(e, earlier) : 0;
+    }
+    if (!was_in_use) return;
+
+    bool matters = (steps_stranded >= 2 || e->out->ended == ENDED_OUT_OF_MEMORY) &&
+                   all->tensor_bytes >= max_u64(8 * MB, e->tensor_peak / 10);
+    struct finding *finding = finding_add(e, matters ? SEVERITY_WASTE : SEVERITY_NOTE, "models-kept");
+    const char *name = paths_short(r, optimizer);
+    finding_trace_holders(e, finding, r, optimizer, optimizer);
+    finding->device = finding_device(e, now.state_device);
+    finding->bytes = now.are_in_a_module ? all->state_bytes : all->tensor_bytes;
+    if (now.are_in_a_module)
+        finding->title =
+            say(e, "the model has moved to %s, but .to() does not move the %s of state in `%s`, which is still on %s",
+                finding_device(e, now.device), BYTES(all->state_bytes), name, finding->device);
+    else
+        finding->title =
+            say(e, "the model is gone, but `%s` keeps its %s of parameters, %s of gradients and %s of state", name,
+                BYTES(all->parameter_bytes), BYTES(all->gradient_bytes), BYTES(all->state_bytes));
+    if (matters) lines_blame(e, finding, r, optimizer, 0);
+    finding->fix = say(e, "del %s", name);
+    finding->fix_reason = "and any scheduler that refers to it";
+}
+
+/* Parameters and buffers lie one level down, in the module's tables, and .to() moves only those. */
+static void report_attribute(const struct evidence *e, const struct retention *r, uint32_t tensor,
+                             uint64_t parameters_device)
+{
+    const struct rec_group *group = retention_group(r, tensor);
+    if (!(group->flags & GROUP_TENSOR) || group->edge != EDGE_ATTRIBUTE || !group->device || parameters_device ||
+        !(retention_group(r, retention_parent(r, tensor))->flags & GROUP_MODULE) || retention_bytes(r, tensor) < MB)
+        return;
+    struct finding *note = finding_add(e, SEVERITY_NOTE, "models-kept");
+    finding_trace_holders(e, note, r, tensor, tensor);
+    note->bytes = retention_bytes(r, tensor);
+    note->device = finding_device(e, group->device);
+    note->title = say(e, "`%s` keeps %s on %s: .to() moves parameters and buffers, but not plain attributes",
+                      paths_short(r, tensor), BYTES(note->bytes), note->device);
+    note->fix = "register it with register_buffer(), or delete it";
+}
+
+void cause_left_behind(const struct evidence *e)
+{
+    /* The end of the program has the last word on globals, and the last step on locals. */
+    const struct retention *r = NULL;
+    EACH_CENSUS(candidate, e)
+    if (!(candidate->census->head.flags & CENSUS_PARTIAL) && candidate->subtree[0].parameter_bytes) r = candidate;
+    uint64_t parameters_device = 0;
+    for (uint32_t v = 1; r && v < r->size; v++)
+        if (retention_group(r, v)->own.parameter_bytes) parameters_device |= retention_group(r, v)->device;
+    for (uint32_t v = 1; r && v < r->size; v++) {
+        const struct rec_group *group = retention_group(r, v);
+        if (group->flags & GROUP_OPTIMIZER && group->count == 1 &&
+            !(retention_group(r, retention_parent(r, v))->flags & GROUP_OPTIMIZER))
+            report_optimizer(e, r, v);
+        report_attribute(e, r, v, parameters_device);
+    }
+}

@@ -1,0 +1,48 @@
+/* peak.h: what the highest point of memory was made of, how it differs from the step before, and what would lower it.
+ */
+#ifndef CAULK_DIAGNOSE_PEAK_H
+#define CAULK_DIAGNOSE_PEAK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "trace/records.h"
+
+enum table_kind { TABLE_LINE, TABLE_OP, TABLE_MODULE, TABLE_COUNT };
+
+struct table_row {
+    const char *name;
+    uint64_t allocated, at_peak, held; /* within the step, at its peak, and at its end */
+};
+
+struct table {
+    struct table_row *at; /* the most at the peak first */
+    size_t count;
+};
+
+struct sized_text {
+    uint64_t bytes;
+    const char *text;
+};
+
+struct sized_texts {
+    struct sized_text *at; /* the largest first */
+    size_t count;
+};
+
+struct peak {
+    bool is_known;
+    struct rec_anatomy moment;
+    const char *device, *where, *code;
+    uint64_t parts[CATEGORY_COUNT]; /* they add up to moment.bytes */
+    struct sized_texts details[CATEGORY_COUNT];
+    uint64_t compared_step; /* 0 if there is no earlier step to compare with */
+    struct sized_texts changes, remedies;
+    struct table tables[TABLE_COUNT];
+    struct rec_anatomy first_step, steady_step; /* `step` is 0 where there is none */
+};
+
+const char *peak_category_name(enum category category);
+const char *peak_phase_name(uint64_t phase);
+
+#endif

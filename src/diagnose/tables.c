@@ -1,0 +1,63 @@
+/* tables.c: one step's memory by line, by operator, by module and by phase. */
+#include "diagnose/anatomy.h"
+
+const char *tables_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key)
+{
+    struct sighting module = anatomy_find(e, anatomy, key);
+    return module.r ? say(e, "%s (%s)", paths_full(module.r, module.vertex), retention_type(module.r, module.vertex))
+                    : NULL;
+}
+
+static const char *row_name(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part,
+                            enum table_kind kind)
+{
+    if (!part->site) return "(other)";
+    if (kind == TABLE_LINE) {
+        struct location at = evidence_location(e, part->site);
+        return say(e, "%s  %s", evidence_where(e, part->site), at.file ? at.code : "");
+    }
+    if (kind == TABLE_OP) return part->op ? say(e, "%s", trace_string(e->trace, part->op)) : "(operator not sampled)";
+    const char *module = tables_module_name(e, anatomy, part->module);
+    if (module) return module;
+    return part->phase == PHASE_FORWARD ? "(outside any module's call)" : say(e, "(%s)", peak_phase_name(part->phase));
+}
+
+static int by_peak(const void *a, const void *b)
+{
+    const struct table_row *x = a, *y = b;
+    if (x->at_peak != y->at_peak) return ORDER(y->at_peak, x->at_peak);
+    return x->allocated != y->allocated ? ORDER(y->allocated, x->allocated) : strcmp(x->name, y->name);
+}
+
+static struct table make_table(const struct evidence *e, const struct rec_anatomy *anatomy, enum table_kind kind)
+{
+    struct table table = {arena_alloc(&e->out->arena, anatomy->parts, sizeof *table.at), 0};
+    struct map positions = {0};
+    const struct rec_part *parts = trace_parts(e->trace, anatomy);
+    for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++) {
+        const char *name = row_name(e, anatomy, part, kind);
+        uint64_t key = hash_bytes(name, strlen(name)), position = map_get(&positions, key);
+        if (!position) map_put(&positions, key, position = ++table.count);
+        struct table_row *row = &table.at[position - 1];
+        *row = (struct table_row){name, row->allocated + part->allocated, row->at_peak + part->at_peak,
+                                  row->held + part->held};
+    }
+    map_free(&positions);
+    vec_sort(&table, by_peak);
+    return table;
+}
+
+void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    struct peak *peak = &e->out->peak;
+    for (enum table_kind kind = 0; kind < TABLE_COUNT; kind++) peak->tables[kind] = make_table(e, anatomy, kind);
+    vec_each (step, &e->trace->anatomies) {
+        if (step->kind != ANATOMY_STEP || step->clock != e->clock || step->device != anatomy->device) continue;
+        if (!peak->first_step.step)
+            peak->first_step = *step;
+        else if (peak->steady_step.step < 3)
+            peak->steady_step = *step;
+    }
+    if (!peak->first_step.step) peak->first_step = *anatomy;
+    if (!peak->steady_step.step && anatomy->step > peak->first_step.step) peak->steady_step = *anatomy;
+}

@@ -1,0 +1,132 @@
+#include "report/report_peak.h"
+
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "base/util.h"
+
+enum { SHOWN_ROWS = 25 };
+
+static const char *const table_names[TABLE_COUNT] = {"line", "op", "module"};
+
+struct phase_row {
+    const char *name, *key;
+    size_t offset;
+};
+
+#define PHASE_ROW(name, key, field) {name, key, offsetof(struct rec_anatomy, field)}
+static const struct phase_row phase_rows[] = {
+    PHASE_ROW("held before forward", "before_forward", before_forward),
+    PHASE_ROW("held after forward", "after_forward", after_forward),
+    PHASE_ROW("held after backward", "after_backward", after_backward),
+    PHASE_ROW("held after the optimizer's step", "after_step", after_step),
+    PHASE_ROW("peak in forward", "forward_peak", phase_peak[PHASE_FORWARD]),
+    PHASE_ROW("peak in backward", "backward_peak", phase_peak[PHASE_BACKWARD]),
+    PHASE_ROW("peak in the optimizer", "optimizer_peak", phase_peak[PHASE_OPTIMIZER]),
+    PHASE_ROW("allocated in forward", "forward_allocated", phase_allocated[PHASE_FORWARD]),
+    PHASE_ROW("allocated in backward", "backward_allocated", phase_allocated[PHASE_BACKWARD]),
+    PHASE_ROW("allocated in the optimizer", "optimizer_allocated", phase_allocated[PHASE_OPTIMIZER]),
+};
+
+static uint64_t phase_figure(const struct rec_anatomy *step, const struct phase_row *row)
+{
+    return ((const uint64_t *)step)[row->offset / sizeof(uint64_t)];
+}
+
+static void put_phases(const struct peak *peak, struct terminal *t)
+{
+    const struct rec_anatomy *steps[] = {&peak->first_step, &peak->steady_step};
+    size_t count = peak->steady_step.step ? 2 : 1;
+    terminal_printf(t, STYLE_BOLD, "Tensors on %-22s", peak->device);
+    for (size_t i = 0; i < count; i++)
+        terminal_printf(t, STYLE_BOLD, "%*s%" PRIu64, 12 - (int)strlen(units_count(steps[i]->step).s), "step ",
+                        steps[i]->step);
+    terminal_end_line(t);
+    for (size_t r = 0; r < COUNT_OF(phase_rows); r++) {
+        if (r && phase_rows[r].name[0] != phase_rows[r - 1].name[0]) terminal_end_line(t);
+        terminal_printf(t, STYLE_PLAIN, "%-33s", phase_rows[r].name);
+        for (size_t i = 0; i < count; i++) {
+            uint64_t bytes = phase_figure(steps[i], &phase_rows[r]);
+            terminal_printf(t, STYLE_PLAIN, "%12s", bytes ? BYTES(bytes) : "-");
+        }
+        terminal_end_line(t);
+    }
+    terminal_end_line(t);
+    terminal_paragraph(t, STYLE_PLAIN, "The first step's forward figures include setting up the model and the data.");
+}
+
+static void put_row(const struct table_row *row, enum style style, struct terminal *t)
+{
+    terminal_printf(t, style, "%10s %12s %11s  ", BYTES(row->allocated), BYTES(row->at_peak), BYTES(row->held));
+    terminal_wrap(t, style, t->column, row->name);
+    terminal_end_line(t);
+}
+
+static void put_table(const struct peak *peak, enum table_kind kind, struct terminal *t)
+{
+    const struct table *table = &peak->tables[kind];
+    terminal_printf(t, STYLE_BOLD, "Tensors on %s in step %s, by the %s that allocated them", peak->device,
+                    units_count(peak->moment.step).s, kind == TABLE_OP ? "operator" : table_names[kind]);
+    terminal_end_line(t);
+    terminal_end_line(t);
+    terminal_printf(t, STYLE_BOLD, "%10s %12s %11s", "allocated", "at the peak", "still held");
+    terminal_end_line(t);
+    struct table_row rest = {"(the rest; --json has them all)"}, total = {"total"};
+    for (size_t i = 0; i < table->count; i++) {
+        const struct table_row *row = &table->at[i];
+        if (i < SHOWN_ROWS) put_row(row, STYLE_PLAIN, t);
+        struct table_row *sums[] = {&total, &rest};
+        for (size_t s = 0; s < (i < SHOWN_ROWS ? 1U : 2U); s++)
+            *sums[s] = (struct table_row){sums[s]->name, sums[s]->allocated + row->allocated,
+                                          sums[s]->at_peak + row->at_peak, sums[s]->held + row->held};
+    }
+    if (table->count > SHOWN_ROWS) put_row(&rest, STYLE_PLAIN, t);
+    put_row(&total, STYLE_BOLD, t);
+    terminal_end_line(t);
+    terminal_paragraph(t, STYLE_PLAIN,
+                       "\"allocated\" adds up the step's allocations, most of them freed at once. Only \"at the peak\" "
+                       "decides what fits.");
+}
+
+bool report_is_table(const char *by)
+{
+    for (enum table_kind kind = 0; kind < TABLE_COUNT; kind++)
+        if (str_is(by, table_names[kind])) return true;
+    return str_is(by, "phase");
+}
+
+void report_table_text(const struct diagnosis *d, const char *by, struct terminal *t)
+{
+    if (report_peak_is_missing(&d->peak, t)) return;
+    if (str_is(by, "phase")) put_phases(&d->peak, t);
+    for (enum table_kind kind = 0; kind < TABLE_COUNT; kind++)
+        if (str_is(by, table_names[kind])) put_table(&d->peak, kind, t);
+}
+
+void report_tables_json(const struct peak *peak, struct json *json)
+{
+    json_open(json, "by", '{');
+    json_open(json, "phase", '[');
+    const struct rec_anatomy *steps[] = {&peak->first_step, &peak->steady_step};
+    for (size_t i = 0; i < COUNT_OF(steps) && steps[i]->step; i++) {
+        json_open(json, NULL, '{');
+        json_int(json, "step", (int64_t)steps[i]->step);
+        for (size_t r = 0; r < COUNT_OF(phase_rows); r++)
+            json_int(json, phase_rows[r].key, (int64_t)phase_figure(steps[i], &phase_rows[r]));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    for (enum table_kind kind = 0; kind < TABLE_COUNT; kind++) {
+        json_open(json, table_names[kind], '[');
+        vec_each (row, &peak->tables[kind]) {
+            json_open(json, NULL, '{');
+            json_string(json, "name", row->name);
+            json_int(json, "allocated", (int64_t)row->allocated);
+            json_int(json, "at_peak", (int64_t)row->at_peak);
+            json_int(json, "held", (int64_t)row->held);
+            json_close(json, '}');
+        }
+        json_close(json, ']');
+    }
+    json_close(json, '}');
+}
