@@ -160,6 +160,31 @@ static void put_remarks(struct maker *m, uint64_t clock, uint64_t step)
     PUT(m, native, native);
 }
 
+static void put_anatomy(struct maker *m, uint64_t clock, uint64_t step)
+{
+    struct rec_anatomy anatomy = {.clock = clock, .step = step, .parts = below(m, 6)};
+    for (uint64_t i = 0; i < anatomy.parts; i++) {
+        struct rec_part part = {.site = any_site(m), .phase = i % PHASE_COUNT, .blocks = i, .is_old = i % 2};
+        part.op = any_string(m);
+        part.module = below(m, MOST_GROUPS);
+        part.holder = below(m, MOST_GROUPS);
+        part.category = below(m, CATEGORY_COUNT);
+        part.at_peak = sometimes(m, 100 * MB);
+        part.held = sometimes(m, part.at_peak);
+        anatomy.bytes += part.allocated = part.at_peak;
+        PUT(m, part, part);
+    }
+    anatomy.kind = sometimes(m, ANATOMY_OUT_OF_MEMORY);
+    anatomy.census = below(m, 12);
+    anatomy.device = below(m, 4) ? 0 : 256;
+    anatomy.site = any_site(m);
+    anatomy.phase = below(m, PHASE_COUNT);
+    uint64_t *sizes[] = {&anatomy.requested,      &anatomy.resident,   &anatomy.before_forward, &anatomy.after_forward,
+                         &anatomy.after_backward, &anatomy.after_step, &anatomy.batch_bytes};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) *sizes[i] = sometimes(m, anatomy.bytes);
+    PUT(m, anatomy, anatomy);
+}
+
 static void put_device(struct maker *m, uint64_t step, uint64_t rate)
 {
     struct rec_device device = {.device = 256 + below(m, 2), .tick = step, .time_us = step * 1000};
@@ -194,6 +219,7 @@ static void put_loop(struct maker *m, uint64_t clock, uint64_t start_us)
         if (step < next_census) continue;
         put_census(m, groups, count, clock, step);
         put_remarks(m, clock, step);
+        if (count % 2) put_anatomy(m, clock, step);
         if (count % 4 == 1) put_device(m, step, rates[0]);
         next_census = step + 1 + step / 2;
     }
@@ -214,7 +240,7 @@ static struct trace random_trace(uint64_t seed, bool is_wild)
     for (uint64_t loop = 0, loops = 1 + !below(m, 4); loop < loops; loop++)
         put_loop(m, sometimes(m, CLOCK_FIRST_LOOP + 1), loop * 1000000);
     if (!below(m, 10)) writer_blind_spot(&m->w, &(struct rec_blind_spot){any_string(m)});
-    struct rec_end end = {.how = below(m, 2) ? ENDED_EXIT : below(m, ENDED_STOPPED + 1), .exception = 17, .site = 4};
+    struct rec_end end = {.how = below(m, 2) ? ENDED_EXIT : below(m, ENDED_STOPPED + 1), .exception = 17};
     if (end.how != ENDED_RUNNING) PUT(m, end, end);
     return trace_written_by(&m->w);
 }

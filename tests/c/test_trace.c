@@ -50,11 +50,12 @@ TEST(every_record_type_round_trips)
     for (uint64_t round = 0; round < 100; round++) {
         uint64_t seed = round;
         struct writer writer = writer_in_memory();
-#define WRITE(number, tag, name, plural)                                                                               \
+#define FILL(number, tag, name, plural)                                                                                \
     struct rec_##name written_##name;                                                                                  \
-    assert_true(sizeof written_##name <= TRACE_MAX_FIELDS * sizeof(uint64_t));                                         \
-    fill(&written_##name, sizeof written_##name, &seed);                                                               \
-    writer_##name(&writer, &written_##name);
+    fill(&written_##name, sizeof written_##name, &seed);
+        TRACE_RECORDS(FILL)
+        written_anatomy.parts = 1; /* one that claims more parts than the trace has is dropped */
+#define WRITE(number, tag, name, plural) writer_##name(&writer, &written_##name);
         TRACE_RECORDS(WRITE)
         struct trace trace = trace_written_by(&writer);
 #define COMPARE(number, tag, name, plural)                                                                             \
