@@ -13,7 +13,11 @@ struct units units_bytes(double bytes)
     size_t unit = 0;
     for (; bytes >= 999.5 && unit + 1 < COUNT_OF(names); unit++) bytes /= 1000;
     struct units out;
-    snprintf(out.s, sizeof out.s, "%s%.*f %s", sign, unit && bytes < 99.95 ? 1 : 0, bytes, names[unit]);
+    snprintf(out.s, sizeof out.s, "%s%.*f %s", sign,
+             !unit || bytes >= 99.95      ? 0
+             : unit >= 3 && bytes < 9.995 ? 2
+                                          : 1,
+             bytes, names[unit]);
     return out;
 }
 

@@ -100,7 +100,7 @@ static const char *detail_of(const struct evidence *e, const struct rec_anatomy 
     if (holder.r && retention_group(holder.r, retention_root(holder.r, holder.vertex))->flags & GROUP_NAMED)
         return say(e, "held by `%s`", paths_short(holder.r, holder.vertex));
     const char *where = evidence_where(e, part->site);
-    if (part->category == CATEGORY_TEMPORARIES && op[0]) return say(e, "%s at %s", op, where);
+    if ((part->category == CATEGORY_TEMPORARIES || !module) && op[0]) return say(e, "%s at %s", op, where);
     return module ? say(e, "%s at %s", module, where) : say(e, "made at %s", where);
 }
 

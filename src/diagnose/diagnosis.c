@@ -32,12 +32,13 @@ static void measure_clocks(const struct trace *trace, struct stretch *clocks)
 }
 
 /* Training, if there was any to speak of. Otherwise the last loop that ran long enough: those before it set it up. */
-static const struct stretch *main_clock(const struct stretch *clocks)
+static const struct stretch *main_clock(const struct stretch *clocks, bool loops_are_steps)
 {
     const struct stretch *training = &clocks[CLOCK_OPTIMIZER], *backward = &clocks[CLOCK_BACKWARD], *loop = NULL;
     if (!training->samples || (backward->samples >= STEPS_FOR_A_VERDICT && backward->end_us > training->end_us &&
                                excess(backward->end_us, training->end_us) > 2 * duration(training)))
         training = backward;
+    if (!loops_are_steps) return training;
     for (const struct stretch *clock = clocks + CLOCK_FIRST_LOOP; clock < clocks + MAX_CLOCKS; clock++) {
         bool is_long = clock->samples >= STEPS_FOR_A_VERDICT,
              best_is_long = loop && loop->samples >= STEPS_FOR_A_VERDICT;
@@ -140,13 +141,38 @@ static void judge_later_loops(struct evidence e, const struct stretch *clocks)
     }
 }
 
-static void apply_rules(const struct evidence *e, const struct stretch *clocks)
+/* A training program that is cut short in a long forward pass has a loop whose graph only grows. That is no leak: its
+ * backward pass had yet to come. */
+static bool ended_in_a_forward_pass(const struct evidence *e)
+{
+    if (e->out->ended == ENDED_EXIT || !e->census_count) return false;
+    const struct retention *r = &e->retentions[e->census_count - 1];
+    if (r->census->head.kind == CENSUS_RELEASE && e->census_count > 1) r--;
+    const struct amounts *all = &r->subtree[0];
+    vec_each (anatomy, &e->trace->anatomies)
+        if (2 * anatomy->evaluation_bytes > all->unused_bytes) return false;
+    bool trains = false;
+    for (uint32_t v = 1; v < r->size; v++) trains = trains || retention_group(r, v)->flags & GROUP_OPTIMIZER;
+    return trains && all->unused_bytes;
+}
+
+static void count_steps_by(struct evidence *e, const struct stretch *clock)
+{
+    e->clock = clock->clock;
+    e->out->steps = e->steps = clock->steps;
+    e->out->step_unit = e->clock == CLOCK_OPTIMIZER  ? "optimizer step"
+                        : e->clock == CLOCK_BACKWARD ? "backward pass"
+                                                     : "loop turn";
+}
+
+static void apply_rules(struct evidence *e, const struct stretch *clocks)
 {
     cause_second_backward(e);
-    /* The turns of a loop inside the first forward pass are no steps. */
-    if (cause_summed_terms(e) && e->clock >= CLOCK_FIRST_LOOP) e->out->steps = 0;
-    if (e->out->steps >= STEPS_FOR_A_VERDICT && e->census_count) judge_growth(e);
-    if (e->out->steps) judge_later_loops(*e, clocks);
+    bool loops_are_steps = !cause_summed_terms(e) && !ended_in_a_forward_pass(e);
+    count_steps_by(e, main_clock(clocks, loops_are_steps));
+    floors_summarise(e);
+    if (e->steps >= STEPS_FOR_A_VERDICT && e->census_count) judge_growth(e);
+    if (loops_are_steps) judge_later_loops(*e, clocks);
     cause_graph_retained(e);
     cause_graph_unused(e);
     cause_storage_pinned_for_good(e);
@@ -167,28 +193,19 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     struct arena work = {0};
     struct stretch clocks[MAX_CLOCKS] = {0};
     measure_clocks(trace, clocks);
-    const struct stretch *clock = main_clock(clocks);
-    struct evidence e = {trace,
-                         out,
-                         &work,
-                         arena_alloc(&work, trace->censuses.count, sizeof *e.retentions),
-                         trace->censuses.count,
-                         clock->clock,
-                         clock->steps,
-                         0};
+
+    struct evidence e = {trace, out, &work, arena_alloc(&work, trace->censuses.count, sizeof *e.retentions),
+                         trace->censuses.count};
     for (size_t i = 0; i < e.census_count; i++) retention_init(&e.retentions[i], &work, trace, &trace->censuses.at[i]);
     vec_each (sample, &trace->samples) e.tensor_peak = max_u64(e.tensor_peak, sample->tensor_peak);
     EACH_CENSUS(r, &e)
     e.tensor_peak = max_u64(e.tensor_peak, r->census->head.tensor_bytes);
 
-    out->steps = e.steps;
-    out->step_unit = e.clock == CLOCK_OPTIMIZER  ? "optimizer step"
-                     : e.clock == CLOCK_BACKWARD ? "backward pass"
-                                                 : "loop turn";
+    vec_each (anatomy, &trace->anatomies) e.tensor_peak = max_u64(e.tensor_peak, anatomy->bytes);
+
     set_process(out, trace);
     set_ending(out, trace, launcher);
     list_blind_spots(&e);
-    floors_summarise(&e);
     apply_rules(&e, clocks);
     set_verdict(&e);
     diagnosis_sort(out);

@@ -87,6 +87,13 @@ void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy)
     if (peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS])
         sized_add(&all, "use an optimizer with one buffer for each parameter or fewer, which changes the training",
                   peak->parts[CATEGORY_STATE] - peak->parts[CATEGORY_PARAMETERS]);
+    uint64_t holes = anatomy->census && anatomy->census <= e->census_count
+                         ? e->retentions[anatomy->census - 1].census->head.malloc_free
+                         : 0;
+    if (!anatomy->device && anatomy->kind != ANATOMY_STEP && holes > anatomy->resident / 5)
+        sized_add(&all,
+                  "run with MALLOC_MMAP_THRESHOLD_=131072: malloc holds this much free space that it could not reuse",
+                  holes);
     sized_sort(&all);
     while (all.count && all.at[all.count - 1].bytes < anatomy->bytes / 50) all.count--;
     peak->remedies = all;

@@ -28,7 +28,7 @@ const char *rewrite_without_keyword(struct arena *arena, const char *statement, 
 {
     struct span value = source_item(source_split_store(statement).value, 0, keyword);
     if (!value.start) return NULL;
-    const char *start = value.start, *end = value.end;
+    const char *start = value.start - 1, *end = value.end;
     while (start > statement && !str_starts(start, keyword)) start--;
     if (*end == ',')
         end += strspn(end, ", ");

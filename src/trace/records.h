@@ -166,6 +166,7 @@ struct rec_census {
     /* For CENSUS_FAILED_PASS: the pass that freed the graph, and the line that built on it afterwards. */
     uint64_t first_pass_site, first_pass_tick, joined_site;
     uint64_t unreported_bytes; /* tensors on a device whose allocator reports nothing */
+    uint64_t malloc_free;
 };
 
 /* A group's length, read at every step since a census saw it grow. For tensors it is the depth of their history, or

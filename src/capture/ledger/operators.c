@@ -103,8 +103,13 @@ const char *operators_name(uint32_t op, size_t *length)
     char *name = "";
     *length = op ? strtoul(functions.at[op - 1].symbol + strlen(PREFIX), &name, 10) : 0;
     *length = strnlen(name, *length);
-    /* An overload is told by a capitalised suffix, as in add_Tensor. */
+    /* An overload has a suffix, as in add_Tensor or sum_dim. */
     for (size_t i = 1; i + 1 < *length; i++)
         if (name[i] == '_' && name[i + 1] >= 'A' && name[i + 1] <= 'Z') *length = i;
+    static const char *const overloads[] = {"_memory_format", "_dim", "_dtype", "_int", "_input", "_out"};
+    for (size_t i = 0; i < COUNT_OF(overloads); i++) {
+        size_t suffix = strlen(overloads[i]);
+        if (*length > suffix && str_starts(name + *length - suffix, overloads[i])) *length -= suffix;
+    }
     return name;
 }

@@ -48,6 +48,7 @@ static void note_what_is_hidden(struct tree *tree, struct rec_census *head)
     head->hidden_heap_bytes = excess(totals_beside_tensors(&heaps),
                                      excess(TWIG(tree, 0)->total, tree->ledger_bytes + tree->unreported_bytes));
     head->python_bytes = heaps.python_used;
+    head->malloc_free = heaps.malloc_free;
     head->unreported_bytes = tree->unreported_bytes;
 }
 

@@ -114,9 +114,15 @@ static void serve_pressure(void)
 /* Until an optimizer or a second backward pass has shown itself, a tick may fall in the middle of the first step. */
 static bool ends_a_whole_step(uint64_t id, uint64_t step)
 {
-    enum { LONGEST_FORWARD_LOOP = 512 };
-    if (id < CLOCK_FIRST_LOOP) return id == CLOCK_OPTIMIZER || step > 1;
-    return !peak.forward_serial || step > LONGEST_FORWARD_LOOP;
+    enum { LONGEST_FORWARD_LOOP = 4096 };
+    static uint64_t turns, nodes_before;
+    /* While a graph is only being added to, its backward pass may still come. */
+    bool is_whole = id < CLOCK_FIRST_LOOP
+                        ? id == CLOCK_OPTIMIZER || step > 1
+                        : !peak.forward_serial || 2 * nodes.low < nodes_before || ++turns > LONGEST_FORWARD_LOOP;
+    nodes_before = nodes.live;
+    if (id < CLOCK_FIRST_LOOP) turns = 0;
+    return is_whole;
 }
 
 static void advance(uint64_t id, uint64_t step)
@@ -137,7 +143,7 @@ static void advance(uint64_t id, uint64_t step)
         schedule_is_record(peak_bytes)) {
         struct rec_sample sample = close_window(clock, true);
         if (schedule_step(&clock->schedule, &sample, peak_bytes)) flush_is_due = true;
-        pressure_review(&sample);
+        pressure_review(is_whole ? &sample : NULL);
         serve_pressure();
         if (flush_is_due || (step - clock->probed_step) * 16 > clock->probed_step) {
             probes_publish();
@@ -180,6 +186,9 @@ static void note_backward(bool begins)
 {
     leader.backward_since = leader.backward_ever = true;
     lock_take();
+    /* The first silence includes all the setting up, so only its forward pass is taken as a measure. */
+    if (!allocations_without_backward.ever_broken)
+        allocations_without_backward.longest = blocks.serial - peak.setup_serial;
     break_silence(&allocations_without_backward);
     peak_note_backward(begins);
     lock_release();

@@ -82,7 +82,8 @@ void cause_graph_retained(const struct evidence *e)
                      r->subtree[0].state_bytes
                          ? say(e, ", and %s of optimizer state is new since step 1", BYTES(r->subtree[0].state_bytes))
                          : "");
-    finding_fact(e, finding, "note", "empty_cache() cannot help: it returns only memory that nothing refers to");
+    if (!diagnosis_died(e->out))
+        finding_fact(e, finding, "note", "empty_cache() cannot help: it returns only memory that nothing refers to");
     finding->fix =
         call->reused
             ? NULL
