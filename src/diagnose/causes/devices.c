@@ -19,13 +19,13 @@ struct device {
     const struct rec_device *failed; /* the first that tells of the last failure, or NULL */
 };
 
-static struct device device_of(const struct evidence *e, uint64_t number)
+static struct device device_of(const struct evidence *e, const struct rec_device *first)
 {
-    struct device device = {finding_device(e, number)};
+    struct device device = {finding_device(e, first->device), first, first, NULL};
     vec_each (record, &e->trace->devices) {
-        if (record->device != number) continue;
+        if (record->device != first->device) continue;
         device.last = record;
-        if (record->driver_total || !device.asked || !device.asked->driver_total) device.asked = record;
+        if (record->driver_total || !device.asked->driver_total) device.asked = record;
         if (record->failures > (device.failed ? device.failed->failures : 0)) device.failed = record;
     }
     return device;
@@ -204,10 +204,6 @@ static void note_silent_allocator(const struct evidence *e, const struct device 
             device->name, last->source == SOURCE_COUNTERS ? "its counters and censuses" : "censuses");
     if (str_starts(device->name, "cuda"))
         note->fix = "for the full report, run without backend:cudaMallocAsync and PYTORCH_NO_CUDA_MEMORY_CACHING";
-    /* The run's total is measured from the ledger, which has none of these bytes. */
-    vec_each (finding, &e->out->findings)
-        if (finding->severity == SEVERITY_LEAK && str_is(finding->device, device->name))
-            e->out->growth.bytes_per_step += finding->bytes_per_step;
 }
 
 static void note_pinned_host(const struct evidence *e, const struct device *device)
@@ -243,7 +239,7 @@ static size_t find_devices(const struct evidence *e, struct device *devices)
     vec_each (record, &e->trace->devices) {
         size_t i = 0;
         while (i < count && devices[i].last->device != record->device) i++;
-        if (i == count && count < MAX_DEVICES) devices[count++] = device_of(e, record->device);
+        if (i == count && count < MAX_DEVICES) devices[count++] = device_of(e, record);
     }
     return count;
 }
