@@ -61,6 +61,7 @@ target_compile_definitions(caulk PRIVATE
 if(SKBUILD)
   install(TARGETS _capture DESTINATION caulk)
   install(TARGETS caulk DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(FILES python/caulk.pth DESTINATION .)
 endif()
 
 if(CAULK_TESTS)

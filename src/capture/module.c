@@ -5,6 +5,7 @@
 #include "capture/run/backward.h"
 #include "capture/run/hooks.h"
 #include "capture/run/lifecycle.h"
+#include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/steps.h"
 
@@ -54,7 +55,7 @@ static PyObject *after_optimizer(PyObject *module, PyObject *const *args, Py_ssi
     hooks_phase = PHASE_FORWARD;
     hooks_in_optimizer = false;
     safe_point_run(steps_optimizer_stepped);
-    Py_RETURN_NONE;
+    return requests_raise_stop() ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *wrap_backward(PyObject *module, PyObject *original)

@@ -38,14 +38,6 @@ static const struct export_format *find_format(const char *name)
 }
 
 /* Only a regular file is looked into: that would take the first bytes out of a pipe, or wait for ever. */
-static bool is_snapshot(const char *path)
-{
-    struct stat status;
-    char start[4] = "";
-    return !stat(path, &status) && S_ISREG(status.st_mode) && file_peek(path, start, sizeof start) &&
-           snapshot_is_pickle(start, sizeof start - 1);
-}
-
 /* In what follows, an `output` of NULL is stdout. */
 static bool is_terminal(const char *output, const struct stat *status)
 {
@@ -68,7 +60,7 @@ static int check_output(const struct export_format *format, const char *input, c
         return err_set(err, -EINVAL, "the %s format is binary, and is not written to a terminal; name a file with -o",
                        format->name);
     if (!output) return 0;
-    if (str_ends(output, TRACE_SUFFIX) || (format != &export_memory_viz && is_snapshot(output)))
+    if (str_ends(output, TRACE_SUFFIX) || (format != &export_memory_viz && runs_is_snapshot(output)))
         return err_set(err, -EINVAL, "-o takes the file to write, and %s names a trace", output);
     return output_check(output, err);
 }
@@ -77,7 +69,7 @@ static int convert(const struct export_format *format, const char *input, struct
 {
     struct err cause;
     int result;
-    if (is_snapshot(input)) {
+    if (runs_is_snapshot(input)) {
         if (!format->from_snapshot)
             return err_set(err, -EINVAL, "%s is a pickle already: open it in PyTorch's viewer as it is", input);
         struct snapshot *snapshot;

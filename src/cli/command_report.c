@@ -2,30 +2,25 @@
 #include <unistd.h>
 
 #include "base/err.h"
-#include "base/file.h"
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/output.h"
 #include "cli/runs.h"
+#include "cli/steer.h"
 #include "report/report_peak.h"
 #include "snapshot/snapshot.h"
 
 static const char help[] =
-    "usage: caulk report [--peak] [--by phase|line|op|module] [--json FILE] [TRACE]\n"
+    "usage: caulk report [--now] [--peak] [--by phase|line|op|module] [--json FILE] [TRACE]\n"
     "\n"
     "Reports on a run that has finished, is still going, or was killed. TRACE is a run's folder or\n"
     "one trace file. Without it, the latest run that `caulk run` kept in its cache is used.\n"
     "TRACE may also be a file from torch.cuda.memory._dump_snapshot.\n"
     "\n"
+    "  --now         first ask the running job for a fresh census\n"
     "  --peak        what the peak is made of, and what would lower it\n"
     "  --by WHAT     a table of one step: allocated, live at the peak, and still held\n"
     "  --json FILE   also write the report as JSON; - prints that in place of the text\n";
-
-static bool is_snapshot(const char *path)
-{
-    char start[4] = "";
-    return file_peek(path, start, sizeof start) && snapshot_is_pickle(start, sizeof start - 1);
-}
 
 static int report_snapshot(const char *path, const char *json_path)
 {
@@ -45,10 +40,10 @@ static int report_snapshot(const char *path, const char *json_path)
 
 static int report(const char *path, const struct output *wanted)
 {
-    if (is_snapshot(path) && wanted->by && !str_is(wanted->by, "line"))
+    if (runs_is_snapshot(path) && wanted->by && !str_is(wanted->by, "line"))
         return cli_fail("a snapshot records lines, but not each block's %s; use `caulk run` for that table",
                         wanted->by);
-    if (is_snapshot(path)) return report_snapshot(path, wanted->json_path);
+    if (runs_is_snapshot(path)) return report_snapshot(path, wanted->json_path);
     struct diagnosis diagnosis;
     struct err err;
     if (runs_diagnose(path, &diagnosis, &err)) return cli_fail("%s", err.message);
@@ -61,12 +56,15 @@ int command_report(char **args)
 {
     const char *path = NULL;
     struct output wanted = {0};
+    bool now = false;
     while (*args) {
         if (cli_is_help(*args)) return fputs(help, stdout) < 0;
         if (cli_option(&args, "--json", &wanted.json_path) || cli_option(&args, "--by", &wanted.by)) continue;
         const char *arg = *args++;
         if (str_is(arg, "--peak"))
             wanted.peak = true;
+        else if (str_is(arg, "--now"))
+            now = true;
         else if (arg[0] == '-')
             return cli_fail("unknown option '%s'; see `caulk report --help`", arg);
         else if (path)
@@ -78,11 +76,15 @@ int command_report(char **args)
     if (wanted.by && !report_is_table(wanted.by))
         return cli_fail("--by takes phase, line, op or module, not '%s'", wanted.by);
     if (json_path && !json_path[0]) return cli_fail("--json needs a file name");
-    if (json_path && (str_ends(json_path, TRACE_SUFFIX) || is_snapshot(json_path)))
+    if (json_path && (str_ends(json_path, TRACE_SUFFIX) || runs_is_snapshot(json_path)))
         return cli_fail("--json takes the file to write, and %s is a trace", json_path);
     struct arena arena = {0};
     struct err err;
-    int status = !path && runs_latest(&arena, &path, &err) ? cli_fail("%s", err.message) : report(path, &wanted);
+    int status = !path && runs_latest(&arena, &path, &err) ? cli_fail("%s", err.message) : 0;
+    /* Without a fresh census, the report on what there is still stands. */
+    if (!status && now && !runs_is_snapshot(path) && !access(path, F_OK) && steer_census_now(path, &err))
+        cli_fail("%s", err.message);
+    if (!status) status = report(path, &wanted);
     arena_free(&arena);
     return status;
 }

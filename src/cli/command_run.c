@@ -13,6 +13,7 @@
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/runs.h"
+#include "cli/steer.h"
 
 static const char help[] =
     "usage: caulk run [OPTIONS] SCRIPT [ARGS]\n"
@@ -22,24 +23,35 @@ static const char help[] =
     "Runs the program unchanged, and prints a report to stderr when it ends. Ctrl-C gives the report\n"
     "so far. The exit status is the program's own.\n"
     "\n"
-    "  --json FILE   also write the report as JSON\n"
-    "  -o FOLDER     keep the traces there, and not in caulk's cache\n";
+    "  --json FILE       also write the report as JSON\n"
+    "  -o FOLDER         keep the traces there, and not in caulk's cache\n"
+    "  --steps N         end the program after N steps, by raising SystemExit in it\n"
+    "  --until-verdict   end it in the same way once the verdict is firm\n";
 
 struct options {
-    const char *json_path, *folder;
+    const char *json_path, *folder, *steps_text;
+    uint64_t steps;
     char **program;
-    bool is_command;
+    bool is_command, until_verdict;
 };
 
 static int parse(char **args, struct options *options)
 {
     while (*args && **args == '-' && !str_is(*args, "-m") && !str_is(*args, "-c") && !options->is_command) {
         if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "-o", &options->folder)) continue;
-        if (!str_is(*args, "--")) return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
-        options->is_command = true;
+        if (cli_option(&args, "--steps", &options->steps_text)) continue;
+        if (str_is(*args, "--until-verdict"))
+            options->until_verdict = true;
+        else if (str_is(*args, "--"))
+            options->is_command = true;
+        else
+            return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
         args++;
     }
     options->program = args;
+    const char *steps = options->steps_text;
+    if (steps && strspn(steps, "0123456789") == strlen(steps)) options->steps = strtoull(steps, NULL, 10);
+    if (steps && !options->steps) return cli_fail("--steps takes a whole number above 0, not '%s'", steps);
     if (options->json_path && !options->json_path[0]) return cli_fail("--json needs a file name");
     if (options->json_path && str_ends(options->json_path, ".py"))
         return cli_fail("--json takes the file to write, and %s is a script: use `--json report.json %s`",
@@ -128,9 +140,11 @@ int command_run(char **args)
     int status = 0, result = install_find(&arena, &install, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
     if (!result) result = runs_create(&arena, options.folder, &folder, &err);
+    if (!result && options.steps) result = steer_stop_at(folder, options.steps, &err);
     if (!result) {
+        struct launch_chore chore = {options.until_verdict ? steer_stop_on_verdict : NULL, folder};
         set_environment(&arena, &install, folder);
-        result = launch_and_wait(command_line(&arena, &options, &install), &status, &err);
+        result = launch_and_wait(command_line(&arena, &options, &install), chore, &status, &err);
         if (result && !options.folder) rmdir(folder);
     }
     if (!result) report_apart(folder, ending_of(status, kills_before), options.json_path);

@@ -74,7 +74,15 @@ static int spawn(char *const *command, const sigset_t *mask, const struct sigact
     return failure ? err_errno(err, "cannot run %s", command[0]) : 0;
 }
 
-int launch_and_wait(char *const *command, int *status, struct err *err)
+static bool chore_is_done(struct launch_chore chore)
+{
+    int status = 0;
+    pid_t pid = fork();
+    if (pid == 0) _exit(chore.run(chore.argument));
+    return pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 1;
+}
+
+int launch_and_wait(char *const *command, struct launch_chore chore, int *status, struct err *err)
 {
     sigset_t awaited, before;
     sigemptyset(&awaited);
@@ -90,7 +98,8 @@ int launch_and_wait(char *const *command, int *status, struct err *err)
     if (result) return result;
     struct witness witness = witness_start();
     while (waitpid(pid, status, WNOHANG) == 0) {
-        int signal = sigwaitinfo(&awaited, NULL);
+        int signal = sigtimedwait(&awaited, NULL, chore.run ? &(struct timespec){1, 0} : NULL);
+        if (signal < 0 && chore.run && chore_is_done(chore)) chore.run = NULL;
         if (signal > 0 && signal != SIGCHLD && !witness_got(&witness, signal)) kill(pid, signal);
     }
     close(witness.socket);

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "base/err.h"
+#include "base/file.h"
 #include "base/util.h"
+#include "snapshot/snapshot.h"
 #include "trace/writer.h"
 
 enum { KEPT_RUNS = 20, DAYS_TO_KEEP_UNFINISHED = 30 };
@@ -63,7 +65,7 @@ static void remove_old_runs(struct arena *arena, const char *cache)
         bool is_abandoned =
             !stat(runs.gl_pathv[i], &status) && time(NULL) - status.st_mtime > DAYS_TO_KEEP_UNFINISHED * 86400L;
         if (!is_finished && !is_abandoned) continue;
-        glob_t files = list(arena, runs.gl_pathv[i], "*" TRACE_SUFFIX);
+        glob_t files = list(arena, runs.gl_pathv[i], "*.*");
         for (size_t f = 0; f < files.gl_pathc; f++) unlink(files.gl_pathv[f]);
         globfree(&files);
         rmdir(runs.gl_pathv[i]);
@@ -93,6 +95,7 @@ int runs_create(struct arena *arena, const char *wanted, const char **folder, st
     if (count)
         return err_set(err, -EEXIST, "%s already holds the traces of a run; remove them or choose another folder",
                        path);
+    unlink(arena_printf(arena, "%s/" REQUEST_STOP, path));
     /* The program may change its directory. */
     char absolute[PATH_MAX];
     if (!realpath(path, absolute)) return err_errno(err, "cannot use the folder %s", path);
@@ -188,6 +191,14 @@ int runs_visit(const char *path, runs_visitor *visitor, void *context, struct er
     return result;
 }
 
+bool runs_is_snapshot(const char *path)
+{
+    struct stat status;
+    char start[4] = "";
+    return !stat(path, &status) && S_ISREG(status.st_mode) && file_peek(path, start, sizeof start) &&
+           snapshot_is_pickle(start, sizeof start - 1);
+}
+
 static bool names_file(const char *path, const struct stat *file)
 {
     struct stat status;
@@ -217,6 +228,6 @@ int runs_diagnose(const char *path, struct diagnosis *out, struct err *err)
     *out = (struct diagnosis){0};
     int result = runs_visit(path, diagnose_process, out, err);
     if (result) diagnosis_free(out);
-    diagnosis_sort(out);
+    diagnosis_conclude(out);
     return result;
 }

@@ -18,6 +18,8 @@ int runs_latest(struct arena *arena, const char **folder, struct err *err);
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err);
 /* Shows the visitor one trace, or each process's trace in a folder, one at a time. It fails if there is none. */
 int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err);
+/* Whether the path is a pickle of PyTorch's rather than a run. A pipe is left unread. */
+bool runs_is_snapshot(const char *path);
 /* Whether the file, under whatever name, is `path` or one of the traces in that folder. */
 bool runs_includes(const char *path, const struct stat *file);
 /* Diagnoses one trace, or all the traces in a folder. */

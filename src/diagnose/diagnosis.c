@@ -69,6 +69,10 @@ static void set_ending(struct diagnosis *out, const struct trace *trace, const s
     bool is_main = trace->process.role == ROLE_MAIN;
     if (launcher && (!own || (is_main && launcher->how == ENDED_SIGNAL && own->how == ENDED_EXIT))) end = launcher;
     if (!end) return;
+    /* torchrun ends with an error of its own when a rank is killed. Only workers leave without a word and are well. */
+    bool is_lost = end == launcher && !is_main && trace->process.role != ROLE_WORKER && !trace->process.is_forked;
+    static const struct rec_end killed = {.how = ENDED_SIGNAL};
+    if (is_lost && launcher->how == ENDED_EXIT && launcher->status) end = launcher = &killed;
     out->ended = end->how <= ENDED_STOPPED ? (enum ending)end->how : ENDED_EXIT;
     if (end == launcher && out->ended != ENDED_EXIT) {
         out->signal = launcher->status;
@@ -88,11 +92,9 @@ bool diagnosis_died(const struct diagnosis *diagnosis)
 
 static void set_process(struct diagnosis *out, const struct trace *trace)
 {
-    static const char *const roles[] = {"main", "child", "worker"};
-    const struct rec_process *process = &trace->process;
-    out->process = (struct process){process->pid, roles[process->role < COUNT_OF(roles) ? process->role : ROLE_CHILD],
-                                    (int64_t)(process->rank - 1), (int64_t)(process->worker - 1),
-                                    arena_printf(&out->arena, "%s", trace_string(trace, process->host))};
+    out->process = process_of(&out->arena, &trace->process, trace_string(trace, trace->process.host));
+    out->start_us = out->end_us = trace->process.started_us;
+    if (trace->samples.count) out->end_us += vec_last(&trace->samples)->time_us;
 }
 
 static void list_blind_spots(const struct evidence *e)
@@ -177,6 +179,7 @@ static void apply_rules(struct evidence *e, const struct stretch *clocks)
     cause_graph_unused(e);
     cause_storage_pinned_for_good(e);
     cause_left_behind(e);
+    cause_worker_copies(e);
     const struct rec_anatomy *peak = anatomy_of_peak(e);
     if (peak && diagnosis_died(e->out)) cause_last_step_kept(e, peak);
     cause_optimizer_state(e);
@@ -236,10 +239,17 @@ void diagnosis_sort(struct diagnosis *diagnosis)
     vec_sort(&diagnosis->findings, by_cost);
 }
 
-void diagnosis_free(struct diagnosis *diagnosis)
+static void free_lists(struct diagnosis *diagnosis)
 {
     vec_free(&diagnosis->findings);
     vec_free(&diagnosis->blind_spots);
     vec_free(&diagnosis->devices);
+}
+
+void diagnosis_free(struct diagnosis *diagnosis)
+{
+    vec_each (member, &diagnosis->members) free_lists(member);
+    vec_free(&diagnosis->members);
+    free_lists(diagnosis);
     arena_free(&diagnosis->arena);
 }

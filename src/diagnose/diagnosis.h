@@ -2,10 +2,10 @@
 #ifndef CAULK_DIAGNOSIS_H
 #define CAULK_DIAGNOSIS_H
 
+#include "diagnose/naming.h"
 #include "diagnose/peak.h"
 #include "trace/reader.h"
 
-enum verdict { VERDICT_STEADY, VERDICT_INCONCLUSIVE, VERDICT_GROWING };
 enum severity { SEVERITY_LEAK, SEVERITY_WASTE, SEVERITY_NOTE };
 enum { MAX_HOLDERS = 6, MAX_FACTS = 10, CHART_WIDTH = 16, STEPS_FOR_A_VERDICT = 8, STEPS_ADVISED = 20 };
 
@@ -16,13 +16,6 @@ struct location {
     const char *function;
     const char *code;      /* that line without its indentation, or "" */
     const char *statement; /* the same with its continuation lines, and without comments */
-};
-
-struct process {
-    uint64_t pid;
-    const char *role;
-    int64_t rank, worker; /* -1 for none */
-    const char *host;
 };
 
 /* One labelled line of a finding's explanation. */
@@ -44,7 +37,9 @@ struct finding {
     struct fact facts[MAX_FACTS];
     size_t fact_count;
     const char *fix, *fix_reason; /* may be NULL */
-    struct process process;
+    struct process process;       /* where several have the finding, the one that it costs the most */
+    uint64_t process_count;
+    const char *processes; /* which have it, in words; NULL in a job of one process */
 
     bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
     bool ended_the_run, is_always_shown;
@@ -54,6 +49,7 @@ struct finding {
 
 struct growth {
     double bytes_per_step, unexplained_per_step, resident_per_step;
+    uint64_t private_bytes, proportional_bytes; /* 0 in a job of one process */
     uint64_t first_in_use, last_in_use, peak_in_use, resident;
     uint64_t chart[CHART_WIDTH]; /* the floor of the bytes in use, over the steps */
     size_t chart_count;
@@ -76,7 +72,6 @@ struct diagnosis {
     enum verdict verdict;
     const char *reason; /* for an inconclusive verdict */
     enum ending ended;
-    bool leader_ran_out; /* for merging: an allocation failed in the process that the headline is about */
     uint64_t signal;
     const char *exception;
     uint64_t steps;
@@ -87,13 +82,18 @@ struct diagnosis {
     VEC(struct finding) findings; /* the costliest first */
     VEC(const char *) blind_spots;
     VEC(struct device_memory) devices;
-    struct arena arena; /* holds every string, so the traces need not outlive this */
+    uint64_t start_us, end_us;                   /* by the wall clock */
+    VEC(struct diagnosis) members;               /* of a whole run: each process's own */
+    uint64_t live_processes, proportional_bytes; /* of a whole run: its processes at one late moment */
+    struct arena arena;                          /* holds every string, so the traces need not outlive this */
 };
 
 /* `launcher` is how `caulk run` saw the program end, or NULL. */
 void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher);
 /* Moves one process's diagnosis into that of the whole run, which starts zeroed. */
 void diagnosis_merge(struct diagnosis *run, struct diagnosis *process);
+/* After the last merge: draws the run's verdict and findings from its members'. */
+void diagnosis_conclude(struct diagnosis *run);
 /* Whether the run ran out of memory, or was killed outright, which is how that often looks. */
 bool diagnosis_died(const struct diagnosis *diagnosis);
 void diagnosis_sort(struct diagnosis *diagnosis);

@@ -120,8 +120,5 @@ const char *finding_name_keepers(const struct evidence *e, const struct retentio
 
 const char *finding_device(const struct evidence *e, uint64_t device)
 {
-    static const char *const types[] = {"cpu", "cuda", [6] = "hip", [12] = "xpu", "mps"};
-    if (!device) return "cpu";
-    const char *type = device / 256 < COUNT_OF(types) ? types[device / 256] : NULL;
-    return say(e, "%s:%" PRIu64, type ? type : "device", device % 256);
+    return device_name(&e->out->arena, device);
 }

@@ -4,15 +4,10 @@
 
 enum { STRETCHES = 8 };
 
-static uint64_t beside_tensors(const struct rec_sample *sample)
-{
-    return excess(sample->malloc_used, sample->tensors_in_malloc) + sample->python_used;
-}
-
 static bool read_sample(const struct rec_sample *sample, enum total total, uint64_t *value)
 {
     bool has_heaps = sample->malloc_used || sample->python_used;
-    *value = total == TOTAL_IN_USE     ? sample->tensor_low + beside_tensors(sample)
+    *value = total == TOTAL_IN_USE     ? sample->tensor_low + rec_sample_beside_tensors(sample)
              : total == TOTAL_TENSORS  ? sample->tensor_low
              : total == TOTAL_RESIDENT ? sample->resident
                                        : sample->malloc_free;
@@ -102,9 +97,14 @@ void floors_summarise(const struct evidence *e)
 
     const struct rec_sample *middle = NULL, *last = NULL;
     uint64_t beside = 0;
+    growth->peak_in_use = growth->last_in_use;
     vec_each (sample, &e->trace->samples) {
+        if (sample->proportional_bytes) {
+            growth->private_bytes = sample->private_bytes;
+            growth->proportional_bytes = sample->proportional_bytes;
+        }
         if (sample->clock != e->clock) continue;
-        if (sample->malloc_used || sample->python_used) beside = beside_tensors(sample);
+        if (sample->malloc_used || sample->python_used) beside = rec_sample_beside_tensors(sample);
         growth->peak_in_use = max_u64(growth->peak_in_use, sample->tensor_peak + beside);
         if (!middle || 2 * sample->step <= e->steps) middle = sample;
         last = sample;

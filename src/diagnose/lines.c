@@ -68,6 +68,24 @@ static struct location find_store(const struct evidence *e, const char *name, bo
     return evidence_line(e, best_file, best_line, 0);
 }
 
+struct location lines_that_reads(const struct evidence *e, const char *name)
+{
+    struct location first = {0};
+    vec_each (source, &e->trace->sources) {
+        bool in_getitem = false;
+        const char *start = source_find_line(trace_string(e->trace, source->text), 1);
+        for (uint64_t line = 1; start; line++, start = source_find_line(start, 2)) {
+            const char *code = source_line(e->arena, start);
+            if (str_starts(code, "def "))
+                in_getitem = str_starts(code, "def __getitem") || str_starts(code, "def __iter__");
+            if (!source_find_word(code, name) || (first.file && !in_getitem)) continue;
+            first = evidence_line(e, source->file, line, 0);
+            if (in_getitem) return first;
+        }
+    }
+    return first;
+}
+
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,
                  uint64_t fallback_site)
 {

@@ -8,6 +8,8 @@
 uint64_t lines_that_adds(const struct evidence *e, uint64_t key);
 /* The line most often seen to write an attribute below the holder, or 0. Sets *attribute_key. */
 uint64_t lines_that_writes(const struct evidence *e, uint64_t key, uint64_t *attribute_key);
+/* From the source alone: the line that indexes the name inside __getitem__, else any that mentions it. */
+struct location lines_that_reads(const struct evidence *e, const char *name);
 /* Sets the finding's keeping line: the one seen, else one that stores into the holder's name, else `fallback_site`.
  * The last two are marked as inferred. */
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,

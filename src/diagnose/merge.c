@@ -1,72 +1,239 @@
 /* merge.c: one diagnosis for a run of several processes. */
 #include "diagnose/diagnosis.h"
 
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "base/util.h"
 
-/* The process that the headline is about: the one that grows fastest, else the one that trains. */
-static bool leads(const struct diagnosis *process, const struct diagnosis *run)
+static bool trains(const struct diagnosis *d)
 {
-    if (!run->step_unit) return true;
-    bool ran_out = process->ended == ENDED_OUT_OF_MEMORY && !process->signal;
-    if (ran_out != run->leader_ran_out) return ran_out;
-    if (process->verdict == VERDICT_GROWING || run->verdict == VERDICT_GROWING)
-        return process->verdict == VERDICT_GROWING &&
-               (run->verdict != VERDICT_GROWING || process->growth.bytes_per_step > run->growth.bytes_per_step);
-    bool trains = process->steps && !str_starts(process->step_unit, "loop"),
-         run_trains = run->steps && !str_starts(run->step_unit, "loop");
-    if (trains != run_trains) return trains;
-    bool is_main = str_is(process->process.role, "main"), run_is_main = str_is(run->process.role, "main");
-    if (is_main != run_is_main)
-        return is_main ? process->steps >= STEPS_FOR_A_VERDICT || !run->steps
-                       : run->steps < STEPS_FOR_A_VERDICT && process->steps;
-    return process->steps > run->steps;
+    return d->steps && !str_starts(d->step_unit, "loop");
 }
 
-static bool has_blind_spot(const struct diagnosis *run, const char *spot)
+static bool is_main(const struct diagnosis *d)
 {
-    vec_each (known, &run->blind_spots)
-        if (str_is(*known, spot)) return true;
-    return false;
+    return str_is(d->process.role, "main");
 }
 
-static bool repeats_a_note(const struct diagnosis *run, const struct finding *note)
+static bool is_worker(const struct process *process)
 {
-    vec_each (known, &run->findings)
-        if (note->severity == SEVERITY_NOTE && str_is(known->title, note->title)) return true;
-    return false;
+    return process->worker >= 0;
 }
 
 void diagnosis_merge(struct diagnosis *run, struct diagnosis *process)
 {
-    if (!run->step_unit || str_is(process->process.role, "main")) {
-        run->ended = process->ended;
-        run->signal = process->signal;
-        run->exception = process->exception;
+    arena_adopt(&run->arena, &process->arena);
+    (void)vec_add(&run->members, *process);
+    *process = (struct diagnosis){0};
+}
+
+/* A worker that is replaced every epoch takes its memory with it, so what grows in it is bounded by the epoch. */
+static void excuse_short_lived_workers(struct diagnosis *run)
+{
+    struct map first_start = {0}, last_end = {0};
+    vec_each (member, &run->members) {
+        if (!is_worker(&member->process)) continue;
+        uint64_t parent = hash_mix(0, member->process.parent_pid), first = map_get(&first_start, parent);
+        map_put(&first_start, parent, first ? min_u64(first, member->start_us) : member->start_us);
+        map_put(&last_end, parent, max_u64(map_get(&last_end, parent), member->end_us));
     }
-    if (leads(process, run)) {
-        run->verdict = process->verdict;
-        run->reason = process->reason;
-        run->steps = process->steps;
-        run->step_unit = process->step_unit;
-        run->growth = process->growth;
-        run->peak = process->peak;
-        run->leader_ran_out = process->ended == ENDED_OUT_OF_MEMORY && !process->signal;
-        run->process = process->process;
+    vec_each (member, &run->members) {
+        uint64_t parent = hash_mix(0, member->process.parent_pid);
+        uint64_t span = excess(map_get(&last_end, parent), map_get(&first_start, parent));
+        if (!is_worker(&member->process) || 5 * excess(member->end_us, member->start_us) >= 3 * span) continue;
+        if (member->verdict == VERDICT_GROWING) member->verdict = VERDICT_STEADY;
+        vec_each (finding, &member->findings) {
+            if (finding->severity != SEVERITY_LEAK) continue;
+            finding->severity = finding->is_structural || finding->bytes >= 100 * MB ? SEVERITY_WASTE : SEVERITY_NOTE;
+            finding->bytes_per_step = 0;
+            finding->is_always_shown = finding->bytes >= MB;
+            finding->title = arena_printf(&run->arena, "%s, until the worker is replaced", finding->title);
+        }
     }
-    /* The batches that come and go in a loader's worker are no news. */
-    bool has_news = str_is(process->process.role, "main") || !str_starts(process->step_unit, "loop");
-    vec_each (finding, &process->findings)
-        if (!repeats_a_note(run, finding) && (finding->severity != SEVERITY_NOTE || has_news))
-            (void)vec_add(&run->findings, *finding);
-    vec_each (device, &process->devices) (void)vec_add(&run->devices, *device);
-    vec_each (spot, &process->blind_spots)
-        if (!has_blind_spot(run, *spot)) (void)vec_add(&run->blind_spots, *spot);
-    /* A launcher ends with an error of its own when one of its ranks runs out. */
-    if (run->leader_ran_out && run->ended != ENDED_EXIT) run->ended = ENDED_OUT_OF_MEMORY;
+    map_free(&first_start);
+    map_free(&last_end);
+}
+
+/* The process that the headline is about: one that ran out of memory, else the one that grows fastest, else the one
+ * that trains. */
+static bool leads(const struct diagnosis *a, const struct diagnosis *b)
+{
+    bool a_ran_out = a->ended == ENDED_OUT_OF_MEMORY && !a->signal,
+         b_ran_out = b->ended == ENDED_OUT_OF_MEMORY && !b->signal;
+    if (a_ran_out != b_ran_out) return a_ran_out;
+    if ((a->verdict == VERDICT_GROWING) != (b->verdict == VERDICT_GROWING)) return a->verdict == VERDICT_GROWING;
+    if (a->verdict == VERDICT_GROWING)
+        return a->growth.bytes_per_step * (double)a->steps > b->growth.bytes_per_step * (double)b->steps;
+    if (trains(a) != trains(b)) return trains(a);
+    if (trains(a) && a->verdict != b->verdict)
+        return a->verdict == VERDICT_INCONCLUSIVE && a->steps >= STEPS_FOR_A_VERDICT;
+    bool a_counts = is_main(a) && (a->steps >= STEPS_FOR_A_VERDICT || !b->steps),
+         b_counts = is_main(b) && (b->steps >= STEPS_FOR_A_VERDICT || !a->steps);
+    if (a_counts != b_counts) return a_counts;
+    return a->steps != b->steps ? a->steps > b->steps : a->process.rank < b->process.rank;
+}
+
+/* The processes that have one finding in common. */
+struct company {
+    size_t position; /* of the finding in the run's */
+    uint64_t count, last_pid;
+    double sum;
+    struct text ranks;
+    int64_t run_start, run_end;
+};
+
+static double cost_of(const struct finding *finding)
+{
+    return finding->severity == SEVERITY_LEAK ? finding->bytes_per_step : (double)finding->bytes;
+}
+
+static uint64_t key_of(const struct finding *finding)
+{
+    const char *place = finding->kept_at.file                ? finding->kept_at.file
+                        : finding->severity == SEVERITY_NOTE ? ""
+                                                             : finding->title;
+    uint64_t key = hash_mix(hash_bytes(finding->cause, strlen(finding->cause)), hash_bytes(place, strlen(place)));
+    return hash_mix(key, finding->kept_at.line << 3 | (uint64_t)finding->severity << 1 | is_worker(&finding->process));
+}
+
+static void close_run_of_ranks(struct company *company)
+{
+    if (company->run_start < 0) return;
+    text_printf(&company->ranks, "%s%" PRId64, company->ranks.count ? ", " : "", company->run_start);
+    if (company->run_end > company->run_start) text_printf(&company->ranks, "-%" PRId64, company->run_end);
+}
+
+static void join(struct company *company, const struct finding *finding)
+{
+    company->count++;
+    company->sum += cost_of(finding);
+    company->last_pid = finding->process.pid;
+    int64_t rank = finding->process.rank;
+    if (company->run_start >= 0 && rank <= company->run_end + 1) {
+        company->run_end = rank;
+        return;
+    }
+    close_run_of_ranks(company);
+    company->run_start = company->run_end = rank;
+}
+
+static const char *describe_company(struct diagnosis *run, struct company *company, const struct finding *finding,
+                                    uint64_t ranks)
+{
+    const struct process *process = &finding->process;
+    close_run_of_ranks(company);
+    const char *list = arena_take(&run->arena, &company->ranks), *who = process->name;
+    if (company->count == 1)
+        return process->rank >= 0 && ranks > 1 ? arena_printf(&run->arena, "%s only, of %s ranks", who, COUNT(ranks))
+                                               : who;
+    if (is_worker(process))
+        who = arena_printf(&run->arena, "%s workers%s%s", COUNT(company->count), list[0] ? " of rank " : "", list);
+    else
+        who = list[0] ? arena_printf(&run->arena, "ranks %s", list)
+                      : arena_printf(&run->arena, "%s processes", COUNT(company->count));
+    double others = (company->sum - cost_of(finding)) / (double)(company->count - 1);
+    if (others <= 0 || cost_of(finding) < 1.5 * others)
+        return arena_printf(&run->arena, "%s; the figures are for each", who);
+    return arena_printf(&run->arena, "%s; the figures are those of %s, which has %.1f times as much as the others", who,
+                        process->name, cost_of(finding) / others);
+}
+
+static void gather_findings(struct diagnosis *run, uint64_t ranks)
+{
+    VEC(struct company) companies = {0};
+    struct map positions = {0};
+    vec_each (member, &run->members) {
+        /* The batches that come and go in a loader's worker are no news. */
+        bool has_news = is_main(member) || trains(member);
+        vec_each (finding, &member->findings) {
+            if (finding->severity == SEVERITY_NOTE && !has_news && !finding->is_always_shown) continue;
+            uint64_t key = key_of(finding), position = map_get(&positions, key);
+            struct company *company = position && companies.at ? &companies.at[position - 1] : NULL;
+            if (!company || (company->last_pid == finding->process.pid && company->run_end == finding->process.rank)) {
+                if (!vec_add(&companies, (struct company){.position = run->findings.count, .run_start = -1})) continue;
+                (void)vec_add(&run->findings, *finding);
+                map_put(&positions, key, companies.count);
+                company = vec_last(&companies);
+            }
+            join(company, finding);
+            if (cost_of(finding) > cost_of(&run->findings.at[company->position]))
+                run->findings.at[company->position] = *finding;
+        }
+    }
+    vec_each (company, &companies) {
+        struct finding *finding = &run->findings.at[company->position];
+        finding->process_count = company->count;
+        const char *who = describe_company(run, company, finding, ranks);
+        if (company->count > 1 || !str_is(finding->process.role, "main") || ranks > 1) finding->processes = who;
+    }
+    vec_free(&companies);
+    map_free(&positions);
+}
+
+static void gather_the_rest(struct diagnosis *run, const struct diagnosis *leader)
+{
+    struct map spots = {0};
+    vec_each (member, &run->members) {
+        vec_each (device, &member->devices) (void)vec_add(&run->devices, *device);
+        vec_each (spot, &member->blind_spots) {
+            uint64_t key = hash_bytes(*spot, strlen(*spot));
+            if (!map_get(&spots, key) && map_put(&spots, key, 1)) (void)vec_add(&run->blind_spots, *spot);
+        }
+        /* Those that were alive late in the leader's run. Proportional sizes count a shared page once. */
+        uint64_t moment = leader->end_us - excess(leader->end_us, leader->start_us) / 20;
+        if (member->start_us > moment || (member->end_us < moment && is_worker(&member->process))) continue;
+        run->live_processes++;
+        run->proportional_bytes +=
+            member->growth.proportional_bytes ? member->growth.proportional_bytes : member->growth.resident;
+    }
+    map_free(&spots);
+}
+
+static int by_rank(const void *a, const void *b)
+{
+    const struct process *x = &((const struct diagnosis *)a)->process, *y = &((const struct diagnosis *)b)->process;
+    return x->rank != y->rank       ? ORDER(x->rank, y->rank)
+           : x->worker != y->worker ? ORDER(x->worker, y->worker)
+                                    : ORDER(x->pid, y->pid);
+}
+
+void diagnosis_conclude(struct diagnosis *run)
+{
+    if (!run->members.count) return;
+    vec_sort(&run->members, by_rank);
+    excuse_short_lived_workers(run);
+    const struct diagnosis *leader = run->members.at, *main = NULL;
+    uint64_t ranks = 0;
+    vec_each (member, &run->members) {
+        if (leads(member, leader)) leader = member;
+        if (is_main(member) && !main) main = member;
+        ranks +=
+            member->process.rank >= 0 && (member == run->members.at || member[-1].process.rank != member->process.rank);
+    }
+    /* A launcher ends with an error of its own when one of its ranks runs out or is killed, and the rank's says more.
+     */
+    const struct diagnosis *ending = !main || (main->ended != ENDED_EXIT && diagnosis_died(leader)) ? leader : main;
+    if (leader->ended == ENDED_STOPPED) ending = leader;
+    *run = (struct diagnosis){.verdict = leader->verdict,
+                              .reason = leader->reason,
+                              .ended = ending->ended,
+                              .signal = ending->signal,
+                              .exception = ending->exception,
+                              .steps = leader->steps,
+                              .step_unit = leader->step_unit,
+                              .growth = leader->growth,
+                              .peak = leader->peak,
+                              .process = leader->process,
+                              .members = run->members,
+                              .arena = run->arena};
+    gather_findings(run, ranks);
+    gather_the_rest(run, leader);
     if (run->verdict == VERDICT_STEADY && run->blind_spots.count) {
         run->verdict = VERDICT_INCONCLUSIVE;
         run->reason = "no growth was found, but not everything could be seen";
     }
-    arena_adopt(&run->arena, &process->arena);
-    diagnosis_free(process);
+    diagnosis_sort(run);
 }

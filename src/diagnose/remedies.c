@@ -1,6 +1,8 @@
 /* remedies.c: what would lower the peak, each with the bytes that it would have saved in this run. */
 #include "diagnose/anatomy.h"
 
+#include <math.h>
+
 /* The outermost Sequential or ModuleList above the module, and its child on the way there. */
 static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *block)
 {
@@ -45,7 +47,10 @@ static uint64_t add_findings(const struct evidence *e, const struct peak *peak, 
         if (finding->severity == SEVERITY_NOTE || !finding->fix || !str_is(finding->device, peak->device) ||
             str_is(finding->cause, "native-growth") || str_is(finding->cause, "heap-fragmented"))
             continue;
-        uint64_t saved = finding->saving ? finding->saving : finding->bytes;
+        /* A leak has gone on since its last census. */
+        double since = finding->step ? (double)excess(peak->moment.step, finding->step + 1) : 0;
+        uint64_t saved =
+            finding->saving ? finding->saving : finding->bytes + (uint64_t)fmin(since * finding->bytes_per_step, 1e18);
         uint64_t of_remains = min_u64(saved, remains);
         uint64_t of_activations =
             finding->saving ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations) : 0;
@@ -81,6 +86,13 @@ void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy)
         sized_add(&all, "halve the batch, and add up the gradients of two halves before each step",
                   (activations + temporaries + anatomy->batch_bytes) / 2);
     }
+    uint64_t stranded = 0;
+    vec_each (device, &e->trace->devices)
+        if (device->device == anatomy->device) stranded = excess(device->failed_reserved, device->failed_allocated);
+    if (anatomy->kind == ANATOMY_OUT_OF_MEMORY && stranded >= anatomy->requested)
+        sized_add(&all,
+                  "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True: this much is reserved and free, but in pieces",
+                  stranded);
     if (anatomy->phase == PHASE_FORWARD && !anatomy->after_backward)
         sized_add(&all, "call zero_grad() before the forward pass, unless gradients are being added up",
                   peak->parts[CATEGORY_GRADIENTS]);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "base/util.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
 
@@ -38,6 +39,8 @@ static void put_process(struct json *json, const struct process *process)
     json_int(json, "pid", (int64_t)process->pid);
     json_string(json, "role", process->role);
     put_optional(json, "rank", process->rank);
+    put_optional(json, "worker", process->worker);
+    json_string(json, "host", process->host);
     json_close(json, '}');
 }
 
@@ -61,19 +64,31 @@ static void put_finding(struct json *json, const struct finding *finding)
     for (size_t i = 0; i < finding->fact_count; i++) json_string(json, NULL, finding->facts[i].text);
     json_close(json, ']');
     put_process(json, &finding->process);
+    json_int(json, "process_count", (int64_t)max_u64(finding->process_count, 1));
+    json_close(json, '}');
+}
+
+static void put_member(struct json *json, const struct diagnosis *member)
+{
+    json_open(json, NULL, '{');
+    put_process(json, &member->process);
+    json_string(json, "verdict", verdict_name(member->verdict));
+    json_string(json, "ended", ending_name(member->ended));
+    json_int(json, "steps", (int64_t)member->steps);
+    json_int(json, "resident_bytes", (int64_t)member->growth.resident);
+    json_int(json, "private_bytes", (int64_t)member->growth.private_bytes);
+    json_int(json, "proportional_bytes", (int64_t)member->growth.proportional_bytes);
     json_close(json, '}');
 }
 
 void report_json(const struct diagnosis *diagnosis, struct text *out)
 {
-    static const char *const verdicts[] = {"steady", "inconclusive", "growing"};
-    static const char *const endings[] = {"running", "exit", "exception", "out-of-memory", "signal", "stopped"};
     struct json json = {.out = out};
     json_open(&json, NULL, '{');
     json_int(&json, "schema", 1);
-    json_string(&json, "verdict", verdicts[diagnosis->verdict]);
+    json_string(&json, "verdict", verdict_name(diagnosis->verdict));
     json_string(&json, "reason", diagnosis->reason);
-    json_string(&json, "ended", endings[diagnosis->ended]);
+    json_string(&json, "ended", ending_name(diagnosis->ended));
     json_int(&json, "steps", (int64_t)diagnosis->steps);
     json_string(&json, "step_unit", diagnosis->steps ? diagnosis->step_unit : NULL);
     json_open(&json, "growth", '{');
@@ -87,6 +102,9 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     json_close(&json, ']');
     json_open(&json, "findings", '[');
     vec_each (finding, &diagnosis->findings) put_finding(&json, finding);
+    json_close(&json, ']');
+    json_open(&json, "processes", '[');
+    vec_each (member, &diagnosis->members) put_member(&json, member);
     json_close(&json, ']');
     report_devices_json(diagnosis, &json);
     report_peak_json(diagnosis, &json);

@@ -18,11 +18,6 @@ struct page {
     int gutter; /* the width of the line numbers */
 };
 
-static const char *describe_process(struct page *p, const struct process *process)
-{
-    return arena_printf(&p->arena, "%s process %" PRIu64, process->role, process->pid);
-}
-
 static const char *describe_ending(struct page *p)
 {
     const struct diagnosis *d = p->d;
@@ -31,6 +26,8 @@ static const char *describe_ending(struct page *p)
         return " so far";
     case ENDED_EXCEPTION:
         return arena_printf(&p->arena, ", ended by %s", d->exception ? d->exception : "an exception");
+    case ENDED_STOPPED:
+        return ", then stopped as asked";
     case ENDED_OUT_OF_MEMORY:
         return d->signal ? ", then killed for memory" : ", then out of memory";
     case ENDED_SIGNAL:
@@ -97,13 +94,13 @@ static void put_headline(struct page *p)
         double rate = is_resident ? d->growth.resident_per_step : d->growth.bytes_per_step;
         terminal_printf(p->t, STYLE_BAD, "%s is growing by %s a step", is_resident ? "resident memory" : "memory",
                         BYTES(rate));
-        if (!str_is(d->process.role, "main"))
-            terminal_printf(p->t, STYLE_BAD, " in %s", describe_process(p, &d->process));
+        if (!str_is(d->process.role, "main")) terminal_printf(p->t, STYLE_BAD, " in %s", d->process.name);
         detail = arena_printf(&p->arena, "%s%s", detail, forecast(p, rate));
     } else if (d->ended == ENDED_OUT_OF_MEMORY) {
         terminal_put(p->t, STYLE_BAD, d->signal ? "killed for memory" : "out of memory");
         if (d->peak.is_known && d->peak.moment.kind != ANATOMY_STEP)
             terminal_printf(p->t, STYLE_BAD, " in step %s", COUNT(d->peak.moment.step));
+        if (!str_is(d->process.role, "main")) terminal_printf(p->t, STYLE_BAD, " on %s", d->process.name);
         if (d->verdict == VERDICT_STEADY) terminal_put(p->t, STYLE_PLAIN, ", though nothing grows from step to step");
         terminal_end_line(p->t);
         if (d->verdict == VERDICT_STEADY) put_chart(p);
@@ -191,7 +188,7 @@ static void put_fault(struct page *p, const struct finding *finding)
     put_title(p, finding, style);
     terminal_end_line(p->t);
     if (finding->kept_at.file) put_source(p, finding, style);
-    if (!str_is(finding->process.role, "main")) put_fact(p, "in", STYLE_PLAIN, describe_process(p, &finding->process));
+    if (finding->processes) put_fact(p, "in", STYLE_PLAIN, finding->processes);
     if (!str_is(finding->device, "cpu")) put_fact(p, "on", STYLE_PLAIN, finding->device);
     if (finding->severity == SEVERITY_LEAK) put_rate(p, finding);
     for (size_t i = 0; i < finding->fact_count; i++) {
@@ -235,6 +232,11 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
 {
     struct page page = {.t = t, .d = diagnosis}, *p = &page;
     put_headline(p);
+    if (diagnosis->live_processes > 1) {
+        terminal_printf(t, STYLE_PLAIN, "%*s%s processes hold %s in all, shared pages counted once", HEADLINE_INDENT,
+                        "", COUNT(diagnosis->live_processes), BYTES(diagnosis->proportional_bytes));
+        terminal_end_line(t);
+    }
     report_devices_text(diagnosis, t);
     vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
     if (diagnosis_died(diagnosis) && diagnosis->peak.is_known) {

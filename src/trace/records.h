@@ -10,6 +10,9 @@
 
 #define TRACE_MAGIC "CAULKTRC"
 #define TRACE_SUFFIX ".caulk"
+/* Files beside the traces, each with one number, through which the executable asks things of a running job. */
+#define REQUEST_CENSUS "census.request"
+#define REQUEST_STOP "stop.request"
 enum { TRACE_VERSION = 1, TRACE_HEADER_SIZE = 12, TRACE_MAX_FIELDS = 64, TRACE_MAX_PAYLOAD = 1 << 20 };
 
 enum process_role { ROLE_MAIN, ROLE_CHILD, ROLE_WORKER, ROLE_LAUNCHER };
@@ -20,6 +23,7 @@ struct rec_process {
     uint64_t command, folder, host; /* strings */
     uint64_t python, torch;         /* strings: versions. The record is written again once torch is loaded. */
     uint64_t started_us, memory_limit;
+    uint64_t is_forked;
 };
 
 /* A line of the user's code, and the innermost library line that ran beneath it. */
@@ -43,6 +47,7 @@ struct rec_sample {
     uint64_t nodes_low;
     uint64_t tensors_in_malloc; /* this and the rest are read at the end of the last step, and are 0 if skipped */
     uint64_t malloc_used, malloc_free, python_used, resident;
+    uint64_t private_bytes, proportional_bytes; /* read now and then, in a job of several processes */
 };
 
 /* How a group is reached from its parent. The first five are roots. */
@@ -98,6 +103,7 @@ struct amounts {
     uint64_t released_nodes; /* whose saved tensors a pass has freed */
     uint64_t with_history;   /* tensors that have a grad_fn */
     uint64_t opaque_objects;
+    uint64_t copied_bytes; /* in a forked process: an estimate of the object bytes on pages that it no longer shares */
 };
 
 /* All objects of one type at the end of one path, such as the tensors at `history[*]`. */
@@ -167,6 +173,7 @@ struct rec_census {
     uint64_t first_pass_site, first_pass_tick, joined_site;
     uint64_t unreported_bytes; /* tensors on a device whose allocator reports nothing */
     uint64_t malloc_free;
+    uint64_t descriptors, descriptor_limit, shm_used, shm_size; /* read while tensors are in shared memory */
 };
 
 /* A group's length, read at every step since a census saw it grow. For tensors it is the depth of their history, or
@@ -296,6 +303,12 @@ struct rec_end {
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
 enum record_type { RECORD_STRING = 1, TRACE_RECORDS(RECORD_TAG) };
 #undef RECORD_TAG
+
+/* The rest of malloc, and Python's heap. 0 if the sample skipped them. */
+static inline uint64_t rec_sample_beside_tensors(const struct rec_sample *s)
+{
+    return (s->malloc_used > s->tensors_in_malloc ? s->malloc_used - s->tensors_in_malloc : 0) + s->python_used;
+}
 
 /* The most that the allocator could hold: what it has, and what is free on the device. 0 if the size is unknown. */
 static inline uint64_t rec_device_room(const struct rec_device *d)

@@ -283,7 +283,7 @@ static void diagnose_random_traces(bool is_wild)
         diagnosis_of_process(&process, &trace, seed % 5 ? NULL : &(struct rec_end){ENDED_SIGNAL, 9});
         trace_free(&trace); /* the diagnosis must not point into it */
         diagnosis_merge(&run, &process);
-        diagnosis_sort(&run);
+        diagnosis_conclude(&run);
         check_findings(&run, &causes);
         verdicts[run.verdict]++;
 

@@ -63,17 +63,30 @@ class TorchFinder:
         loader.exec_module = exec_module
 
 
+def forked(capture: Any) -> None:
+    capture.forked()
+    # multiprocessing's children leave by os._exit, past atexit. They do run the finalizers made after they start.
+    util: Any = sys.modules.get("multiprocessing.util")
+    if util:
+        util.register_after_fork(capture, lambda _: util.Finalize(None, capture.finish, exitpriority=-1000))
+
+
+has_started = False
+
+
 def start(boot_folder: str) -> None:
+    global has_started
     folder = os.environ.get("CAULK_TRACE_DIR")
-    if not folder:
+    if not folder or has_started:
         return
+    has_started = True
     package = os.path.dirname(boot_folder)
     capture = load_capture(package)
     script = sys.argv[0] if sys.argv else ""
     script = {"-c": "<string>", "-": "<stdin>", "": "<stdin>"}.get(script) or os.path.join(os.getcwd(), script)
     capture.start(folder, " ".join(sys.orig_argv[1:]), script, (os.path.dirname(os.__file__), package))
     atexit.register(capture.finish)
-    os.register_at_fork(after_in_child=capture.forked)
+    os.register_at_fork(after_in_child=lambda: forked(capture))
     if "torch" in sys.modules:
         attach(capture, sys.modules["torch"])
     else:

@@ -19,6 +19,7 @@ void tree_free(struct tree *tree)
     vec_free(&tree->views);
     vec_free(&tree->heads);
     vec_free(&tree->descents);
+    vec_free(&tree->page_samples);
     vec_free(&tree->stack);
     vec_free(&tree->finished);
     map_free(&tree->unreached);

@@ -61,6 +61,11 @@ struct descent {
     uint32_t next_input, oldest;
 };
 
+struct page_sample {
+    const void *object;
+    uint32_t twig, bytes;
+};
+
 struct tree {
     VEC(struct twig) twigs;
     VEC(struct details) details;
@@ -75,6 +80,8 @@ struct tree {
     VEC(struct head) heads;    /* and graphs wait for both */
     VEC(struct descent) descents;
     VEC(PyObject *) stack, finished;
+    VEC(struct page_sample) page_samples;
+    uint64_t objects_considered;
 
     uint32_t interpreter; /* a twig for what must not be walked into */
     bool beyond;          /* past what the user's names and the running frames reach */

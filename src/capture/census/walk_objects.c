@@ -1,5 +1,6 @@
 #include "capture/census/walk.h"
 
+#include "capture/census/copies.h"
 #include "capture/core/guard.h"
 #include "capture/torch/node.h"
 #include "capture/torch/tensor.h"
@@ -31,6 +32,7 @@ static void count_leaf(struct tree *tree, uint32_t parent, PyObject *object, str
     if (!parent || (!met_only_here && tree_claim(tree, object, parent))) return;
     uint64_t bytes = shapes_object_bytes(object, shape);
     TWIG(tree, parent)->object_bytes += bytes;
+    copies_consider(tree, parent, object, bytes);
     if (shape.form == FORM_NUMBER) TWIG(tree, parent)->number_bytes += bytes;
     TWIG(tree, parent)->fanout++;
 }
@@ -91,6 +93,7 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
         if (dict && PyDict_Check(dict) && !tree_claim(tree, dict, twig))
             bytes += shapes_object_bytes(dict, shape_of(&PyDict_Type));
     }
+    copies_consider(tree, twig, object, bytes);
     if (shape.form == FORM_TEXT)
         tree_details(tree, twig)->group.own.array_bytes += bytes;
     else

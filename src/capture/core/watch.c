@@ -24,19 +24,24 @@ uint64_t watch_elapsed_us(void)
     return clock_us(CLOCK_MONOTONIC) - opened_us;
 }
 
-void watch_open(const char *folder)
+void watch_open(const char *folder, bool is_forked)
 {
     opened_us = clock_us(CLOCK_MONOTONIC);
-    watch.process =
-        (struct rec_process){.pid = getpid(), .parent_pid = getppid(), .started_us = clock_us(CLOCK_REALTIME)};
+    watch.process = (struct rec_process){.pid = getpid(),
+                                         .parent_pid = getppid(),
+                                         .role = ROLE_CHILD,
+                                         .rank = watch.process.rank,
+                                         .started_us = clock_us(CLOCK_REALTIME),
+                                         .is_forked = is_forked};
+    watch.folder = folder;
     atomic_store(&watch.on, true);
     map_free(&blind_spots);
     writer_free(&watch.writer);
 
     /* The time keeps apart processes that reuse an id, on this host or another. */
     char path[PATH_MAX + 64];
-    snprintf(path, sizeof path, "%s/%d-%llx" TRACE_SUFFIX, folder, getpid(),
-             (unsigned long long)watch.process.started_us);
+    snprintf(path, sizeof path, "%s/%d-%llx-%d" TRACE_SUFFIX, folder, getpid(),
+             (unsigned long long)watch.process.started_us, getppid());
     struct err err;
     if (writer_init(&watch.writer, path, &err)) watch_fail(err.message);
 }

@@ -15,6 +15,8 @@ extern struct watch {
     atomic_bool on;
     struct writer writer;
     struct rec_process process;
+    const char *folder;
+    atomic_bool has_company; /* this process has forked, or is not the job's first */
 } watch;
 
 static inline bool watching(void)
@@ -22,8 +24,8 @@ static inline bool watching(void)
     return atomic_load_explicit(&watch.on, memory_order_relaxed);
 }
 
-/* Begins this process's trace, or a new one in a forked child. */
-void watch_open(const char *folder);
+/* Begins this process's trace, or a new one in a forked child. The folder's name must outlive it. */
+void watch_open(const char *folder, bool is_forked);
 /* Writes what is pending. */
 void watch_flush(void);
 /* Turns watching off with one line of warning. Safe on any thread, with or without the GIL. */

@@ -40,7 +40,9 @@ static bool read_stack(struct py_frame *top, struct stack *stack)
 static int turned_depth(const struct stack *before, const struct stack *now)
 {
     for (int d = 0; d < before->depth && d < now->depth; d++) {
-        if (before->places[d].code != now->places[d].code) return -1;
+        /* One call that reaches different functions in turn, as an event loop does: any fixed order of them will serve.
+         */
+        if (before->places[d].code != now->places[d].code) return now->places[d].code < before->places[d].code ? d : -1;
         if (before->places[d].offset != now->places[d].offset)
             return now->places[d].offset < before->places[d].offset ? d : -1;
     }
@@ -77,7 +79,7 @@ bool loops_observe(struct py_frame *top, struct loop_turn *turn)
     static unsigned threads_seen;
     static THREAD_LOCAL unsigned thread;
     if (!thread) thread = ++threads_seen;
-    struct stack now, *before = &previous_stacks[thread % MAX_THREADS];
+    struct stack now = {0}, *before = &previous_stacks[thread % MAX_THREADS];
     if (!read_stack(top, &now)) return false;
     int depth = turned_depth(before, &now);
     before->depth = now.depth;

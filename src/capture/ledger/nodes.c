@@ -45,7 +45,7 @@ void nodes_born(struct node_id id, uint32_t site, uint64_t tick)
 {
     struct thread_nodes *own = find_thread(id.thread);
     if (!own) own = add_thread(id.thread);
-    if (!own || !make_room(own)) {
+    if (!own || !make_room(own) || !own->runs.at) {
         watch_fail("out of memory for the ledger");
         return;
     }

@@ -52,6 +52,7 @@ void peak_note_allocation(const struct block *block)
     struct origin *origin = origins_get(block->origin);
     origin->allocated = (origin->window == peak.window ? origin->allocated : 0) + block->bytes;
     origin->window = peak.window;
+    peak.has_module_call = peak.has_module_call || origin->module;
     peak.course.phase_allocated[origin->phase] += block->bytes;
     peak.course.phase_peak[origin->phase] = max_u64(peak.course.phase_peak[origin->phase], peak.live);
     if (peak.live > peak.course.bytes && !is_frozen()) set_peak(origin->site, origin->phase);
@@ -105,5 +106,5 @@ void peak_next_window(void)
     peak.window++;
     peak.window_serial = blocks.serial;
     peak.forward_serial = 0;
-    peak.has_backward = false;
+    peak.has_backward = peak.has_module_call = false;
 }

@@ -21,7 +21,7 @@ extern struct peak {
     uint64_t window;
     uint64_t window_serial, forward_serial, peak_serial; /* forward: 0 until the window's first node */
     uint64_t setup_serial;                               /* blocks up to it predate the first forward pass */
-    bool has_backward;
+    bool has_backward, has_module_call;
     VEC(struct freed_block) freed;
 } peak;
 

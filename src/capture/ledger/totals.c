@@ -2,7 +2,9 @@
 
 #include "capture/ledger/totals.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 #include <sys/resource.h>
 
 #include "base/cgroup.h"
@@ -33,9 +35,33 @@ void totals_read_heaps(struct rec_sample *sample)
                     "fragmentation cannot be seen");
 }
 
-uint64_t totals_beside_tensors(const struct rec_sample *sample)
+static uint64_t kilobytes_after(const char *text, const char *field)
 {
-    return excess(sample->malloc_used, sample->tensors_in_malloc) + sample->python_used;
+    const char *found = strstr(text, field);
+    return found ? strtoull(found + strlen(field), NULL, 10) * 1024 : 0;
+}
+
+void totals_read_sharing(struct rec_sample *sample)
+{
+    char rollup[2048];
+    if (!file_peek("/proc/self/smaps_rollup", rollup, sizeof rollup)) return;
+    sample->proportional_bytes = kilobytes_after(rollup, "\nPss:");
+    sample->private_bytes = kilobytes_after(rollup, "\nPrivate_Clean:") + kilobytes_after(rollup, "\nPrivate_Dirty:");
+}
+
+void totals_read_shared_memory(struct rec_census *head)
+{
+    struct rlimit descriptors;
+    struct statvfs shm;
+    if (!getrlimit(RLIMIT_NOFILE, &descriptors)) head->descriptor_limit = descriptors.rlim_cur;
+    if (!statvfs("/dev/shm", &shm)) {
+        head->shm_size = (uint64_t)shm.f_blocks * shm.f_frsize;
+        head->shm_used = (uint64_t)(shm.f_blocks - shm.f_bfree) * shm.f_frsize;
+    }
+    DIR *listing = opendir("/proc/self/fd");
+    while (listing && readdir(listing)) head->descriptors++;
+    if (listing) closedir(listing);
+    head->descriptors = excess(head->descriptors, 3); /* ".", ".." and the listing itself */
 }
 
 static uint64_t read_statm(uint64_t *virtual)

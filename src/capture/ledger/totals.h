@@ -6,8 +6,9 @@
 
 /* Fills the sample's figures for malloc and Python's heap. Takes up to a few milliseconds on a fragmented heap. */
 void totals_read_heaps(struct rec_sample *sample);
-/* The bytes in use in those heaps that are not tensor data. */
-uint64_t totals_beside_tensors(const struct rec_sample *sample);
+/* Its private and proportional sizes. Takes about 17 ms for each resident GB. */
+void totals_read_sharing(struct rec_sample *sample);
+void totals_read_shared_memory(struct rec_census *head);
 uint64_t totals_resident(void);
 /* How far the resident size can go: the least of the machine's memory, the cgroup's limit and `ulimit -v`. */
 uint64_t totals_limit(void);

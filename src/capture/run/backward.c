@@ -6,6 +6,7 @@
 #include "capture/run/census.h"
 #include "capture/run/hooks.h"
 #include "capture/run/passes.h"
+#include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
 #include "capture/run/steps.h"
@@ -83,6 +84,7 @@ static PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssiz
         safe_point_run(steps_backward_ended);
     else if (failed_as_second_pass())
         safe_point_run(after_second_pass);
+    if (result && requests_raise_stop()) Py_CLEAR(result);
     return result;
 }
 

@@ -3,6 +3,7 @@
 #include "capture/run/census.h"
 
 #include "capture/census/anatomy.h"
+#include "capture/census/copies.h"
 #include "capture/census/walk.h"
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
@@ -45,10 +46,11 @@ static void note_what_is_hidden(struct tree *tree, struct rec_census *head)
     tree_add_up(tree);
     head->hidden_tensor_bytes = excess(head->tensor_bytes, tree->ledger_bytes);
     head->hidden_nodes = excess(head->nodes, tree->ledger_nodes);
-    head->hidden_heap_bytes = excess(totals_beside_tensors(&heaps),
+    head->hidden_heap_bytes = excess(rec_sample_beside_tensors(&heaps),
                                      excess(TWIG(tree, 0)->total, tree->ledger_bytes + tree->unreported_bytes));
     head->python_bytes = heaps.python_used;
     head->malloc_free = heaps.malloc_free;
+    if (blocks.in_pool[POOL_MAPPED]) totals_read_shared_memory(head);
     head->unreported_bytes = tree->unreported_bytes;
 }
 
@@ -68,6 +70,7 @@ static void work(void *context)
     struct rec_census *head = job->head;
     tree_init(tree, head->time_us + LONGEST_WALK_US);
     walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);
+    copies_weigh(tree);
     note_what_is_hidden(tree, head);
     if (head->flags & CENSUS_FULL) {
         walk_from_libraries(tree);

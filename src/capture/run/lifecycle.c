@@ -11,8 +11,10 @@
 #include "capture/ledger/totals.h"
 #include "capture/run/census.h"
 #include "capture/run/hooks.h"
+#include "capture/run/identity.h"
 #include "capture/run/passes.h"
 #include "capture/run/pressure.h"
+#include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/steps.h"
 #include "capture/torch/layout.h"
@@ -20,18 +22,12 @@
 static struct text folder, command, torch_version;
 static bool parent_was_watching;
 
-static bool is_launched_by_caulk(void)
-{
-    const char *launcher = getenv("CAULK_LAUNCHER");
-    return launcher && strtol(launcher, NULL, 10) == getppid();
-}
-
 static void write_process(void)
 {
     char path[PATH_MAX] = "", host[256] = "";
     struct writer *writer = &watch.writer;
     gethostname(host, sizeof host - 1);
-    watch.process.role = is_launched_by_caulk() ? ROLE_MAIN : ROLE_CHILD;
+    identity_update();
     watch.process.command = writer_string(writer, text_str(&command));
     watch.process.folder = writer_string(writer, getcwd(path, sizeof path));
     watch.process.host = writer_string(writer, host);
@@ -49,13 +45,20 @@ static void after_fork_in_child(void)
     lock_release();
 }
 
+static void after_fork_in_parent(void)
+{
+    watch.has_company = true;
+    lock_release();
+}
+
 void lifecycle_start(const char *trace_folder, const char *command_line)
 {
     text_put(&folder, trace_folder);
     text_put(&command, command_line);
-    watch_open(trace_folder);
+    watch_open(text_str(&folder), false);
     write_process();
-    if (!shapes_init() || pthread_atfork(lock_take, lock_release, after_fork_in_child)) watch_fail("out of memory");
+    if (!shapes_init() || pthread_atfork(lock_take, after_fork_in_parent, after_fork_in_child))
+        watch_fail("out of memory");
     /* Other processes get a file only once they have something to tell. */
     if (watch.process.role == ROLE_MAIN) watch_flush();
 }
@@ -69,7 +72,7 @@ void lifecycle_attach(const char *version, PyObject *specimens)
     hooks_install();
     pressure_review(NULL);
     write_process();
-    watch_flush();
+    if (watch.process.role == ROLE_MAIN || !identity_least_age_us(watch.folder)) watch_flush();
 }
 
 void lifecycle_forked(void)
@@ -78,7 +81,7 @@ void lifecycle_forked(void)
         safe_point_close();
         return;
     }
-    watch_open(text_str(&folder));
+    watch_open(text_str(&folder), true);
     safe_point_forget();
     steps_forget();
     passes_forget();
@@ -100,6 +103,7 @@ static bool is_out_of_memory(PyObject *exception)
 
 static struct rec_end how_it_ended(void)
 {
+    if (requests_have_stopped()) return (struct rec_end){.how = ENDED_STOPPED};
     PyObject *exception = PySys_GetObject("last_value");
     if (!exception || !PyExceptionInstance_Check(exception)) return (struct rec_end){.how = ENDED_EXIT};
     struct rec_end end = {.how = ENDED_EXCEPTION,
@@ -112,7 +116,9 @@ static struct rec_end how_it_ended(void)
 void lifecycle_finish(void)
 {
     safe_point_close();
-    if (watch.process.pid != (uint64_t)getpid()) return;
+    static uint64_t finished_pid;
+    if (watch.process.pid != (uint64_t)getpid() || finished_pid == watch.process.pid) return;
+    finished_pid = watch.process.pid;
     if (watch.writer.size) {
         struct rec_end end = how_it_ended();
         steps_finish();

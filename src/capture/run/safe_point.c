@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "capture/core/watch.h"
+#include "capture/run/requests.h"
 
 static void (*_Atomic requested)(void);
 static atomic_bool is_queued, has_helper, is_closed;
@@ -27,22 +28,22 @@ void safe_point_run(void (*work)(void))
     is_running = false;
 }
 
-static int run_requested(void *unused)
+static int run_requested(void *is_helper)
 {
-    (void)unused;
     is_queued = false;
     void (*work)(void) = atomic_exchange(&requested, NULL);
     if (work) safe_point_run(work);
-    return 0;
+    return !is_helper && requests_raise_stop() ? -1 : 0;
 }
 
 /* Python runs pending calls on the main thread only, which may be asleep while another thread does the work. */
 static void *help(void *unused)
 {
+    (void)unused;
     while (!is_closed) {
         if (sem_wait(&helper_wakeup) || is_closed || !requested) continue;
         PyGILState_STATE state = PyGILState_Ensure();
-        run_requested(unused);
+        run_requested(&helper_wakeup);
         PyGILState_Release(state);
     }
     return NULL;

@@ -76,21 +76,30 @@ bool schedule_is_record(uint64_t peak_bytes)
     return peak_bytes > recorded_peak + recorded_peak / 8 + MB;
 }
 
-bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes)
+bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked)
 {
     uint64_t gap = sample->step - schedule->last_step;
-    uint64_t in_use = sample->tensor_low + totals_beside_tensors(sample);
+    uint64_t in_use = sample->tensor_low + rec_sample_beside_tensors(sample);
     bool rising = sample->malloc_used && (in_use > schedule->last_in_use + NOTABLE_RATE * gap ||
                                           sample->malloc_free > schedule->last_free + 64 * KB * gap);
     /* Where a device's allocator reports nothing, only a census can tell. */
     rising = rising || schedule->previous.unreported_bytes > 0;
     bool is_record = schedule_is_record(peak_bytes);
-    if (sample->step > FIRST_STEPS && gap * (rising ? 8 : 2) < schedule->last_step && !is_record) return false;
+    /* A forked worker's private size rises as it copies its parent's pages, with nothing allocated. */
+    bool is_copying =
+        watch.process.is_forked && schedule->last_private && sample->private_bytes > schedule->last_private + 8 * MB;
+    if (!schedule->last_private || is_copying) schedule->last_private = sample->private_bytes;
+    /* A slow census is spaced more widely, so that the budget lasts beyond the first steps. */
+    bool is_slow = !(schedule->previous.flags & CENSUS_FULL) && schedule->previous.cost_us > 40000;
+    bool is_due = is_slow ? sample->step > 1 && 2 * gap >= (rising ? 1 : 6) * schedule->last_step
+                          : sample->step <= FIRST_STEPS || gap * (rising ? 8 : 2) >= schedule->last_step;
+    if (!is_due && !is_record && !is_asked && !is_copying) return false;
+    rising = rising || is_copying;
     bool with_anatomy =
         peak_bytes && (sample->step <= ANATOMY_STEPS || peak_bytes > recorded_peak + recorded_peak / 100);
     if (is_record) recorded_peak = peak_bytes;
     struct budget *budget = &near_budgets[sample->clock >= CLOCK_FIRST_LOOP];
-    if (!budget_allows(budget, rising ? 1500000 : 200000, rising ? 0.015 : 0.003)) return false;
+    if (!is_asked && !budget_allows(budget, rising ? 1500000 : 200000, rising ? 0.015 : 0.003)) return false;
 
     struct rec_census head = {.kind = CENSUS_STEP, .clock = sample->clock, .step = sample->step};
     if (needs_full(schedule, sample->step)) {

@@ -10,8 +10,10 @@
 #include "capture/ledger/peak.h"
 #include "capture/ledger/sites.h"
 #include "capture/ledger/totals.h"
+#include "capture/run/identity.h"
 #include "capture/run/passes.h"
 #include "capture/run/pressure.h"
+#include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
 
@@ -31,7 +33,8 @@ struct silence {
 
 static struct clock clocks[MAX_CLOCKS];
 static uint64_t current_clock, flushed_us;
-static struct budget heaps_budget;
+static struct budget heaps_budget, sharing_budget;
+static uint64_t sharing_tick, least_age_us = UINT64_MAX;
 
 /* Under the lock. */
 static struct silence allocations_without_backward;
@@ -89,6 +92,13 @@ static struct rec_sample close_window(struct clock *clock, bool is_at_step)
         totals_read_heaps(&sample);
         heaps_budget.spent_us += watch_elapsed_us() - sample.time_us;
     }
+    if (watch.has_company &&
+        (!is_at_step || (2 * sample.tick > 3 * sharing_tick && budget_allows(&sharing_budget, 100000, 0.001)))) {
+        uint64_t start = watch_elapsed_us();
+        totals_read_sharing(&sample);
+        sharing_budget.spent_us += watch_elapsed_us() - start;
+        sharing_tick = sample.tick;
+    }
     writer_sample(&watch.writer, &sample);
     clock->window = (struct rec_sample){0};
     clock->sampled_step = clock->step;
@@ -104,8 +114,19 @@ void steps_flush(void)
     flushed_us = watch_elapsed_us();
 }
 
+/* A process learns its rank or its number as a worker only after it has started. */
+static bool is_old_enough(void)
+{
+    if (least_age_us == UINT64_MAX) {
+        if (identity_update()) writer_process(&watch.writer, &watch.process);
+        least_age_us = watch.writer.size ? 0 : identity_least_age_us(watch.folder);
+    }
+    return !least_age_us || watch_elapsed_us() >= least_age_us;
+}
+
 static void serve_pressure(void)
 {
+    if (!is_old_enough()) return;
     struct rec_census head = {0};
     steps_date(&head);
     if (pressure_serve(&head)) steps_flush();
@@ -127,6 +148,8 @@ static bool ends_a_whole_step(uint64_t id, uint64_t step)
 
 static void advance(uint64_t id, uint64_t step)
 {
+    if (!is_old_enough()) return;
+    if (id < CLOCK_FIRST_LOOP && step <= 2 && identity_update()) writer_process(&watch.writer, &watch.process);
     if (peak.course.kind == ANATOMY_OUT_OF_MEMORY) serve_pressure();
     struct clock *clock = &clocks[id];
     clock->step = step;
@@ -138,14 +161,19 @@ static void advance(uint64_t id, uint64_t step)
 
     /* In a run of days, twice a second would fill the disk. */
     uint64_t now = clock->window.time_us;
-    bool flush_is_due = now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
+    bool is_asked = requests_poll(now);
+    /* A loop that calls no model is only setting things up. */
+    if (is_whole && (id < CLOCK_FIRST_LOOP || (peak.has_module_call && !leader.backward_ever)))
+        requests_note_step(step);
+    bool flush_is_due = is_asked || now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
     if (flush_is_due || (step - clock->sampled_step) * SAMPLES_PER_DOUBLING > clock->sampled_step ||
         schedule_is_record(peak_bytes)) {
         struct rec_sample sample = close_window(clock, true);
-        if (schedule_step(&clock->schedule, &sample, peak_bytes)) flush_is_due = true;
+        bool counted = schedule_step(&clock->schedule, &sample, peak_bytes, is_asked);
+        flush_is_due = flush_is_due || counted;
         pressure_review(is_whole ? &sample : NULL);
         serve_pressure();
-        if (flush_is_due || (step - clock->probed_step) * 16 > clock->probed_step) {
+        if (counted || (step - clock->probed_step) * (flush_is_due ? 128 : 16) > clock->probed_step) {
             probes_publish();
             clock->probed_step = step;
         }
@@ -261,8 +289,8 @@ void steps_finish(void)
     /* What the end of the program leaves behind, if a census is quick. */
     struct rec_census head = {.kind = CENSUS_RELEASE};
     steps_date(&head);
-    if (watching() && clocks[CLOCK_OPTIMIZER].step && clocks[CLOCK_OPTIMIZER].schedule.previous.cost_us < 50000)
-        schedule_extra(&head, true);
+    bool is_quick = clocks[CLOCK_OPTIMIZER].step && clocks[CLOCK_OPTIMIZER].schedule.previous.cost_us < 50000;
+    if (watching() && is_quick) schedule_extra(&head, true);
     for (struct clock *clock = clocks; clock < clocks + MAX_CLOCKS; clock++)
         if (clock->window.tick) close_window(clock, false);
     probes_publish();
@@ -275,7 +303,9 @@ void steps_forget(void)
     memset(&leader, 0, sizeof leader);
     allocations_without_backward = passes_without_optimizer = (struct silence){0};
     current_clock = flushed_us = highest_peak = due_turn.loop = 0;
-    heaps_budget = (struct budget){0};
+    heaps_budget = sharing_budget = (struct budget){0};
+    sharing_tick = 0;
+    least_age_us = UINT64_MAX;
     loops_forget();
     probes_forget();
     search_forget();

@@ -21,6 +21,7 @@ void cause_graph_retained(const struct evidence *e);
 /* True if it found such a sum in a forward pass that never came to its backward pass. */
 bool cause_summed_terms(const struct evidence *e);
 void cause_last_step_kept(const struct evidence *e, const struct rec_anatomy *anatomy);
+void cause_worker_copies(const struct evidence *e);
 void cause_left_behind(const struct evidence *e);
 void cause_gradients_never_cleared(const struct evidence *e);
 void cause_graph_unused(const struct evidence *e);

@@ -64,7 +64,9 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
     finding->bytes = (uint64_t)resident.bytes;
     finding->bytes_per_step = resident.rate;
     /* Where the survivors are a sizeable leak in their own right, curing that cures both. */
-    finding->is_consequence = resident.rate < 20 * in_use;
+    const struct amounts *kept = survivors ? &survivors->r->subtree[survivors->vertex] : NULL;
+    bool are_tiny = !kept || kept->tensor_bytes + kept->array_bytes <= 512 * kept->storages;
+    finding->is_consequence = resident.rate < 20 * in_use || !are_tiny;
     finding->title = "malloc cannot reuse the memory that was freed";
     finding->fix = "run with MALLOC_MMAP_THRESHOLD_=131072, or preload jemalloc or tcmalloc";
     if (survivors) name_survivors(e, finding, survivors);

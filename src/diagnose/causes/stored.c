@@ -57,7 +57,16 @@ struct finding *cause_tensors_stored(const struct evidence *e, const struct cont
 {
     bool are_tensors = c->payload ? retention_group(c->r, c->payload)->flags & GROUP_TENSOR
                                   : 2 * c->all->tensor_bytes > c->holder->bytes;
-    return are_tensors ? stored(e, c, "tensors-stored", "tensors") : NULL;
+    if (!are_tensors) return NULL;
+    const struct rec_census *head = &c->r->census->head;
+    if (2 * c->all->shared_bytes < c->all->tensor_bytes || !head->descriptor_limit)
+        return stored(e, c, "tensors-stored", "tensors");
+    struct finding *finding = stored(e, c, "shared-memory-kept", "batches in shared memory");
+    finding_fact(e, finding, "limits", "%s of %s file descriptors are open, and %s of /dev/shm's %s is in use",
+                 COUNT(head->descriptors), COUNT(head->descriptor_limit), BYTES(head->shm_used), BYTES(head->shm_size));
+    finding_fact(e, finding, "why",
+                 "each tensor from a loader's worker keeps its mapping and a descriptor; a .clone() keeps neither");
+    return finding;
 }
 
 struct finding *cause_numbers_stored(const struct evidence *e, const struct contents *c)

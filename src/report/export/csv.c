@@ -98,7 +98,7 @@ static void add_process(void *out, const struct trace *trace, const struct rec_e
     struct device_totals devices = {0};
     vec_each (sample, &trace->samples) {
         put_text(out, trace_string(trace, process->host));
-        text_printf(out, "%" PRIu64 ",%s,", process->pid, facts_role(trace));
+        text_printf(out, "%" PRIu64 ",%s,", process->pid, process_role(&trace->process));
         put_if(out, process->rank, process->rank - 1);
         put_if(out, process->worker, process->worker - 1);
         text_printf(out, "%s,%" PRIu64 ",", facts_clock(&arena, sample->clock), sample->step);

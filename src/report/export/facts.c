@@ -5,28 +5,15 @@
 #include "base/text.h"
 #include "base/util.h"
 
-const char *facts_role(const struct trace *trace)
-{
-    return trace->process.role == ROLE_MAIN ? "main" : trace->process.role == ROLE_WORKER ? "worker" : "child";
-}
-
 const char *facts_process(struct arena *arena, const struct trace *trace)
 {
     const struct rec_process *process = &trace->process;
     struct text name = {0};
     if (process->rank) text_printf(&name, "rank %" PRIu64 " ", process->rank - 1);
     if (process->worker) text_printf(&name, "worker %" PRIu64 " ", process->worker - 1);
-    if (!name.count) text_printf(&name, "%s ", facts_role(trace));
+    if (!name.count) text_printf(&name, "%s ", process_role(&trace->process));
     text_printf(&name, "(pid %" PRIu64 " on %s)", process->pid, trace_string(trace, process->host));
     return arena_take(arena, &name);
-}
-
-const char *facts_device(struct arena *arena, uint64_t device)
-{
-    static const char *const types[] = {"cpu", "cuda", [6] = "hip", [12] = "xpu", "mps"};
-    if (!device) return "cpu";
-    const char *type = device / 256 < COUNT_OF(types) ? types[device / 256] : NULL;
-    return arena_printf(arena, "%s:%" PRIu64, type ? type : "device", device % 256);
 }
 
 const char *facts_clock(struct arena *arena, uint64_t clock)
@@ -51,7 +38,7 @@ const char *facts_census_kind(uint64_t kind)
 uint64_t facts_in_use(const struct rec_sample *sample)
 {
     if (!sample->malloc_used && !sample->python_used) return 0;
-    return sample->tensor_low + excess(sample->malloc_used, sample->tensors_in_malloc) + sample->python_used;
+    return sample->tensor_low + rec_sample_beside_tensors(sample);
 }
 
 uint64_t facts_anatomy_time(const struct trace *trace, const struct rec_anatomy *anatomy)

@@ -4,12 +4,11 @@
 #ifndef CAULK_EXPORT_FACTS_H
 #define CAULK_EXPORT_FACTS_H
 
-#include "trace/reader.h"
+#include "diagnose/naming.h"
 
-const char *facts_role(const struct trace *trace);
 /* Such as "rank 1 (pid 4242 on node7)". */
 const char *facts_process(struct arena *arena, const struct trace *trace);
-const char *facts_device(struct arena *arena, uint64_t device);
+
 /* What the clock counts, such as "optimizer step". */
 const char *facts_clock(struct arena *arena, uint64_t clock);
 const char *facts_census_kind(uint64_t kind);

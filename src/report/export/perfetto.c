@@ -73,7 +73,7 @@ static void put_samples(struct page *page)
 
 static void count_on_device(struct page *page, const struct rec_device *device, const char *what, uint64_t bytes)
 {
-    const char *name = arena_printf(&page->arena, "%s %s", facts_device(&page->arena, device->device), what);
+    const char *name = arena_printf(&page->arena, "%s %s", device_name(&page->arena, device->device), what);
     count(page, name, TRACK_BYTES, device->time_us, bytes);
 }
 
@@ -104,7 +104,7 @@ static void put_censuses(struct page *page)
 
 static void mark_failure(struct page *page, uint64_t time_us, uint64_t device, uint64_t requested, uint64_t allocated)
 {
-    tracks_string(page->tracks, "device", facts_device(&page->arena, device));
+    tracks_string(page->tracks, "device", device_name(&page->arena, device));
     if (requested) tracks_number(page->tracks, "requested_bytes", (int64_t)requested);
     tracks_number(page->tracks, "allocated_bytes", (int64_t)allocated);
     mark(page, "events", time_us, "out of memory");
@@ -150,10 +150,8 @@ static void put_failures(struct page *page, const struct diagnosis *diagnosis)
 
 static void put_ending(struct page *page, const struct diagnosis *diagnosis)
 {
-    static const char *const verdicts[] = {"steady", "inconclusive", "growing"};
-    static const char *const endings[] = {"running", "exit", "exception", "out-of-memory", "signal", "stopped"};
-    tracks_string(page->tracks, "verdict", verdicts[diagnosis->verdict]);
-    tracks_string(page->tracks, "ended", endings[diagnosis->ended]);
+    tracks_string(page->tracks, "verdict", verdict_name(diagnosis->verdict));
+    tracks_string(page->tracks, "ended", ending_name(diagnosis->ended));
     tracks_string(page->tracks, "exception", diagnosis->exception);
     mark(page, "events", page->last_us, "last record");
 }

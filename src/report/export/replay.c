@@ -166,7 +166,7 @@ static void replay_anatomies(struct replay *replay, const struct trace *trace, u
         failure->requested = anatomy->requested;
         failure->device_free = free_at_failure(trace, anatomy);
     }
-    close_lane(&b, facts_device(&replay->arena, device));
+    close_lane(&b, device_name(&replay->arena, device));
 }
 
 void replay_add(struct replay *replay, const struct trace *trace)

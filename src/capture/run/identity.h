@@ -1,0 +1,14 @@
+/* identity.h: which process of the job this is. Needs the GIL, and runs no Python code. */
+#ifndef CAULK_IDENTITY_H
+#define CAULK_IDENTITY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Sets the role, rank and worker of watch.process from what is known by now. True if that changed any. */
+bool identity_update(void);
+/* How long this process must have lived to get a trace. A job may start thousands of short-lived workers, so the more
+ * that its parent has started, the longer. */
+uint64_t identity_least_age_us(const char *folder);
+
+#endif

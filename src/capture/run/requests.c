@@ -1,0 +1,49 @@
+#include "capture/cpython/internals.h"
+
+#include "capture/run/requests.h"
+
+#include "base/file.h"
+#include "capture/core/watch.h"
+
+enum { POLL_INTERVAL_US = 300000 };
+
+static uint64_t stop_step;
+static bool is_due, has_stopped;
+
+static uint64_t read_request(const char *name)
+{
+    char path[PATH_MAX + 32], number[32];
+    snprintf(path, sizeof path, "%s/%s", watch.folder, name);
+    return file_peek(path, number, sizeof number) ? strtoull(number, NULL, 10) : 0;
+}
+
+bool requests_poll(uint64_t now_us)
+{
+    static uint64_t polled_us, answered;
+    if (polled_us && now_us - polled_us < POLL_INTERVAL_US) return false;
+    uint64_t asked = read_request(REQUEST_CENSUS);
+    bool is_new = polled_us && asked != answered;
+    answered = asked;
+    polled_us = now_us + 1;
+    stop_step = read_request(REQUEST_STOP);
+    return is_new;
+}
+
+void requests_note_step(uint64_t step)
+{
+    is_due = stop_step && step >= stop_step && !has_stopped && watch.process.role != ROLE_WORKER;
+}
+
+bool requests_raise_stop(void)
+{
+    if (!is_due) return false;
+    is_due = false;
+    has_stopped = true;
+    PyErr_SetNone(PyExc_SystemExit);
+    return true;
+}
+
+bool requests_have_stopped(void)
+{
+    return has_stopped;
+}

@@ -1,0 +1,87 @@
+#include "cli/steer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "base/file.h"
+#include "base/util.h"
+#include "cli/runs.h"
+
+/* A steady verdict is firm only after far more steps than a growing one: a leak may begin late. */
+enum { STEPS_FOR_STEADY = 200, SECONDS_FOR_STEADY = 10, SECONDS_OF_NOTICE = 2, WAIT_TENTHS = 100 };
+
+static int write_request(const char *folder, const char *name, uint64_t number, struct err *err)
+{
+    char path[PATH_MAX + 32], draft[PATH_MAX + 64], text[32];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    snprintf(draft, sizeof draft, "%s.%d", path, getpid());
+    int size = snprintf(text, sizeof text, "%" PRIu64 "\n", number);
+    int result = file_write(draft, O_CREAT | O_TRUNC, 0600, text, (size_t)size, err);
+    return !result && rename(draft, path) ? err_errno(err, "cannot write %s", path) : result;
+}
+
+int steer_stop_at(const char *folder, uint64_t step, struct err *err)
+{
+    return write_request(folder, REQUEST_STOP, step, err);
+}
+
+int steer_stop_on_verdict(const char *folder)
+{
+    struct diagnosis d;
+    struct err err;
+    if (runs_diagnose(folder, &d, &err)) return 0;
+    /* Ranks must stop at the same step, or the rest fail in their next collective. A worker's steps are not the job's.
+     */
+    const struct diagnosis *pace = &d;
+    vec_each (member, &d.members)
+        if (member->steps && member->process.worker < 0 && (pace->process.worker >= 0 || member->process.rank > 0))
+            pace = member;
+    double seconds = pace->growth.seconds_per_step;
+    bool is_firm = d.verdict == VERDICT_GROWING ? pace->steps >= STEPS_ADVISED
+                                                : d.verdict == VERDICT_STEADY && pace->steps >= STEPS_FOR_STEADY &&
+                                                      (double)pace->steps * seconds >= SECONDS_FOR_STEADY;
+    /* A loop that only sets things up grows too. */
+    is_firm = is_firm && seconds > 0 && (!str_starts(pace->step_unit, "loop") || pace->peak.parts[CATEGORY_PARAMETERS]);
+    if (is_firm) is_firm = !steer_stop_at(folder, pace->steps + 2 + (uint64_t)(SECONDS_OF_NOTICE / seconds), &err);
+    diagnosis_free(&d);
+    return is_firm;
+}
+
+struct answers {
+    uint64_t asked_us;
+    size_t running, answered;
+};
+
+static void count_answer(void *context, const struct trace *trace, const struct rec_end *launcher)
+{
+    struct answers *answers = context;
+    if (launcher || trace->ends.count || !trace->censuses.count) return;
+    answers->running++;
+    answers->answered += trace->process.started_us + vec_last(&trace->censuses)->head.time_us >= answers->asked_us;
+}
+
+int steer_census_now(const char *folder, struct err *err)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct answers answers = {(uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000, 0, 0};
+    for (int tenth = 0; tenth < WAIT_TENTHS; tenth++) {
+        answers.running = answers.answered = 0;
+        int result = runs_visit(folder, count_answer, &answers, err);
+        if (!result && !answers.running)
+            result = err_set(err, -ESRCH, "no process of the run in %s is taking steps", folder);
+        if (!result && !tenth) result = write_request(folder, REQUEST_CENSUS, answers.asked_us, err);
+        /* An idle worker never answers. */
+        if (result || answers.answered == answers.running || (answers.answered && tenth > WAIT_TENTHS / 5))
+            return result;
+        nanosleep(&(struct timespec){0, 100000000}, NULL);
+    }
+    return err_set(err, -ETIMEDOUT, "the program finished no step within %d s; it will take the census at its next",
+                   WAIT_TENTHS / 10);
+}

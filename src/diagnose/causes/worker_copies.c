@@ -1,0 +1,50 @@
+/* worker_copies.c: a forked worker that reads Python objects writes their reference counts, and so copies their pages.
+ */
+#include "diagnose/causes/causes.h"
+
+#include "diagnose/floors.h"
+#include "diagnose/lines.h"
+
+/* The smallest single container that has most of the copied objects. */
+static uint32_t copied_container(const struct retention *r)
+{
+    uint32_t best = 0;
+    for (uint32_t v = 1; v < r->size; v++) {
+        const struct rec_group *group = retention_group(r, v);
+        bool is_candidate = group->count == 1 && group->length > 100 && group->flags & (GROUP_CONTAINER | GROUP_ARRAY);
+        if (is_candidate && 4 * r->subtree[v].copied_bytes >= 3 * r->subtree[best ? best : v].copied_bytes &&
+            (!best || retention_is_within(r, v, best) || r->subtree[v].copied_bytes > r->subtree[best].copied_bytes))
+            best = v;
+    }
+    return best;
+}
+
+void cause_worker_copies(const struct evidence *e)
+{
+    const struct retention *r = NULL;
+    EACH_CENSUS(candidate, e)
+    if (!r || candidate->subtree[0].copied_bytes > r->subtree[0].copied_bytes) r = candidate;
+    uint32_t container = r && e->trace->process.is_forked ? copied_container(r) : 0;
+    if (!container) return;
+    /* Objects that the worker made itself are private too, so the container must be as it was at the start. */
+    uint32_t at_first = retention_find(e->retentions, retention_group(r, container)->key);
+    if (!at_first || retention_bytes(r, container) > retention_bytes(e->retentions, at_first) / 10 * 11) return;
+    uint64_t copied = r->subtree[container].copied_bytes, whole = retention_bytes(r, container);
+    if (copied < 8 * MB || excess(copied, e->retentions->subtree[at_first].copied_bytes) < copied / 4) return;
+
+    struct finding *finding = finding_add(e, SEVERITY_WASTE, "worker-copies");
+    const char *name = paths_short(r, container);
+    finding_trace_holders(e, finding, r, container, container);
+    finding->holder_count = 1;
+    finding->bytes = min_u64(copied, whole);
+    finding->title = say(e, "each worker makes its own copy of `%s`, just by reading it", name);
+    finding->kept_at = lines_that_reads(e, paths_last_name(r, container));
+    finding->line_is_inferred = finding->kept_at.file != NULL;
+    finding->remark = "reading an object writes its reference count";
+    finding_fact(e, finding, "holds", "%s in this worker, of the %s of Python objects that it shared with its parent",
+                 BYTES(finding->bytes), BYTES(whole));
+    finding_fact(e, finding, "why",
+                 "a write to a shared page copies it. The resident size does not show this; the private size does");
+    finding->fix = say(e, "keep `%s` in a NumPy array or a tensor, not in Python objects", name);
+    finding->fix_reason = "for strings or rows of varying length, one flat array and an array of offsets";
+}
