@@ -1,0 +1,47 @@
+#include "report/figures.h"
+
+#include <math.h>
+
+#include "base/util.h"
+
+bool figures_only_resident_grows(const struct diagnosis *d)
+{
+    return d->findings.count && str_is(d->findings.at->cause, "heap-fragmented");
+}
+
+double figures_rate(const struct diagnosis *d)
+{
+    return figures_only_resident_grows(d) ? d->growth.resident_per_step : d->growth.bytes_per_step;
+}
+
+struct sparkline figures_sparkline(const struct diagnosis *d)
+{
+    static const char bars[][SPARKLINE_BAR_SIZE + 1] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const struct growth *growth = &d->growth;
+    struct sparkline line = {""};
+    if (growth->chart_count < 2) return line;
+    uint64_t low = UINT64_MAX, high = 0;
+    for (size_t i = 0; i < growth->chart_count; i++) {
+        low = min_u64(low, growth->chart[i]);
+        high = max_u64(high, growth->chart[i]);
+    }
+    /* Scaled to its own range, any noise would look like a climb. */
+    double range = (double)max_u64(high - low, d->verdict == VERDICT_GROWING ? 1 : high / 5 + 1);
+    for (size_t i = 0; i < growth->chart_count; i++) {
+        size_t level = (size_t)(7.99 * (double)(growth->chart[i] - low) / range);
+        memcpy(line.s + i * SPARKLINE_BAR_SIZE, bars[level], sizeof *bars);
+    }
+    return line;
+}
+
+struct forecast figures_forecast(const struct diagnosis *d)
+{
+    const struct growth *growth = &d->growth;
+    double rate = figures_rate(d);
+    if (d->verdict != VERDICT_GROWING || growth->limit <= growth->resident || rate < 1 ||
+        d->ended == ENDED_OUT_OF_MEMORY)
+        return (struct forecast){0};
+    double steps = (double)(growth->limit - growth->resident) / rate, last = steps + (double)d->steps;
+    double unit = pow(10, fmax(0, floor(log10(last)) - 2));
+    return (struct forecast){true, (uint64_t)fmin(round(last / unit) * unit, 1e19), steps * growth->seconds_per_step};
+}

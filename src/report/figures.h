@@ -1,0 +1,28 @@
+/* figures.h: what the report and the live view both work out from a diagnosis. */
+#ifndef CAULK_FIGURES_H
+#define CAULK_FIGURES_H
+
+#include "diagnose/diagnosis.h"
+
+enum { SPARKLINE_BAR_SIZE = sizeof "█" - 1 };
+
+struct sparkline {
+    char s[CHART_WIDTH * SPARKLINE_BAR_SIZE + 1];
+};
+
+/* When memory will be full, if it goes on growing as it has. */
+struct forecast {
+    bool is_known;
+    uint64_t step; /* to three digits */
+    double seconds;
+};
+
+/* Whether what grows is the resident size alone, while the bytes in use stay level. */
+bool figures_only_resident_grows(const struct diagnosis *d);
+/* The bytes a step that the headline gives. */
+double figures_rate(const struct diagnosis *d);
+/* Empty until there are two points. */
+struct sparkline figures_sparkline(const struct diagnosis *d);
+struct forecast figures_forecast(const struct diagnosis *d);
+
+#endif
