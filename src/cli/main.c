@@ -10,6 +10,7 @@ static const char help[] =
     "\n"
     "  run SCRIPT [ARGS]   watch a program, and report when it ends\n"
     "  report [TRACE]      the report again, for the latest run or the one given\n"
+    "  top [TRACE]         a live view of a running program\n"
     "  export [TRACE]      a run for Perfetto, PyTorch's memory viewer or a spreadsheet\n"
     "  explain [CAUSE]     how a cause keeps memory, and its usual fixes\n"
     "\n"
@@ -20,8 +21,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(char **args);
-    } commands[] = {
-        {"run", command_run}, {"report", command_report}, {"export", command_export}, {"explain", command_explain}};
+    } commands[] = {{"run", command_run},
+                    {"report", command_report},
+                    {"top", command_top},
+                    {"export", command_export},
+                    {"explain", command_explain}};
 
     if (argc < 2 || cli_is_help(argv[1]) || str_is(argv[1], "help")) {
         fputs(help, argc < 2 ? stderr : stdout);
