@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from harness import CAULK, ROOT, TIMEOUT, finish, kept_at, marked_line, names_in
 
 MB = 10**6

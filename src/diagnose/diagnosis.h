@@ -43,8 +43,7 @@ struct finding {
 
     bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
     bool ended_the_run, is_always_shown;
-    uint64_t saving;     /* of activations, where the fix frees some but not all of `bytes`; else 0 */
-    bool is_consequence; /* of another finding, which is listed first */
+    uint64_t saving; /* of activations, where the fix frees some but not all of `bytes`; else 0 */
 };
 
 struct growth {

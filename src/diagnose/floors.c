@@ -76,8 +76,9 @@ struct rise floors_rise(const struct evidence *e, enum total total, double tilt)
     size_t middle = (first + (rising > 3) + last + 1) / 2;
     double early_rate =
         series_slope((struct series){floor.at + first + (rising > 3), middle - first - (rising > 3) + 1});
-    rise.lasts =
-        rise.rate > 0 && series_slope((struct series){floor.at + middle, last - middle + 1}) > 0.55 * early_rate;
+    double late_rate = series_slope((struct series){floor.at + middle, last - middle + 1});
+    rise.goes_on = rise.rate > 0 && late_rate > 0.2 * early_rate;
+    rise.lasts = rise.goes_on && late_rate > 0.55 * early_rate;
     return rise;
 }
 

@@ -22,7 +22,8 @@ struct series floors_series(const struct evidence *e, enum total total);
 
 /* A total's lasting rise. It is judged on the series' floor, so noise and sawtooths do not count. */
 struct rise {
-    bool lasts; /* it was still going on, at much the same rate, when the run ended */
+    bool lasts;   /* it was still going on, at much the same rate, when the run ended */
+    bool goes_on; /* it was still going on, if more slowly */
     double bytes, rate, onset;
 };
 

@@ -89,12 +89,18 @@ static bool is_counted_tensor(const struct tree *tree, PyObject *object)
     return shape_of(Py_TYPE(object)).form == FORM_TENSOR && map_get(&tree->seen, (uintptr_t)tensor_of_object(object));
 }
 
+static int is_output_of(const struct label *label, PyObject *value, void *node)
+{
+    (void)label;
+    const void *tensor = shape_of(Py_TYPE(value)).form == FORM_TENSOR ? tensor_of_object(value) : NULL;
+    return tensor && tensor_node(tensor) == node;
+}
+
 static int is_own_output(const struct label *label, PyObject *value, void *node)
 {
     struct shape shape = shape_of(Py_TYPE(value));
-    if (shape.flags & GROUP_CONTAINER && label->edge == EDGE_ATTRIBUTE)
-        return edges_each(value, shape, &(struct edge_sink){.visit = is_own_output, .context = node});
-    return shape.form == FORM_TENSOR && tensor_of_object(value) && tensor_node(tensor_of_object(value)) == node;
+    if (!(shape.flags & GROUP_CONTAINER)) return is_output_of(label, value, node);
+    return edges_each(value, shape, &(struct edge_sink){.visit = is_output_of, .context = node});
 }
 
 /* A ctx that has its own output, or a tensor whose .grad has history: the usual ways for a graph to hold itself. */

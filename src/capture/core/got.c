@@ -23,6 +23,7 @@ struct job {
 };
 
 struct library {
+    const struct dl_phdr_info *info;
     uintptr_t base, relro_start, relro_end;
     const ElfW(Sym) * symbols;
     const char *names;
@@ -38,28 +39,38 @@ static bool write_slot(got_function **slot, got_function *value, bool read_only)
     return true;
 }
 
-static void patch_table(struct job *job, const struct library *library, const ElfW(Rela) * table, size_t size)
-{
-    for (size_t r = 0; table && r < size / sizeof *table; r++) {
-        unsigned type = ELF64_R_TYPE(table[r].r_info);
-        if (type != JUMP_SLOT && type != GLOB_DAT) continue;
-        const char *name = library->names + library->symbols[ELF64_R_SYM(table[r].r_info)].st_name;
-        for (struct got_patch *patch = job->patches; patch < job->patches + job->count; patch++) {
-            if (!patch->hook || !str_is(name, patch->symbol)) continue;
-            uintptr_t address = library->base + table[r].r_offset;
-            struct got_change change = {(got_function **)address, *(got_function **)address,
-                                        address >= library->relro_start && address < library->relro_end};
-            if (change.before != patch->hook && job->undo && !vec_add(job->undo, change)) continue;
-            patch->slots += change.before == patch->hook || write_slot(change.slot, patch->hook, change.read_only);
-        }
-    }
-}
-
 static bool holds_address(const struct dl_phdr_info *info, uintptr_t address)
 {
     for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++)
         if (part->p_type == PT_LOAD && address - (info->dlpi_addr + part->p_vaddr) < part->p_memsz) return true;
     return false;
+}
+
+/* A library may bring its own allocator, or still be loading. A slot that is not yet bound leads into its library. */
+static bool leads_where_expected(const struct library *library, const ElfW(Sym) * symbol, got_function *bound,
+                                 got_function *expected)
+{
+    return !expected || bound == expected ||
+           (symbol->st_shndx == SHN_UNDEF && holds_address(library->info, (uintptr_t)bound));
+}
+
+static void patch_table(struct job *job, const struct library *library, const ElfW(Rela) * table, size_t size)
+{
+    for (size_t r = 0; table && r < size / sizeof *table; r++) {
+        unsigned type = ELF64_R_TYPE(table[r].r_info);
+        if (type != JUMP_SLOT && type != GLOB_DAT) continue;
+        const ElfW(Sym) *symbol = &library->symbols[ELF64_R_SYM(table[r].r_info)];
+        const char *name = library->names + symbol->st_name;
+        for (struct got_patch *patch = job->patches; patch < job->patches + job->count; patch++) {
+            if (!patch->hook || !str_is(name, patch->symbol)) continue;
+            uintptr_t address = library->base + table[r].r_offset;
+            struct got_change change = {(got_function **)address, *(got_function **)address, patch->hook,
+                                        address >= library->relro_start && address < library->relro_end};
+            if (!leads_where_expected(library, symbol, change.before, patch->expected)) continue;
+            if (change.before != patch->hook && job->undo && !vec_add(job->undo, change)) continue;
+            patch->slots += change.before == patch->hook || write_slot(change.slot, patch->hook, change.read_only);
+        }
+    }
 }
 
 static bool is_wanted(const struct job *job, const struct dl_phdr_info *info)
@@ -77,7 +88,7 @@ static int patch_library(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
     if (!is_wanted(context, info)) return 0;
-    struct library library = {.base = info->dlpi_addr};
+    struct library library = {.info = info, .base = info->dlpi_addr};
     const ElfW(Dyn) *dynamic = NULL;
     uintptr_t page_mask = ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
     for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
@@ -109,7 +120,8 @@ static int revert_library(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
     vec_each (change, (got_undo *)context)
-        if (holds_address(info, (uintptr_t)change->slot)) write_slot(change->slot, change->before, change->read_only);
+        if (holds_address(info, (uintptr_t)change->slot) && *change->slot == change->hook)
+            write_slot(change->slot, change->before, change->read_only);
     return 0;
 }
 

@@ -8,12 +8,13 @@ typedef void got_function(void);
 
 struct got_patch {
     const char *symbol;
-    got_function *hook; /* NULL skips the patch */
-    unsigned slots;     /* counts the slots that now lead to the hook */
+    got_function *hook;     /* NULL skips the patch */
+    unsigned slots;         /* counts the slots that now lead to the hook */
+    got_function *expected; /* if set, a slot that is bound to anything else is left alone */
 };
 
 struct got_change {
-    got_function **slot, *before;
+    got_function **slot, *before, *hook;
     bool read_only;
 };
 typedef VEC(struct got_change) got_undo;

@@ -1,10 +1,12 @@
+#include "capture/cpython/internals.h"
+
 #include "capture/core/guard.h"
 
 #include <setjmp.h>
 #include <signal.h>
 #include <stddef.h>
 
-#include "capture/core/watch.h"
+#include "capture/core/lock.h"
 
 static THREAD_LOCAL sigjmp_buf *escape;
 static struct sigaction their_segv, their_bus;
@@ -33,6 +35,9 @@ bool guard_run(void (*work)(void *), void *context)
         sigaction(SIGSEGV, &ours, &their_segv);
         sigaction(SIGBUS, &ours, &their_bus);
     }
+    /* Some of what the work calls allocates, and a collection would run the program's finalizers and free its objects.
+     */
+    int was_collecting = PyGC_Disable();
     volatile bool finished = false;
     if (!sigsetjmp(here, 0)) {
         escape = &here;
@@ -40,6 +45,8 @@ bool guard_run(void (*work)(void *), void *context)
         finished = true;
     }
     escape = outer;
+    if (!finished && lock_mine_) lock_release();
+    if (was_collecting) PyGC_Enable();
     if (!outer) restore_handlers();
     return finished;
 }

@@ -1,7 +1,7 @@
 /* guard.h: runs code that reads other people's memory, and survives a bad address.
  *
  * Another thread can free a graph while it is being read. Guarded code must therefore change nothing but caulk's own
- * state, and hold no lock while it follows a foreign pointer. Only the GIL's holder may use a guard. */
+ * state, and the cycle collector is off meanwhile. Only the GIL's holder may use a guard, and not under the lock. */
 #ifndef CAULK_GUARD_H
 #define CAULK_GUARD_H
 

@@ -191,6 +191,64 @@ struct loops {
     int store_op, store_arg; /* the first store in the outermost loop */
 };
 
+/* Where a jump leads, in bytes, or -1 for another instruction. Inline caches make it short by a few. */
+static int jump_target(int op, int at, int arg)
+{
+    switch (op) {
+#if PY_MINOR_VERSION == 10
+    case JUMP_ABSOLUTE:
+    case POP_JUMP_IF_FALSE:
+    case POP_JUMP_IF_TRUE:
+        return 2 * arg;
+#elif PY_MINOR_VERSION == 11
+    case JUMP_BACKWARD:
+    case POP_JUMP_BACKWARD_IF_FALSE:
+    case POP_JUMP_BACKWARD_IF_TRUE:
+    case POP_JUMP_BACKWARD_IF_NONE:
+    case POP_JUMP_BACKWARD_IF_NOT_NONE:
+        return at + 2 - 2 * arg;
+    case POP_JUMP_FORWARD_IF_FALSE:
+    case POP_JUMP_FORWARD_IF_TRUE:
+    case POP_JUMP_FORWARD_IF_NONE:
+    case POP_JUMP_FORWARD_IF_NOT_NONE:
+#else
+    case JUMP_BACKWARD:
+        return at + 2 - 2 * arg;
+    case POP_JUMP_IF_FALSE:
+    case POP_JUMP_IF_TRUE:
+    case POP_JUMP_IF_NONE:
+    case POP_JUMP_IF_NOT_NONE:
+#endif
+    case JUMP_FORWARD:
+    case FOR_ITER:
+        return at + 2 + 2 * arg;
+    default:
+        return -1;
+    }
+}
+
+/* A `return` drops the iterators, and then runs the outer `finally` and `with` exits from inside the loop's own code.
+ */
+static bool only_returns(const unsigned char *bytes, int from, int loop_start, int loop_end)
+{
+    int furthest = from;
+    for (int at = from, arg = 0; at < loop_end; at += 2) {
+        int op = bytes[at];
+        arg = arg << 8 | bytes[at + 1];
+        if (op == EXTENDED_ARG) continue;
+        int target = jump_target(op, at, arg);
+        if (target >= 0 && (target <= loop_start || target >= loop_end)) return false;
+        if (target > furthest) furthest = target;
+        bool leaves = op == RETURN_VALUE || op == RAISE_VARARGS || op == RERAISE;
+#ifdef RETURN_CONST
+        leaves = leaves || op == RETURN_CONST;
+#endif
+        if (leaves && furthest <= at) break;
+        arg = 0;
+    }
+    return true;
+}
+
 /* A running frame does not record the depth of its stack, but each loop around it is known to keep one slot. */
 static struct loops enclosing_loops(struct py_frame *frame)
 {
@@ -202,7 +260,7 @@ static struct loops enclosing_loops(struct py_frame *frame)
         return loops;
     }
     const unsigned char *bytes = (const unsigned char *)PyBytes_AS_STRING(code);
-    int arg = 0, found = 0;
+    int arg = 0, found = 0, start = 0, end = 0;
     for (int at = 0; at <= place.offset && at < PyBytes_GET_SIZE(code) && found < MAX_NESTED_LOOPS; at += 2) {
         int op = bytes[at];
         arg = arg << 8 | bytes[at + 1];
@@ -211,12 +269,15 @@ static struct loops enclosing_loops(struct py_frame *frame)
             int below = handler_depth(place.code, at / 2);
             loops.live_slots = 1 + (below > loops.live_slots ? below : loops.live_slots);
             found++;
+            start = at;
+            end = at + 2 + 2 * arg;
         } else if (found && !loops.store_op && (op == STORE_FAST || op == STORE_NAME || op == STORE_DEREF)) {
             loops.store_op = op;
             loops.store_arg = arg;
         }
         arg = 0;
     }
+    if (found && only_returns(bytes, place.offset, start, end)) loops.live_slots = 0;
     Py_DECREF(code);
     return loops;
 }
@@ -227,7 +288,7 @@ int py_frame_loop_objects(struct py_frame *frame, py_visit *visit, void *context
     PyObject **stack = SLOTS(frame) + slot_count(code);
     int live = enclosing_loops(frame).live_slots, stop = 0;
     for (int n = 0; n < live && n < code->co_stacksize && !stop; n++)
-        if (stack[n]) stop = visit(NULL, stack[n], context);
+        if (stack[n] && Py_REFCNT(stack[n]) > 0) stop = visit(NULL, stack[n], context);
     return stop;
 }
 

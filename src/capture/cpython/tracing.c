@@ -19,10 +19,11 @@ static int swap_on_all_threads(Py_tracefunc from, Py_tracefunc to)
     PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
     for (; thread; thread = PyThreadState_Next(thread)) {
         if (thread->c_tracefunc != from) continue;
-        if (_PyEval_SetTrace(thread, to, NULL) == 0)
-            swapped++;
-        else
-            PyErr_Clear();
+        /* Not through PyEval_SetTrace, which would run the program's audit hooks. */
+        thread->c_tracefunc = to;
+        bool is_traced = !thread->tracing && (to || thread->c_profilefunc);
+        thread->cframe->use_tracing = is_traced ? (PY_MINOR_VERSION == 10 ? 1 : 255) : 0;
+        swapped++;
     }
     return swapped;
 }
@@ -79,27 +80,30 @@ static bool claim_tool(PyObject *monitoring)
         if (!succeeded(PyObject_CallMethod(monitoring, "register_callback", "iiN", TOOL, events[i], callback)))
             return false;
     }
-    disable = PyObject_GetAttrString(monitoring, "DISABLE");
+    if (!disable) disable = PyObject_GetAttrString(monitoring, "DISABLE");
     return succeeded(Py_XNewRef(disable));
 }
 
-static bool set_events(int events)
+static PyObject *set_events(PyObject *monitoring, int events)
 {
-    PyObject *monitoring = PySys_GetObject("monitoring");
-    return monitoring && (disable || claim_tool(monitoring)) &&
-           succeeded(PyObject_CallMethod(monitoring, "set_events", "ii", TOOL, events));
+    return PyObject_CallMethod(monitoring, "set_events", "ii", TOOL, events);
 }
 
 bool py_tracing_start(py_tracer *wanted)
 {
-    if (set_events(LINE_EVENT | RETURN_EVENT | YIELD_EVENT)) tracer = wanted;
+    PyObject *monitoring = PySys_GetObject("monitoring");
+    if (monitoring && claim_tool(monitoring) &&
+        succeeded(set_events(monitoring, LINE_EVENT | RETURN_EVENT | YIELD_EVENT)))
+        tracer = wanted;
     return tracer != NULL;
 }
 
 void py_tracing_stop(void)
 {
-    if (tracer) set_events(0);
+    PyObject *monitoring = tracer ? PySys_GetObject("monitoring") : NULL;
     tracer = NULL;
+    if (monitoring && succeeded(set_events(monitoring, 0)))
+        succeeded(PyObject_CallMethod(monitoring, "free_tool_id", "i", TOOL));
 }
 
 #endif

@@ -141,13 +141,12 @@ static struct got_patch patches[] = {
     {"free", (got_function *)hook_free, 0},         {"_Znwm", NULL, 0},
 };
 enum { C_FUNCTIONS = COUNT_OF(patches) - 1 };
-static got_function *c_functions[C_FUNCTIONS];
 
 /* ctypes calls malloc by its address, through no table. */
 static void hook_ffi_call(void *signature, got_function *function, void *result, void **arguments)
 {
     for (size_t i = 0; i < C_FUNCTIONS; i++) {
-        if (function != c_functions[i]) continue;
+        if (function != patches[i].expected) continue;
         outer_caller = (const char *)function + 1;
         function = patches[i].hook;
         break;
@@ -171,12 +170,13 @@ static void patch_ctypes(void)
 void native_start(void)
 {
     if (atomic_exchange(&on, true)) return;
-    for (size_t i = 0; i < C_FUNCTIONS; i++) *(void **)&c_functions[i] = dlsym(RTLD_DEFAULT, patches[i].symbol);
+    for (size_t i = 0; i < C_FUNCTIONS; i++) *(void **)&patches[i].expected = dlsym(RTLD_DEFAULT, patches[i].symbol);
     /* A preloaded allocator may bring its own operator new, which is then left alone. */
     *(got_function **)&real_new = got_lookup("libstdc++.so.6", "_Znwm");
     void *global_new = dlsym(RTLD_DEFAULT, "_Znwm");
     if (real_new && (!global_new || global_new == *(void **)&real_new))
         patches[C_FUNCTIONS].hook = (got_function *)hook_new;
+    patches[C_FUNCTIONS].expected = (got_function *)real_new;
     got_apply(patches, COUNT_OF(patches), NULL, &undo);
     patch_ctypes();
 }

@@ -1,6 +1,7 @@
 #include "capture/ledger/operators.h"
 
 #include <link.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unwind.h>
 
@@ -73,6 +74,8 @@ void operators_init(void)
     vec_sort(&functions, by_address);
 }
 
+static atomic_int unwinding;
+
 struct climb {
     uint32_t outermost, frames;
 };
@@ -94,8 +97,15 @@ static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *co
 uint32_t operators_running(void)
 {
     struct climb climb = {0};
+    unwinding++;
     if (functions.count) _Unwind_Backtrace(look_at_frame, &climb);
+    unwinding--;
     return climb.outermost;
+}
+
+void operators_forked(void)
+{
+    if (unwinding) functions.count = 0;
 }
 
 const char *operators_name(uint32_t op, size_t *length)

@@ -33,8 +33,12 @@ static uint64_t from_environment(const char *name)
 
 static uint64_t find_rank(void)
 {
-    PyObject *group = global_of("torch.distributed.distributed_c10d", "_default_pg");
-    uint64_t rank = group ? ordinal(PyObject_CallMethod(group, "rank", NULL)) : 0;
+    /* The default group has moved from the module into an object of the module's. */
+    PyObject *world = global_of("torch.distributed.distributed_c10d", "_world");
+    PyObject *group = Py_XNewRef(global_of("torch.distributed.distributed_c10d", "_default_pg"));
+    if (!group && world) group = PyObject_GetAttrString(world, "_default_pg");
+    uint64_t rank = ordinal(group && group != Py_None ? PyObject_CallMethod(group, "rank", NULL) : NULL);
+    Py_XDECREF(group);
     if (!rank && getenv("WORLD_SIZE")) rank = from_environment("RANK");
     if (!rank && from_environment("SLURM_NTASKS") > 2) rank = from_environment("SLURM_PROCID");
     return rank;

@@ -7,6 +7,7 @@
 #include "capture/core/lock.h"
 #include "capture/core/names.h"
 #include "capture/ledger/native.h"
+#include "capture/ledger/operators.h"
 #include "capture/ledger/sites.h"
 #include "capture/ledger/totals.h"
 #include "capture/run/census.h"
@@ -82,6 +83,7 @@ void lifecycle_forked(void)
         return;
     }
     watch_open(text_str(&folder), true);
+    operators_forked();
     safe_point_forget();
     steps_forget();
     passes_forget();

@@ -1,3 +1,5 @@
+#include "capture/cpython/internals.h"
+
 #include "capture/run/pressure.h"
 
 #include <stdio.h>
@@ -11,7 +13,7 @@
 #include "capture/ledger/totals.h"
 #include "capture/run/schedule.h"
 
-enum { MAX_FAILURES_IN_A_ROW = 8, WARNING_LEVEL = 1, WARNING_SECONDS = 600 };
+enum { ALWAYS_SERVED = 8, WARNING_LEVEL = 1, WARNING_SECONDS = 600 };
 enum reason { REASON_NONE, REASON_NEW_HIGH, REASON_NEAR_LIMIT, REASON_FAILURE };
 static const unsigned percentages[] = {70, 85, 95};
 
@@ -20,7 +22,7 @@ static uint64_t high_alarm = 32 * MB, limit_alarm = UINT64_MAX;
 static enum reason due;
 
 static size_t level; /* how many of the percentages have been passed */
-static uint64_t failures;
+static uint64_t times_served[REASON_FAILURE + 1], last_value_served;
 static bool has_warned;
 
 struct fill {
@@ -102,7 +104,6 @@ void pressure_note_step(void)
     device = peak.course.device;
     high_alarm = highest + max_u64(highest / 16, 4 * MB);
     lock_release();
-    failures /= 2;
 }
 
 bool pressure_serve(struct rec_census *head)
@@ -112,10 +113,13 @@ bool pressure_serve(struct rec_census *head)
     due = REASON_NONE;
     lock_release();
     if (reason == REASON_NONE) return false;
-    /* A program that searches for its batch size fails again and again, on purpose. */
-    bool is_urgent = reason == REASON_NEAR_LIMIT || (reason == REASON_FAILURE && failures++ < MAX_FAILURES_IN_A_ROW);
+    /* A job that is sized to its device nears the limit in every step, and one that skips batches fails on purpose. */
+    uint64_t times = ++times_served[reason];
+    bool is_urgent = reason != REASON_NEW_HIGH && (times <= ALWAYS_SERVED || !(times & (times - 1)));
     head->kind = reason == REASON_FAILURE ? CENSUS_OUT_OF_MEMORY : CENSUS_PEAK;
-    bool taken = schedule_extra(head, is_urgent);
+    /* A failure that nothing has caught is the one that ends the run. */
+    is_urgent = is_urgent || (reason == REASON_FAILURE && PySys_GetObject("last_value") && !last_value_served++);
+    bool taken = (is_urgent || reason == REASON_NEW_HIGH) && schedule_extra(head, is_urgent);
     lock_take();
     if (due != REASON_FAILURE) peak_thaw();
     lock_release();

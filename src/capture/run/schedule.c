@@ -8,11 +8,11 @@
 #include "capture/run/census.h"
 
 /* Bytes a step below which a rise is not worth a closer look. */
-enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3 };
+enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3, SLOW_US = 40000 };
 
 static struct budget near_budgets[2], full_budget, extra_budget; /* loops have their own: most only set things up */
 static bool alert;
-static uint64_t recorded_peak;
+static uint64_t recorded_peak, near_cost_us, near_end_us, first_private, copied_bytes;
 
 static void track(struct rise *rise, uint64_t step, uint64_t bytes, uint64_t previous_step, uint64_t previous_bytes,
                   uint64_t least_rate)
@@ -58,6 +58,9 @@ static bool needs_full(const struct schedule *schedule, uint64_t step)
         is_lasting(&schedule->hidden_heap, last->hidden_heap_bytes, 48 * KB) && schedule->python_heap.censuses >= 3;
     bool tensors = is_lasting(&schedule->hidden_tensors, hidden_tensors(last), 32 * KB) ||
                    (last->hidden_tensor_bytes > schedule->least_hidden + 8 * MB && schedule->fulls < 4);
+    /* The next full census is worth its time only if there is more to find than the last one had. */
+    objects = objects && last->hidden_heap_bytes > schedule->heap_at_full + 16 * KB;
+    tensors = tensors && hidden_tensors(last) > schedule->hidden_at_full + schedule->hidden_at_full / 8;
     return (objects || tensors) && 2 * step >= (schedule->fulls < 4 ? 3 : 5) * schedule->last_full_step &&
            budget_allows(&full_budget, 2500000, 0.015);
 }
@@ -76,30 +79,47 @@ bool schedule_is_record(uint64_t peak_bytes)
     return peak_bytes > recorded_peak + recorded_peak / 8 + MB;
 }
 
-bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked)
+static bool is_rising(const struct schedule *schedule, const struct rec_sample *sample)
+{
+    uint64_t gap = sample->step - schedule->last_step, in_use = sample->tensor_low + rec_sample_beside_tensors(sample);
+    /* Where a device's allocator reports nothing, only a census can tell. */
+    if (schedule->previous.unreported_bytes) return true;
+    return sample->malloc_used && (in_use > schedule->last_in_use + NOTABLE_RATE * gap ||
+                                   sample->malloc_free > schedule->last_free + 64 * KB * gap);
+}
+
+static bool is_due(const struct schedule *schedule, const struct rec_sample *sample, bool rising)
 {
     uint64_t gap = sample->step - schedule->last_step;
-    uint64_t in_use = sample->tensor_low + rec_sample_beside_tensors(sample);
-    bool rising = sample->malloc_used && (in_use > schedule->last_in_use + NOTABLE_RATE * gap ||
-                                          sample->malloc_free > schedule->last_free + 64 * KB * gap);
-    /* Where a device's allocator reports nothing, only a census can tell. */
-    rising = rising || schedule->previous.unreported_bytes > 0;
-    bool is_record = schedule_is_record(peak_bytes);
-    /* A forked worker's private size rises as it copies its parent's pages, with nothing allocated. */
-    bool is_copying =
-        watch.process.is_forked && schedule->last_private && sample->private_bytes > schedule->last_private + 8 * MB;
-    if (!schedule->last_private || is_copying) schedule->last_private = sample->private_bytes;
-    /* A slow census is spaced more widely, so that the budget lasts beyond the first steps. */
-    bool is_slow = !(schedule->previous.flags & CENSUS_FULL) && schedule->previous.cost_us > 40000;
-    bool is_due = is_slow ? sample->step > 1 && 2 * gap >= (rising ? 1 : 6) * schedule->last_step
-                          : sample->step <= FIRST_STEPS || gap * (rising ? 8 : 2) >= schedule->last_step;
-    if (!is_due && !is_record && !is_asked && !is_copying) return false;
-    rising = rising || is_copying;
+    if (near_cost_us < SLOW_US) return sample->step <= FIRST_STEPS || gap * (rising ? 8 : 2) >= schedule->last_step;
+    /* On a large heap they are spaced more widely, so that the budget lasts beyond the first steps. */
+    if (sample->clock < CLOCK_FIRST_LOOP && sample->step <= 2)
+        return sample->clock == CLOCK_OPTIMIZER || sample->step == 2;
+    return 2 * gap >= (rising ? 1 : 6) * schedule->last_step &&
+           sample->time_us - near_end_us >= (sample->clock < CLOCK_FIRST_LOOP ? 1 : 4) * near_cost_us;
+}
+
+bool schedule_has_copied(uint64_t private_bytes)
+{
+    if (!watch.process.is_forked || !private_bytes) return false;
+    if (!first_private) first_private = private_bytes;
+    if (private_bytes < first_private + 8 * MB + 3 * copied_bytes / 2) return false;
+    copied_bytes = private_bytes - first_private;
+    return true;
+}
+
+bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked)
+{
+    bool rising = is_rising(schedule, sample), is_record = schedule_is_record(peak_bytes);
+    is_asked = schedule_has_copied(sample->private_bytes) || is_asked;
+    if (!is_due(schedule, sample, rising) && !is_record && !is_asked) return false;
     bool with_anatomy =
         peak_bytes && (sample->step <= ANATOMY_STEPS || peak_bytes > recorded_peak + recorded_peak / 100);
     if (is_record) recorded_peak = peak_bytes;
     struct budget *budget = &near_budgets[sample->clock >= CLOCK_FIRST_LOOP];
-    if (!is_asked && !budget_allows(budget, rising ? 1500000 : 200000, rising ? 0.015 : 0.003)) return false;
+    bool is_first = sample->clock < CLOCK_FIRST_LOOP && sample->step <= 2;
+    if (!is_asked && !is_first && !budget_allows(budget, rising ? 1500000 : 200000, rising ? 0.015 : 0.003))
+        return false;
 
     struct rec_census head = {.kind = CENSUS_STEP, .clock = sample->clock, .step = sample->step};
     if (needs_full(schedule, sample->step)) {
@@ -111,11 +131,18 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
     bool taken = census_take(&head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_STEP} : NULL);
     budget->spent_us += head.cost_us;
     if (!taken) return false;
+    if (head.flags & CENSUS_FULL) {
+        schedule->hidden_at_full = hidden_tensors(&head);
+        schedule->heap_at_full = head.hidden_heap_bytes;
+    } else {
+        near_cost_us = head.cost_us;
+        near_end_us = head.time_us + head.cost_us;
+    }
     alert = rising;
     recorded_peak = max_u64(recorded_peak, peak_bytes);
     schedule->last_step = sample->step;
     if (sample->malloc_used) {
-        schedule->last_in_use = in_use;
+        schedule->last_in_use = sample->tensor_low + rec_sample_beside_tensors(sample);
         schedule->last_free = sample->malloc_free;
     }
     track_rises(schedule, &head);
@@ -142,5 +169,6 @@ bool schedule_is_alert(void)
 void schedule_forget(void)
 {
     near_budgets[0] = near_budgets[1] = full_budget = extra_budget = (struct budget){0};
+    first_private = copied_bytes = near_end_us = 0;
     native_stop();
 }

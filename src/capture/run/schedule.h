@@ -12,13 +12,13 @@
 /* One for each clock. A zeroed schedule is a new one. */
 struct schedule {
     uint64_t last_step;
-    uint64_t last_in_use, last_free, last_private;
+    uint64_t last_in_use, last_free;
     struct rec_census previous;
     /* The census at which each kind of hidden memory began to rise, and in how many it has risen since. */
     struct rise {
         uint64_t step, bytes, censuses, last_step;
     } hidden_tensors, hidden_heap, python_heap;
-    uint64_t least_hidden, last_full_step, fulls;
+    uint64_t least_hidden, last_full_step, fulls, hidden_at_full, heap_at_full;
 };
 
 /* Whether a step that reached this peak should be sampled, and get a census, out of turn. */
@@ -27,6 +27,9 @@ bool schedule_is_record(uint64_t peak_bytes);
 bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked);
 /* Takes a census for a reason that arose in the middle of a step, if it is urgent or the budget allows. */
 bool schedule_extra(struct rec_census *head, bool is_urgent);
+/* Whether a forked process has copied markedly more of its parent's pages since this last said so. That raises its
+ * private size with nothing allocated. */
+bool schedule_has_copied(uint64_t private_bytes);
 /* Whether memory has risen of late. */
 bool schedule_is_alert(void);
 void schedule_forget(void);

@@ -93,7 +93,7 @@ static struct rec_sample close_window(struct clock *clock, bool is_at_step)
         heaps_budget.spent_us += watch_elapsed_us() - sample.time_us;
     }
     if (watch.has_company &&
-        (!is_at_step || (2 * sample.tick > 3 * sharing_tick && budget_allows(&sharing_budget, 100000, 0.001)))) {
+        (!is_at_step || (sample.tick > 2 * sharing_tick && budget_allows(&sharing_budget, 250000, 0.001)))) {
         uint64_t start = watch_elapsed_us();
         totals_read_sharing(&sample);
         sharing_budget.spent_us += watch_elapsed_us() - start;
@@ -286,13 +286,14 @@ void steps_finish(void)
 {
     search_stop();
     if (watching()) serve_pressure();
-    /* What the end of the program leaves behind, if a census is quick. */
+    uint64_t private_bytes = 0;
+    for (struct clock *clock = clocks; clock < clocks + MAX_CLOCKS; clock++)
+        if (clock->window.tick) private_bytes = close_window(clock, false).private_bytes;
+    /* What the end of the program leaves behind, if a census is quick; and what a worker has copied. */
     struct rec_census head = {.kind = CENSUS_RELEASE};
     steps_date(&head);
     bool is_quick = clocks[CLOCK_OPTIMIZER].step && clocks[CLOCK_OPTIMIZER].schedule.previous.cost_us < 50000;
-    if (watching() && is_quick) schedule_extra(&head, true);
-    for (struct clock *clock = clocks; clock < clocks + MAX_CLOCKS; clock++)
-        if (clock->window.tick) close_window(clock, false);
+    if (watching() && (is_quick || schedule_has_copied(private_bytes))) schedule_extra(&head, true);
     probes_publish();
     steps_flush();
 }

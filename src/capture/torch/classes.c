@@ -97,12 +97,7 @@ static const struct node_class *learn(const void *node)
     class->is_slices = str_is(class->name, "CopySlices");
 
     PyObject *type = strstr(mangled, "9generated") ? PyDict_GetItemString(layout.node_types, class->name) : NULL;
-    if (type && PyType_Check(type)) {
-        /* A collection here would free objects in the middle of a census. */
-        int was_enabled = PyGC_Disable();
-        find_saved(class, (PyTypeObject *)type);
-        if (was_enabled) PyGC_Enable();
-    }
+    if (type && PyType_Check(type)) find_saved(class, (PyTypeObject *)type);
     guard_need(map_put(&positions, word_at(node, 0), positions.count + 1));
     return class;
 }

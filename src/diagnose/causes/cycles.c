@@ -153,8 +153,8 @@ static double report_orphans(const struct evidence *e, const struct orphans *o)
     double fall = largest_fall(series_from(floors_series(e, total), WARM_UP_STEPS));
     double rate = rise.rate * (are_tensors ? (double)bytes / (double)all->tensor_bytes : 1);
     double seen_for = (double)o->r->census->head.step - fmax(rise.onset - WARM_UP_STEPS, 0);
-    bool grows =
-        rise.lasts && fall < rise.bytes / 2 && rate >= LEAST_LEAK_RATE && 8 * (double)o->bytes > rate * seen_for;
+    bool grows = (rise.lasts || (rise.goes_on && o->closer)) && fall < rise.bytes / 2 && rate >= LEAST_LEAK_RATE &&
+                 8 * (double)o->bytes > rate * seen_for;
     bool wastes =
         is_garbage && bytes >= 8 * MB && fall >= (double)bytes / 4 && (!are_tensors || 5 * bytes >= e->tensor_peak);
     if (!grows && !wastes) return 0;

@@ -40,7 +40,7 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
     struct finding *fault = NULL;
     vec_each (other, &e->out->findings) {
         in_use += other->bytes_per_step;
-        if (!fault && other->severity == SEVERITY_LEAK && !str_ends(other->cause, "s-stored")) fault = other;
+        if (!fault && other->severity == SEVERITY_LEAK) fault = other;
     }
     struct rise resident = floors_rise(e, TOTAL_RESIDENT, in_use), unused = floors_rise(e, TOTAL_MALLOC_FREE, 0);
     const struct holder *survivors = find_survivors(holders);
@@ -55,7 +55,10 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
         return;
     }
 
-    if (fault) {
+    /* Where the survivors are a leak in their own right, curing that cures both. */
+    const struct amounts *kept = survivors ? &survivors->r->subtree[survivors->vertex] : NULL;
+    bool are_tiny = !kept || kept->tensor_bytes + kept->array_bytes <= 512 * kept->storages;
+    if (fault && (!str_ends(fault->cause, "s-stored") || !are_tiny || resident.rate < 20 * in_use)) {
         finding_fact(e, fault, "also", "these blocks fragment malloc's heap, so the resident size grows by %s a step",
                      BYTES(resident.rate + in_use));
         return;
@@ -63,10 +66,6 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
     struct finding *finding = finding_add(e, SEVERITY_LEAK, "heap-fragmented");
     finding->bytes = (uint64_t)resident.bytes;
     finding->bytes_per_step = resident.rate;
-    /* Where the survivors are a sizeable leak in their own right, curing that cures both. */
-    const struct amounts *kept = survivors ? &survivors->r->subtree[survivors->vertex] : NULL;
-    bool are_tiny = !kept || kept->tensor_bytes + kept->array_bytes <= 512 * kept->storages;
-    finding->is_consequence = resident.rate < 20 * in_use || !are_tiny;
     finding->title = "malloc cannot reuse the memory that was freed";
     finding->fix = "run with MALLOC_MMAP_THRESHOLD_=131072, or preload jemalloc or tcmalloc";
     if (survivors) name_survivors(e, finding, survivors);

@@ -1,0 +1,214 @@
+"""Jobs of several processes: loader workers, ranks, and jobs that caulk steers or did not start."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import CAULK, finish, kept_at, marked_line
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+
+RANKS = """
+import os, sys
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+dist.init_process_group("gloo")
+rank, mode = dist.get_rank(), sys.argv[1]
+model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(256, 512), nn.ReLU(), nn.Linear(512, 256)))
+optimizer = torch.optim.Adam(model.parameters())
+loader = DataLoader(TensorDataset(torch.randn(2560, 256)), batch_size=32, num_workers=2, multiprocessing_context="fork")
+outputs = []
+for step, (x,) in enumerate(loader):
+    output = model(x)
+    optimizer.zero_grad()
+    (output - x).square().mean().backward()
+    optimizer.step()
+    if mode == "all" or (mode != "healthy" and rank == 1):
+        outputs.append(output.detach())  # kept
+    if mode == "killed" and rank == 1 and step == 75:
+        os.kill(os.getpid(), 9)
+dist.destroy_process_group()
+"""
+
+
+def torchrun(workspace, mode):
+    workspace.write("train.py", RANKS)
+    workspace.env["GLOO_SOCKET_IFNAME"] = "lo"
+    port = str(20000 + os.getpid() % 10000)
+    return workspace.watch("--", *TORCHRUN, "--master-port", port, "train.py", mode)
+
+
+@pytest.mark.parametrize("mode", ["leaky", "killed"])
+def test_a_leak_on_one_rank_is_blamed_on_that_rank(workspace, mode):
+    run = torchrun(workspace, mode)
+    [fault] = run.faults
+    assert (run.report["verdict"], run.report["ended"]) == ("growing", "exit" if mode == "leaky" else "signal")
+    assert (fault["process"]["rank"], fault["process"]["worker"], fault["process_count"]) == (1, None, 1)
+    assert kept_at(fault) == marked_line(RANKS, "kept")
+    assert "rank 1 only, of 2 ranks" in run.prose
+
+
+def test_healthy_ranks_and_their_workers_are_steady(workspace):
+    run = torchrun(workspace, "healthy")
+    assert (run.status, run.report["verdict"], run.faults) == (0, "steady", [])
+    members = [member["process"] for member in run.report["processes"]]
+    assert {(m["rank"], m["worker"]) for m in members} >= {(r, w) for r in (0, 1) for w in (None, 0, 1)}
+    workers = [member for member in run.report["processes"] if member["process"]["role"] == "worker"]
+    assert all(0 < w["private_bytes"] < w["proportional_bytes"] < w["resident_bytes"] for w in workers)
+
+
+def test_the_same_leak_on_every_rank_is_shown_once(workspace):
+    run = torchrun(workspace, "all")
+    [fault] = run.faults
+    assert fault["process_count"] == 2
+    assert "ranks 0-1" in run.prose
+
+
+WORKERS = """
+import sys
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+
+class Recordings(Dataset):
+    def __init__(self):
+        self.cache = {}
+
+    def __len__(self):
+        return 10**6
+
+    def __getitem__(self, index):
+        if index not in self.cache:
+            self.cache[index] = torch.randn(4096)  # kept
+        return self.cache[index][:8].clone()
+
+
+if __name__ == "__main__":
+    method, persistent, epochs, batches = sys.argv[1], sys.argv[2] == "persistent", *map(int, sys.argv[3:])
+    dataset, weight = Recordings(), torch.ones(8, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], lr=0.01)
+    sampler = torch.utils.data.RandomSampler(dataset, replacement=True, num_samples=8 * batches)
+    workers = {"num_workers": 2, "multiprocessing_context": method, "persistent_workers": persistent}
+    loader = DataLoader(dataset, 8, sampler=sampler, **workers)
+    for epoch in range(epochs):
+        for x in loader:
+            optimizer.zero_grad()
+            (x @ weight).mean().backward()
+            optimizer.step()
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_leak_in_persistent_workers(workspace, method):
+    workspace.write("train.py", WORKERS)
+    run = workspace.watch("train.py", method, "persistent", "4", "40")
+    [fault] = run.faults
+    assert (run.report["verdict"], fault["cause"], fault["process"]["role"]) == ("growing", "tensors-stored", "worker")
+    assert (kept_at(fault), fault["process_count"]) == (marked_line(WORKERS, "kept"), 2)
+
+
+def test_workers_that_are_replaced_take_their_memory_along_and_leave_few_traces(workspace):
+    workspace.write("train.py", WORKERS)
+    run = workspace.watch("-o", "run", "train.py", "fork", "new", "30", "24")
+    assert (run.report["verdict"], run.faults) == ("steady", [])
+    assert 10 < len(list((workspace.folder / "run").glob("*.caulk"))) < 40
+
+
+COPIES = """
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+
+class Captions(Dataset):
+    def __init__(self):
+        self.untouched = [f"never read {n}" for n in range(300_000)]
+        self.words = [[f"word {n} {k}" for k in range(10)] for n in range(30_000)]
+
+    def __len__(self):
+        return len(self.words)
+
+    def __getitem__(self, index):
+        return torch.tensor(float(sum(map(len, self.words[index]))))  # kept
+
+
+weight = torch.ones((), requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=1e-6)
+for x in DataLoader(Captions(), 256, shuffle=True, num_workers=2, multiprocessing_context="fork"):
+    optimizer.zero_grad()
+    (x * weight).mean().backward()
+    optimizer.step()
+"""
+
+
+def test_only_the_container_that_is_read_is_copied(workspace):
+    run = workspace.diagnose(COPIES)
+    [fault] = run.faults
+    assert (run.report["verdict"], fault["cause"], fault["process_count"]) == ("steady", "worker-copies", 2)
+    assert fault["holders"][0].split("  ")[0].endswith(".words")
+    assert kept_at(fault) == marked_line(COPIES, "kept")
+
+
+ENDLESS = """
+import itertools, time
+import torch
+
+weight = torch.ones(64, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+total = 0
+try:
+    for step in itertools.count(1):
+        loss = (weight * 2).sum()
+        loss.backward()
+        optimizer.step()
+        total += loss  # kept
+        if step == 300:
+            open("warm", "w").close()
+        time.sleep(0.002)
+finally:
+    print(step)
+"""
+
+
+def test_a_run_can_be_stopped_after_some_steps(workspace):
+    run = workspace.diagnose(ENDLESS, "--steps", "40")
+    assert (run.status, run.stdout, run.report["ended"], run.report["steps"]) == (0, "40\n", "stopped", 40)
+    assert kept_at(run.faults[0]) == marked_line(ENDLESS, "kept")
+
+
+def test_a_run_can_be_stopped_at_its_verdict(workspace):
+    run = workspace.diagnose(ENDLESS, "--until-verdict")
+    assert (run.status, run.report["ended"], run.report["verdict"]) == (0, "stopped", "growing")
+
+
+@pytest.mark.parametrize("steps", ["0", "ten", "-3", ""])
+def test_a_bad_number_of_steps_is_refused(workspace, steps):
+    run = workspace.caulk("run", f"--steps={steps}", "-c", "print('ran')")
+    assert (run.status, run.stdout, run.stderr.count("\n")) == (2, "", 1)
+
+
+def test_a_job_that_caulk_did_not_start_answers_a_request_for_a_census(workspace):
+    workspace.write("train.py", ENDLESS)
+    workspace.env["CAULK_TRACE_DIR"] = "traces"
+    with workspace.start(sys.executable, "train.py") as process:
+        workspace.wait_for("warm", process)
+        now = workspace.run(CAULK, "report", "--now", "--json", "-", "traces")
+        process.send_signal(signal.SIGKILL)
+        finish(process)
+    report = json.loads(now.stdout)
+    assert (now.stderr, report["ended"], report["verdict"]) == ("", "running", "growing")
+    assert report["steps"] >= 300
+    assert "is taking steps" in workspace.caulk("report", "--now", "traces").stderr
+
+
+def test_importing_caulk_auto_watches_the_program(workspace):
+    workspace.write("train.py", "import caulk.auto" + ENDLESS.replace("itertools.count(1)", "range(1, 61)"))
+    assert workspace.python("train.py").stdout == "60\n"
+    [fault] = workspace.report().faults
+    assert (Path(fault["kept_at"]["file"]).name, fault["cause"]) == ("train.py", "graph-accumulated")
