@@ -129,7 +129,7 @@ int runs_write_ending(const char *folder, const struct rec_end *end, struct err 
     return result;
 }
 
-static bool read_ending(struct arena *arena, const char *folder, struct rec_end *end)
+bool runs_read_ending(struct arena *arena, const char *folder, struct rec_end *end)
 {
     struct trace trace;
     struct err ignored;
@@ -178,7 +178,7 @@ int runs_visit(const char *path, runs_visitor *visitor, void *context, struct er
     struct rec_end end;
     int result = 0;
     if (S_ISDIR(status.st_mode)) {
-        bool has_ended = read_ending(&arena, path, &end);
+        bool has_ended = runs_read_ending(&arena, path, &end);
         glob_t traces = list(&arena, path, "*" TRACE_SUFFIX);
         for (size_t i = 0; i < traces.gl_pathc && !result; i++)
             result = visit_trace(&visit, traces.gl_pathv[i], has_ended ? &end : NULL, err);

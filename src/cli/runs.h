@@ -16,6 +16,8 @@ int runs_create(struct arena *arena, const char *wanted, const char **folder, st
 int runs_latest(struct arena *arena, const char **folder, struct err *err);
 /* Records how the launcher saw the program end. */
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err);
+/* False while it has not. */
+bool runs_read_ending(struct arena *arena, const char *folder, struct rec_end *end);
 /* Shows the visitor one trace, or each process's trace in a folder, one at a time. It fails if there is none. */
 int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err);
 /* Whether the path is a pickle of PyTorch's rather than a run. A pipe is left unread. */

@@ -86,17 +86,6 @@ static int refresh(struct tracker *tracker, struct tracked *tracked, const char 
     return runs_visit(path, diagnose, &(struct reading){tracker, tracked}, err);
 }
 
-static void look_for_the_end(struct tracker *tracker, struct arena *arena)
-{
-    struct trace trace;
-    struct err ignored;
-    tracker->has_end = false;
-    if (trace_load(&trace, arena_printf(arena, "%s/launcher" TRACE_SUFFIX, tracker->path), &ignored)) return;
-    tracker->has_end = trace.ends.count > 0;
-    if (tracker->has_end) tracker->end = *vec_last(&trace.ends);
-    trace_free(&trace);
-}
-
 static int is_trace(const struct dirent *entry)
 {
     return entry->d_name[0] != '.' && str_ends(entry->d_name, TRACE_SUFFIX);
@@ -106,7 +95,7 @@ static int refresh_folder(struct tracker *tracker, struct err *err)
 {
     struct arena arena = {0};
     /* First, so that all that was written before the end is read. */
-    look_for_the_end(tracker, &arena);
+    tracker->has_end = runs_read_ending(&arena, tracker->path, &tracker->end);
     struct dirent **names;
     int count = scandir(tracker->path, &names, is_trace, alphasort);
     if (count < 0) {

@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "report/figures.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
 
@@ -50,34 +51,20 @@ static const char *describe_steps(struct page *p)
                         describe_ending(p));
 }
 
-static const char *forecast(struct page *p, double rate)
+static const char *describe_forecast(struct page *p)
 {
-    const struct growth *growth = &p->d->growth;
-    if (growth->limit <= growth->resident || rate < 1 || p->d->ended == ENDED_OUT_OF_MEMORY) return "";
-
-    double steps = (double)(growth->limit - growth->resident) / rate, last = steps + (double)p->d->steps;
-    double unit = pow(10, fmax(0, floor(log10(last)) - 2));
-    return arena_printf(&p->arena, "; %s is full near step %s, in %s", BYTES(growth->limit),
-                        units_count((uint64_t)(round(last / unit) * unit)).s,
-                        units_seconds(steps * growth->seconds_per_step).s);
+    struct forecast forecast = figures_forecast(p->d);
+    return !forecast.is_known ? ""
+                              : arena_printf(&p->arena, "; %s is full near step %s, in %s", BYTES(p->d->growth.limit),
+                                             COUNT(forecast.step), units_seconds(forecast.seconds).s);
 }
 
 static void put_chart(struct page *p)
 {
-    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     const struct growth *growth = &p->d->growth;
     if (growth->chart_count < 2) return;
-    uint64_t low = UINT64_MAX, high = 0;
-    for (size_t i = 0; i < growth->chart_count; i++) {
-        low = min_u64(low, growth->chart[i]);
-        high = max_u64(high, growth->chart[i]);
-    }
-    /* Scaled to its own range, any noise would look like a climb. */
-    bool grows = p->d->verdict == VERDICT_GROWING;
-    double range = (double)max_u64(high - low, grows ? 1 : high / 5 + 1);
     terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
-    for (size_t i = 0; i < growth->chart_count; i++)
-        terminal_put(p->t, STYLE_FRAME, bars[(size_t)(7.99 * (double)(growth->chart[i] - low) / range)]);
+    terminal_put(p->t, STYLE_FRAME, figures_sparkline(p->d).s);
     terminal_printf(p->t, STYLE_PLAIN, "  %s → %s in use between steps, %s at the peak", BYTES(growth->first_in_use),
                     BYTES(growth->last_in_use), BYTES(growth->peak_in_use));
     terminal_end_line(p->t);
@@ -90,12 +77,10 @@ static void put_headline(struct page *p)
     terminal_put(p->t, STYLE_BOLD, "caulk: ");
     const char *detail = describe_steps(p);
     if (d->verdict == VERDICT_GROWING) {
-        bool is_resident = first && str_is(first->cause, "heap-fragmented");
-        double rate = is_resident ? d->growth.resident_per_step : d->growth.bytes_per_step;
-        terminal_printf(p->t, STYLE_BAD, "%s is growing by %s a step", is_resident ? "resident memory" : "memory",
-                        BYTES(rate));
+        terminal_printf(p->t, STYLE_BAD, "%s is growing by %s a step",
+                        figures_only_resident_grows(d) ? "resident memory" : "memory", BYTES(figures_rate(d)));
         if (!str_is(d->process.role, "main")) terminal_printf(p->t, STYLE_BAD, " in %s", d->process.name);
-        detail = arena_printf(&p->arena, "%s%s", detail, forecast(p, rate));
+        detail = arena_printf(&p->arena, "%s%s", detail, describe_forecast(p));
     } else if (d->ended == ENDED_OUT_OF_MEMORY) {
         terminal_put(p->t, STYLE_BAD, d->signal ? "killed for memory" : "out of memory");
         if (d->peak.is_known && d->peak.moment.kind != ANATOMY_STEP)

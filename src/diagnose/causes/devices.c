@@ -219,8 +219,7 @@ static const struct finding *fastest_leak(const struct evidence *e)
 {
     const struct finding *fastest = NULL;
     vec_each (finding, &e->out->findings)
-        if (finding->severity == SEVERITY_LEAK && !finding->is_consequence &&
-            (!fastest || finding->bytes_per_step > fastest->bytes_per_step))
+        if (finding->severity == SEVERITY_LEAK && (!fastest || finding->bytes_per_step > fastest->bytes_per_step))
             fastest = finding;
     return fastest;
 }

@@ -1,0 +1,36 @@
+"""Dependencies point one way, as docs/architecture.md lays them out."""
+
+import re
+
+import pytest
+
+from harness import ROOT
+
+MAY_USE = {
+    "base": [],
+    "trace": ["base"],
+    "capture": ["base", "trace"],
+    "graph": ["base", "trace"],
+    "diagnose": ["base", "trace", "graph"],
+    "snapshot": ["base"],
+    "report": ["base", "trace", "graph", "diagnose", "snapshot"],
+    "cli": ["base", "trace", "diagnose", "snapshot", "report"],
+}
+CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run"]
+
+
+def included_folders(folder, pattern):
+    sources = list((ROOT / "src" / folder).rglob("*.[ch]"))
+    assert sources
+    return {found for source in sources for found in re.findall(pattern, source.read_text())}
+
+
+@pytest.mark.parametrize("layer", MAY_USE)
+def test_a_layer_uses_only_those_below_it(layer):
+    assert included_folders(layer, r'#include "(\w+)/') <= {layer, *MAY_USE[layer]}
+
+
+@pytest.mark.parametrize("part", CAPTURE_ORDER)
+def test_a_part_of_capture_uses_only_those_before_it(part):
+    allowed = CAPTURE_ORDER[: CAPTURE_ORDER.index(part) + 1]
+    assert included_folders(f"capture/{part}", r'#include "capture/(\w+)/') <= set(allowed)
