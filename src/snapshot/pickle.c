@@ -187,7 +187,7 @@ static bool has_values(struct machine *m, size_t count)
 
 static pickle_id top(struct machine *m)
 {
-    return has_values(m, 1) ? *vec_last(&m->stack) : 0;
+    return has_values(m, 1) && m->stack.at ? *vec_last(&m->stack) : 0;
 }
 
 /* Returns how many values lay above the mark. */

@@ -115,7 +115,7 @@ static void name_module(struct tree *tree, struct map *wanted, struct rec_part *
     PyObject *module = (PyObject *)(uintptr_t)part->module;
     uint32_t twig = module ? (uint32_t)map_get(&tree->seen, part->module) : 0;
     part->module = TWIG(tree, twig)->flags & GROUP_MODULE ? TWIG(tree, twig)->key : 0;
-    if (!part->module) return;
+    if (!module || !part->module) return;
     guard_need(map_put(wanted, twig, 1));
     bool is_evaluating = false;
     if (part->category == CATEGORY_ACTIVATIONS && head->kind != ANATOMY_STEP)

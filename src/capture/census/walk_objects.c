@@ -53,7 +53,8 @@ void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, P
     uint32_t twig = tree_child(tree, parent, label, Py_TYPE(object));
     tree_claim(tree, object, twig);
     if (!TWIG(tree, twig)->count++) TWIG(tree, twig)->first = object;
-    TWIG(tree, parent)->fanout++;
+    /* Not `parent`: the far end of a linked list is folded into a twig above it. */
+    TWIG(tree, TWIG(tree, twig)->parent)->fanout++;
     guard_need(vec_add(&tree->queue, (struct pending){object, twig, false}));
 }
 

@@ -28,7 +28,7 @@ static bool read_stack(struct py_frame *top, struct stack *stack)
     for (struct py_frame *frame = top; frame; frame = py_frame_caller(frame)) depth++;
     stack->depth = depth < MAX_DEPTH ? depth : MAX_DEPTH;
     bool has_user = false;
-    for (struct py_frame *frame = top; frame; frame = py_frame_caller(frame)) {
+    for (struct py_frame *frame = top; frame && depth > 0; frame = py_frame_caller(frame)) {
         if (--depth >= MAX_DEPTH) continue;
         stack->places[depth] = py_frame_place(frame);
         has_user = has_user || sites_is_user(stack->places[depth].code);

@@ -3,6 +3,8 @@
 #include "base/vec.h"
 #include "capture/core/watch.h"
 
+enum { RECENT_RUNS = 16384 };
+
 struct thread_nodes {
     uint64_t thread, live, next;
     VEC(struct node_run) runs; /* in order */
@@ -35,8 +37,10 @@ static bool make_room(struct thread_nodes *own)
 {
     if (own->runs.count < own->runs.cap) return true;
     size_t kept = 0;
-    vec_each (run, &own->runs)
-        if (run->live) own->runs.at[kept++] = *run;
+    vec_each (run, &own->runs) {
+        bool is_recent = (size_t)(vec_last(&own->runs) - run) < RECENT_RUNS;
+        if (nodes.deaths_are_unseen ? run->was_met || is_recent : run->live != 0) own->runs.at[kept++] = *run;
+    }
     own->runs.count = kept;
     return vec_reserve(&own->runs, 2 * kept + 64);
 }
@@ -59,7 +63,7 @@ void nodes_born(struct node_id id, uint32_t site, uint64_t tick)
     run->live++;
     own->live++;
     own->next = id.sequence + 1;
-    nodes.live++;
+    nodes.live += !nodes.deaths_are_unseen;
 }
 
 static struct node_run *find_run(struct thread_nodes *own, uint64_t sequence)

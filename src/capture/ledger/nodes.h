@@ -1,7 +1,8 @@
 /* nodes.h: the autograd nodes that are alive now, with the site and tick that made each.
  *
  * PyTorch numbers each thread's nodes in order, so nodes are kept as runs of consecutive numbers. A run is dropped
- * some time after its last node dies. Everything here needs the lock. */
+ * some time after its last node dies. Where deaths cannot be hooked, a run is dropped once it is old and no census has
+ * met it. Everything here needs the lock. */
 #ifndef CAULK_NODES_H
 #define CAULK_NODES_H
 
@@ -18,12 +19,13 @@ struct node_run {
     uint32_t count, live, site;
     uint32_t retained_site; /* the backward call that last went through it with retain_graph */
     uint32_t last_pass;     /* the number of the last backward pass that was followed through it */
-    bool in_failed_pass;
+    bool in_failed_pass, was_met;
 };
 
 extern struct nodes {
     uint64_t live;
-    uint64_t low; /* since the last tick */
+    uint64_t low;           /* since the last tick */
+    bool deaths_are_unseen; /* and both counts stay 0 */
 } nodes;
 
 void nodes_born(struct node_id id, uint32_t site, uint64_t tick);

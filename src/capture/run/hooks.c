@@ -205,9 +205,10 @@ void hooks_install(void)
         PATCH("libc10.so", REPORT_FAILURE, real_report_failure, hook_report_failure),
     };
     got_apply(releases, COUNT_OF(releases), libraries, NULL);
+    nodes.deaths_are_unseen = !releases[1].slots;
     struct got_patch births[] = {
         PATCH("libc10.so", ALLOC_CPU, real_alloc, releases[0].slots ? hook_alloc : NULL),
-        PATCH("libtorch_cpu.so", NEXT_SEQUENCE, real_next_sequence, releases[1].slots ? hook_next_sequence : NULL),
+        PATCH("libtorch_cpu.so", NEXT_SEQUENCE, real_next_sequence, layout.reads_graphs ? hook_next_sequence : NULL),
     };
     got_apply(births, COUNT_OF(births), libraries, NULL);
 

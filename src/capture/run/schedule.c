@@ -8,7 +8,7 @@
 #include "capture/run/census.h"
 
 /* Bytes a step below which a rise is not worth a closer look. */
-enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3, SLOW_US = 40000 };
+enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3, SLOW_US = 40000, SMALLEST_OWNER = 48 };
 
 static struct budget near_budgets[2], full_budget, extra_budget; /* loops have their own: most only set things up */
 static bool alert;
@@ -40,7 +40,12 @@ static void track_rises(struct schedule *schedule, const struct rec_census *now)
           NOTABLE_RATE);
     track(&schedule->hidden_heap, now->step, now->hidden_heap_bytes, before->step, before->hidden_heap_bytes,
           NOTABLE_RATE);
-    track(&schedule->python_heap, now->step, now->python_bytes, before->step, before->python_bytes, 16);
+    /* Whatever a Python object owns, the object itself is in Python's heap. A native cache leaves that level. */
+    if (schedule->hidden_heap.last_step == now->step)
+        schedule->rises_with_objects =
+            now->python_bytes >= before->python_bytes + SMALLEST_OWNER && before->step >= FIRST_STEPS
+                ? schedule->rises_with_objects + 1
+                : 0;
     if (now->step <= 2 || !before->step || now->hidden_tensor_bytes < schedule->least_hidden)
         schedule->least_hidden = now->hidden_tensor_bytes;
     schedule->previous = *now;
@@ -55,7 +60,7 @@ static bool needs_full(const struct schedule *schedule, uint64_t step)
 {
     const struct rec_census *last = &schedule->previous;
     bool objects =
-        is_lasting(&schedule->hidden_heap, last->hidden_heap_bytes, 48 * KB) && schedule->python_heap.censuses >= 3;
+        is_lasting(&schedule->hidden_heap, last->hidden_heap_bytes, 48 * KB) && schedule->rises_with_objects >= 3;
     bool tensors = is_lasting(&schedule->hidden_tensors, hidden_tensors(last), 32 * KB) ||
                    (last->hidden_tensor_bytes > schedule->least_hidden + 8 * MB && schedule->fulls < 4);
     /* The next full census is worth its time only if there is more to find than the last one had. */

@@ -17,7 +17,8 @@ struct schedule {
     /* The census at which each kind of hidden memory began to rise, and in how many it has risen since. */
     struct rise {
         uint64_t step, bytes, censuses, last_step;
-    } hidden_tensors, hidden_heap, python_heap;
+    } hidden_tensors, hidden_heap;
+    uint64_t rises_with_objects; /* of the heap, in a row */
     uint64_t least_hidden, last_full_step, fulls, hidden_at_full, heap_at_full;
 };
 

@@ -134,7 +134,8 @@ bool node_history(const void *node, struct node_run *run)
 {
     struct node_id id = node_id(node);
     lock_take();
-    const struct node_run *found = nodes_find(id);
+    struct node_run *found = nodes_find(id);
+    if (found) found->was_met = true;
     *run = found ? *found : (struct node_run){0};
     lock_release();
     return found != NULL;

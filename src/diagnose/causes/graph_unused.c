@@ -30,7 +30,10 @@ void cause_graph_unused(const struct evidence *e)
         for (uint32_t v = 1;
              v < candidate->size && (kind == CENSUS_STEP || kind == CENSUS_PEAK || kind == CENSUS_OUT_OF_MEMORY); v++) {
             uint64_t unused = retention_group(candidate, v)->own.unused_bytes;
-            if (unused < most || evidence_was_used(e, candidate, v) || !had_its_chance(e, candidate)) continue;
+            /* Without the nodes' birth on record, a later backward pass could not have been noticed. */
+            if (unused < most || !retention_group(candidate, v)->head_site || evidence_was_used(e, candidate, v) ||
+                !had_its_chance(e, candidate))
+                continue;
             most = unused;
             r = candidate;
             graph = v;

@@ -21,10 +21,11 @@ static uint32_t copied_container(const struct retention *r)
 
 void cause_worker_copies(const struct evidence *e)
 {
+    if (!e->trace->process.is_forked || !e->retentions) return;
     const struct retention *r = NULL;
     EACH_CENSUS(candidate, e)
     if (!r || candidate->subtree[0].copied_bytes > r->subtree[0].copied_bytes) r = candidate;
-    uint32_t container = r && e->trace->process.is_forked ? copied_container(r) : 0;
+    uint32_t container = r ? copied_container(r) : 0;
     if (!container) return;
     /* Objects that the worker made itself are private too, so the container must be as it was at the start. */
     uint32_t at_first = retention_find(e->retentions, retention_group(r, container)->key);
