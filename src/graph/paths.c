@@ -34,7 +34,9 @@ static void put_root(const struct retention *r, uint32_t vertex, struct text *ou
 
 static void put_graph(const struct retention *r, const struct rec_group *group, struct text *out)
 {
-    bool is_chain = group->links > group->count && r->census->head.step > 1;
+    /* Within the first step, the turns of a loop in the forward pass count as ticks, and make any graph look chained. */
+    bool is_first = r->census->head.kind != CENSUS_STEP && r->census->head.step <= 1;
+    bool is_chain = group->links > group->count && !is_first;
     const char *op = trace_string(r->trace, is_chain ? group->link_op : group->head_op);
     text_printf(out, " → grad_fn %s", op);
     if (is_chain) text_printf(out, " ×%s", units_count(group->links + 1).s);
