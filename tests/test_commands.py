@@ -70,6 +70,12 @@ def test_a_runs_traces_are_never_overwritten(workspace):
     assert "already holds the traces of a run" in again.stderr
 
 
+def python_without_caulk(workspace):
+    """One that has caulk installed starts watching by itself, whatever PYTHONPATH says."""
+    assert workspace.python("-m", "venv", "--without-pip", "bare").status == 0
+    return workspace.folder / "bare/bin/python"
+
+
 def test_another_python_version_runs_unwatched_and_is_told_so(workspace):
     """An installation whose extension has another version's name stands in for another Python."""
     package = shutil.copytree(Path(importlib.util.find_spec("caulk").origin).parent, workspace.folder / "other/caulk")
@@ -77,7 +83,7 @@ def test_another_python_version_runs_unwatched_and_is_told_so(workspace):
     extension.rename(package / extension.name.replace(sys.implementation.cache_tag, "cpython-39"))
     (workspace.folder / "other/bin").mkdir()
     caulk = shutil.copy(CAULK, workspace.folder / "other/bin")
-    run = workspace.run(caulk, "run", "--", sys.executable, "-c", "print('ran'); exit(3)")
+    run = workspace.run(caulk, "run", "--", python_without_caulk(workspace), "-c", "print('ran'); exit(3)")
     assert (run.status, run.stdout) == (3, "ran\n")
     [line] = [line for line in run.stderr.splitlines() if "cannot watch" in line]
     assert sys.version.split()[0] in line
@@ -86,7 +92,7 @@ def test_another_python_version_runs_unwatched_and_is_told_so(workspace):
 
 
 def test_a_python_that_keeps_caulk_out_is_a_blind_spot(workspace):
-    run = workspace.watch("--", sys.executable, "-I", "-c", "pass")
+    run = workspace.watch("--", python_without_caulk(workspace), "-I", "-c", "pass")
     assert (run.status, run.report["verdict"]) == (0, "inconclusive")
     assert "-I" in run.report["blind_spots"][0]
 

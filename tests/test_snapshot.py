@@ -387,7 +387,7 @@ def test_a_pickle_that_calls_code_is_refused_and_not_run(refusal, tmp_path, prot
 def test_limits_are_stated(refusal):
     assert "64 levels of nesting" in refusal(b"\x80\x04" + b"]" * 100_000 + b"a" * 99_999 + b".")
     assert "16,000,000 objects" in refusal(b"\x80\x04" + b"]0" * 16_000_000)
-    assert "1.0 GB" in refusal(b"\x80\x04", size=2_000_000_000)
+    assert "1.00 GB" in refusal(b"\x80\x04", size=2_000_000_000)
 
 
 def test_sharing_and_cycles_cannot_multiply_the_work(refusal, report):

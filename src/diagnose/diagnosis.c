@@ -147,7 +147,8 @@ static void judge_later_loops(struct evidence e, const struct stretch *clocks)
  * backward pass had yet to come. */
 static bool ended_in_a_forward_pass(const struct evidence *e)
 {
-    if (e->out->ended == ENDED_EXIT || !e->census_count) return false;
+    if (e->out->ended == ENDED_EXIT) return false;
+    if (!e->census_count) return true;
     const struct retention *r = &e->retentions[e->census_count - 1];
     if (r->census->head.kind == CENSUS_RELEASE && e->census_count > 1) r--;
     const struct amounts *all = &r->subtree[0];

@@ -224,7 +224,10 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
     }
     report_devices_text(diagnosis, t);
     vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
-    if (diagnosis_died(diagnosis) && diagnosis->peak.is_known) {
+    /* A kill may have had another reason, and then a few kilobytes of tensors explain nothing. */
+    bool peak_matters =
+        diagnosis->ended == ENDED_OUT_OF_MEMORY || 10 * diagnosis->peak.moment.bytes > diagnosis->growth.resident;
+    if (diagnosis_died(diagnosis) && diagnosis->peak.is_known && peak_matters) {
         terminal_end_line(t);
         report_peak_text(diagnosis, t);
     }

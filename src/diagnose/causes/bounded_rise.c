@@ -8,7 +8,7 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c)
 {
     const struct holder *holder = c->holder;
     /* A value that changes size with its batch, and the state that the first steps make, are no news. */
-    if (holder->risen < MB || (holder->is_value && holder->course.rises < 4) || 2 * c->all->state_bytes > holder->bytes)
+    if (holder->risen < MB || (holder->is_value && holder->course.rises < 4) || 3 * c->all->state_bytes > holder->bytes)
         return;
     if (holder->shape == SHAPE_CYCLIC && (holder->is_value || holder->course.longest_climb < 4)) return;
     if (holder->shape == SHAPE_LEVELLED && holder->course.last_rise <= WARM_UP_STEPS) return;

@@ -47,7 +47,9 @@ void cause_second_backward(const struct evidence *e)
     EACH_CENSUS(candidate, e)
     if (candidate->census->head.kind == CENSUS_FAILED_PASS) r = candidate;
     /* A program may provoke the error and catch it. */
-    if (!r || e->out->ended != ENDED_EXCEPTION || r->census->number != e->census_count) return;
+    if (!r || e->out->ended != ENDED_EXCEPTION) return;
+    vec_each (sample, &e->trace->samples)
+        if (sample->tick > r->census->head.tick + 1) return;
     const struct rec_census *head = &r->census->head;
     uint32_t graph = carrier_of(r), holder = retention_parent(r, graph);
     while (retention_group(r, holder)->edge == EDGE_INDEX) holder = retention_parent(r, holder);
