@@ -102,8 +102,7 @@ static void list_blind_spots(const struct evidence *e)
     vec_each (spot, &e->trace->blind_spots)
         (void)vec_add(&e->out->blind_spots, say(e, "%s", trace_string(e->trace, spot->text)));
     size_t whole = 0;
-    EACH_CENSUS(r, e)
-    whole += !(r->census->head.flags & CENSUS_PARTIAL);
+    EACH_CENSUS (r, e) whole += !(r->census->head.flags & CENSUS_PARTIAL);
     if (e->census_count && !whole)
         (void)vec_add(&e->out->blind_spots,
                       "the heap is too large to walk within the time allowed, so only part of it was seen");
@@ -156,7 +155,8 @@ static bool ended_in_a_forward_pass(const struct evidence *e)
         if (2 * anatomy->evaluation_bytes > all->unused_bytes) return false;
     bool trains = false;
     for (uint32_t v = 1; v < r->size; v++) trains = trains || retention_group(r, v)->flags & GROUP_OPTIMIZER;
-    return trains && all->unused_bytes;
+    vec_each (source, &e->trace->sources) trains = trains || strstr(trace_string(e->trace, source->text), "backward(");
+    return trains && all->nodes && (all->unused_bytes || !e->trace->backwards.count);
 }
 
 static void count_steps_by(struct evidence *e, const struct stretch *clock)
@@ -202,8 +202,7 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
                          trace->censuses.count};
     for (size_t i = 0; i < e.census_count; i++) retention_init(&e.retentions[i], &work, trace, &trace->censuses.at[i]);
     vec_each (sample, &trace->samples) e.tensor_peak = max_u64(e.tensor_peak, sample->tensor_peak);
-    EACH_CENSUS(r, &e)
-    e.tensor_peak = max_u64(e.tensor_peak, r->census->head.tensor_bytes);
+    EACH_CENSUS (r, &e) e.tensor_peak = max_u64(e.tensor_peak, r->census->head.tensor_bytes);
 
     vec_each (anatomy, &trace->anatomies) e.tensor_peak = max_u64(e.tensor_peak, anatomy->bytes);
 

@@ -18,9 +18,9 @@ static bool read_sample(const struct rec_sample *sample, enum total total, uint6
 static void add_unreported(const struct evidence *e, struct series series)
 {
     struct series known = series_make(e->arena, e->census_count);
-    EACH_CENSUS(r, e)
-    if (evidence_is_step(e, r) && r->census->head.unreported_bytes)
-        series_add(&known, (double)r->census->head.step, (double)r->census->head.unreported_bytes);
+    EACH_CENSUS (r, e)
+        if (evidence_is_step(e, r) && r->census->head.unreported_bytes)
+            series_add(&known, (double)r->census->head.step, (double)r->census->head.unreported_bytes);
     for (size_t i = 0; i < series.count && known.count >= 2; i++)
         series.at[i].value += fmax(0, series_at(known, series.at[i].step));
 }
@@ -37,8 +37,7 @@ struct series floors_series(const struct evidence *e, enum total total)
         if (total == TOTAL_IN_USE) add_unreported(e, series);
         return series;
     }
-    EACH_CENSUS(r, e)
-    {
+    EACH_CENSUS (r, e) {
         const struct rec_census *head = &r->census->head;
         uint64_t value = total == TOTAL_HIDDEN_TENSORS ? head->hidden_tensor_bytes
                          : total == TOTAL_HIDDEN_NODES ? head->hidden_nodes

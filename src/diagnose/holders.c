@@ -31,8 +31,7 @@ static uint64_t bytes_of(struct sighting seen)
 static void gather(const struct evidence *e, const struct rec_group *last, struct history *history)
 {
     history->count = 0;
-    EACH_CENSUS(r, e)
-    {
+    EACH_CENSUS (r, e) {
         uint64_t flags = r->census->head.flags;
         if (!evidence_is_step(e, r)) continue;
         struct sighting seen = {r, retention_find(r, last->key)};

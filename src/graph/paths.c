@@ -34,7 +34,8 @@ static void put_root(const struct retention *r, uint32_t vertex, struct text *ou
 
 static void put_graph(const struct retention *r, const struct rec_group *group, struct text *out)
 {
-    /* Within the first step, the turns of a loop in the forward pass count as ticks, and make any graph look chained. */
+    /* Within the first step, the turns of a loop in the forward pass count as ticks, and make any graph look chained.
+     */
     bool is_first = r->census->head.kind != CENSUS_STEP && r->census->head.step <= 1;
     bool is_chain = group->links > group->count && !is_first;
     const char *op = trace_string(r->trace, is_chain ? group->link_op : group->head_op);

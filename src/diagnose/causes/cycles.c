@@ -33,16 +33,14 @@ static uint32_t closer_of(const struct retention *r, uint32_t root)
 static struct orphans find_orphans(const struct evidence *e, enum edge edge)
 {
     struct orphans best = {0};
-    EACH_CENSUS(r, e)
-    {
+    EACH_CENSUS (r, e) {
         if (!evidence_is_step(e, r) || !(r->census->head.flags & CENSUS_FULL)) continue;
         for (uint32_t root = r->first_child[0]; root; root = r->next_sibling[root]) {
             const struct rec_group *group = retention_group(r, root);
             /* Imports leave garbage too, but none with tensors in it. */
             uint64_t least = retention_bytes(r, root) - (edge == EDGE_GARBAGE ? r->subtree[root].tensor_bytes : 0);
             if (group->edge != edge) continue;
-            EACH_CENSUS(earlier, e)
-            {
+            EACH_CENSUS (earlier, e) {
                 uint32_t before = earlier < r ? retention_find(earlier, group->key) : 0;
                 if (before && retention_group(earlier, before)->count < group->count)
                     least = min_u64(least, retention_bytes(earlier, before));

@@ -44,8 +44,8 @@ static uint64_t outside_pytorch(const struct rec_device *record)
 static uint64_t step_at(const struct evidence *e, uint64_t tick)
 {
     const struct rec_census *nearest = NULL;
-    EACH_CENSUS(r, e)
-    if (r->census->head.clock == e->clock && r->census->head.tick <= tick) nearest = &r->census->head;
+    EACH_CENSUS (r, e)
+        if (r->census->head.clock == e->clock && r->census->head.tick <= tick) nearest = &r->census->head;
     return nearest ? nearest->step : 0;
 }
 

@@ -15,8 +15,8 @@ static bool source_clears_gradients(const struct evidence *e)
 void cause_gradients_never_cleared(const struct evidence *e)
 {
     const struct retention *r = NULL;
-    EACH_CENSUS(candidate, e)
-    if (evidence_is_step(e, candidate)) r = candidate;
+    EACH_CENSUS (candidate, e)
+        if (evidence_is_step(e, candidate)) r = candidate;
     if (!r || e->clock != CLOCK_OPTIMIZER || r->census->head.step < 4 || !r->subtree[0].gradient_bytes) return;
     for (uint32_t v = 1; v < r->size; v++) {
         const struct rec_group *group = retention_group(r, v);

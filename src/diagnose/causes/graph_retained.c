@@ -46,8 +46,8 @@ static bool is_already_blamed(const struct evidence *e, const struct retention *
 void cause_graph_retained(const struct evidence *e)
 {
     const struct retention *r = NULL;
-    EACH_CENSUS(candidate, e)
-    if (evidence_is_step(e, candidate) && heaviest_retained(candidate)) r = candidate;
+    EACH_CENSUS (candidate, e)
+        if (evidence_is_step(e, candidate) && heaviest_retained(candidate)) r = candidate;
     if (!r) return;
     uint32_t graph = heaviest_retained(r);
     const struct rec_group *group = retention_group(r, graph);

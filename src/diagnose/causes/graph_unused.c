@@ -24,8 +24,7 @@ void cause_graph_unused(const struct evidence *e)
     const struct retention *r = NULL;
     uint32_t graph = 0;
     uint64_t most = max_u64(8 * MB, e->tensor_peak / 3);
-    EACH_CENSUS(candidate, e)
-    {
+    EACH_CENSUS (candidate, e) {
         uint64_t kind = candidate->census->head.kind;
         for (uint32_t v = 1;
              v < candidate->size && (kind == CENSUS_STEP || kind == CENSUS_PEAK || kind == CENSUS_OUT_OF_MEMORY); v++) {

@@ -78,9 +78,8 @@ static void report_optimizer(const struct evidence *e, const struct retention *r
     if (!is_stranded(&now) || all->tensor_bytes < MB) return;
     bool was_in_use = false;
     uint64_t steps_stranded = 0;
-    EACH_CENSUS(earlier, e)
-    {
-        uint32_t same = earlier < r ? retention_find(earlier, retention_group(r, optimizer)->key) : 0;
+    for (const struct retention *earlier = e->retentions; earlier < r; earlier++) {
+        uint32_t same = retention_find(earlier, retention_group(r, optimizer)->key);
         struct trainees then = same ? trainees_of(earlier, same) : (struct trainees){0};
         was_in_use = was_in_use || (then.are_in_a_module && !is_stranded(&then));
         steps_stranded = is_stranded(&then) ? steps_stranded + evidence_is_step(e, earlier) : 0;
@@ -128,8 +127,8 @@ void cause_left_behind(const struct evidence *e)
 {
     /* The end of the program has the last word on globals, and the last step on locals. */
     const struct retention *r = NULL;
-    EACH_CENSUS(candidate, e)
-    if (!(candidate->census->head.flags & CENSUS_PARTIAL) && candidate->subtree[0].parameter_bytes) r = candidate;
+    EACH_CENSUS (candidate, e)
+        if (!(candidate->census->head.flags & CENSUS_PARTIAL) && candidate->subtree[0].parameter_bytes) r = candidate;
     uint64_t parameters_device = 0;
     for (uint32_t v = 1; r && v < r->size; v++)
         if (retention_group(r, v)->own.parameter_bytes) parameters_device |= retention_group(r, v)->device;

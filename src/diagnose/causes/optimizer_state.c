@@ -4,8 +4,8 @@
 void cause_optimizer_state(const struct evidence *e)
 {
     const struct retention *first = NULL;
-    EACH_CENSUS(r, e)
-    if (evidence_is_step(e, r) && r->census->head.step <= 2) first = r;
+    EACH_CENSUS (r, e)
+        if (evidence_is_step(e, r) && r->census->head.step <= 2) first = r;
     if (!first || e->clock != CLOCK_OPTIMIZER) return;
     const struct amounts *all = &first->subtree[0];
     uint32_t optimizer = 0;

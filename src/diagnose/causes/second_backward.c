@@ -44,8 +44,8 @@ static void suggest(const struct evidence *e, struct finding *finding, const str
 void cause_second_backward(const struct evidence *e)
 {
     const struct retention *r = NULL;
-    EACH_CENSUS(candidate, e)
-    if (candidate->census->head.kind == CENSUS_FAILED_PASS) r = candidate;
+    EACH_CENSUS (candidate, e)
+        if (candidate->census->head.kind == CENSUS_FAILED_PASS) r = candidate;
     /* A program may provoke the error and catch it. */
     if (!r || e->out->ended != ENDED_EXCEPTION) return;
     vec_each (sample, &e->trace->samples)

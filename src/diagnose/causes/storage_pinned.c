@@ -74,8 +74,8 @@ static uint64_t shown_of(const struct retention *r, uint32_t vertex)
 void cause_storage_pinned_for_good(const struct evidence *e)
 {
     const struct retention *r = NULL;
-    EACH_CENSUS(candidate, e)
-    if (evidence_is_step(e, candidate) && !(candidate->census->head.flags & CENSUS_PARTIAL)) r = candidate;
+    EACH_CENSUS (candidate, e)
+        if (evidence_is_step(e, candidate) && !(candidate->census->head.flags & CENSUS_PARTIAL)) r = candidate;
     vec_each (finding, &e->out->findings)
         if (str_is(finding->cause, "storage-pinned")) return;
     for (uint32_t v = 1; r && v < r->size; v++) {

@@ -27,8 +27,7 @@ static struct location find_backward_call(const struct evidence *e, uint64_t sum
 bool cause_summed_terms(const struct evidence *e)
 {
     const struct retention *r = NULL;
-    EACH_CENSUS(candidate, e)
-    {
+    EACH_CENSUS (candidate, e) {
         const struct rec_census *head = &candidate->census->head;
         bool counts = head->kind == CENSUS_BACKWARD || (e->out->ended != ENDED_EXIT && head->terms);
         /* What a backward pass has confirmed wins a near tie. */

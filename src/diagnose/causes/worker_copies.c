@@ -23,8 +23,8 @@ void cause_worker_copies(const struct evidence *e)
 {
     if (!e->trace->process.is_forked || !e->retentions) return;
     const struct retention *r = NULL;
-    EACH_CENSUS(candidate, e)
-    if (!r || candidate->subtree[0].copied_bytes > r->subtree[0].copied_bytes) r = candidate;
+    EACH_CENSUS (candidate, e)
+        if (!r || candidate->subtree[0].copied_bytes > r->subtree[0].copied_bytes) r = candidate;
     uint32_t container = r ? copied_container(r) : 0;
     if (!container) return;
     /* Objects that the worker made itself are private too, so the container must be as it was at the start. */
