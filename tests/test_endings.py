@@ -205,3 +205,12 @@ def test_a_second_backward_names_the_first_and_the_carrier(workspace, source, ca
     assert kept_at(finding) == marked_line(source, "joins")
     assert f"the backward call at {marked_line(source, 'first')} freed" in run.prose
     assert fix in finding["fix"]
+
+
+def test_building_a_deep_model_is_no_leak(workspace):
+    run = workspace.diagnose("""
+        import torch
+        model = torch.nn.Sequential(*[torch.nn.Linear(128, 128) for _ in range(60)])
+    """)
+    assert run.report["verdict"] != "growing"
+    assert run.faults == []

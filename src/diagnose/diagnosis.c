@@ -142,9 +142,9 @@ static void judge_later_loops(struct evidence e, const struct stretch *clocks)
     }
 }
 
-/* A training program that is cut short in a long forward pass has a loop whose graph only grows. That is no leak: its
- * backward pass had yet to come. */
-static bool ended_in_a_forward_pass(const struct evidence *e)
+/* A training program that is cut short while it sets up, or in a long forward pass, has a loop that only grows. That is
+ * no leak: its backward pass had yet to come. */
+static bool ended_before_backward(const struct evidence *e)
 {
     if (e->out->ended == ENDED_EXIT) return false;
     if (!e->census_count) return true;
@@ -156,7 +156,9 @@ static bool ended_in_a_forward_pass(const struct evidence *e)
     bool trains = false;
     for (uint32_t v = 1; v < r->size; v++) trains = trains || retention_group(r, v)->flags & GROUP_OPTIMIZER;
     vec_each (source, &e->trace->sources) trains = trains || strstr(trace_string(e->trace, source->text), "backward(");
-    return trains && all->nodes && (all->unused_bytes || !e->trace->backwards.count);
+    /* Loading the data can be what runs out of memory, and that loop is then the one to look at. */
+    bool is_setting_up = !e->trace->backwards.count && (all->nodes || e->out->ended != ENDED_OUT_OF_MEMORY);
+    return trains && (all->unused_bytes || is_setting_up);
 }
 
 static void count_steps_by(struct evidence *e, const struct stretch *clock)
@@ -171,7 +173,7 @@ static void count_steps_by(struct evidence *e, const struct stretch *clock)
 static void apply_rules(struct evidence *e, const struct stretch *clocks)
 {
     cause_second_backward(e);
-    bool loops_are_steps = !cause_summed_terms(e) && !ended_in_a_forward_pass(e);
+    bool loops_are_steps = !cause_summed_terms(e) && !ended_before_backward(e);
     count_steps_by(e, main_clock(clocks, loops_are_steps));
     floors_summarise(e);
     if (e->steps >= STEPS_FOR_A_VERDICT && e->census_count) judge_growth(e);

@@ -69,9 +69,22 @@ static void merge_last(const struct evidence *e)
     }
 }
 
+/* A loop that makes parameters and calls no module is building the model. */
+static bool is_model_under_construction(const struct evidence *e, const struct contents *c)
+{
+    if (e->clock < CLOCK_FIRST_LOOP || 2 * c->all->parameter_bytes <= c->all->tensor_bytes) return false;
+    vec_each (anatomy, &e->trace->anatomies) {
+        const struct rec_part *parts = trace_parts(e->trace, anatomy);
+        for (uint64_t i = 0; i < anatomy->parts && anatomy->clock == e->clock && anatomy->kind == ANATOMY_STEP; i++)
+            if (parts[i].module) return false;
+    }
+    return true;
+}
+
 static void judge_holder(const struct evidence *e, const struct holder *holder, bool structure_only)
 {
     struct contents c = contents_of(holder);
+    if (is_model_under_construction(e, &c)) return;
     struct finding *finding = classify(e, &c);
     if (!stands(finding, holder) || (structure_only && !finding->is_structural)) {
         e->out->findings.count--;
