@@ -108,7 +108,7 @@ void tree_date(struct rec_group *group, uint64_t tick)
 
 bool tree_has_time(struct tree *tree)
 {
-    if (++tree->objects % 4096 == 0 && watch_elapsed_us() > tree->deadline_us) tree->partial = true;
+    if (++tree->objects % 4096 == 0 && watch_thread_time_us() > tree->deadline_us) tree->partial = true;
     return !tree->partial;
 }
 

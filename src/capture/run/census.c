@@ -68,7 +68,7 @@ static void work(void *context)
     struct job *job = context;
     struct tree *tree = &job->tree;
     struct rec_census *head = job->head;
-    tree_init(tree, head->time_us + LONGEST_WALK_US);
+    tree_init(tree, watch_thread_time_us() + LONGEST_WALK_US);
     walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);
     copies_weigh(tree);
     note_what_is_hidden(tree, head);

@@ -67,7 +67,7 @@ static bool needs_full(const struct schedule *schedule, uint64_t step)
     objects = objects && last->hidden_heap_bytes > schedule->heap_at_full + 16 * KB;
     tensors = tensors && hidden_tensors(last) > schedule->hidden_at_full + schedule->hidden_at_full / 8;
     return (objects || tensors) && 2 * step >= (schedule->fulls < 4 ? 3 : 5) * schedule->last_full_step &&
-           budget_allows(&full_budget, 2500000, 0.015);
+           (schedule->fulls < 3 || budget_allows(&full_budget, 2500000, 0.015));
 }
 
 static void steer_sampler(const struct schedule *schedule, const struct rec_census *now)
