@@ -4,7 +4,7 @@
 #include "base/util.h"
 
 static const char manual[] = {
-#include "causes.inc"
+#include "causes.md.inc"
 };
 
 #define HEADING "\n## "
