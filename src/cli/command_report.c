@@ -11,7 +11,8 @@
 #include "snapshot/snapshot.h"
 
 static const char help[] =
-    "usage: caulk report [--now] [--peak] [--by phase|line|op|module] [--json FILE] [TRACE]\n"
+    "usage: caulk report [--now] [--peak] [--by phase|line|op|module] [--json FILE]\n"
+    "                    [--html FILE [--no-source]] [TRACE]\n"
     "\n"
     "Reports on a run that has finished, is still going, or was killed. TRACE is a run's folder or\n"
     "one trace file. Without it, the latest run that `caulk run` kept in its cache is used.\n"
@@ -20,7 +21,9 @@ static const char help[] =
     "  --now         first ask the running job for a fresh census\n"
     "  --peak        what the peak is made of, and what would lower it\n"
     "  --by WHAT     a table of one step: allocated, live at the peak, and still held\n"
-    "  --json FILE   also write the report as JSON; - prints that in place of the text\n";
+    "  --json FILE   also write the report as JSON; - prints that in place of the text\n"
+    "  --html FILE   also write it as a page with charts, in one file that works offline\n"
+    "  --no-source   leave source text and home folders out of that page\n";
 
 static int report_snapshot(const char *path, const char *json_path)
 {
@@ -43,6 +46,8 @@ static int report(const char *path, const struct output *wanted)
     if (runs_is_snapshot(path) && wanted->by && !str_is(wanted->by, "line"))
         return cli_fail("a snapshot records lines, but not each block's %s; use `caulk run` for that table",
                         wanted->by);
+    if (runs_is_snapshot(path) && wanted->page.path)
+        return cli_fail("a snapshot has no steps or holders to draw; leave out --html, or record with `caulk run`");
     if (runs_is_snapshot(path)) return report_snapshot(path, wanted->json_path);
     struct diagnosis diagnosis;
     struct err err;
@@ -60,6 +65,7 @@ int command_report(char **args)
     while (*args) {
         if (cli_is_help(*args)) return fputs(help, stdout) < 0;
         if (cli_option(&args, "--json", &wanted.json_path) || cli_option(&args, "--by", &wanted.by)) continue;
+        if (page_option(&args, &wanted.page)) continue;
         const char *arg = *args++;
         if (str_is(arg, "--peak"))
             wanted.peak = true;
@@ -78,12 +84,14 @@ int command_report(char **args)
     if (json_path && !json_path[0]) return cli_fail("--json needs a file name");
     if (json_path && (str_ends(json_path, TRACE_SUFFIX) || runs_is_snapshot(json_path)))
         return cli_fail("--json takes the file to write, and %s is a trace", json_path);
+    if (page_check(&wanted.page, json_path)) return EXIT_TROUBLE;
     struct arena arena = {0};
     struct err err;
     int status = !path && runs_latest(&arena, &path, &err) ? cli_fail("%s", err.message) : 0;
     /* Without a fresh census, the report on what there is still stands. */
     if (!status && now && !runs_is_snapshot(path) && !access(path, F_OK) && steer_census_now(path, &err))
         cli_fail("%s", err.message);
+    wanted.traces = path;
     if (!status) status = report(path, &wanted);
     arena_free(&arena);
     return status;

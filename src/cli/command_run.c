@@ -24,12 +24,15 @@ static const char help[] =
     "so far. The exit status is the program's own.\n"
     "\n"
     "  --json FILE       also write the report as JSON\n"
+    "  --html FILE       also write it as a page with charts, in one file that works offline\n"
+    "  --no-source       leave source text and home folders out of that page\n"
     "  -o FOLDER         keep the traces there, and not in caulk's cache\n"
     "  --steps N         end the program after N steps, by raising SystemExit in it\n"
     "  --until-verdict   end it in the same way once the verdict is firm\n";
 
 struct options {
     const char *json_path, *folder, *steps_text;
+    struct page_options page;
     uint64_t steps;
     char **program;
     bool is_command, until_verdict;
@@ -39,7 +42,7 @@ static int parse(char **args, struct options *options)
 {
     while (*args && **args == '-' && !str_is(*args, "-m") && !str_is(*args, "-c") && !options->is_command) {
         if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "-o", &options->folder)) continue;
-        if (cli_option(&args, "--steps", &options->steps_text)) continue;
+        if (cli_option(&args, "--steps", &options->steps_text) || page_option(&args, &options->page)) continue;
         if (str_is(*args, "--until-verdict"))
             options->until_verdict = true;
         else if (str_is(*args, "--"))
@@ -56,6 +59,7 @@ static int parse(char **args, struct options *options)
     if (options->json_path && str_ends(options->json_path, ".py"))
         return cli_fail("--json takes the file to write, and %s is a script: use `--json report.json %s`",
                         options->json_path, options->json_path);
+    if (page_check(&options->page, options->json_path)) return EXIT_TROUBLE;
     if (options->folder && !options->folder[0]) return cli_fail("-o needs a folder");
     if (!*args) return cli_fail("nothing to run; use `caulk run SCRIPT [ARGS]`");
     if (options->is_command) return 0;
@@ -98,7 +102,7 @@ static struct rec_end ending_of(int status, uint64_t kills_before)
     return end;
 }
 
-static int report(const char *folder, struct rec_end end, const char *json_path)
+static int report(const char *folder, struct rec_end end, const struct options *options)
 {
     struct diagnosis diagnosis;
     struct err err;
@@ -112,15 +116,16 @@ static int report(const char *folder, struct rec_end end, const char *json_path)
             .verdict = VERDICT_INCONCLUSIVE, .reason = "nothing could be seen", .ended = end.how, .signal = end.status};
         (void)vec_add(&diagnosis.blind_spots, why);
     }
-    return output_report(&diagnosis, STDERR_FILENO, &(struct output){.json_path = json_path});
+    struct output wanted = {.json_path = options->json_path, .page = options->page, .traces = result ? NULL : folder};
+    return output_report(&diagnosis, STDERR_FILENO, &wanted);
 }
 
 /* In a process of its own, so that no fault in the report can change how the run ends. */
-static void report_apart(const char *folder, struct rec_end end, const char *json_path)
+static void report_apart(const char *folder, struct rec_end end, const struct options *options)
 {
     int report_status = 0;
     pid_t pid = fork();
-    if (pid == 0) _exit(report(folder, end, json_path));
+    if (pid == 0) _exit(report(folder, end, options));
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &report_status, 0)) < 0 ||
         (WIFSIGNALED(report_status) && WTERMSIG(report_status) != SIGPIPE))
         cli_fail("the report could not be made; the traces are in %s", folder);
@@ -147,7 +152,7 @@ int command_run(char **args)
         result = launch_and_wait(command_line(&arena, &options, &install), chore, &status, &err);
         if (result && !options.folder) rmdir(folder);
     }
-    if (!result) report_apart(folder, ending_of(status, kills_before), options.json_path);
+    if (!result) report_apart(folder, ending_of(status, kills_before), &options);
     arena_free(&arena);
     if (result) return cli_fail("%s", err.message);
     launch_end_like(status);

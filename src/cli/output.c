@@ -35,10 +35,20 @@ int output_write(const char *path, const struct text *text, struct err *err)
     return fputs(text_str(text), stdout) < 0 || fflush(stdout) ? err_errno(err, "cannot write to stdout") : 0;
 }
 
+static int write_json(const struct diagnosis *diagnosis, const char *path, struct err *err)
+{
+    struct text json = {0};
+    report_json(diagnosis, &json);
+    int result = output_write(path, &json, err);
+    text_free(&json);
+    return result;
+}
+
 int output_report(const struct diagnosis *diagnosis, int fd, const struct output *wanted)
 {
-    const char *json_path = wanted->json_path;
-    if (!json_path || !str_is(json_path, "-") || fd != STDOUT_FILENO) {
+    const char *json_path = wanted->json_path, *page_path = wanted->page.path;
+    bool stdout_is_taken = (json_path && str_is(json_path, "-")) || (page_path && str_is(page_path, "-"));
+    if (!stdout_is_taken || fd != STDOUT_FILENO) {
         struct terminal t = terminal_for(fd);
         if (fd == STDERR_FILENO) terminal_end_line(&t);
         if (wanted->peak) report_peak_text(diagnosis, &t);
@@ -47,11 +57,8 @@ int output_report(const struct diagnosis *diagnosis, int fd, const struct output
         if (!wanted->peak && !wanted->by) report_text(diagnosis, &t);
         terminal_flush(&t, fd);
     }
-    if (!json_path) return 0;
-    struct text json = {0};
     struct err err;
-    report_json(diagnosis, &json);
-    int result = output_write(json_path, &json, &err);
-    text_free(&json);
-    return result ? cli_fail("%s", err.message) : 0;
+    int status = json_path && write_json(diagnosis, json_path, &err) ? cli_fail("%s", err.message) : 0;
+    if (page_path && page_write(diagnosis, wanted->traces, &wanted->page, &err)) status = cli_fail("%s", err.message);
+    return status;
 }

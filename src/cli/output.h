@@ -3,6 +3,7 @@
 #define CAULK_OUTPUT_H
 
 #include "base/text.h"
+#include "cli/page.h"
 #include "diagnose/diagnosis.h"
 
 struct err;
@@ -15,6 +16,8 @@ struct output {
     const char *json_path; /* may be NULL */
     bool peak;             /* this and `by` take the place of the usual text */
     const char *by;
+    struct page_options page;
+    const char *traces; /* what was diagnosed, for the page; NULL if nothing could be read */
 };
 
 /* The text goes to the descriptor. Returns the exit status. */

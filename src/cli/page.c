@@ -1,0 +1,51 @@
+#include "cli/page.h"
+
+#include "base/err.h"
+#include "base/util.h"
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "cli/runs.h"
+#include "report/html/html.h"
+
+bool page_option(char ***args, struct page_options *options)
+{
+    if (!str_is(**args, "--no-source")) return cli_option(args, "--html", &options->path);
+    options->no_source = true;
+    ++*args;
+    return true;
+}
+
+int page_check(const struct page_options *options, const char *json_path)
+{
+    const char *path = options->path;
+    if (!path) return options->no_source ? cli_fail("--no-source applies to the page: add `--html FILE`") : 0;
+    if (!path[0] || (path[0] == '-' && path[1])) return cli_fail("--html needs a file name");
+    if (str_ends(path, ".py"))
+        return cli_fail("--html takes the file to write, and %s is a script: use `--html report.html %s`", path, path);
+    if (str_ends(path, TRACE_SUFFIX) || runs_is_snapshot(path))
+        return cli_fail("--html takes the file to write, and %s is a trace", path);
+    if (json_path && str_is(path, json_path)) return cli_fail("--html and --json cannot both write to %s", path);
+    struct err err;
+    return output_check(path, &err) ? cli_fail("%s", err.message) : 0;
+}
+
+static void add_trace(void *html, const struct trace *trace, const struct rec_end *launcher)
+{
+    (void)launcher;
+    html_add_trace(html, trace);
+}
+
+int page_write(const struct diagnosis *diagnosis, const char *traces, const struct page_options *options,
+               struct err *err)
+{
+    struct text out = {0};
+    struct html *html = html_new(diagnosis, options->no_source);
+    int result = traces ? runs_visit(traces, add_trace, html, err) : 0;
+    if (!result) {
+        html_write(html, &out);
+        result = output_write(options->path, &out, err);
+    }
+    html_free(html);
+    text_free(&out);
+    return result;
+}
