@@ -48,6 +48,7 @@ struct rec_sample {
     uint64_t tensors_in_malloc; /* this and the rest are read at the end of the last step, and are 0 if skipped */
     uint64_t malloc_used, malloc_free, python_used, resident;
     uint64_t private_bytes, proportional_bytes; /* read now and then, in a job of several processes */
+    uint64_t virtual_bytes;                     /* read with `resident` */
 };
 
 /* How a group is reached from its parent. The first five are roots. */
