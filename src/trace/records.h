@@ -36,8 +36,9 @@ struct rec_source {
     uint64_t file, text; /* strings */
 };
 
-/* What counts steps. Loops without a backward pass are numbered from CLOCK_FIRST_LOOP. */
-enum clock_id { CLOCK_OPTIMIZER, CLOCK_BACKWARD, CLOCK_FIRST_LOOP };
+/* What counts steps. Loops without a backward pass are numbered from CLOCK_FIRST_LOOP. CLOCK_MARKED counts the
+ * program's calls of `caulk.step()`, and the others stop at the first of those. */
+enum clock_id { CLOCK_OPTIMIZER, CLOCK_BACKWARD, CLOCK_FIRST_LOOP, CLOCK_MARKED = 127 };
 
 /* The steps since the previous sample. A tick is a step of any clock: it orders events and dates blocks. */
 struct rec_sample {
@@ -85,8 +86,10 @@ enum group_flag {
     GROUP_OPAQUE = 1 << 11,  /* an extension's object, which may own memory that a census cannot see */
     GROUP_BLOB = 1 << 12,    /* a long string, bytes or buffer */
     GROUP_CLASS = 1 << 13,
-    GROUP_BEYOND = 1 << 14, /* reached only by a full census */
-    GROUP_NAMED = 1 << 15,  /* a root in the user's code */
+    GROUP_BEYOND = 1 << 14,  /* reached only by a full census */
+    GROUP_NAMED = 1 << 15,   /* a root in the user's code */
+    GROUP_SESSION = 1 << 16, /* a root that a notebook keeps on its own: a past result, the last traceback */
+    GROUP_SUBJECT = 1 << 17, /* the object that `caulk.why` asks about: a root, to which its references link */
 };
 
 /* What a group owns. Each thing is counted in the first group that reached it, so these add up over a subtree. */
@@ -271,6 +274,17 @@ struct rec_device {
     uint64_t pinned_host; /* page-locked host memory that the process holds, in use or cached */
 };
 
+/* A stretch that the program has named with `caulk.phase`, summed over the times that it ran. The last of a name
+ * counts.
+ */
+struct rec_span {
+    uint64_t name; /* string */
+    uint64_t device;
+    uint64_t entries, is_open; /* how often it has ended, and whether it is running */
+    uint64_t allocated, peak;
+    uint64_t gained, freed; /* how much more, or less, was live at its end than at its start */
+};
+
 enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, ENDED_SIGNAL, ENDED_STOPPED };
 
 struct rec_end {
@@ -299,7 +313,8 @@ struct rec_end {
     X(17, END, end, ends)                                                                                              \
     X(18, PART, part, parts)                                                                                           \
     X(19, ANATOMY, anatomy, anatomies)                                                                                 \
-    X(20, DEVICE, device, devices)
+    X(20, DEVICE, device, devices)                                                                                     \
+    X(21, SPAN, span, spans)
 
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
 enum record_type { RECORD_STRING = 1, TRACE_RECORDS(RECORD_TAG) };

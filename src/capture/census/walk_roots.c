@@ -1,5 +1,6 @@
 #include "capture/census/walk.h"
 
+#include "capture/census/session.h"
 #include "capture/core/guard.h"
 #include "capture/ledger/sites.h"
 
@@ -17,16 +18,28 @@ static int reach_root(const struct label *label, PyObject *object, void *context
         PyUnicode_READ_CHAR(label->name, 0) == '_' && PyUnicode_READ_CHAR(label->name, 1) == '_' &&
         PyUnicode_READ_CHAR(label->name, PyUnicode_GET_LENGTH(label->name) - 1) == '_')
         return 0;
+    if (session_owns(label, object)) return 0;
     size_t before = tree->twigs.count;
     uint32_t owner = (uint32_t)map_get(&tree->seen, (uintptr_t)object);
     if (!owner) {
         walk_reach(tree, 0, label, object);
-    } else if (roots->are_users && !TWIG(tree, owner)->parent) {
+    } else if (roots->are_users ? !TWIG(tree, owner)->parent : TWIG(tree, owner)->flags & GROUP_SUBJECT) {
         /* A second name for the same object must be dropped too before that is freed. */
         uint32_t alias = tree_child(tree, 0, label, Py_TYPE(object));
         tree_link(tree, alias, owner, &(struct label){.edge = EDGE_INNER}, 1);
     }
     if (tree->twigs.count > before && roots->are_users) TWIG(tree, before)->flags |= GROUP_NAMED;
+    return tree->partial;
+}
+
+static int reach_session_root(const struct label *label, PyObject *object, void *context)
+{
+    struct tree *tree = ((struct roots *)context)->tree;
+    size_t before = tree->twigs.count;
+    reach_root(label, object, context);
+    if (tree->twigs.count > before) TWIG(tree, before)->flags |= GROUP_SESSION;
+    /* One at a time: the first that reaches a thing gets all of it, and the shell itself comes last. */
+    walk_drain(tree);
     return tree->partial;
 }
 
@@ -106,6 +119,7 @@ void walk_from_user(struct tree *tree, bool after_failure)
         reach_stacks(&roots, round % 2 ? EDGE_LOOP : EDGE_LOCAL);
         if (after_failure) reach_failed_frames(&roots, round % 2 ? EDGE_LOOP : EDGE_LOCAL);
         walk_drain(tree);
+        if (round == 1) session_roots(reach_session_root, &roots);
     }
 }
 

@@ -29,6 +29,8 @@ struct library {
     const char *names;
 };
 
+static got_undo standing_changes;
+
 static bool write_slot(got_function **slot, got_function *value, bool read_only)
 {
     size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
@@ -67,7 +69,7 @@ static void patch_table(struct job *job, const struct library *library, const El
             struct got_change change = {(got_function **)address, *(got_function **)address, patch->hook,
                                         address >= library->relro_start && address < library->relro_end};
             if (!leads_where_expected(library, symbol, change.before, patch->expected)) continue;
-            if (change.before != patch->hook && job->undo && !vec_add(job->undo, change)) continue;
+            if (change.before != patch->hook && !vec_add(job->undo, change)) continue;
             patch->slots += change.before == patch->hook || write_slot(change.slot, patch->hook, change.read_only);
         }
     }
@@ -113,7 +115,7 @@ static int patch_library(struct dl_phdr_info *info, size_t size, void *context)
 
 void got_apply(struct got_patch *patches, size_t count, const char *const *prefixes, got_undo *undo)
 {
-    dl_iterate_phdr(patch_library, &(struct job){patches, count, prefixes, undo});
+    dl_iterate_phdr(patch_library, &(struct job){patches, count, prefixes, undo ? undo : &standing_changes});
 }
 
 static int revert_library(struct dl_phdr_info *info, size_t size, void *context)
@@ -129,6 +131,11 @@ void got_revert(got_undo *undo)
 {
     dl_iterate_phdr(revert_library, undo);
     vec_free(undo);
+}
+
+void got_revert_all(void)
+{
+    got_revert(&standing_changes);
 }
 
 got_function *got_lookup(const char *library, const char *symbol)

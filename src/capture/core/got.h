@@ -20,10 +20,11 @@ struct got_change {
 typedef VEC(struct got_change) got_undo;
 
 /* Patches the loaded libraries whose file name starts with one of `prefixes`, a list that ends with NULL; with no
- * list, all but caulk itself and the loader. `undo` may be NULL. */
+ * list, all but caulk itself and the loader. Without `undo`, the changes stay until got_revert_all. */
 void got_apply(struct got_patch *patches, size_t count, const char *const *prefixes, got_undo *undo);
 /* Skips slots of libraries that have been unloaded since. */
 void got_revert(got_undo *undo);
+void got_revert_all(void);
 
 /* A symbol of a library that is already loaded, or NULL. */
 got_function *got_lookup(const char *library, const char *symbol);

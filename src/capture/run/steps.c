@@ -9,6 +9,7 @@
 #include "capture/ledger/nodes.h"
 #include "capture/ledger/peak.h"
 #include "capture/ledger/sites.h"
+#include "capture/ledger/spans.h"
 #include "capture/ledger/totals.h"
 #include "capture/run/identity.h"
 #include "capture/run/passes.h"
@@ -17,7 +18,7 @@
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
 
-enum { MAX_CLOCKS = CLOCK_FIRST_LOOP + MAX_LOOPS, FLUSH_INTERVAL_US = 500000, SAMPLES_PER_DOUBLING = 64 };
+enum { MAX_CLOCKS = CLOCK_MARKED + 1, FLUSH_INTERVAL_US = 500000, SAMPLES_PER_DOUBLING = 64 };
 
 struct clock {
     uint64_t loop, step, sampled_step, probed_step;
@@ -108,7 +109,7 @@ static struct rec_sample close_window(struct clock *clock, bool is_at_step)
 void steps_flush(void)
 {
     passes_publish();
-
+    spans_publish();
     sites_publish();
     watch_flush();
     flushed_us = watch_elapsed_us();
@@ -137,6 +138,7 @@ static bool ends_a_whole_step(uint64_t id, uint64_t step)
 {
     enum { LONGEST_FORWARD_LOOP = 4096 };
     static uint64_t turns, nodes_before;
+    if (id == CLOCK_MARKED) return true;
     /* While a graph is only being added to, its backward pass may still come. */
     bool is_whole = id < CLOCK_FIRST_LOOP
                         ? id == CLOCK_OPTIMIZER || step > 1
@@ -148,7 +150,7 @@ static bool ends_a_whole_step(uint64_t id, uint64_t step)
 
 static void advance(uint64_t id, uint64_t step)
 {
-    if (!is_old_enough()) return;
+    if (!is_old_enough() || (clocks[CLOCK_MARKED].step && id != CLOCK_MARKED)) return;
     if (id < CLOCK_FIRST_LOOP && step <= 2 && identity_update()) writer_process(&watch.writer, &watch.process);
     if (peak.course.kind == ANATOMY_OUT_OF_MEMORY) serve_pressure();
     struct clock *clock = &clocks[id];
@@ -163,7 +165,7 @@ static void advance(uint64_t id, uint64_t step)
     uint64_t now = clock->window.time_us;
     bool is_asked = requests_poll(now);
     /* A loop that calls no model is only setting things up. */
-    if (is_whole && (id < CLOCK_FIRST_LOOP || (peak.has_module_call && !leader.backward_ever)))
+    if (is_whole && (id < CLOCK_FIRST_LOOP || id == CLOCK_MARKED || (peak.has_module_call && !leader.backward_ever)))
         requests_note_step(step);
     bool flush_is_due = is_asked || now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
     if (flush_is_due || (step - clock->sampled_step) * SAMPLES_PER_DOUBLING > clock->sampled_step ||
@@ -186,6 +188,11 @@ static void advance(uint64_t id, uint64_t step)
     }
     if (flush_is_due) steps_flush();
     search_step();
+}
+
+void steps_mark(void)
+{
+    advance(CLOCK_MARKED, clocks[CLOCK_MARKED].step + 1);
 }
 
 /* With several optimizers, the steps are those of one call in the source: the first, until another has overtaken it. */
@@ -237,7 +244,9 @@ void steps_backward_ended(void)
 void steps_observe_allocation(struct py_frame *top)
 {
     struct loop_turn turn;
-    if (top && outlasts_silence(&allocations_without_backward, 256) && loops_observe(top, &turn)) {
+    if (spans_open) spans_note_allocation();
+    if (top && current_clock != CLOCK_MARKED && outlasts_silence(&allocations_without_backward, 256) &&
+        loops_observe(top, &turn)) {
         due_turn = turn;
         safe_point_is_due = true;
     }
@@ -251,11 +260,11 @@ void steps_observe_failure(unsigned device, uint64_t requested, uint32_t site, u
 
 static uint64_t clock_of_loop(uint64_t loop)
 {
-    for (uint64_t id = CLOCK_FIRST_LOOP; id < MAX_CLOCKS; id++) {
+    for (uint64_t id = CLOCK_FIRST_LOOP; id < CLOCK_FIRST_LOOP + MAX_LOOPS; id++) {
         if (!clocks[id].loop) clocks[id].loop = loop;
         if (clocks[id].loop == loop) return id;
     }
-    return MAX_CLOCKS - 1;
+    return CLOCK_FIRST_LOOP + MAX_LOOPS - 1;
 }
 
 static void at_safe_point(void)
@@ -308,6 +317,7 @@ void steps_forget(void)
     sharing_tick = 0;
     least_age_us = UINT64_MAX;
     loops_forget();
+    spans_forget();
     probes_forget();
     search_forget();
     schedule_forget();

@@ -1,7 +1,7 @@
 /* steps.h: counts the program's steps, and does at each what is due: a sample, the probes, a census.
  *
- * Steps come from the best source that is active: the optimizer, else backward calls, else the turns of a loop. Each
- * source is a clock with its own count. */
+ * Steps come from the best source that is active: the program's own marks, else the optimizer, else backward calls,
+ * else the turns of a loop. Each source is a clock with its own count. */
 #ifndef CAULK_STEPS_H
 #define CAULK_STEPS_H
 
@@ -15,6 +15,7 @@ void steps_observe_failure(unsigned device, uint64_t requested, uint32_t site, u
 void steps_request_safe_point(void);
 
 /* The rest need the GIL. */
+void steps_mark(void);
 void steps_optimizer_stepped(void);
 void steps_backward_began(void);
 void steps_backward_ended(void);
