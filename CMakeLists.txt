@@ -45,7 +45,7 @@ foreach(asset docs/causes.md ${assets})
   file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "${bytes}0\n" @ONLY)
 endforeach()
 
-sources(analysis_sources base trace graph diagnose snapshot report fix)
+sources(analysis_sources base parse trace graph diagnose snapshot report gate diff fix)
 list(FILTER analysis_sources EXCLUDE REGEX "/mem_pages\\.c$")
 add_library(analysis STATIC ${analysis_sources})
 target_include_directories(analysis PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/generated)

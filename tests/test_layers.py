@@ -8,13 +8,15 @@ from harness import ROOT
 
 MAY_USE = {
     "base": [],
+    "parse": ["base"],
     "trace": ["base"],
     "capture": ["base", "trace"],
     "graph": ["base", "trace"],
     "diagnose": ["base", "trace", "graph"],
     "snapshot": ["base"],
-    "report": ["base", "trace", "graph", "diagnose", "snapshot"],
-    "cli": ["base", "trace", "diagnose", "snapshot", "report"],
+    "report": ["base", "parse", "trace", "graph", "diagnose", "snapshot"],
+    "gate": ["base", "parse", "diagnose", "report"],
+    "cli": ["base", "parse", "trace", "diagnose", "snapshot", "report", "gate"],
 }
 CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run"]
 

@@ -7,12 +7,12 @@
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "cli/steer.h"
+#include "gate/accept.h"
 #include "report/report_peak.h"
-#include "snapshot/snapshot.h"
 
 static const char help[] =
     "usage: caulk report [--now] [--peak] [--by phase|line|op|module] [--json FILE]\n"
-    "                    [--html FILE [--no-source]] [TRACE]\n"
+    "                    [--html FILE [--no-source]] [GATE OPTIONS] [TRACE]\n"
     "\n"
     "Reports on a run that has finished, is still going, or was killed. TRACE is a run's folder or\n"
     "one trace file. Without it, the latest run that `caulk run` kept in its cache is used.\n"
@@ -25,22 +25,6 @@ static const char help[] =
     "  --html FILE   also write it as a page with charts, in one file that works offline\n"
     "  --no-source   leave source text and home folders out of that page\n";
 
-static int report_snapshot(const char *path, const char *json_path)
-{
-    struct snapshot *snapshot;
-    struct err err;
-    if (snapshot_load(&snapshot, path, &err)) return cli_fail("%s", err.message);
-    struct text text = {0}, json = {0};
-    if (!json_path || !str_is(json_path, "-")) snapshot_text(snapshot, terminal_for(STDOUT_FILENO).colour, &text);
-    if (json_path) snapshot_json(snapshot, &json);
-    int result = output_write("-", &text, &err);
-    if (!result && json_path) result = output_write(json_path, &json, &err);
-    text_free(&text);
-    text_free(&json);
-    snapshot_free(snapshot);
-    return result ? cli_fail("%s", err.message) : 0;
-}
-
 static int report(const char *path, const struct output *wanted)
 {
     if (runs_is_snapshot(path) && wanted->by && !str_is(wanted->by, "line"))
@@ -48,10 +32,11 @@ static int report(const char *path, const struct output *wanted)
                         wanted->by);
     if (runs_is_snapshot(path) && wanted->page.path)
         return cli_fail("a snapshot has no steps or holders to draw; leave out --html, or record with `caulk run`");
-    if (runs_is_snapshot(path)) return report_snapshot(path, wanted->json_path);
+    if (runs_is_snapshot(path)) return output_snapshot(path, wanted);
     struct diagnosis diagnosis;
     struct err err;
     if (runs_diagnose(path, &diagnosis, &err)) return cli_fail("%s", err.message);
+    accept_by_config(&diagnosis, &wanted->gating->config);
     int status = output_report(&diagnosis, STDOUT_FILENO, wanted);
     diagnosis_free(&diagnosis);
     return status;
@@ -60,12 +45,13 @@ static int report(const char *path, const struct output *wanted)
 int command_report(char **args)
 {
     const char *path = NULL;
-    struct output wanted = {0};
+    struct gating gating = {0};
+    struct output wanted = {.gating = &gating};
     bool now = false;
     while (*args) {
-        if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+        if (cli_is_help(*args)) return printf("%s%s", help, gating_help) < 0;
         if (cli_option(&args, "--json", &wanted.json_path) || cli_option(&args, "--by", &wanted.by)) continue;
-        if (page_option(&args, &wanted.page)) continue;
+        if (page_option(&args, &wanted.page) || gating_option(&args, &gating)) continue;
         const char *arg = *args++;
         if (str_is(arg, "--peak"))
             wanted.peak = true;
@@ -73,7 +59,7 @@ int command_report(char **args)
             now = true;
         else if (arg[0] == '-')
             return cli_fail("unknown option '%s'; see `caulk report --help`", arg);
-        else if (path)
+        else if (path && !gating.fault.message[0])
             return cli_fail("report takes one trace or folder; put the traces of one run in one folder");
         else
             path = arg;
@@ -87,12 +73,14 @@ int command_report(char **args)
     if (page_check(&wanted.page, json_path)) return EXIT_TROUBLE;
     struct arena arena = {0};
     struct err err;
-    int status = !path && runs_latest(&arena, &path, &err) ? cli_fail("%s", err.message) : 0;
+    int status = gating_prepare(&gating);
+    if (!status && !path && runs_latest(&arena, &path, &err)) status = cli_fail("%s", err.message);
     /* Without a fresh census, the report on what there is still stands. */
     if (!status && now && !runs_is_snapshot(path) && !access(path, F_OK) && steer_census_now(path, &err))
         cli_fail("%s", err.message);
     wanted.traces = path;
     if (!status) status = report(path, &wanted);
+    gating_free(&gating);
     arena_free(&arena);
     return status;
 }

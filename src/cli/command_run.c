@@ -14,6 +14,7 @@
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "cli/steer.h"
+#include "gate/accept.h"
 
 static const char help[] =
     "usage: caulk run [OPTIONS] SCRIPT [ARGS]\n"
@@ -21,7 +22,7 @@ static const char help[] =
     "       caulk run [OPTIONS] -- COMMAND [ARGS]\n"
     "\n"
     "Runs the program unchanged, and prints a report to stderr when it ends. Ctrl-C gives the report\n"
-    "so far. The exit status is the program's own.\n"
+    "so far. The exit status is the program's own, unless that is 0 and a gate is set.\n"
     "\n"
     "  --json FILE       also write the report as JSON\n"
     "  --html FILE       also write it as a page with charts, in one file that works offline\n"
@@ -33,6 +34,7 @@ static const char help[] =
 struct options {
     const char *json_path, *folder, *steps_text;
     struct page_options page;
+    struct gating gating;
     uint64_t steps;
     char **program;
     bool is_command, until_verdict;
@@ -43,6 +45,7 @@ static int parse(char **args, struct options *options)
     while (*args && **args == '-' && !str_is(*args, "-m") && !str_is(*args, "-c") && !options->is_command) {
         if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "-o", &options->folder)) continue;
         if (cli_option(&args, "--steps", &options->steps_text) || page_option(&args, &options->page)) continue;
+        if (gating_option(&args, &options->gating)) continue;
         if (str_is(*args, "--until-verdict"))
             options->until_verdict = true;
         else if (str_is(*args, "--"))
@@ -52,6 +55,7 @@ static int parse(char **args, struct options *options)
         args++;
     }
     options->program = args;
+    if (gating_prepare(&options->gating)) return EXIT_TROUBLE;
     const char *steps = options->steps_text;
     if (steps && strspn(steps, "0123456789") == strlen(steps)) options->steps = strtoull(steps, NULL, 10);
     if (steps && !options->steps) return cli_fail("--steps takes a whole number above 0, not '%s'", steps);
@@ -116,24 +120,29 @@ static int report(const char *folder, struct rec_end end, const struct options *
             .verdict = VERDICT_INCONCLUSIVE, .reason = "nothing could be seen", .ended = end.how, .signal = end.status};
         (void)vec_add(&diagnosis.blind_spots, why);
     }
-    struct output wanted = {.json_path = options->json_path, .page = options->page, .traces = result ? NULL : folder};
+    accept_by_config(&diagnosis, &options->gating.config);
+    struct output wanted = {.json_path = options->json_path,
+                            .page = options->page,
+                            .traces = result ? NULL : folder,
+                            .gating = &options->gating};
     return output_report(&diagnosis, STDERR_FILENO, &wanted);
 }
 
-/* In a process of its own, so that no fault in the report can change how the run ends. */
-static void report_apart(const char *folder, struct rec_end end, const struct options *options)
+/* In a process of its own, so that no fault in the report can change how the run ends. Returns its status. */
+static int report_apart(const char *folder, struct rec_end end, const struct options *options)
 {
     int report_status = 0;
     pid_t pid = fork();
     if (pid == 0) _exit(report(folder, end, options));
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &report_status, 0)) < 0 ||
         (WIFSIGNALED(report_status) && WTERMSIG(report_status) != SIGPIPE))
-        cli_fail("the report could not be made; the traces are in %s", folder);
+        return cli_fail("the report could not be made; the traces are in %s", folder);
+    return WIFEXITED(report_status) ? WEXITSTATUS(report_status) : EXIT_TROUBLE;
 }
 
 int command_run(char **args)
 {
-    if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+    if (cli_is_help(*args)) return printf("%s%s", help, gating_help) < 0;
     struct options options = {0};
     if (parse(args, &options)) return EXIT_TROUBLE;
 
@@ -152,8 +161,11 @@ int command_run(char **args)
         result = launch_and_wait(command_line(&arena, &options, &install), chore, &status, &err);
         if (result && !options.folder) rmdir(folder);
     }
-    if (!result) report_apart(folder, ending_of(status, kills_before), &options);
+    int report_status = result ? 0 : report_apart(folder, ending_of(status, kills_before), &options);
+    gating_free(&options.gating);
     arena_free(&arena);
     if (result) return cli_fail("%s", err.message);
+    /* The program's own failure says more than the gate's. */
+    if (!status && gate_is_on(&options.gating.rules)) return report_status;
     launch_end_like(status);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "cli/cli.h"
 #include "report/report.h"
 #include "report/report_peak.h"
+#include "snapshot/snapshot.h"
 
 int output_check(const char *path, struct err *err)
 {
@@ -35,20 +37,35 @@ int output_write(const char *path, const struct text *text, struct err *err)
     return fputs(text_str(text), stdout) < 0 || fflush(stdout) ? err_errno(err, "cannot write to stdout") : 0;
 }
 
-static int write_json(const struct diagnosis *diagnosis, const char *path, struct err *err)
+static bool shows_text(int fd, const struct output *wanted)
 {
-    struct text json = {0};
-    report_json(diagnosis, &json);
-    int result = output_write(path, &json, err);
-    text_free(&json);
-    return result;
+    const char *json_path = wanted->json_path, *page_path = wanted->page.path;
+    return fd != STDOUT_FILENO || !((json_path && str_is(json_path, "-")) || (page_path && str_is(page_path, "-")));
+}
+
+/* What follows the text of any report: the gate's word, the annotations, and the JSON, which it frees. */
+static int conclude(const struct diagnosis *diagnosis, struct text *json, int fd, const struct output *wanted)
+{
+    static const struct gating none;
+    const struct gating *gating = wanted->gating ? wanted->gating : &none;
+    struct gate gate = gate_judge(&gating->rules, diagnosis);
+    if (!shows_text(fd, wanted)) fd = STDERR_FILENO;
+    struct terminal t = terminal_for(fd);
+    gate_text(&gate, &t);
+    if (gating->annotates) gate_annotations(&gate, diagnosis, getenv("GITHUB_WORKSPACE"), &t.out);
+    terminal_flush(&t, fd);
+    gate_add_to_json(&gate, json);
+    struct err err;
+    int status = wanted->json_path && output_write(wanted->json_path, json, &err) ? cli_fail("%s", err.message)
+                                                                                  : gate_exit_status(&gate);
+    text_free(json);
+    gate_free(&gate);
+    return status;
 }
 
 int output_report(const struct diagnosis *diagnosis, int fd, const struct output *wanted)
 {
-    const char *json_path = wanted->json_path, *page_path = wanted->page.path;
-    bool stdout_is_taken = (json_path && str_is(json_path, "-")) || (page_path && str_is(page_path, "-"));
-    if (!stdout_is_taken || fd != STDOUT_FILENO) {
+    if (shows_text(fd, wanted)) {
         struct terminal t = terminal_for(fd);
         if (fd == STDERR_FILENO) terminal_end_line(&t);
         if (wanted->peak) report_peak_text(diagnosis, &t);
@@ -57,8 +74,30 @@ int output_report(const struct diagnosis *diagnosis, int fd, const struct output
         if (!wanted->peak && !wanted->by) report_text(diagnosis, &t);
         terminal_flush(&t, fd);
     }
+    struct text json = {0};
     struct err err;
-    int status = json_path && write_json(diagnosis, json_path, &err) ? cli_fail("%s", err.message) : 0;
-    if (page_path && page_write(diagnosis, wanted->traces, &wanted->page, &err)) status = cli_fail("%s", err.message);
+    if (wanted->json_path) report_json(diagnosis, &json);
+    int status = conclude(diagnosis, &json, fd, wanted);
+    if (wanted->page.path && page_write(diagnosis, wanted->traces, &wanted->page, &err))
+        status = cli_fail("%s", err.message);
+    return status;
+}
+
+int output_snapshot(const char *path, const struct output *wanted)
+{
+    struct snapshot *snapshot;
+    struct err err;
+    if (snapshot_load(&snapshot, path, &err)) return cli_fail("%s", err.message);
+    struct text text = {0}, json = {0};
+    if (shows_text(STDOUT_FILENO, wanted)) snapshot_text(snapshot, terminal_for(STDOUT_FILENO).colour, &text);
+    snapshot_json(snapshot, &json);
+    snapshot_free(snapshot);
+    struct diagnosis diagnosis = {0};
+    int status = output_write("-", &text, &err) || report_read(&diagnosis, text_str(&json), path, &err)
+                     ? cli_fail("%s", err.message)
+                     : conclude(&diagnosis, &json, STDOUT_FILENO, wanted);
+    diagnosis_free(&diagnosis);
+    text_free(&text);
+    text_free(&json);
     return status;
 }

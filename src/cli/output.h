@@ -3,6 +3,7 @@
 #define CAULK_OUTPUT_H
 
 #include "base/text.h"
+#include "cli/gating.h"
 #include "cli/page.h"
 #include "diagnose/diagnosis.h"
 
@@ -17,10 +18,13 @@ struct output {
     bool peak;             /* this and `by` take the place of the usual text */
     const char *by;
     struct page_options page;
-    const char *traces; /* what was diagnosed, for the page; NULL if nothing could be read */
+    const char *traces;          /* what was diagnosed, for the page; NULL if nothing could be read */
+    const struct gating *gating; /* may be NULL */
 };
 
-/* The text goes to the descriptor. Returns the exit status. */
+/* The text goes to the descriptor. Returns the exit status: the gate's, unless something could not be written. */
 int output_report(const struct diagnosis *diagnosis, int fd, const struct output *wanted);
+/* The same for a snapshot, to stdout. */
+int output_snapshot(const char *path, const struct output *wanted);
 
 #endif

@@ -11,6 +11,7 @@
 #include "base/err.h"
 #include "base/file.h"
 #include "base/util.h"
+#include "gate/gate.h"
 #include "snapshot/snapshot.h"
 #include "trace/writer.h"
 
@@ -220,6 +221,7 @@ static void diagnose_process(void *run, const struct trace *trace, const struct 
 {
     struct diagnosis process;
     diagnosis_of_process(&process, trace, launcher);
+    gate_read_trace(&process, trace);
     diagnosis_merge(run, &process);
 }
 

@@ -24,7 +24,7 @@ int runs_visit(const char *path, runs_visitor *visitor, void *context, struct er
 bool runs_is_snapshot(const char *path);
 /* Whether the file, under whatever name, is `path` or one of the traces in that folder. */
 bool runs_includes(const char *path, const struct stat *file);
-/* Diagnoses one trace, or all the traces in a folder. */
+/* Diagnoses one trace, or all the traces in a folder. Findings that a comment accepts are marked. */
 int runs_diagnose(const char *path, struct diagnosis *out, struct err *err);
 
 #endif

@@ -44,6 +44,17 @@ struct finding {
     bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
     bool ended_the_run, is_always_shown;
     uint64_t saving; /* of activations, where the fix frees some but not all of `bytes`; else 0 */
+
+    /* Set afterwards, by src/gate. */
+    bool is_accepted;       /* on purpose, by a comment or in pyproject.toml */
+    const char *acceptance; /* by what, or why an attempt does not apply; may be NULL */
+    const char *folder;     /* that relative files start from; may be NULL */
+};
+
+/* Over a process's whole life, and not only its steps. Set afterwards, by src/gate. */
+struct highest {
+    uint64_t in_use, tensors;
+    bool has_heaps; /* else `in_use` is only the tensors */
 };
 
 struct growth {
@@ -54,6 +65,7 @@ struct growth {
     size_t chart_count;
     uint64_t limit;
     double seconds_per_step;
+    struct highest highest;
 };
 
 /* One accelerator's memory, as its allocator and its driver see it. A figure is 0 where it is unknown. */

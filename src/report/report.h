@@ -9,6 +9,11 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t);
 /* docs/report.md lists the keys. They may be added to, and are never changed. */
 void report_json(const struct diagnosis *diagnosis, struct text *out);
 
+/* Reads a JSON report back, as far as it goes: the totals, the peaks and the findings. `name` appears in errors. */
+int report_read(struct diagnosis *out, const char *text, const char *name, struct err *err);
+/* The most that any one process of the run had. */
+struct highest report_highest(const struct diagnosis *diagnosis);
+
 static inline const char *report_severity(enum severity severity)
 {
     return severity == SEVERITY_LEAK ? "leak" : severity == SEVERITY_WASTE ? "waste" : "note";

@@ -30,6 +30,7 @@ static void put_location(struct json *json, const char *key, const struct locati
     json_string(json, "file", at->file);
     json_int(json, "line", (int64_t)at->line);
     json_string(json, "code", at->code);
+    json_string(json, "function", at->function && at->function[0] ? at->function : NULL);
     json_close(json, '}');
 }
 
@@ -65,6 +66,8 @@ static void put_finding(struct json *json, const struct finding *finding)
     json_close(json, ']');
     put_process(json, &finding->process);
     json_int(json, "process_count", (int64_t)max_u64(finding->process_count, 1));
+    json_bool(json, "accepted", finding->is_accepted);
+    json_string(json, "acceptance", finding->acceptance);
     json_close(json, '}');
 }
 
@@ -79,6 +82,17 @@ static void put_member(struct json *json, const struct diagnosis *member)
     json_int(json, "private_bytes", (int64_t)member->growth.private_bytes);
     json_int(json, "proportional_bytes", (int64_t)member->growth.proportional_bytes);
     json_close(json, '}');
+}
+
+struct highest report_highest(const struct diagnosis *diagnosis)
+{
+    struct highest all = diagnosis->growth.highest;
+    vec_each (member, &diagnosis->members) {
+        const struct highest *one = &member->growth.highest;
+        all = (struct highest){max_u64(all.in_use, one->in_use), max_u64(all.tensors, one->tensors),
+                               all.has_heaps || one->has_heaps};
+    }
+    return all;
 }
 
 void report_json(const struct diagnosis *diagnosis, struct text *out)
@@ -97,6 +111,11 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     put_rate(&json, "resident_per_step", diagnosis->growth.resident_per_step);
     json_close(&json, '}');
     json_int(&json, "peak_bytes", (int64_t)diagnosis->growth.peak_in_use);
+    struct highest highest = report_highest(diagnosis);
+    json_open(&json, "highest", '{');
+    json_int(&json, "in_use_bytes", (int64_t)highest.in_use);
+    json_int(&json, "tensor_bytes", (int64_t)highest.tensors);
+    json_close(&json, '}');
     json_open(&json, "blind_spots", '[');
     vec_each (spot, &diagnosis->blind_spots) json_string(&json, NULL, *spot);
     json_close(&json, ']');

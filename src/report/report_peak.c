@@ -108,10 +108,15 @@ static void json_list(struct json *json, const char *key, const struct sized_tex
     json_close(json, ']');
 }
 
-void report_peak_json(const struct diagnosis *d, struct json *json)
+const char *report_peak_key(enum category category)
 {
     static const char *const keys[CATEGORY_COUNT] = {"parameters",    "gradients", "optimizer_state", "activations",
                                                      "earlier_steps", "inputs",    "temporaries",     "workspaces"};
+    return keys[category];
+}
+
+void report_peak_json(const struct diagnosis *d, struct json *json)
+{
     const struct peak *peak = &d->peak;
     if (!peak->is_known) {
         json_string(json, "peak", NULL);
@@ -125,10 +130,11 @@ void report_peak_json(const struct diagnosis *d, struct json *json)
     json_string(json, "phase", peak_phase_name(peak->moment.phase));
     json_string(json, "at", peak->where);
     json_open(json, "parts", '{');
-    for (enum category c = 0; c < CATEGORY_COUNT; c++) json_int(json, keys[c], (int64_t)peak->parts[c]);
+    for (enum category c = 0; c < CATEGORY_COUNT; c++) json_int(json, report_peak_key(c), (int64_t)peak->parts[c]);
     json_close(json, '}');
     json_open(json, "details", '{');
-    for (enum category c = CATEGORY_ACTIVATIONS; c < CATEGORY_UNOWNED; c++) json_list(json, keys[c], &peak->details[c]);
+    for (enum category c = CATEGORY_ACTIVATIONS; c < CATEGORY_UNOWNED; c++)
+        json_list(json, report_peak_key(c), &peak->details[c]);
     json_close(json, '}');
     json_list(json, "changes", &peak->changes);
     json_list(json, "remedies", &peak->remedies);

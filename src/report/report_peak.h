@@ -13,6 +13,8 @@ void report_table_text(const struct diagnosis *diagnosis, const char *by, struct
 /* Says so if it is. */
 bool report_peak_is_missing(const struct peak *peak, struct terminal *t);
 void report_tables_json(const struct peak *peak, struct json *json);
+/* A category's key in the JSON report. */
+const char *report_peak_key(enum category category);
 /* The "peak" member, with the tables. */
 void report_peak_json(const struct diagnosis *diagnosis, struct json *json);
 

@@ -149,7 +149,7 @@ static void put_title(struct page *p, const struct finding *finding, enum style 
 {
     terminal_printf(p->t, style, "%s[%s]", finding->ended_the_run ? "error" : report_severity(finding->severity),
                     finding->cause);
-    terminal_put(p->t, STYLE_PLAIN, ": ");
+    terminal_put(p->t, STYLE_PLAIN, finding->is_accepted ? " (accepted): " : ": ");
     terminal_wrap(p->t, finding->severity == SEVERITY_NOTE ? STYLE_PLAIN : STYLE_BOLD, HEADLINE_INDENT, finding->title);
 }
 
@@ -173,6 +173,7 @@ static void put_fault(struct page *p, const struct finding *finding)
     put_title(p, finding, style);
     terminal_end_line(p->t);
     if (finding->kept_at.file) put_source(p, finding, style);
+    if (finding->acceptance) put_fact(p, "accept", STYLE_PLAIN, finding->acceptance);
     if (finding->processes) put_fact(p, "in", STYLE_PLAIN, finding->processes);
     if (!str_is(finding->device, "cpu")) put_fact(p, "on", STYLE_PLAIN, finding->device);
     if (finding->severity == SEVERITY_LEAK) put_rate(p, finding);

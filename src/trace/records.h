@@ -289,9 +289,11 @@ enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, E
 
 struct rec_end {
     uint64_t how;
-    uint64_t status;        /* the launcher's view: the exit status, or the signal */
-    uint64_t exception;     /* string: its type */
-    uint64_t peak_resident; /* the launcher's view */
+    uint64_t status;                 /* the launcher's view: the exit status, or the signal */
+    uint64_t exception;              /* string: its type */
+    uint64_t peak_resident;          /* the launcher's view */
+    uint64_t tensor_peak;            /* since the last step */
+    uint64_t beside_tensors, in_use; /* at the end: the rest of malloc and Python's heap, and that with the tensors */
 };
 
 /* X(type number, TAG, struct name, plural) */

@@ -1,0 +1,66 @@
+/* gate.h: whether a run may pass in CI.
+ *
+ * Invariant: it passes only on what was seen. What it was asked about and could not see leaves it undecided. */
+#ifndef CAULK_GATE_H
+#define CAULK_GATE_H
+
+#include "diagnose/diagnosis.h"
+#include "report/terminal.h"
+
+struct err;
+
+enum { EXIT_GATE_FAILED = 3, EXIT_GATE_UNDECIDED = 4, MAX_GATE_LIMITS = 16 };
+
+enum fail_on { FAIL_ON_NOTHING, FAIL_ON_LEAK, FAIL_ON_WASTE };
+
+struct gate_limit {
+    char scope[16]; /* "" for all in use, "tensors", a kind of device such as "cuda", or one such as "cuda:1" */
+    uint64_t bytes;
+};
+
+struct gate_rules {
+    enum fail_on fail_on;
+    struct gate_limit limits[MAX_GATE_LIMITS];
+    size_t limit_count;
+    bool allows_inconclusive;
+};
+
+/* From the best to the worst. */
+enum gate_outcome { GATE_PASSED, GATE_UNDECIDED, GATE_FAILED };
+
+struct gate_check {
+    enum gate_outcome outcome;
+    const char *text;
+    const struct finding *finding;  /* that fails it, or NULL */
+    const struct gate_limit *limit; /* that it is about, or NULL */
+    uint64_t peak;                  /* against that limit; 0 if unknown */
+};
+
+struct gate {
+    const struct gate_rules *rules;
+    enum gate_outcome outcome;
+    VEC(struct gate_check) checks;
+    struct arena arena;
+};
+
+/* The values of --fail-on and --max-peak. Each adds to what was asked before. */
+int gate_add_fail_on(struct gate_rules *rules, const char *text, struct err *err);
+int gate_add_limit(struct gate_rules *rules, const char *text, struct err *err);
+bool gate_is_on(const struct gate_rules *rules);
+
+/* Completes one process's diagnosis with what only its trace knows: folders, the highest points, and comments. */
+void gate_read_trace(struct diagnosis *process, const struct trace *trace);
+
+/* The rules and the diagnosis must outlive the gate. */
+struct gate gate_judge(const struct gate_rules *rules, const struct diagnosis *diagnosis);
+int gate_exit_status(const struct gate *gate);
+void gate_free(struct gate *gate);
+
+void gate_text(const struct gate *gate, struct terminal *t);
+/* Adds the key "gate" to a finished JSON report. */
+void gate_add_to_json(const struct gate *gate, struct text *report);
+/* GitHub Actions' workflow commands. `workspace` may be NULL. */
+void gate_annotations(const struct gate *gate, const struct diagnosis *diagnosis, const char *workspace,
+                      struct text *out);
+
+#endif

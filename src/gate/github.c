@@ -1,0 +1,85 @@
+/* github.c: findings as workflow commands of GitHub Actions, which shows them on their lines in a pull request. */
+#include "gate/gate.h"
+
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "base/util.h"
+#include "gate/accept.h"
+#include "gate/places.h"
+#include "report/report.h"
+
+/* A property also ends at a colon or a comma. */
+static void put_escaped(struct text *out, const char *text, bool is_property)
+{
+    while (*text) {
+        uint32_t c = 0xfffd;
+        size_t size = utf8_decode(text, &c);
+        text += size ? size : 1;
+        if (c == '%' || c == '\r' || c == '\n' || (is_property && (c == ':' || c == ',')))
+            text_printf(out, "%%%02X", c);
+        else
+            text_put_utf8(out, c == '\t' ? ' ' : c < ' ' || (c >= 0x7f && c < 0xa0) ? 0xfffd : c);
+    }
+}
+
+static void put_command(struct text *out, const char *level, const char *file, uint64_t line, const char *title,
+                        const char *message)
+{
+    text_printf(out, "::%s ", level);
+    if (file) {
+        text_put(out, "file=");
+        put_escaped(out, file, true);
+        text_printf(out, ",line=%" PRIu64 ",", line);
+    }
+    text_put(out, "title=");
+    put_escaped(out, title, true);
+    text_put(out, "::");
+    put_escaped(out, message, false);
+    text_put(out, "\n");
+}
+
+static const char *describe(struct arena *arena, const struct finding *finding, bool with_place)
+{
+    const struct location *at = finding_place(finding);
+    struct text text = {0};
+    text_put(&text, finding->title);
+    if (with_place && at->file) text_printf(&text, "\nat: %s:%" PRIu64, at->file, at->line);
+    if (finding->processes) text_printf(&text, "\nin: %s", finding->processes);
+    if (finding->severity == SEVERITY_LEAK) text_printf(&text, "\ngrows: %s a step", BYTES(finding->bytes_per_step));
+    text_printf(&text, "\nholds: %s on %s", BYTES(finding->bytes), finding->device);
+    if (finding->holder_count) text_printf(&text, "\npath: %s", finding->holders[0]);
+    if (finding->fix && !finding->is_accepted) text_printf(&text, "\nfix: %s", finding->fix);
+    if (finding->acceptance) text_printf(&text, "\naccepted: %s", finding->acceptance);
+    return arena_take(arena, &text);
+}
+
+static const char *level_of(const struct gate *gate, const struct finding *finding)
+{
+    vec_each (check, &gate->checks)
+        if (check->finding == finding) return "error";
+    return finding->is_accepted ? "notice" : "warning";
+}
+
+void gate_annotations(const struct gate *gate, const struct diagnosis *diagnosis, const char *workspace,
+                      struct text *out)
+{
+    struct arena arena = {0};
+    vec_each (finding, &diagnosis->findings) {
+        if (finding->severity == SEVERITY_NOTE) continue;
+        const struct location *at = finding_place(finding);
+        const char *file = at->file ? places_in_repository(&arena, workspace, finding->folder, at->file) : NULL;
+        put_command(out, level_of(gate, finding), file, at->line,
+                    arena_printf(&arena, "caulk: %s[%s]", report_severity(finding->severity), finding->cause),
+                    describe(&arena, finding, !file));
+    }
+    vec_each (check, &gate->checks) {
+        if (check->finding || check->outcome == GATE_PASSED) continue;
+        bool has_failed = check->outcome == GATE_FAILED;
+        put_command(out, has_failed || !gate->rules->allows_inconclusive ? "error" : "warning", NULL, 0,
+                    has_failed ? "caulk: gate failed" : "caulk: gate undecided", check->text);
+    }
+    if (!gate_is_on(gate->rules) && diagnosis->verdict == VERDICT_INCONCLUSIVE && diagnosis->reason)
+        put_command(out, "warning", NULL, 0, "caulk: no verdict", diagnosis->reason);
+    arena_free(&arena);
+}

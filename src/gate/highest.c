@@ -1,0 +1,40 @@
+/* highest.c: the highest points of a process's whole life. The diagnosis's own peak is that of the steps. */
+#include "gate/gate.h"
+
+#include "base/util.h"
+#include "gate/accept.h"
+
+/* The heaps are read at steps and at the end, so a peak of tensors is paired with the latest reading before it. */
+static struct highest measure(const struct trace *trace)
+{
+    uint64_t beside = 0, unsampled = 0;
+    struct highest highest = {0};
+    vec_each (sample, &trace->samples) {
+        if (sample->malloc_used || sample->python_used) beside = rec_sample_beside_tensors(sample);
+        highest.tensors = max_u64(highest.tensors, sample->tensor_peak);
+        highest.in_use = max_u64(highest.in_use, sample->tensor_peak + beside);
+    }
+    vec_each (end, &trace->ends) {
+        if (!beside) beside = end->beside_tensors;
+        highest.tensors = max_u64(highest.tensors, end->tensor_peak);
+        highest.in_use = max_u64(highest.in_use, max_u64(end->tensor_peak + beside, end->in_use));
+    }
+    vec_each (census, &trace->censuses) unsampled = max_u64(unsampled, census->head.tensor_bytes);
+    vec_each (anatomy, &trace->anatomies) unsampled = max_u64(unsampled, anatomy->bytes);
+    if (unsampled > highest.tensors) {
+        highest.tensors = unsampled;
+        highest.in_use = max_u64(highest.in_use, unsampled + beside);
+    }
+    highest.has_heaps = beside > 0;
+    return highest;
+}
+
+void gate_read_trace(struct diagnosis *process, const struct trace *trace)
+{
+    const char *folder = arena_printf(&process->arena, "%s", trace_string(trace, trace->process.folder));
+    vec_each (finding, &process->findings) finding->folder = folder;
+    struct growth *growth = &process->growth;
+    growth->highest = measure(trace);
+    growth->highest.in_use = max_u64(growth->highest.in_use, growth->peak_in_use);
+    accept_by_comments(process, trace);
+}

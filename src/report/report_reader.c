@@ -1,0 +1,114 @@
+/* report_reader.c: a JSON report, of a run or a snapshot, back into as much of a diagnosis as it tells. */
+#include "report/report.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "base/err.h"
+#include "base/util.h"
+#include "parse/value.h"
+#include "report/report_peak.h"
+
+static double rate_of(const struct value *table, const char *key)
+{
+    return fmin(fmax(value_number(table, key, 0), 0), 1e18);
+}
+
+static uint64_t count_of(const struct value *table, const char *key)
+{
+    return (uint64_t)rate_of(table, key);
+}
+
+static struct location read_location(const struct value *at)
+{
+    const char *code = value_string(at, "code", "");
+    return (struct location){value_string(at, "file", NULL), count_of(at, "line"), value_string(at, "function", ""),
+                             code, code};
+}
+
+static struct finding read_finding(struct arena *arena, const struct value *item)
+{
+    const char *severity = value_string(item, "severity", "");
+    const struct value *process = value_get(item, "process");
+    struct finding finding = {
+        .severity = str_is(severity, "leak")    ? SEVERITY_LEAK
+                    : str_is(severity, "waste") ? SEVERITY_WASTE
+                                                : SEVERITY_NOTE,
+        .cause = value_string(item, "cause", "unexplained"),
+        .device = value_string(item, "device", "cpu"),
+        .title = value_string(item, "title", NULL),
+        .bytes = count_of(item, "bytes"),
+        .bytes_per_step = rate_of(item, "bytes_per_step"),
+        .kept_at = read_location(value_get(item, "kept_at")),
+        .allocated_at = read_location(value_get(item, "allocated_at")),
+        .fix = value_string(item, "fix", NULL),
+        .process = {.role = value_string(process, "role", "main"),
+                    .rank = -1,
+                    .worker = value_number(process, "worker", -1) < 0 ? -1 : (int64_t)count_of(process, "worker")},
+        .is_accepted = count_of(item, "accepted") > 0,
+        .acceptance = value_string(item, "acceptance", NULL),
+    };
+    if (!finding.title)
+        finding.title = arena_printf(arena, "memory on %s %s", finding.device,
+                                     finding.severity == SEVERITY_LEAK ? "grows" : "is reserved and not in use");
+    value_each(holder, value_get(item, "holders")) if (finding.holder_count < MAX_HOLDERS)
+        finding.holders[finding.holder_count++] = holder->text;
+    return finding;
+}
+
+static void read_peaks(struct diagnosis *out, const struct value *root)
+{
+    const struct value *peak = value_get(root, "peak"), *highest = value_get(root, "highest");
+    const struct value *snapshot = value_get(root, "snapshot");
+    out->peak.is_known = value_first(peak) != NULL;
+    out->peak.device = value_string(peak, "device", "cpu");
+    out->peak.moment.bytes = count_of(peak, "bytes");
+    for (enum category c = 0; c < CATEGORY_COUNT; c++)
+        out->peak.parts[c] = count_of(value_get(peak, "parts"), report_peak_key(c));
+    out->growth.peak_in_use = count_of(snapshot ? snapshot : root, "peak_bytes");
+    out->growth.highest.in_use = max_u64(count_of(highest, "in_use_bytes"), out->growth.peak_in_use);
+    out->growth.highest.tensors =
+        snapshot ? out->growth.peak_in_use : max_u64(count_of(highest, "tensor_bytes"), out->peak.moment.bytes);
+    out->growth.highest.has_heaps = true;
+    value_each(device, value_get(root, "devices"))(void)
+        vec_add(&out->devices, (struct device_memory){.name = value_string(device, "device", ""),
+                                                      .peak_allocated = count_of(device, "peak_allocated")});
+    value_each(device, value_get(snapshot, "devices"))(void) vec_add(
+        &out->devices, (struct device_memory){.name = arena_printf(&out->arena, "cuda:%.0f", rate_of(device, "device")),
+                                              .peak_allocated = count_of(device, "peak_bytes")});
+}
+
+static int read_report(struct diagnosis *out, const char *text, const char *name, struct err *err)
+{
+    struct value *root;
+    int result = json_parse(&out->arena, text, name, &root, err);
+    if (result) return result;
+    const char *verdict = value_string(root, "verdict", "");
+    while (out->verdict < VERDICT_GROWING && !str_is(verdict_name(out->verdict), verdict)) out->verdict++;
+    const struct value *findings = value_get(root, "findings");
+    if (value_number(root, "schema", 1) != 1)
+        return err_set(err, -ENOTSUP, "%s is of a later schema than this caulk reads", name);
+    if (!str_is(verdict_name(out->verdict), verdict) || !findings || findings->kind != VALUE_ARRAY)
+        return err_set(err, -EINVAL, "%s is JSON, but not a report from `caulk run --json`", name);
+    for (enum ending ending = ENDED_RUNNING; ending <= ENDED_STOPPED; ending++)
+        if (str_is(ending_name(ending), value_string(root, "ended", "exit"))) out->ended = ending;
+    out->reason = value_string(root, "reason", NULL);
+    out->steps = count_of(root, "steps");
+    out->step_unit = value_string(root, "step_unit", NULL);
+    const struct value *growth = value_get(root, "growth");
+    out->growth.bytes_per_step = rate_of(growth, "bytes_per_step");
+    out->growth.unexplained_per_step = rate_of(growth, "unexplained_per_step");
+    out->growth.resident_per_step = rate_of(growth, "resident_per_step");
+    read_peaks(out, root);
+    value_each(spot, value_get(root, "blind_spots"))(void) vec_add(&out->blind_spots, spot->text);
+    value_each(item, findings)(void) vec_add(&out->findings, read_finding(&out->arena, item));
+    return 0;
+}
+
+int report_read(struct diagnosis *out, const char *text, const char *name, struct err *err)
+{
+    *out = (struct diagnosis){0};
+    int result = read_report(out, text, name, err);
+    if (result) diagnosis_free(out);
+    return result;
+}
