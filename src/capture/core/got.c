@@ -1,11 +1,13 @@
 #include "capture/core/got.h"
 
 #include <dlfcn.h>
-#include <link.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
+#include "capture/core/libraries.h"
 
 #if defined(__x86_64__)
 enum { JUMP_SLOT = R_X86_64_JUMP_SLOT, GLOB_DAT = R_X86_64_GLOB_DAT };
@@ -22,13 +24,6 @@ struct job {
     got_undo *undo;
 };
 
-struct library {
-    const struct dl_phdr_info *info;
-    uintptr_t base, relro_start, relro_end;
-    const ElfW(Sym) * symbols;
-    const char *names;
-};
-
 static got_undo standing_changes;
 
 static bool write_slot(got_function **slot, got_function *value, bool read_only)
@@ -41,11 +36,12 @@ static bool write_slot(got_function **slot, got_function *value, bool read_only)
     return true;
 }
 
-static bool holds_address(const struct dl_phdr_info *info, uintptr_t address)
+/* Asks the kernel to add 0 to the word, which tells without a fault. */
+static bool is_writable(void *word)
 {
-    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++)
-        if (part->p_type == PT_LOAD && address - (info->dlpi_addr + part->p_vaddr) < part->p_memsz) return true;
-    return false;
+    uint32_t unused = 0;
+    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word,
+                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
 }
 
 /* A library may bring its own allocator, or still be loading. A slot that is not yet bound leads into its library. */
@@ -53,12 +49,13 @@ static bool leads_where_expected(const struct library *library, const ElfW(Sym) 
                                  got_function *expected)
 {
     return !expected || bound == expected ||
-           (symbol->st_shndx == SHN_UNDEF && holds_address(library->info, (uintptr_t)bound));
+           (symbol->st_shndx == SHN_UNDEF && library_holds(library, (uintptr_t)bound));
 }
 
-static void patch_table(struct job *job, const struct library *library, const ElfW(Rela) * table, size_t size)
+static void patch_table(struct job *job, const struct library *library, struct relocations relocations)
 {
-    for (size_t r = 0; table && r < size / sizeof *table; r++) {
+    const ElfW(Rela) *table = relocations.at;
+    for (size_t r = 0; table && r < relocations.count; r++) {
         unsigned type = ELF64_R_TYPE(table[r].r_info);
         if (type != JUMP_SLOT && type != GLOB_DAT) continue;
         const ElfW(Sym) *symbol = &library->symbols[ELF64_R_SYM(table[r].r_info)];
@@ -69,67 +66,50 @@ static void patch_table(struct job *job, const struct library *library, const El
             struct got_change change = {(got_function **)address, *(got_function **)address, patch->hook,
                                         address >= library->relro_start && address < library->relro_end};
             if (!leads_where_expected(library, symbol, change.before, patch->expected)) continue;
+            /* The loader may still be filling this page in another thread, and would crash if it became read-only. */
+            if (change.read_only && is_writable((void *)change.slot)) {
+                if (!job->prefixes) continue;
+                change.read_only = false;
+            }
             if (change.before != patch->hook && !vec_add(job->undo, change)) continue;
             patch->slots += change.before == patch->hook || write_slot(change.slot, patch->hook, change.read_only);
         }
     }
 }
 
-static bool is_wanted(const struct job *job, const struct dl_phdr_info *info)
+static bool is_wanted(const struct job *job, const struct library *library)
 {
-    const char *name = str_after_last(info->dlpi_name, '/');
     if (!job->prefixes)
-        return !str_starts(name, "ld-") && !str_starts(name, "linux-vdso") &&
-               !holds_address(info, (uintptr_t)got_apply);
+        return !str_starts(library->name, "ld-") && !str_starts(library->name, "linux-vdso") &&
+               !library_holds(library, (uintptr_t)got_apply);
     for (const char *const *prefix = job->prefixes; *prefix; prefix++)
-        if (str_starts(name, *prefix)) return true;
+        if (str_starts(library->name[0] ? library->name : GOT_EXECUTABLE, *prefix)) return true;
     return false;
 }
 
-static int patch_library(struct dl_phdr_info *info, size_t size, void *context)
+static void patch_library(const struct library *library, void *context)
 {
-    (void)size;
-    if (!is_wanted(context, info)) return 0;
-    struct library library = {.info = info, .base = info->dlpi_addr};
-    const ElfW(Dyn) *dynamic = NULL;
-    uintptr_t page_mask = ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
-    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
-        uintptr_t start = library.base + part->p_vaddr;
-        if (part->p_type == PT_DYNAMIC) dynamic = (const ElfW(Dyn) *)start;
-        if (part->p_type != PT_GNU_RELRO) continue;
-        library.relro_start = start & page_mask;
-        library.relro_end = (start + part->p_memsz) & page_mask;
-    }
-    uintptr_t entry[DT_JMPREL + 1] = {0};
-    for (; dynamic && dynamic->d_tag != DT_NULL; dynamic++)
-        if (dynamic->d_tag > 0 && dynamic->d_tag <= DT_JMPREL) entry[dynamic->d_tag] = dynamic->d_un.d_ptr;
-    /* glibc has made these addresses absolute. Where it has not, the library is not one to patch. */
-    if (!holds_address(info, entry[DT_SYMTAB]) || !holds_address(info, entry[DT_STRTAB])) return 0;
-    library.symbols = (const ElfW(Sym) *)entry[DT_SYMTAB];
-    library.names = (const char *)entry[DT_STRTAB];
+    if (!is_wanted(context, library)) return;
     /* Relative relocations come first and name no symbol, but the type test skips them fast enough. */
-    patch_table(context, &library, (const ElfW(Rela) *)entry[DT_RELA], entry[DT_RELASZ]);
-    patch_table(context, &library, (const ElfW(Rela) *)entry[DT_JMPREL], entry[DT_PLTRELSZ]);
-    return 0;
+    patch_table(context, library, library->data);
+    patch_table(context, library, library->calls);
 }
 
 void got_apply(struct got_patch *patches, size_t count, const char *const *prefixes, got_undo *undo)
 {
-    dl_iterate_phdr(patch_library, &(struct job){patches, count, prefixes, undo ? undo : &standing_changes});
+    libraries_each(patch_library, &(struct job){patches, count, prefixes, undo ? undo : &standing_changes});
 }
 
-static int revert_library(struct dl_phdr_info *info, size_t size, void *context)
+static void revert_library(const struct library *library, void *context)
 {
-    (void)size;
     vec_each (change, (got_undo *)context)
-        if (holds_address(info, (uintptr_t)change->slot) && *change->slot == change->hook)
+        if (library_holds(library, (uintptr_t)change->slot) && *change->slot == change->hook)
             write_slot(change->slot, change->before, change->read_only);
-    return 0;
 }
 
 void got_revert(got_undo *undo)
 {
-    dl_iterate_phdr(revert_library, undo);
+    libraries_each(revert_library, undo);
     vec_free(undo);
 }
 

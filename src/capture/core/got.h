@@ -4,6 +4,9 @@
 
 #include "base/vec.h"
 
+/* Stands for the executable among prefixes. */
+#define GOT_EXECUTABLE "/"
+
 typedef void got_function(void);
 
 struct got_patch {
@@ -26,7 +29,7 @@ void got_apply(struct got_patch *patches, size_t count, const char *const *prefi
 void got_revert(got_undo *undo);
 void got_revert_all(void);
 
-/* A symbol of a library that is already loaded, or NULL. */
+/* A symbol of a library that is already loaded, or NULL. It takes the loader's lock: see libraries.h. */
 got_function *got_lookup(const char *library, const char *symbol);
 
 #endif

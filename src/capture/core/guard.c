@@ -30,7 +30,13 @@ static void on_fault(int signal, siginfo_t *info, void *context)
 bool guard_run(void (*work)(void *), void *context)
 {
     sigjmp_buf here, *outer = escape;
+    sigset_t faults, their_mask;
     if (!outer) {
+        /* A fault whose signal is blocked ends the process, whatever its handler. */
+        sigemptyset(&faults);
+        sigaddset(&faults, SIGSEGV);
+        sigaddset(&faults, SIGBUS);
+        pthread_sigmask(SIG_UNBLOCK, &faults, &their_mask);
         struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
         sigaction(SIGSEGV, &ours, &their_segv);
         sigaction(SIGBUS, &ours, &their_bus);
@@ -47,7 +53,10 @@ bool guard_run(void (*work)(void *), void *context)
     escape = outer;
     if (!finished && lock_mine_) lock_release();
     if (was_collecting) PyGC_Enable();
-    if (!outer) restore_handlers();
+    if (outer) return finished;
+    restore_handlers();
+    if (sigismember(&their_mask, SIGSEGV) || sigismember(&their_mask, SIGBUS))
+        pthread_sigmask(SIG_SETMASK, &their_mask, NULL);
     return finished;
 }
 

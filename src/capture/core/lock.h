@@ -29,7 +29,10 @@ static inline bool lock_enter_hook(void)
 {
     if (lock_mine_ || !watching()) return false;
     lock_take();
-    return true;
+    /* The wait may have lasted until the interpreter, on its way out, has freed this thread's frames. */
+    if (watching()) return true;
+    lock_release();
+    return false;
 }
 
 #endif

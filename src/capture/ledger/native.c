@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "capture/core/got.h"
+#include "capture/core/libraries.h"
 #include "capture/core/lock.h"
 
 /* On average one sample for this many bytes. */
@@ -155,7 +156,7 @@ static void hook_ffi_call(void *signature, got_function *function, void *result,
     outer_caller = NULL;
 }
 
-static void patch_ctypes(void)
+static void find_ctypes(void)
 {
     PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "_ctypes");
     PyObject *file =
@@ -163,13 +164,10 @@ static void patch_ctypes(void)
     const char *path = file && PyUnicode_Check(file) ? PyUnicode_AsUTF8(file) : NULL;
     PyErr_Clear();
     if (path) *(got_function **)&real_ffi_call = got_lookup(path, "ffi_call");
-    struct got_patch patch = {"ffi_call", real_ffi_call ? (got_function *)hook_ffi_call : NULL, 0};
-    got_apply(&patch, 1, (const char *[]){"_ctypes.", NULL}, &undo);
 }
 
-void native_start(void)
+void native_init(void)
 {
-    if (atomic_exchange(&on, true)) return;
     for (size_t i = 0; i < C_FUNCTIONS; i++) *(void **)&patches[i].expected = dlsym(RTLD_DEFAULT, patches[i].symbol);
     /* A preloaded allocator may bring its own operator new, which is then left alone. */
     *(got_function **)&real_new = got_lookup("libstdc++.so.6", "_Znwm");
@@ -177,8 +175,15 @@ void native_start(void)
     if (real_new && (!global_new || global_new == *(void **)&real_new))
         patches[C_FUNCTIONS].hook = (got_function *)hook_new;
     patches[C_FUNCTIONS].expected = (got_function *)real_new;
+    find_ctypes();
+}
+
+void native_start(void)
+{
+    if (atomic_exchange(&on, true)) return;
     got_apply(patches, COUNT_OF(patches), NULL, &undo);
-    patch_ctypes();
+    struct got_patch patch = {"ffi_call", real_ffi_call ? (got_function *)hook_ffi_call : NULL, 0};
+    got_apply(&patch, 1, (const char *[]){"_ctypes.", NULL}, &undo);
 }
 
 void native_stop(void)
@@ -209,10 +214,12 @@ void native_publish(uint64_t tick)
     }
     lock_release();
     for (struct caller *caller = top; caller < top + PUBLISHED_CALLERS && caller->bytes > top->bytes / 16; caller++) {
-        Dl_info info = {0};
-        dladdr((const char *)caller->address - 1, &info);
-        struct rec_native record = {tick, caller->site, writer_string(&watch.writer, info.dli_fname),
-                                    writer_string(&watch.writer, info.dli_sname), caller->bytes};
+        struct text path = {0}, function = {0};
+        libraries_describe((uintptr_t)caller->address - 1, &path, &function);
+        struct rec_native record = {tick, caller->site, writer_string(&watch.writer, path.at),
+                                    writer_string(&watch.writer, function.at), caller->bytes};
         writer_native(&watch.writer, &record);
+        text_free(&path);
+        text_free(&function);
     }
 }

@@ -9,6 +9,7 @@
 /* Set around PyTorch's own allocator, whose blocks the ledger already has. */
 extern THREAD_LOCAL bool native_in_tensor_allocator;
 
+void native_init(void);
 void native_start(void);
 void native_stop(void);
 bool native_is_on(void);

@@ -1,12 +1,12 @@
 #include "capture/ledger/operators.h"
 
-#include <link.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unwind.h>
 
 #include "base/util.h"
 #include "base/vec.h"
+#include "capture/core/libraries.h"
 
 #define PREFIX "_ZN2at4_ops" /* at::_ops::NAME::call and ::redispatch */
 enum { MAX_FRAMES = 64 };
@@ -19,48 +19,19 @@ struct range {
 static VEC(struct range) functions; /* by address */
 static struct range bindings;       /* libtorch_python: beyond it lies the interpreter */
 
-/* The table's length is on record only in the hash table, as the end of its last chain. */
-static size_t count_symbols(const uint32_t *hash)
+static void read_library(const struct library *library, void *context)
 {
-    const uint32_t *buckets = hash + 4 + hash[2] * (sizeof(void *) / sizeof *hash), *chains = buckets + hash[0];
-    uint32_t last = 0;
-    for (uint32_t i = 0; i < hash[0]; i++) last = buckets[i] > last ? buckets[i] : last;
-    if (last < hash[1]) return 0;
-    while (!(chains[last - hash[1]] & 1)) last++;
-    return last + 1;
-}
-
-static void read_symbols(uintptr_t base, const ElfW(Dyn) * dynamic)
-{
-    const ElfW(Sym) *symbols = NULL;
-    const char *names = NULL;
-    const uint32_t *hash = NULL;
-    for (; dynamic->d_tag != DT_NULL; dynamic++) {
-        if (dynamic->d_un.d_ptr < base) continue;
-        if (dynamic->d_tag == DT_SYMTAB) symbols = (const ElfW(Sym) *)dynamic->d_un.d_ptr;
-        if (dynamic->d_tag == DT_STRTAB) names = (const char *)dynamic->d_un.d_ptr;
-        if (dynamic->d_tag == DT_GNU_HASH) hash = (const uint32_t *)dynamic->d_un.d_ptr;
-    }
-    for (size_t i = symbols && names && hash ? count_symbols(hash) : 0; i-- > 0;) {
-        const ElfW(Sym) *symbol = &symbols[i];
-        if (symbol->st_size && str_starts(names + symbol->st_name, PREFIX) &&
-            !vec_add(&functions, (struct range){base + symbol->st_value, symbol->st_size, names + symbol->st_name}))
+    (void)context;
+    if (str_is(library->name, "libtorch_python.so"))
+        bindings = (struct range){library->code_start, library->code_size, NULL};
+    if (!str_is(library->name, "libtorch_cpu.so")) return;
+    for (size_t i = library_symbol_count(library); i-- > 0;) {
+        const ElfW(Sym) *symbol = &library->symbols[i];
+        const char *name = library->names + symbol->st_name;
+        if (symbol->st_size && str_starts(name, PREFIX) &&
+            !vec_add(&functions, (struct range){library->base + symbol->st_value, symbol->st_size, name}))
             return;
     }
-}
-
-static int read_library(struct dl_phdr_info *info, size_t size, void *context)
-{
-    (void)size, (void)context;
-    const char *name = str_after_last(info->dlpi_name, '/');
-    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
-        uintptr_t start = info->dlpi_addr + part->p_vaddr;
-        if (part->p_type == PT_DYNAMIC && str_is(name, "libtorch_cpu.so"))
-            read_symbols(info->dlpi_addr, (const ElfW(Dyn) *)start);
-        if (part->p_type == PT_LOAD && part->p_flags & PF_X && str_is(name, "libtorch_python.so"))
-            bindings = (struct range){start, part->p_memsz, NULL};
-    }
-    return 0;
 }
 
 static int by_address(const void *a, const void *b)
@@ -70,7 +41,7 @@ static int by_address(const void *a, const void *b)
 
 void operators_init(void)
 {
-    dl_iterate_phdr(read_library, NULL);
+    libraries_each(read_library, NULL);
     vec_sort(&functions, by_address);
 }
 

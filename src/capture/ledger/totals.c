@@ -18,10 +18,15 @@ struct heap_info {
     size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
 };
 
+static struct heap_info (*read_info)(void);
+
+__attribute__((constructor)) static void find_read_info(void)
+{
+    *(void **)&read_info = dlsym(RTLD_DEFAULT, "mallinfo2");
+}
+
 void totals_read_heaps(struct rec_sample *sample)
 {
-    static struct heap_info (*read_info)(void);
-    if (!read_info) *(void **)&read_info = dlsym(RTLD_DEFAULT, "mallinfo2");
     struct heap_info info = read_info ? read_info() : (struct heap_info){0};
     lock_take();
     sample->tensors_in_malloc = blocks.in_pool[POOL_MALLOC];

@@ -13,6 +13,7 @@
 #include "capture/ledger/origins.h"
 #include "capture/ledger/peak.h"
 #include "capture/ledger/sites.h"
+#include "capture/run/exits.h"
 #include "capture/run/steps.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
@@ -197,6 +198,8 @@ void hooks_install(void)
 {
     static const char *const libraries[] = {"libc10", "libtorch", "libshm", NULL};
     operators_init();
+    native_init();
+    exits_install();
     /* Releases first: an allocation whose release went unseen would look like a leak. */
     struct got_patch releases[] = {
         PATCH("libc10.so", FREE_CPU, real_free, hook_free),

@@ -1,0 +1,105 @@
+#include "capture/core/libraries.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/util.h"
+
+struct tour {
+    void (*visit)(const struct library *library, void *context);
+    void *context;
+};
+
+bool library_holds(const struct library *library, uintptr_t address)
+{
+    const struct dl_phdr_info *info = library->info;
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++)
+        if (part->p_type == PT_LOAD && address - (info->dlpi_addr + part->p_vaddr) < part->p_memsz) return true;
+    return false;
+}
+
+/* The table's length is on record only in the hash table, as the end of its last chain. */
+size_t library_symbol_count(const struct library *library)
+{
+    const uint32_t *hash = library->hash;
+    if (!hash) return 0;
+    const uint32_t *buckets = hash + 4 + hash[2] * (sizeof(void *) / sizeof *hash), *chains = buckets + hash[0];
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < hash[0]; i++) last = buckets[i] > last ? buckets[i] : last;
+    if (last < hash[1]) return 0;
+    while (!(chains[last - hash[1]] & 1)) last++;
+    return last + 1;
+}
+
+static void read_dynamic_section(struct library *library, const ElfW(Dyn) * dynamic)
+{
+    uintptr_t entry[DT_JMPREL + 1] = {0}, hash = 0;
+    for (; dynamic->d_tag != DT_NULL; dynamic++) {
+        if (dynamic->d_tag > 0 && dynamic->d_tag <= DT_JMPREL) entry[dynamic->d_tag] = dynamic->d_un.d_ptr;
+        if (dynamic->d_tag == DT_GNU_HASH) hash = dynamic->d_un.d_ptr;
+    }
+    /* glibc has made these addresses absolute. Where it has not, as in the vDSO, the library shows no tables. */
+    if (!library_holds(library, entry[DT_SYMTAB]) || !library_holds(library, entry[DT_STRTAB])) return;
+    library->symbols = (const ElfW(Sym) *)entry[DT_SYMTAB];
+    library->names = (const char *)entry[DT_STRTAB];
+    library->hash = (const uint32_t *)hash;
+    library->data = (struct relocations){(const ElfW(Rela) *)entry[DT_RELA], entry[DT_RELASZ] / sizeof(ElfW(Rela))};
+    library->calls =
+        (struct relocations){(const ElfW(Rela) *)entry[DT_JMPREL], entry[DT_PLTRELSZ] / sizeof(ElfW(Rela))};
+}
+
+static int read_library(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct library library = {.info = info, .name = str_after_last(info->dlpi_name, '/'), .base = info->dlpi_addr};
+    uintptr_t page_mask = ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+        uintptr_t start = library.base + part->p_vaddr;
+        if (part->p_type == PT_DYNAMIC) read_dynamic_section(&library, (const ElfW(Dyn) *)start);
+        if (part->p_type == PT_LOAD && part->p_flags & PF_X) {
+            library.code_start = start;
+            library.code_size = part->p_memsz;
+        }
+        if (part->p_type == PT_GNU_RELRO) {
+            library.relro_start = start & page_mask;
+            library.relro_end = (start + part->p_memsz) & page_mask;
+        }
+    }
+    const struct tour *tour = context;
+    tour->visit(&library, tour->context);
+    return 0;
+}
+
+void libraries_each(void (*visit)(const struct library *library, void *context), void *context)
+{
+    dl_iterate_phdr(read_library, &(struct tour){visit, context});
+}
+
+struct query {
+    uintptr_t address;
+    struct text *path, *function;
+};
+
+static void describe(const struct library *library, void *context)
+{
+    const struct query *query = context;
+    if (!library_holds(library, query->address)) return;
+    text_put(query->path, library->name[0] ? library->info->dlpi_name : program_invocation_name);
+    /* Of a function's aliases, the public one is the shortest: malloc, and not __libc_malloc. */
+    const char *best = NULL;
+    for (size_t i = library->names ? library_symbol_count(library) : 0; i-- > 0;) {
+        const ElfW(Sym) *symbol = &library->symbols[i];
+        const char *name = library->names + symbol->st_name;
+        if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            query->address - (library->base + symbol->st_value) < symbol->st_size &&
+            (!best || strlen(name) < strlen(best)))
+            best = name;
+    }
+    if (best) text_put(query->function, best);
+}
+
+void libraries_describe(uintptr_t address, struct text *path, struct text *function)
+{
+    libraries_each(describe, &(struct query){address, path, function});
+}
