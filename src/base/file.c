@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-int file_read(const char *path, size_t limit, struct text *out, struct err *err)
+int file_scan(const char *path, size_t limit, struct text *out, file_consumer *consume, void *context, struct err *err)
 {
     int fd = TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC));
     if (fd < 0) return err_errno(err, "cannot open %s", path);
@@ -25,6 +25,8 @@ int file_read(const char *path, size_t limit, struct text *out, struct err *err)
         }
         total += (size_t)got;
         text_add(out, buffer, (size_t)got);
+        if (consume) result = consume(out, context, err);
+        if (result) break;
         if (total > limit || known > limit)
             result = err_set(err, -EFBIG, "%s is larger than the limit of %s", path, units_bytes((double)limit).s);
         else if (out->failed)
@@ -32,6 +34,11 @@ int file_read(const char *path, size_t limit, struct text *out, struct err *err)
     }
     close(fd);
     return result;
+}
+
+int file_read(const char *path, size_t limit, struct text *out, struct err *err)
+{
+    return file_scan(path, limit, out, NULL, NULL, err);
 }
 
 bool file_peek(const char *path, char *buffer, size_t size)
@@ -44,11 +51,11 @@ bool file_peek(const char *path, char *buffer, size_t size)
     return got > 0;
 }
 
-int file_write(const char *path, int flags, int mode, const void *bytes, size_t size, struct err *err)
+int file_write_at(const char *path, int flags, int mode, size_t offset, const void *bytes, size_t size, struct err *err)
 {
     int fd = TEMP_FAILURE_RETRY(open(path, O_WRONLY | O_CLOEXEC | flags, mode));
     if (fd < 0) return err_errno(err, "cannot write %s", path);
-    int result = 0;
+    int result = offset && lseek(fd, (off_t)offset, SEEK_SET) < 0 ? err_errno(err, "cannot write %s", path) : 0;
     for (size_t done = 0; done < size && !result;) {
         ssize_t put = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
         if (put <= 0)
@@ -58,4 +65,9 @@ int file_write(const char *path, int flags, int mode, const void *bytes, size_t 
     }
     if (close(fd) && errno != EINTR && !result) result = err_errno(err, "cannot write %s", path);
     return result;
+}
+
+int file_write(const char *path, int flags, int mode, const void *bytes, size_t size, struct err *err)
+{
+    return file_write_at(path, flags, mode, 0, bytes, size, err);
 }

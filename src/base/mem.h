@@ -6,11 +6,14 @@
 #ifndef CAULK_MEM_H
 #define CAULK_MEM_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Grows a block, or makes one from NULL. New bytes are zero. On failure returns NULL and the block stays valid. */
 void *mem_grow(void *block, size_t old_size, size_t new_size);
 /* Accepts NULL. */
 void mem_release(void *block, size_t size);
+/* Whether mem_grow has ever failed in this process. */
+bool mem_has_failed(void);
 
 #endif

@@ -21,3 +21,8 @@ void mem_release(void *block, size_t size)
     (void)size;
     free(block);
 }
+
+bool mem_has_failed(void)
+{
+    return false;
+}

@@ -2,7 +2,10 @@
 #include "base/mem.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
+
+static atomic_bool has_failed;
 
 void *mem_grow(void *block, size_t old_size, size_t new_size)
 {
@@ -10,10 +13,17 @@ void *mem_grow(void *block, size_t old_size, size_t new_size)
     void *grown = block ? mremap(block, old_size, new_size, MREMAP_MAYMOVE)
                         : mmap(NULL, new_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     errno = saved;
-    return grown == MAP_FAILED ? NULL : grown;
+    if (grown != MAP_FAILED) return grown;
+    has_failed = true;
+    return NULL;
 }
 
 void mem_release(void *block, size_t size)
 {
     if (block) munmap(block, size);
+}
+
+bool mem_has_failed(void)
+{
+    return has_failed;
 }

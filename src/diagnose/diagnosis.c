@@ -97,8 +97,23 @@ static void set_process(struct diagnosis *out, const struct trace *trace)
     if (trace->samples.count) out->end_us += vec_last(&trace->samples)->time_us;
 }
 
-static void list_blind_spots(const struct evidence *e)
+/* Workers and helpers are often ended without a word. The program itself, or a rank, records its exit. */
+static bool lacks_its_ending(const struct trace *trace, const struct rec_end *launcher)
 {
+    const struct rec_process *process = &trace->process;
+    if (trace->ends.count || !process->torch || !launcher || launcher->how != ENDED_EXIT) return false;
+    return process->role == ROLE_MAIN ||
+           (process->rank && !process->worker && !process->is_forked && trace->backwards.count);
+}
+
+static void list_blind_spots(const struct evidence *e, const struct rec_end *launcher)
+{
+    if (e->trace->unread_bytes)
+        (void)vec_add(&e->out->blind_spots, "a trace breaks off, so the rest of that run is missing: it could not be "
+                                            "written (a full disk?), or it has been cut or damaged since");
+    else if (e->out->ended == ENDED_EXIT && lacks_its_ending(e->trace, launcher))
+        (void)vec_add(&e->out->blind_spots, "a trace stops before its program did, so the rest of that run is missing: "
+                                            "it could not be written, or the program left by exec or from native code");
     vec_each (spot, &e->trace->blind_spots)
         (void)vec_add(&e->out->blind_spots, say(e, "%s", trace_string(e->trace, spot->text)));
     size_t whole = 0;
@@ -210,7 +225,7 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
 
     set_process(out, trace);
     set_ending(out, trace, launcher);
-    list_blind_spots(&e);
+    list_blind_spots(&e, launcher);
     apply_rules(&e, clocks);
     set_verdict(&e);
     diagnosis_sort(out);

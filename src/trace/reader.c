@@ -1,10 +1,13 @@
 #include "trace/reader.h"
 
 #include <errno.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "base/err.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "base/util.h"
 #include "trace/codec.h"
 
@@ -86,36 +89,100 @@ static int check_header(const unsigned char *bytes, size_t size, const char *nam
     return 0;
 }
 
-int trace_parse(struct trace *trace, const void *bytes, size_t size, const char *name, struct err *err)
+struct scan {
+    struct trace *trace; /* NULL only counts */
+    const char *name;
+    bool is_past_header, is_damaged;
+    size_t dropped_bytes;
+    struct trace_tally tally;
+};
+
+/* Takes the whole records at the start of the bytes, and adds their size to *at. */
+static int take_records(struct scan *scan, const unsigned char *bytes, size_t size, size_t *at, struct err *err)
 {
-    *trace = (struct trace){0};
-    int result = check_header(bytes, size, name, err);
-    if (result) return result;
-    size_t at = min_u64(size, TRACE_HEADER_SIZE);
-    while (at < size) {
-        struct frame frame;
-        size_t taken = codec_get_frame((const unsigned char *)bytes + at, size - at, &frame);
-        if (!taken || !add_record(trace, &frame)) break;
-        at += taken;
-        if (trace->groups.count > TRACE_MAX_GROUPS) {
-            trace_free(trace);
-            return err_set(err, -EFBIG, "%s has more than the limit of %d census groups", name, TRACE_MAX_GROUPS);
-        }
+    if (!scan->is_past_header) {
+        int result = check_header(bytes, size, scan->name, err);
+        if (result || size < TRACE_HEADER_SIZE) return result;
+        scan->is_past_header = true;
+        *at = TRACE_HEADER_SIZE;
     }
-    trace->unread_bytes = size - at;
+    struct frame frame;
+    for (size_t taken; (taken = codec_get_frame(bytes + *at, size - *at, &frame)); *at += taken) {
+        tally_add(&scan->tally, frame.type);
+        struct tally_excess excess = tally_exceeds(&scan->tally, 100);
+        if (excess.what)
+            return err_set(err, -EFBIG, "%s has more than the limit of %s %s", scan->name, units_count(excess.limit).s,
+                           excess.what);
+        scan->is_damaged = scan->trace && !add_record(scan->trace, &frame);
+        if (scan->is_damaged) break;
+    }
+    return 0;
+}
+
+static int finish(const struct scan *scan, size_t left, int result)
+{
+    struct trace *trace = scan->trace;
+    if (!trace) return result;
+    if (result) {
+        trace_free(trace);
+        return result;
+    }
+    trace->unread_bytes = scan->is_past_header ? scan->dropped_bytes + left : 0;
     if (trace->processes.count) trace->process = *vec_last(&trace->processes);
     gather_censuses(trace);
     drop_unsound_anatomies(trace);
     return 0;
 }
 
+int trace_parse(struct trace *trace, const void *bytes, size_t size, const char *name, struct err *err)
+{
+    *trace = (struct trace){0};
+    struct scan scan = {.trace = trace, .name = name};
+    size_t at = 0;
+    int result = take_records(&scan, bytes, size, &at, err);
+    return finish(&scan, size - at, result);
+}
+
+static int take_piece(struct text *held, void *context, struct err *err)
+{
+    struct scan *scan = context;
+    size_t at = 0;
+    int result = scan->is_damaged ? 0 : take_records(scan, (unsigned char *)held->at, held->count, &at, err);
+    size_t left = held->count - at;
+    /* No record is so long that more of it could still come. */
+    if (left > 2 * (size_t)TRACE_MAX_PAYLOAD) scan->is_damaged = true;
+    if (scan->is_damaged) {
+        scan->dropped_bytes += left;
+        left = 0;
+    }
+    if (at) memmove(held->at, held->at + at, left);
+    text_cut(held, left);
+    return result;
+}
+
+static int scan_file(struct trace *trace, const char *path, struct err *err)
+{
+    if (trace) *trace = (struct trace){0};
+    struct scan scan = {.trace = trace, .name = path};
+    struct text held = {0};
+    int result = file_scan(path, TRACE_MAX_FILE_SIZE, &held, take_piece, &scan, err);
+    result = finish(&scan, held.count, result);
+    text_free(&held);
+    return result;
+}
+
 int trace_load(struct trace *trace, const char *path, struct err *err)
 {
-    struct text file = {0};
-    int result = file_read(path, TRACE_MAX_FILE_SIZE, &file, err);
-    if (!result) result = trace_parse(trace, text_str(&file), file.count, path, err);
-    text_free(&file);
-    return result;
+    /* A record of seven bytes can take hundreds in memory, so a large file is checked before any is kept. */
+    struct stat status;
+    bool is_file = !stat(path, &status) && S_ISREG(status.st_mode);
+    int result = is_file && status.st_size > (off_t)MB ? scan_file(NULL, path, err) : 0;
+    if (!result) result = scan_file(trace, path, err);
+    if (result || !trace->unread_bytes || !is_file || time(NULL) - status.st_mtime > 1) return result;
+    /* Its process may have been in the middle of a write. */
+    trace_free(trace);
+    nanosleep(&(struct timespec){0, 10000000}, NULL);
+    return scan_file(trace, path, err);
 }
 
 void trace_free(struct trace *trace)

@@ -7,12 +7,9 @@
 
 #include "base/arena.h"
 #include "base/vec.h"
-#include "trace/records.h"
+#include "trace/tally.h"
 
 struct err;
-
-#define TRACE_MAX_FILE_SIZE (UINT64_C(256) * 1000 * 1000)
-enum { TRACE_MAX_GROUPS = 2000000 };
 
 struct census {
     struct rec_census head;

@@ -319,7 +319,7 @@ struct rec_end {
     X(21, SPAN, span, spans)
 
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
-enum record_type { RECORD_STRING = 1, TRACE_RECORDS(RECORD_TAG) };
+enum record_type { RECORD_PADDING, RECORD_STRING, TRACE_RECORDS(RECORD_TAG) };
 #undef RECORD_TAG
 
 /* The rest of malloc, and Python's heap. 0 if the sample skipped them. */

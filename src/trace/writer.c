@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/err.h"
 #include "base/file.h"
@@ -37,6 +38,7 @@ uint64_t writer_bytes(struct writer *writer, const char *bytes, size_t size)
     }
     if (!*number) {
         *number = ++writer->string_count;
+        tally_add(&writer->tally, RECORD_STRING);
         codec_put_frame(&writer->pending, RECORD_STRING, bytes, size);
     }
     return *number;
@@ -47,23 +49,62 @@ uint64_t writer_string(struct writer *writer, const char *string)
     return string ? writer_bytes(writer, string, strlen(string)) : 0;
 }
 
+static void put_record(struct writer *writer, unsigned type, const void *record, size_t size)
+{
+    if (type == RECORD_SAMPLE) writer->interim.tick = 0;
+    if (type == RECORD_END) writer->has_ended = true;
+    tally_add(&writer->tally, type);
+    codec_put_record(&writer->pending, type, record, size);
+}
+
 #define WRITER_DEFINE(number, tag, name, plural)                                                                       \
     void writer_##name(struct writer *writer, const struct rec_##name *record)                                         \
     {                                                                                                                  \
         _Static_assert(sizeof *record <= TRACE_MAX_FIELDS * sizeof(uint64_t), "too many fields");                      \
-        codec_put_record(&writer->pending, RECORD_##tag, record, sizeof *record);                                      \
+        put_record(writer, RECORD_##tag, record, sizeof *record);                                                      \
     }
 TRACE_RECORDS(WRITER_DEFINE)
+
+void writer_interim(struct writer *writer, const struct rec_sample *sample)
+{
+    writer->interim = *sample;
+}
+
+bool writer_is_full(const struct writer *writer)
+{
+    enum { PERCENTAGE = 90 };
+    return writer->size > TRACE_MAX_FILE_SIZE / 100 * PERCENTAGE || tally_exceeds(&writer->tally, PERCENTAGE).what;
+}
+
+/* Padding covers what is left of a longer tail, so that one write takes the file from whole to whole. */
+static void put_tail(struct writer *writer)
+{
+    static const char zeros[127];
+    struct text *pending = &writer->pending;
+    if (writer->interim.tick) codec_put_record(pending, RECORD_SAMPLE, &writer->interim, sizeof writer->interim);
+    for (uint64_t gap; !pending->failed && (gap = excess(writer->extent, writer->size + pending->count));)
+        codec_put_frame(pending, RECORD_PADDING, zeros, min_u64(gap, sizeof zeros));
+}
+
+/* This needs neither a descriptor nor a free block. A limit on the file's size may forbid the one more byte. */
+static void tear(struct writer *writer)
+{
+    if (truncate(writer->path, (off_t)writer->size + 1)) (void)!truncate(writer->path, (off_t)writer->size - 1);
+}
 
 int writer_flush(struct writer *writer, struct err *err)
 {
     struct text *pending = &writer->pending;
-    if (pending->failed) return err_set(err, -ENOMEM, "out of memory while writing %s", writer->path);
-    if (!pending->count) return 0;
-    int flags = writer->size ? O_APPEND : O_CREAT | O_EXCL;
-    int result = file_write(writer->path, flags, 0600, pending->at, pending->count, err);
-    if (result) return result;
-    writer->size += pending->count;
-    text_cut(pending, 0);
-    return 0;
+    size_t lasting = pending->count;
+    put_tail(writer);
+    int result = 0, flags = writer->size ? O_NOFOLLOW : O_CREAT | O_EXCL;
+    if (pending->failed)
+        result = err_set(err, -ENOMEM, "out of memory while writing %s", writer->path);
+    else if (pending->count)
+        result = file_write_at(writer->path, flags, 0600, writer->size, pending->at, pending->count, err);
+    writer->extent = writer->size + pending->count;
+    if (result && writer->size) tear(writer);
+    if (!result) writer->size += lasting;
+    text_cut(pending, result ? lasting : 0);
+    return result;
 }

@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "trace/records.h"
+#include "trace/tally.h"
 
 struct err;
 
@@ -18,7 +18,11 @@ struct writer {
     struct text pending;
     struct map strings; /* hash of the text -> its number */
     uint64_t string_count;
-    uint64_t size; /* of the file */
+    uint64_t size;             /* of what is in the file for good */
+    uint64_t extent;           /* of the file, with the tail that the next flush overwrites */
+    struct rec_sample interim; /* its tick is 0 if there is none */
+    struct trace_tally tally;
+    bool has_ended;
 };
 
 /* The file is made by the first flush, readable by its owner alone, and must not exist. */
@@ -34,7 +38,14 @@ uint64_t writer_string(struct writer *writer, const char *string);
 TRACE_RECORDS(WRITER_DECLARE)
 #undef WRITER_DECLARE
 
-/* Also reports memory that ran out since the last flush. */
+/* A sample that ends the file only until the next one is written, so that a long run's trace is fresh and yet small. */
+void writer_interim(struct writer *writer, const struct rec_sample *sample);
+
+/* Whether the trace is close to one of the reader's limits. */
+bool writer_is_full(const struct writer *writer);
+
+/* Also reports memory that ran out since the last flush. A failure leaves the file with a torn end, which tells a
+ * reader that something is missing. The records are kept, and a later flush that succeeds mends it. */
 int writer_flush(struct writer *writer, struct err *err);
 
 #endif

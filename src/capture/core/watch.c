@@ -1,3 +1,5 @@
+#include "capture/cpython/internals.h"
+
 #include "capture/core/watch.h"
 
 #include <stdio.h>
@@ -5,12 +7,17 @@
 #include <unistd.h>
 
 #include "base/err.h"
+#include "base/mem.h"
 #include "base/util.h"
+
+enum { PATIENCE_US = 30000000, MAX_PENDING = 16000000 };
 
 struct watch watch;
 static uint64_t opened_us;
 static struct map blind_spots;
 static char fault[sizeof(struct err)];
+static atomic_bool fault_is_news;
+static uint64_t failing_since_us;
 
 static uint64_t clock_us(clockid_t clock)
 {
@@ -40,6 +47,8 @@ void watch_open(const char *folder, bool is_forked)
                                          .is_forked = is_forked};
     watch.folder = folder;
     atomic_store(&watch.on, true);
+    fault_is_news = false;
+    failing_since_us = watch.flushed_us = 0;
     map_free(&blind_spots);
     writer_free(&watch.writer);
 
@@ -51,24 +60,56 @@ void watch_open(const char *folder, bool is_forked)
     if (writer_init(&watch.writer, path, &err)) watch_fail(err.message);
 }
 
+static bool is_hopeless(int result)
+{
+    const struct writer *writer = &watch.writer;
+    if (!failing_since_us) failing_since_us = watch.flushed_us;
+    return result == -ENOENT || !writer->size || writer->has_ended || writer->pending.failed ||
+           writer->pending.count > MAX_PENDING || watch.flushed_us - failing_since_us > PATIENCE_US;
+}
+
 void watch_flush(void)
 {
-    static bool unwritable;
-    if (unwritable) return;
-    if (fault[0]) watch_blind(fault);
+    if (writer_is_full(&watch.writer)) watch_fail("the trace has reached its greatest size");
+    if (atomic_exchange(&fault_is_news, false)) watch_blind(fault);
+    /* Whatever went without that memory, its absence must not pass for health. */
+    if (mem_has_failed()) watch_blind("caulk could not get memory for itself, so some of what it saw is missing");
     struct err err;
-    if (!writer_flush(&watch.writer, &err)) return;
-    unwritable = true;
-    watch_fail(err.message);
+    int result = writer_flush(&watch.writer, &err);
+    watch.flushed_us = watch_elapsed_us();
+    if (!result)
+        failing_since_us = 0;
+    else if (is_hopeless(result))
+        watch_fail(err.message);
+}
+
+void watch_record_failure(void)
+{
+    if (!fault_is_news || !watch.writer.size || watch.process.pid != (uint64_t)getpid()) return;
+    int saved_errno = errno;
+    watch_flush();
+    errno = saved_errno;
+}
+
+static int record_failure(void *unused)
+{
+    (void)unused;
+    watch_record_failure();
+    return 0;
 }
 
 void watch_fail(const char *why)
 {
     if (!atomic_exchange(&watch.on, false)) return;
+    int saved_errno = errno;
     snprintf(fault, sizeof fault, "watching stopped early: %.900s", why);
     char line[sizeof fault + 64];
     int size = snprintf(line, sizeof line, "caulk: %s; the program goes on\n", fault);
     (void)!write(STDERR_FILENO, line, (size_t)size);
+    /* The program may be killed long before its end. */
+    fault_is_news = true;
+    Py_AddPendingCall(record_failure, NULL);
+    errno = saved_errno;
 }
 
 void watch_blind(const char *what)

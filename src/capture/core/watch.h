@@ -16,6 +16,7 @@ extern struct watch {
     struct writer writer;
     struct rec_process process;
     const char *folder;
+    uint64_t flushed_us;
     atomic_bool has_company; /* this process has forked, or is not the job's first */
 } watch;
 
@@ -26,10 +27,12 @@ static inline bool watching(void)
 
 /* Begins this process's trace, or a new one in a forked child. The folder's name must outlive it. */
 void watch_open(const char *folder, bool is_forked);
-/* Writes what is pending. */
+/* Writes what is pending. What cannot be written is kept for a while, in case room is made or a descriptor closed. */
 void watch_flush(void);
 /* Turns watching off with one line of warning. Safe on any thread, with or without the GIL. */
 void watch_fail(const char *why);
+/* Puts the reason for watch_fail into the trace, unless it is there. */
+void watch_record_failure(void);
 /* Records that something cannot be seen. */
 void watch_blind(const char *what);
 

@@ -13,10 +13,26 @@
 static void (*_Atomic requested)(void);
 static atomic_bool is_queued, has_helper, is_closed;
 static sem_t helper_wakeup;
+/* Threads that found the interpreter open, and are about to use it without holding the GIL. */
+static atomic_int visitors;
+
+static bool begin_visit(void)
+{
+    visitors++;
+    if (!is_closed) return true;
+    visitors--;
+    return false;
+}
+
+__attribute__((constructor)) static void make_semaphore(void)
+{
+    sem_init(&helper_wakeup, 0, 0);
+}
 
 void safe_point_run(void (*work)(void))
 {
     static bool is_running;
+    if (!watching()) watch_record_failure();
     if (is_running || is_closed || !watching()) return;
     is_running = true;
     int saved_errno = errno;
@@ -41,10 +57,11 @@ static void *help(void *unused)
 {
     (void)unused;
     while (!is_closed) {
-        if (sem_wait(&helper_wakeup) || is_closed || !requested) continue;
+        if (sem_wait(&helper_wakeup) || !requested || !begin_visit()) continue;
         PyGILState_STATE state = PyGILState_Ensure();
         run_requested(&helper_wakeup);
         PyGILState_Release(state);
+        visitors--;
     }
     return NULL;
 }
@@ -63,28 +80,38 @@ static void start_helper(void)
 
 void safe_point_request(void (*work)(void))
 {
-    static THREAD_LOCAL pid_t thread_id;
-    static pid_t process_id;
+    static THREAD_LOCAL pid_t thread_id, process_id;
     static atomic_uint unanswered;
-    if (is_closed) return;
-    if (process_id != (pid_t)watch.process.pid || !thread_id) {
+    if (!begin_visit()) return;
+    if (process_id != (pid_t)watch.process.pid) {
         process_id = (pid_t)watch.process.pid;
         thread_id = (pid_t)syscall(SYS_gettid);
     }
     unanswered = atomic_exchange(&requested, work) ? unanswered + 1 : 0;
     if (!atomic_exchange(&is_queued, true) && Py_AddPendingCall(run_requested, NULL)) is_queued = false;
+    visitors--;
     if (thread_id == process_id || (!has_helper && unanswered < 3)) return;
-    if (!atomic_exchange(&has_helper, true) && !sem_init(&helper_wakeup, 0, 0)) start_helper();
+    if (!atomic_exchange(&has_helper, true)) start_helper();
     sem_post(&helper_wakeup);
 }
 
 void safe_point_close(void)
 {
+    enum { LONGEST_WAIT_MS = 2000 };
     is_closed = true;
+    /* A forked child has its parent's count, and none of the threads. */
+    if (watch.process.pid != (uint64_t)getpid()) return;
+    for (int ms = 0; visitors && ms < LONGEST_WAIT_MS; ms++) {
+        PyThreadState *thread = PyEval_SaveThread();
+        nanosleep(&(struct timespec){0, 1000000}, NULL);
+        PyEval_RestoreThread(thread);
+    }
 }
 
 void safe_point_forget(void)
 {
     requested = NULL;
     is_queued = has_helper = false;
+    visitors = 0;
+    make_semaphore();
 }

@@ -115,6 +115,16 @@ void steps_flush(void)
     flushed_us = watch_elapsed_us();
 }
 
+/* So that a kill loses little, also when lasting samples have become rare. */
+static void flush_interim(const struct clock *clock)
+{
+    struct rec_sample sample = clock->window;
+    sample.resident = totals_resident();
+    writer_interim(&watch.writer, &sample);
+    sites_publish();
+    watch_flush();
+}
+
 /* A process learns its rank or its number as a worker only after it has started. */
 static bool is_old_enough(void)
 {
@@ -186,7 +196,10 @@ static void advance(uint64_t id, uint64_t step)
         peak_next_window();
         lock_release();
     }
-    if (flush_is_due) steps_flush();
+    if (flush_is_due)
+        steps_flush();
+    else if (excess(now, watch.flushed_us) > FLUSH_INTERVAL_US)
+        flush_interim(clock);
     search_step();
 }
 
