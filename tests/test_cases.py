@@ -124,6 +124,14 @@ def test_report_answers_the_question(name, watched):
         assert words in run.prose
 
 
+@pytest.mark.parametrize("name", [case("wild/multiscale-super-resolution")])
+def test_cycles_of_one_kind_are_one_group(name, watched):
+    """Which object of a cycle has the lowest address must not decide where its path starts."""
+    _, run = watched(name)
+    assert "`descend` closures refer to themselves" in run.prose
+    assert run.faults[0]["holders"][0].startswith("(unreachable) function")
+
+
 @pytest.mark.parametrize(
     ("name", "loop", "shorter", "steps"),
     [

@@ -22,6 +22,7 @@ void tree_free(struct tree *tree)
     vec_free(&tree->page_samples);
     vec_free(&tree->stack);
     vec_free(&tree->finished);
+    vec_free(&tree->starts);
     map_free(&tree->unreached);
     map_free(&tree->twig_of_key);
     map_free(&tree->link_of_pair);

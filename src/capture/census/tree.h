@@ -61,6 +61,13 @@ struct descent {
     uint32_t next_input, oldest;
 };
 
+/* An object that no name reaches, at which a path may start. */
+struct start {
+    PyObject *object;
+    uint64_t type;
+    int familiarity;
+};
+
 struct page_sample {
     const void *object;
     uint32_t twig, bytes;
@@ -80,6 +87,7 @@ struct tree {
     VEC(struct head) heads;    /* and graphs wait for both */
     VEC(struct descent) descents;
     VEC(PyObject *) stack, finished;
+    VEC(struct start) starts;
     VEC(struct page_sample) page_samples;
     uint64_t objects_considered;
 

@@ -73,14 +73,32 @@ static void order_garbage(struct tree *tree, PyObject *start)
 static int familiarity(PyObject *object)
 {
     struct shape shape = shape_of(Py_TYPE(object));
-    if (shape.flags & GROUP_CONTEXT) return 3;
-    if (shape.flags & (GROUP_USER | GROUP_TENSOR | GROUP_EXCEPTION)) return 2;
-    return shape.form == FORM_FUNCTION || shape.form == FORM_INSTANCE;
+    if (shape.flags & GROUP_CONTEXT) return 4;
+    if (shape.flags & (GROUP_USER | GROUP_TENSOR | GROUP_EXCEPTION)) return 3;
+    if (shape.form == FORM_FUNCTION) return 2;
+    return shape.form == FORM_INSTANCE && !PyCell_Check(object);
 }
 
-static bool is_starting_point(const struct map_slot *slot, int wanted)
+/* Then by type, so that cycles of one kind are all entered at the same place, wherever their objects lie. */
+static int by_familiarity(const void *a, const void *b)
 {
-    return slot->key && familiarity((PyObject *)slot->key) == wanted;
+    const struct start *x = a, *y = b;
+    if (x->familiarity != y->familiarity) return ORDER(y->familiarity, x->familiarity);
+    return ORDER(x->type, y->type);
+}
+
+/* Lists the garbage, or else the objects that native code refers to. */
+static void list_starts(struct tree *tree, bool of_garbage)
+{
+    tree->starts.count = 0;
+    for (size_t i = 0; i < tree->unreached.cap; i++) {
+        const struct map_slot *slot = &tree->unreached.slots[i];
+        PyObject *object = (PyObject *)slot->key;
+        if (!object || (of_garbage ? slot->value != 0 : slot->value < ONE_REFERENCE)) continue;
+        struct start start = {object, shape_of(Py_TYPE(object)).name_hash, familiarity(object)};
+        guard_need(vec_add(&tree->starts, start));
+    }
+    vec_sort(&tree->starts, by_familiarity);
 }
 
 /* A tensor that a graph has saved keeps its Python object, but that graph is its holder. */
@@ -127,20 +145,18 @@ void walk_unreached(struct tree *tree)
             walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, (PyObject *)slot->key);
     walk_drain(tree);
 
-    for (int wanted = 3; wanted >= 0; wanted--)
-        for (const struct map_slot *slot = slots; slot != end; slot++)
-            if (!slot->value && is_starting_point(slot, wanted)) order_garbage(tree, (PyObject *)slot->key);
+    list_starts(tree, true);
+    vec_each (start, &tree->starts) order_garbage(tree, start->object);
     while (tree->finished.count) {
         walk_reach(tree, 0, &(struct label){.edge = EDGE_GARBAGE}, tree->finished.at[--tree->finished.count]);
         walk_drain(tree);
     }
 
     /* Tensors that only a graph holds come after that graph's own Python objects, so that the graph claims them. */
-    for (int wanted = 3; wanted >= 0; wanted--) {
-        for (const struct map_slot *slot = slots; slot != end; slot++)
-            if (slot->value >= ONE_REFERENCE && is_starting_point(slot, wanted) &&
-                !is_counted_tensor(tree, (PyObject *)slot->key))
-                walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, (PyObject *)slot->key);
-        walk_drain(tree);
+    list_starts(tree, false);
+    vec_each (start, &tree->starts) {
+        if (!is_counted_tensor(tree, start->object))
+            walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, start->object);
+        if (start == vec_last(&tree->starts) || start[1].familiarity != start->familiarity) walk_drain(tree);
     }
 }
