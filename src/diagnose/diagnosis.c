@@ -157,12 +157,22 @@ static void judge_later_loops(struct evidence e, const struct stretch *clocks)
     }
 }
 
+/* The only backward pass failed without touching any graph that a census had found waiting. */
+static bool backward_went_elsewhere(const struct evidence *e)
+{
+    if (e->out->ended != ENDED_EXCEPTION || e->trace->backwards.count != 1 || e->trace->uses.count) return false;
+    vec_each (sample, &e->trace->samples)
+        if (sample->clock < CLOCK_FIRST_LOOP) return false;
+    return true;
+}
+
 /* A training program that is cut short while it sets up, or in a long forward pass, has a loop that only grows. That is
  * no leak: its backward pass had yet to come. */
 static bool ended_before_backward(const struct evidence *e)
 {
     if (e->out->ended == ENDED_EXIT) return false;
     if (!e->census_count) return true;
+    if (backward_went_elsewhere(e)) return false;
     const struct retention *r = &e->retentions[e->census_count - 1];
     if (r->census->head.kind == CENSUS_RELEASE && e->census_count > 1) r--;
     const struct amounts *all = &r->subtree[0];
