@@ -36,6 +36,11 @@ uint64_t watch_thread_time_us(void)
     return clock_us(CLOCK_THREAD_CPUTIME_ID);
 }
 
+uint64_t watch_process_time_us(void)
+{
+    return clock_us(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 void watch_open(const char *folder, bool is_forked)
 {
     opened_us = clock_us(CLOCK_MONOTONIC);

@@ -40,6 +40,8 @@ void watch_blind(const char *what);
 uint64_t watch_elapsed_us(void);
 /* The processor time of the calling thread, which a busy machine does not stretch. */
 uint64_t watch_thread_time_us(void);
+/* The same for all threads together. */
+uint64_t watch_process_time_us(void);
 
 /* Time spent on one kind of work, which may be `base_us` plus a share of the run so far. */
 struct budget {

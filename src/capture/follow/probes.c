@@ -154,13 +154,18 @@ static void update(struct probe *probe, uint64_t length, uint64_t step)
     probe->unpublished = true;
 }
 
+/* One that has long stood still is read less often. */
+static bool is_due(const struct probe *probe, uint64_t clock, uint64_t step)
+{
+    return probe->facts.key && probe->facts.clock == clock &&
+           step - probe->facts.step > (probes_is_rising(probe) ? 0 : 7);
+}
+
 static void read_all(void *context)
 {
     const struct rec_probe *now = context;
     for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
-        if (!probe->facts.key || probe->facts.clock != now->clock) continue;
-        /* One that has long stood still is read less often. */
-        if (now->step - probe->facts.step <= (probes_is_rising(probe) ? 0 : 7)) continue;
+        if (!is_due(probe, now->clock, now->step)) continue;
         struct reading reading = probes_read(probe);
         if (probe->has_no_length)
             probe->facts.step = now->step;
@@ -172,7 +177,8 @@ static void read_all(void *context)
 void probes_step(uint64_t clock, uint64_t step)
 {
     bool any = false;
-    for (const struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) any = any || probe->facts.key;
+    for (const struct probe *probe = probes; probe < probes + MAX_PROBES; probe++)
+        any = any || is_due(probe, clock, step);
     if (any) guard_run(read_all, &(struct rec_probe){.clock = clock, .step = step});
 }
 

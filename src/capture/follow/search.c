@@ -30,7 +30,7 @@ static struct {
 } watched[MAX_PROBES];
 static struct map attributes_done;
 static bool tracing;
-static uint64_t blames, last_charged_us;
+static uint64_t blames, charged_wall_us, charged_processor_us;
 static struct budget budget;
 /* The user's line that has been running since the last event, and on which thread. */
 static uint32_t running_site;
@@ -119,11 +119,13 @@ static void look(void *context)
     running_thread = PyThreadState_Get();
 }
 
+/* Tracing costs nothing while the process waits, for data or for a busy machine, and no more for its many threads. */
 static bool charge(void)
 {
-    uint64_t now = watch_elapsed_us();
-    if (tracing) budget.spent_us += now - last_charged_us;
-    last_charged_us = now;
+    uint64_t wall = watch_elapsed_us(), processor = watch_process_time_us();
+    if (tracing) budget.spent_us += min_u64(wall - charged_wall_us, processor - charged_processor_us);
+    charged_wall_us = wall;
+    charged_processor_us = processor;
     return budget_allows(&budget, BASE_BUDGET_US, BUDGET_SHARE);
 }
 

@@ -92,6 +92,7 @@ bool census_take(struct rec_census *head, struct rec_anatomy *anatomy)
     static int faults_in_a_row;
     /* In the middle of a collection, the collector's lists and counts are not what they seem. */
     if (py_is_collecting()) return false;
+    uint64_t start_us = watch_thread_time_us();
     head->time_us = watch_elapsed_us();
     head->site = sites_here();
     lock_take();
@@ -108,7 +109,7 @@ bool census_take(struct rec_census *head, struct rec_anatomy *anatomy)
     map_free(&job.wanted);
     tree_free(&job.tree);
 
-    head->cost_us = watch_elapsed_us() - head->time_us;
+    head->cost_us = watch_thread_time_us() - start_us;
     faults_in_a_row = done ? 0 : faults_in_a_row + 1;
     if (faults_in_a_row == MAX_FAULTS_IN_A_ROW) watch_fail("the heap could not be read");
     if (done) {

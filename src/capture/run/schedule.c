@@ -8,10 +8,13 @@
 #include "capture/run/census.h"
 
 /* Bytes a step below which a rise is not worth a closer look. */
-enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3, SLOW_US = 40000, SMALLEST_OWNER = 48 };
+enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3, SMALLEST_OWNER = 48 };
+
+/* Objects in a census that take some 40 ms. A count, so that a slower machine takes its censuses at the same steps. */
+enum { LARGE_HEAP = 120000 };
 
 static struct budget near_budgets[2], full_budget, extra_budget; /* loops have their own: most only set things up */
-static bool alert;
+static bool alert, heap_is_large;
 static uint64_t recorded_peak, near_cost_us, near_end_us, first_private, copied_bytes;
 
 static void track(struct rise *rise, uint64_t step, uint64_t bytes, uint64_t previous_step, uint64_t previous_bytes,
@@ -96,7 +99,7 @@ static bool is_rising(const struct schedule *schedule, const struct rec_sample *
 static bool is_due(const struct schedule *schedule, const struct rec_sample *sample, bool rising)
 {
     uint64_t gap = sample->step - schedule->last_step;
-    if (near_cost_us < SLOW_US) return sample->step <= FIRST_STEPS || gap * (rising ? 8 : 2) >= schedule->last_step;
+    if (!heap_is_large) return sample->step <= FIRST_STEPS || gap * (rising ? 8 : 2) >= schedule->last_step;
     /* On a large heap they are spaced more widely, so that the budget lasts beyond the first steps. */
     if (sample->clock < CLOCK_FIRST_LOOP && sample->step <= 2)
         return sample->clock == CLOCK_OPTIMIZER || sample->step == 2;
@@ -140,8 +143,9 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
         schedule->hidden_at_full = hidden_tensors(&head);
         schedule->heap_at_full = head.hidden_heap_bytes;
     } else {
+        heap_is_large = head.objects >= LARGE_HEAP;
         near_cost_us = head.cost_us;
-        near_end_us = head.time_us + head.cost_us;
+        near_end_us = watch_elapsed_us();
     }
     alert = rising;
     recorded_peak = max_u64(recorded_peak, peak_bytes);
@@ -164,6 +168,11 @@ bool schedule_extra(struct rec_census *head, bool is_urgent)
     bool taken = census_take(head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_MIDWAY} : NULL);
     extra_budget.spent_us += head->cost_us;
     return taken;
+}
+
+bool schedule_is_quick(const struct schedule *schedule)
+{
+    return schedule->previous.objects < LARGE_HEAP;
 }
 
 bool schedule_is_alert(void)

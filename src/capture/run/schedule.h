@@ -31,6 +31,8 @@ bool schedule_extra(struct rec_census *head, bool is_urgent);
 /* Whether a forked process has copied markedly more of its parent's pages since this last said so. That raises its
  * private size with nothing allocated. */
 bool schedule_has_copied(uint64_t private_bytes);
+/* Whether this clock's last census had few objects to walk. */
+bool schedule_is_quick(const struct schedule *schedule);
 /* Whether memory has risen of late. */
 bool schedule_is_alert(void);
 void schedule_forget(void);

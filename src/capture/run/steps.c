@@ -21,7 +21,7 @@
 enum { MAX_CLOCKS = CLOCK_MARKED + 1, FLUSH_INTERVAL_US = 500000, SAMPLES_PER_DOUBLING = 64 };
 
 struct clock {
-    uint64_t loop, step, sampled_step, probed_step;
+    uint64_t loop, step, reviewed_step, probed_step;
     struct rec_sample window; /* its tick is 0 while it is empty */
     struct schedule schedule;
 };
@@ -90,19 +90,19 @@ static struct rec_sample close_window(struct clock *clock, bool is_at_step)
     struct rec_sample sample = clock->window;
     if (is_at_step) sample.resident = totals_resident();
     if (is_at_step && budget_allows(&heaps_budget, schedule_is_alert() ? 300000 : 50000, 0.001)) {
+        uint64_t start = watch_thread_time_us();
         totals_read_heaps(&sample);
-        heaps_budget.spent_us += watch_elapsed_us() - sample.time_us;
+        heaps_budget.spent_us += watch_thread_time_us() - start;
     }
     if (watch.has_company &&
         (!is_at_step || (sample.tick > 2 * sharing_tick && budget_allows(&sharing_budget, 250000, 0.001)))) {
-        uint64_t start = watch_elapsed_us();
+        uint64_t start = watch_thread_time_us();
         totals_read_sharing(&sample);
-        sharing_budget.spent_us += watch_elapsed_us() - start;
+        sharing_budget.spent_us += watch_thread_time_us() - start;
         sharing_tick = sample.tick;
     }
     writer_sample(&watch.writer, &sample);
     clock->window = (struct rec_sample){0};
-    clock->sampled_step = clock->step;
     return sample;
 }
 
@@ -178,10 +178,13 @@ static void advance(uint64_t id, uint64_t step)
     if (is_whole && (id < CLOCK_FIRST_LOOP || id == CLOCK_MARKED || (peak.has_module_call && !leader.backward_ever)))
         requests_note_step(step);
     bool flush_is_due = is_asked || now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
-    if (flush_is_due || (step - clock->sampled_step) * SAMPLES_PER_DOUBLING > clock->sampled_step ||
-        schedule_is_record(peak_bytes)) {
+    /* The clock on the wall adds samples, but has no say in which steps get a census. */
+    bool review_is_due = is_asked || (step - clock->reviewed_step) * SAMPLES_PER_DOUBLING > clock->reviewed_step ||
+                         schedule_is_record(peak_bytes);
+    if (review_is_due) clock->reviewed_step = step;
+    if (flush_is_due || review_is_due) {
         struct rec_sample sample = close_window(clock, true);
-        bool counted = schedule_step(&clock->schedule, &sample, peak_bytes, is_asked);
+        bool counted = review_is_due && schedule_step(&clock->schedule, &sample, peak_bytes, is_asked);
         flush_is_due = flush_is_due || counted;
         pressure_review(is_whole ? &sample : NULL);
         serve_pressure();
@@ -314,7 +317,7 @@ void steps_finish(void)
     /* What the end of the program leaves behind, if a census is quick; and what a worker has copied. */
     struct rec_census head = {.kind = CENSUS_RELEASE};
     steps_date(&head);
-    bool is_quick = clocks[CLOCK_OPTIMIZER].step && clocks[CLOCK_OPTIMIZER].schedule.previous.cost_us < 50000;
+    bool is_quick = clocks[CLOCK_OPTIMIZER].step && schedule_is_quick(&clocks[CLOCK_OPTIMIZER].schedule);
     if (watching() && (is_quick || schedule_has_copied(private_bytes))) schedule_extra(&head, true);
     probes_publish();
     steps_flush();
