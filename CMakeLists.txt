@@ -7,7 +7,16 @@ option(CAULK_SANITIZE "Build the executable and the C tests with ASan and UBSan"
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "caulk runs on Linux only")
 endif()
-find_package(Python 3.10...<3.14 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT Python_INTERPRETER_ID MATCHES "Python|Anaconda" OR Python_VERSION VERSION_LESS 3.10
+   OR Python_VERSION VERSION_GREATER_EQUAL 3.15)
+  message(FATAL_ERROR "caulk reads the private structures of CPython 3.10 to 3.14, and does not know those of "
+                      "${Python_INTERPRETER_ID} ${Python_VERSION} (${Python_EXECUTABLE})")
+endif()
+if(Python_SOABI MATCHES "^cpython-[0-9]+t")
+  message(FATAL_ERROR "caulk relies on the GIL to read the heap, and ${Python_EXECUTABLE} is a free-threaded build; "
+                      "use the ordinary build of Python ${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
+endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)

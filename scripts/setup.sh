@@ -28,8 +28,8 @@ command -v "${CC:-cc}" >/dev/null || fail "a C compiler is needed; on Debian or 
 
 if [[ ! -x .venv/bin/pip ]]; then
     python=${PYTHON:-python3}
-    "$python" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' ||
-        fail "Python 3.10 to 3.13 is needed, and $python is not one; name another with PYTHON=python3.12"
+    "$python" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 15))' ||
+        fail "Python 3.10 to 3.14 is needed, and $python is not one; name another with PYTHON=python3.12"
     step "making .venv"
     "$python" -m venv .venv || fail "cannot make .venv; on Debian or Ubuntu: apt-get install python3-venv python3-dev"
 fi

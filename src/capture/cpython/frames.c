@@ -94,14 +94,23 @@ struct py_place py_frame_place(struct py_frame *frame)
     return (struct py_place){code, 2 * _PyInterpreterFrame_LASTI(FRAME(frame))};
 }
 
+static bool is_cleared(const _PyInterpreterFrame *frame)
+{
+#if PY_MINOR_VERSION >= 14
+    return frame->stackpointer <= frame->localsplus;
+#else
+    return frame->stacktop <= 0;
+#endif
+}
+
 struct py_frame *py_frame_at_rest(PyObject *owner)
 {
     if (PyFrame_Check(owner)) {
         _PyInterpreterFrame *frame = ((PyFrameObject *)owner)->f_frame;
-        return frame->owner == FRAME_OWNED_BY_FRAME_OBJECT && frame->stacktop > 0 ? (struct py_frame *)frame : NULL;
+        return frame->owner == FRAME_OWNED_BY_FRAME_OBJECT && !is_cleared(frame) ? (struct py_frame *)frame : NULL;
     }
     PyGenObject *generator = (PyGenObject *)owner;
-    return generator->gi_frame_state < FRAME_EXECUTING ? (struct py_frame *)generator->gi_iframe : NULL;
+    return generator->gi_frame_state < FRAME_EXECUTING ? (struct py_frame *)&generator->gi_iframe : NULL;
 }
 
 static Py_ssize_t slot_count(PyCodeObject *code)
@@ -158,9 +167,21 @@ PyObject *py_frame_globals(struct py_frame *frame)
     return FRAME(frame)->f_globals;
 }
 
+/* The locals, and after them the value stack. */
+static PyObject *slot_value(struct py_frame *frame, Py_ssize_t n)
+{
+#if PY_MINOR_VERSION >= 14
+    /* The low bits of a slot mark a borrowed reference, or an integer that is no object. */
+    _PyStackRef slot = SLOTS(frame)[n];
+    return PyStackRef_IsTaggedInt(slot) ? NULL : PyStackRef_AsPyObjectBorrow(slot);
+#else
+    return SLOTS(frame)[n];
+#endif
+}
+
 static PyObject *local_value(struct py_frame *frame, Py_ssize_t n)
 {
-    PyObject *value = SLOTS(frame)[n];
+    PyObject *value = slot_value(frame, n);
     return value && PyCell_Check(value) ? PyCell_GET(value) : value;
 }
 
@@ -274,6 +295,11 @@ static struct loops enclosing_loops(struct py_frame *frame)
         } else if (found && !loops.store_op && (op == STORE_FAST || op == STORE_NAME || op == STORE_DEREF)) {
             loops.store_op = op;
             loops.store_arg = arg;
+#ifdef STORE_FAST_STORE_FAST
+        } else if (found && !loops.store_op && (op == STORE_FAST_STORE_FAST || op == STORE_FAST_LOAD_FAST)) {
+            loops.store_op = STORE_FAST;
+            loops.store_arg = arg >> 4;
+#endif
         }
         arg = 0;
     }
@@ -285,10 +311,11 @@ static struct loops enclosing_loops(struct py_frame *frame)
 int py_frame_loop_objects(struct py_frame *frame, py_visit *visit, void *context)
 {
     PyCodeObject *code = py_frame_place(frame).code;
-    PyObject **stack = SLOTS(frame) + slot_count(code);
     int live = enclosing_loops(frame).live_slots, stop = 0;
-    for (int n = 0; n < live && n < code->co_stacksize && !stop; n++)
-        if (stack[n] && Py_REFCNT(stack[n]) > 0) stop = visit(NULL, stack[n], context);
+    for (int n = 0; n < live && n < code->co_stacksize && !stop; n++) {
+        PyObject *value = slot_value(frame, slot_count(code) + n);
+        if (value && Py_REFCNT(value) > 0) stop = visit(NULL, value, context);
+    }
     return stop;
 }
 

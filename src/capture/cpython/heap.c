@@ -2,6 +2,9 @@
 #include "capture/cpython/private.h"
 
 #include <dlfcn.h>
+#include <stddef.h>
+
+#include "base/lasting.h"
 
 static int visit_dict(PyObject *dict, py_visit *visit, void *context)
 {
@@ -57,14 +60,31 @@ int py_attributes(PyObject *object, PyObject **dict, py_visit *visit, void *cont
     return *dict && PyDict_Check(*dict) ? visit_dict(*dict, visit, context) : 0;
 }
 
-int py_tracked_objects(py_visit *visit, void *context)
+/* The first releases of 3.14 collect incrementally, and keep two flags in this pointer. */
+static PyGC_Head *next_tracked(const PyGC_Head *head)
+{
+    return (PyGC_Head *)(head->_gc_next & ~(uintptr_t)3);
+}
+
+static PyGC_Head *generation_list(int age)
 {
     struct _gc_runtime_state *collector = &PyInterpreterState_Get()->gc;
+    if (age == NUM_GENERATIONS) return &collector->permanent_generation.head;
+#if PY_MINOR_VERSION >= 14
+    /* The others lie just before that one, under names that differ within 3.14. */
+    return (PyGC_Head *)((char *)collector + offsetof(struct _gc_runtime_state, permanent_generation) -
+                         (size_t)(NUM_GENERATIONS - age) * sizeof(struct gc_generation));
+#else
+    return &collector->generations[age].head;
+#endif
+}
+
+int py_tracked_objects(py_visit *visit, void *context)
+{
     int stop = 0;
     for (int age = NUM_GENERATIONS; age >= 0; age--) {
-        PyGC_Head *list =
-            age == NUM_GENERATIONS ? &collector->permanent_generation.head : &collector->generations[age].head;
-        for (PyGC_Head *head = _PyGCHead_NEXT(list); head != list && !stop; head = _PyGCHead_NEXT(head))
+        PyGC_Head *list = generation_list(age);
+        for (PyGC_Head *head = next_tracked(list); head != list && !stop; head = next_tracked(head))
             stop = visit(NULL, (PyObject *)(head + 1), context);
     }
     return stop;
@@ -80,28 +100,55 @@ size_t py_dict_size(PyObject *dict)
     return (size_t)_PyDict_SizeOf((PyDictObject *)dict);
 }
 
+#if PY_MINOR_VERSION >= 14
+/* The interpreter's state grew within 3.14, so in another release than the one built against, the lists have moved.
+ * A tuple that has just been released is the head of its list. */
+static const struct _Py_freelist *find_tuple_lists(void)
+{
+    enum { ITEMS = 17, FURTHEST = 64 };
+    PyObject *tuple = PyTuple_New(ITEMS);
+    uintptr_t address = (uintptr_t)tuple;
+    if (!tuple) PyErr_Clear();
+    Py_XDECREF(tuple);
+    void *const *expected = &PyInterpreterState_Get()->object_state.freelists.tuples[ITEMS - 1].freelist;
+    for (void *const *at = expected - FURTHEST; address && at <= expected + FURTHEST; at++)
+        if ((uintptr_t)*at == address) return (const struct _Py_freelist *)at - (ITEMS - 1);
+    return NULL;
+}
+#endif
+
+static int64_t spare_tuples(uint64_t items)
+{
+#if PY_MINOR_VERSION >= 14
+    static const struct _Py_freelist *lists;
+    if (!lists) lists = find_tuple_lists();
+    return lists ? lists[items - 1].size : 0;
+#elif PY_MINOR_VERSION == 13
+    return PyInterpreterState_Get()->object_state.freelists.tuples.numfree[items - 1];
+#else
+    return PyInterpreterState_Get()->tuple.numfree[items - (PY_MINOR_VERSION > 10)];
+#endif
+}
+
 /* Dead tuples wait in free lists of up to 2,000 for each size. An ordinary loop takes thousands of steps to fill those,
  * at about a kilobyte a step. */
 static uint64_t spare_tuple_bytes(void)
 {
-    enum { SIZES = 19, HEADER = 40 };
-#if PY_MINOR_VERSION >= 13
-    const int *spare = PyInterpreterState_Get()->object_state.freelists.tuples.numfree;
-#else
-    const int *spare = PyInterpreterState_Get()->tuple.numfree + (PY_MINOR_VERSION == 10);
-#endif
+    enum { SIZES = 19, HEADER = sizeof(PyGC_Head) + offsetof(PyTupleObject, ob_item) };
     uint64_t bytes = 0;
-    for (uint64_t items = 1; items <= SIZES; items++)
-        if (spare[items - 1] > 0) bytes += (uint64_t)spare[items - 1] * ((HEADER + items * sizeof(void *) + 15) & ~15U);
+    for (uint64_t items = 1; items <= SIZES; items++) {
+        int64_t spare = spare_tuples(items);
+        if (spare > 0) bytes += (uint64_t)spare * ((HEADER + items * sizeof(void *) + 15) & ~15U);
+    }
     return bytes;
 }
 
 /* CPython tells the size of this heap only as printed text. */
 uint64_t py_heap_used(void)
 {
-    static char printed[8192];
-    static FILE *stream;
-    static int (*print_statistics)(FILE *);
+    static LASTING char printed[8192];
+    static LASTING FILE *stream;
+    static LASTING int (*print_statistics)(FILE *);
     if (!stream) {
         *(void **)&print_statistics = dlsym(RTLD_DEFAULT, "_PyObject_DebugMallocStats");
         stream = fmemopen(printed, sizeof printed - 1, "w");

@@ -1,4 +1,4 @@
-/* internals.h: all that caulk reads of CPython's private structures, for versions 3.10 to 3.13.
+/* internals.h: all that caulk reads of CPython's private structures, for versions 3.10 to 3.14.
  *
  * Nothing here runs Python code or changes an object. A thread may read its own frames without the GIL; everything
  * else needs it. */

@@ -7,8 +7,8 @@
 #include <frameobject.h>
 #include <opcode.h>
 
-#if PY_MINOR_VERSION < 10 || PY_MINOR_VERSION > 13 || defined(Py_GIL_DISABLED)
-#error "caulk supports CPython 3.10 to 3.13, with the GIL"
+#if PY_MINOR_VERSION < 10 || PY_MINOR_VERSION > 14 || defined(Py_GIL_DISABLED)
+#error "caulk supports CPython 3.10 to 3.14, with the GIL"
 #endif
 
 #include <internal/pycore_interp.h>
@@ -16,6 +16,9 @@
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
 #include <internal/pycore_object.h>
+#endif
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe.h>
 #endif
 
 #include "capture/cpython/internals.h"
