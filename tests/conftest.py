@@ -1,8 +1,11 @@
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "export_readers")
 
 from harness import Workspace  # noqa: E402
+
+# Their tests take a fraction of a second each. They run last, so that the workers end together.
+QUICK_FILES = {"test_commands", "test_export_formats", "test_export_output", "test_layers", "test_snapshot"}
 
 
 def pytest_addoption(parser):
@@ -13,8 +16,16 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("thorough")])
         items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    items.sort(key=lambda item: item.path.stem in QUICK_FILES)
 
 
 @pytest.fixture
 def workspace(tmp_path):
     return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def viz():
+    from torch.cuda import _memory_viz
+
+    return _memory_viz

@@ -12,9 +12,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[1]
 CAULK = Path(sys.executable).with_name("caulk")
 TIMEOUT = 240
+
+
+def thorough(*values):
+    """Parameters for which a test runs only with --thorough."""
+    return pytest.param(*values, marks=pytest.mark.thorough)
+
+
+def on_all_versions(*values):
+    """Parameters for which scripts/matrix runs a test."""
+    return pytest.param(*values, marks=pytest.mark.versions)
 
 
 @dataclass

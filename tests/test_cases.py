@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import ROOT, Workspace, kept_at, names_in
+from harness import ROOT, Workspace, kept_at, names_in, thorough
 
 CASES = ROOT / "tests" / "cases"
 NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/expect.json"))
@@ -49,9 +49,56 @@ ANSWERS = {
 }
 
 
+# Each of these repeats a cause, a kind of holder and a shape of loop that a quicker test has.
+THOROUGH = {
+    "own/accelerate-curriculum-state",
+    "own/annealed-filter-memo",
+    "own/averaged-score-model",
+    "own/buffered-log-and-drift",
+    "own/compiled-rank-watcher",
+    "own/compiled-thawing-backbone",
+    "own/completion-server-cache",
+    "own/dead-units-probe",
+    "own/defect-metrics-reset",
+    "own/gradient-balance-board",
+    "own/late-rollback-closures",
+    "own/molecule-distance-cache",
+    "own/pendulum-epoch-error",
+    "own/rainfall-rank-metric",
+    "own/rent-residual-frames",
+    "own/reranker-sessions",
+    "own/ring-critic-penalty",
+    "own/seismic-onsets-default",
+    "own/thermostat-reinforce",
+    "own/trainer-logged-logits",
+    "wild/character-lstm",
+    "wild/coupling-flow",
+    "wild/gan-image-pool",
+    "wild/kernel-regression",
+    "wild/saliency-monitor",
+    "wild/spectrogram-denoiser",
+}
+# Beside the core cases, one for each thing that capture reads out of Python's or PyTorch's private structures.
+VERSION_SENSITIVE = {
+    "own/damped-activation-gradients",  # the context of a custom function
+    "own/keyword-noise-mixing",  # the iterator of a running loop
+    "own/packet-staging-malloc",  # malloc's callers
+    "own/sparse-rounds-masks",  # hooks
+    "own/tracking-generator",  # the frame of a generator
+    "wild/multiscale-super-resolution",  # the collector's lists
+}
+# These are also run unwatched and fixed; with --thorough, all are.
+COMPARED = {"core/autoencoder-history"}
+
+
 def case(name):
     """Tests of one case go to one worker, where they share its run."""
-    return pytest.param(name, marks=pytest.mark.xdist_group(name))
+    marks = [pytest.mark.xdist_group(name)]
+    if name in THOROUGH:
+        marks.append(pytest.mark.thorough)
+    if name in VERSION_SENSITIVE or name.startswith("core/"):
+        marks.append(pytest.mark.versions)
+    return pytest.param(name, marks=marks)
 
 
 def expectation(name):
@@ -111,7 +158,7 @@ def test_case(name, watched, pytestconfig):
     expect = expectation(name)
     check_diagnosis(run, expect)
     check_amounts(run, expect)
-    if name.startswith("core/") or pytestconfig.getoption("thorough"):
+    if name in COMPARED or pytestconfig.getoption("thorough"):
         assert run.stdout.splitlines()[-1] == workspace.python("train.py").stdout.splitlines()[-1]
         if expect["causes"]:
             check_fault_is_gone(run.faults[0], workspace.watch("fixed.py"))
@@ -136,8 +183,8 @@ def test_cycles_of_one_kind_are_one_group(name, watched):
     ("name", "loop", "shorter", "steps"),
     [
         ("rnn-running-loss", "range(150)", "range(20)", 20),
-        ("autoencoder-history", "range(120)", "range(20)", 20),
-        ("rolling-window-models", "range(30)", "range(8)", 40),
+        thorough("autoencoder-history", "range(120)", "range(20)", 20),
+        thorough("rolling-window-models", "range(30)", "range(8)", 40),
     ],
 )
 def test_a_few_steps_are_enough(workspace, name, loop, shorter, steps):

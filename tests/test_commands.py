@@ -4,6 +4,7 @@ import importlib.metadata
 import importlib.util
 import os
 import pty
+import re
 import select
 import shutil
 import sys
@@ -19,8 +20,9 @@ def test_version_is_the_packages(workspace):
     assert workspace.caulk("--version").stdout == f"caulk {importlib.metadata.version('caulk')}\n"
 
 
-def test_installing_caulk_installs_nothing_else():
-    assert [need for need in importlib.metadata.requires("caulk") if "extra ==" not in need] == []
+def test_installing_caulk_installs_only_libcst():
+    needs = [need for need in importlib.metadata.requires("caulk") if "extra ==" not in need]
+    assert [re.match(r"[\w-]+", need)[0] for need in needs] == ["libcst"]
 
 
 @pytest.mark.parametrize("command", ["", "run", "report", "explain"])
@@ -76,6 +78,7 @@ def python_without_caulk(workspace):
     return workspace.folder / "bare/bin/python"
 
 
+@pytest.mark.versions
 def test_another_python_version_runs_unwatched_and_is_told_so(workspace):
     """An installation whose extension has another version's name stands in for another Python."""
     package = shutil.copytree(Path(importlib.util.find_spec("caulk").origin).parent, workspace.folder / "other/caulk")

@@ -78,6 +78,7 @@ def notes(run, words):
     return [f for f in run.report["findings"] if f["cause"] == "allocator-reserve" and words in f["title"]]
 
 
+@pytest.mark.versions
 def test_a_leak_has_its_device_its_line_and_the_devices_forecast(watch):
     run = watch(
         "allocator = use_copied_allocator(total=900 * MB, others=300 * MB)",
@@ -123,6 +124,7 @@ def test_a_cache_is_no_leak_and_the_figures_are_the_allocators(watch):
     assert "GB by the driver" in run.prose
 
 
+@pytest.mark.thorough
 def test_a_leak_that_fills_the_device_ends_the_run(watch):
     run = watch(
         "use_copied_allocator(total=140 * MB, context=20 * MB)",
@@ -240,6 +242,7 @@ def test_an_allocator_that_reports_nothing_is_covered_by_censuses(watch):
 
 
 @needs_cuda_build
+@pytest.mark.versions
 def test_the_real_allocator_leaks_until_it_is_out_of_memory(watch):
     run = watch(
         "runtime = use_real_allocator(total=200 * MB); serve_cpu_tensors_too()",
@@ -272,6 +275,7 @@ def test_the_real_allocator_leaks_until_it_is_out_of_memory(watch):
         ({"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}, "censuses"),
     ],
 )
+@pytest.mark.versions
 def test_the_real_allocators_that_report_nothing(watch, variables, source):
     run = watch(
         "use_real_allocator(total=500 * MB)",

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import CAULK, finish, kept_at, marked_line, names_in
+from harness import CAULK, finish, kept_at, marked_line, names_in, on_all_versions, thorough
 
 # Each program goes on inside the loop.
 TRAINING = """\
@@ -190,9 +190,9 @@ COMPUTED_BEFORE_THE_LOOP = """
 @pytest.mark.parametrize(
     ("source", "carrier", "fix"),
     [
-        (CARRIED_STATE, "state", "detach `state`"),
-        (GAN_WITHOUT_DETACH, "fake", "fake.detach()"),
-        (COMPUTED_BEFORE_THE_LOOP, "weights", "compute `weights` inside the loop"),
+        on_all_versions(CARRIED_STATE, "state", "detach `state`"),
+        thorough(GAN_WITHOUT_DETACH, "fake", "fake.detach()"),
+        thorough(COMPUTED_BEFORE_THE_LOOP, "weights", "compute `weights` inside the loop"),
     ],
     ids=["carried state", "GAN without detach", "computed before the loop"],
 )

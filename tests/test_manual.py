@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, thorough
 
 _, *parts = re.split(r"^## (.+)\n", (ROOT / "docs" / "causes.md").read_text(encoding="utf-8"), flags=re.MULTILINE)
 SECTIONS = dict(zip(parts[::2], parts[1::2], strict=True))
@@ -12,6 +12,26 @@ EXAMPLES = {
     cause: found[1] for cause, text in SECTIONS.items() if (found := re.search(r"```python\n(.*?)```", text, re.DOTALL))
 }
 DEPEND_ON_THE_HEAPS_LAYOUT = {"heap-fragmented", "allocator-reserve"}
+# Other tests that always run show these causes.
+SHOWN_ELSEWHERE = {
+    "cycle-uncollected",
+    "gradients-uncleared",
+    "graph-accumulated",
+    "graph-carried",
+    "graph-cycle",
+    "graph-retained",
+    "graph-stored",
+    "graph-unused",
+    "hooks-piled",
+    "models-kept",
+    "native-growth",
+    "objects-stored",
+    "optimizer-state",
+    "second-backward",
+    "storage-pinned",
+    "tensors-stored",
+    "worker-copies",
+}
 
 
 def test_explain_lists_every_cause(workspace):
@@ -33,7 +53,13 @@ def test_explain_prints_one_section(workspace, cause):
         assert line in run.stdout
 
 
-@pytest.mark.parametrize("cause", sorted(EXAMPLES.keys() - DEPEND_ON_THE_HEAPS_LAYOUT))
+@pytest.mark.parametrize(
+    "cause",
+    [
+        thorough(cause) if cause in SHOWN_ELSEWHERE else cause
+        for cause in sorted(EXAMPLES.keys() - DEPEND_ON_THE_HEAPS_LAYOUT)
+    ],
+)
 def test_example_shows_its_cause(workspace, cause):
     run = workspace.diagnose(EXAMPLES[cause])
     assert run.status == (1 if cause == "second-backward" else 0)

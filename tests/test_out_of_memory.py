@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CAULK, ROOT, TIMEOUT, finish, kept_at, marked_line, names_in
+from harness import CAULK, ROOT, TIMEOUT, finish, kept_at, marked_line, names_in, thorough
 
 MB = 10**6
 
@@ -66,9 +66,6 @@ def until_it_is_killed(workspace, source, room):
     return run
 
 
-DEATHS = pytest.mark.parametrize("die", [until_it_raises, until_it_is_killed])
-
-
 def check_the_anatomy_comes_first(run):
     peak = run.report["peak"]
     assert sum(peak["parts"].values()) == peak["bytes"]
@@ -76,7 +73,7 @@ def check_the_anatomy_comes_first(run):
     assert run.report["verdict"] == "inconclusive"
 
 
-@DEATHS
+@pytest.mark.parametrize("die", [until_it_raises, thorough(until_it_is_killed)])
 def test_a_second_batch_that_does_not_fit(workspace, die):
     run = die(workspace, scaled("translator-second-batch"), SCALED["translator-second-batch"][1])
     check_the_anatomy_comes_first(run)
@@ -89,7 +86,7 @@ def test_a_second_batch_that_does_not_fit(workspace, die):
     assert peak["remedies"][0]["what"] == "train.py:39: loss.backward()"
 
 
-@DEATHS
+@pytest.mark.parametrize("die", [thorough(until_it_raises), until_it_is_killed])
 def test_a_sum_that_never_reaches_its_backward_pass(workspace, die):
     run = die(workspace, scaled("per-sample-batches"), SCALED["per-sample-batches"][1])
     check_the_anatomy_comes_first(run)
@@ -101,6 +98,7 @@ def test_a_sum_that_never_reaches_its_backward_pass(workspace, die):
 
 
 @pytest.mark.parametrize("name", SCALED)
+@pytest.mark.thorough
 def test_the_fixed_program_fits_in_the_same_room(workspace, name):
     workspace.env["ROOM"] = str(SCALED[name][1])
     run = workspace.diagnose(scaled(name, "fixed.py"))
@@ -170,6 +168,7 @@ for step in range(1000):
 """
 
 
+@pytest.mark.versions
 def test_a_leak_is_warned_of_once_before_it_ends_the_run(workspace):
     run = until_it_raises(workspace, LEAK, 600 * MB)
     assert run.stderr.count("and growing; it is full near step") == 1

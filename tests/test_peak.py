@@ -6,6 +6,8 @@ import pytest
 
 from harness import Workspace
 
+shares_the_transformer = pytest.mark.xdist_group("transformer")
+
 TRANSFORMER = """
 import json, sys
 import torch
@@ -82,6 +84,8 @@ def transformer(tmp_path_factory):
     return workspace
 
 
+@shares_the_transformer
+@pytest.mark.versions
 def test_each_part_matches_an_independent_count(transformer):
     parts = transformer.peak["parts"]
     assert sum(parts.values()) == transformer.peak["bytes"]
@@ -89,6 +93,8 @@ def test_each_part_matches_an_independent_count(transformer):
     assert parts == pytest.approx(transformer.counted["parts"], rel=0.02)
 
 
+@shares_the_transformer
+@pytest.mark.versions
 def test_totals_by_phase_agree_with_the_profiler(transformer):
     first, steady = transformer.peak["by"]["phase"]
     for phase, counted in transformer.counted["allocated"].items():
@@ -98,6 +104,8 @@ def test_totals_by_phase_agree_with_the_profiler(transformer):
 
 
 @pytest.mark.parametrize("by, row", [("line", "loss = model(x)"), ("op", "linear"), ("module", "layers[0].self_attn")])
+@shares_the_transformer
+@pytest.mark.versions
 def test_a_table_adds_up_to_the_peak(transformer, by, row):
     rows = transformer.peak["by"][by]
     assert sum(entry["at_peak"] for entry in rows) == transformer.peak["bytes"]
@@ -106,6 +114,8 @@ def test_a_table_adds_up_to_the_peak(transformer, by, row):
     assert "allocated  at the peak  still held" in text
 
 
+@shares_the_transformer
+@pytest.mark.versions
 def test_the_text_names_the_parts_and_what_would_lower_them(transformer):
     text = " ".join(transformer.caulk("report", "--peak", "--by", "phase").stdout.split())
     for expected in ("optimizer state", "checkpoint the blocks of `model.layers`", "halve the batch", "after backward"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import kept_at, marked_line, names_in
+from harness import kept_at, marked_line, names_in, on_all_versions, thorough
 
 LEAKS_IN_A_PROGRAM = 4
 
@@ -100,7 +100,7 @@ def program(leaks, in_a_function):
     return PREAMBLE + "\n".join(body) + "\n"
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [0, on_all_versions(1), *map(thorough, range(2, 5))])
 def test_every_planted_holder_is_named_and_no_decoy(workspace, seed):
     rng = random.Random(seed)
     leaks = [plant(rng, f"holder{n}") for n in range(LEAKS_IN_A_PROGRAM)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CAULK, finish, kept_at, marked_line
+from harness import CAULK, finish, kept_at, marked_line, on_all_versions, thorough
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
 
@@ -45,7 +45,7 @@ def torchrun(workspace, mode):
     return workspace.watch("--", *TORCHRUN, "--master-port", port, "train.py", mode)
 
 
-@pytest.mark.parametrize("mode", ["leaky", "killed"])
+@pytest.mark.parametrize("mode", [thorough("leaky"), "killed"])
 def test_a_leak_on_one_rank_is_blamed_on_that_rank(workspace, mode):
     run = torchrun(workspace, mode)
     [fault] = run.faults
@@ -64,6 +64,7 @@ def test_healthy_ranks_and_their_workers_are_steady(workspace):
     assert all(0 < w["private_bytes"] < w["proportional_bytes"] < w["resident_bytes"] for w in workers)
 
 
+@pytest.mark.thorough
 def test_the_same_leak_on_every_rank_is_shown_once(workspace):
     run = torchrun(workspace, "all")
     [fault] = run.faults
@@ -105,7 +106,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["fork", thorough("spawn"), on_all_versions("forkserver")])
 def test_a_leak_in_persistent_workers(workspace, method):
     workspace.write("train.py", WORKERS)
     run = workspace.watch("train.py", method, "persistent", "4", "40")
@@ -147,6 +148,7 @@ for x in DataLoader(Captions(), 256, shuffle=True, num_workers=2, multiprocessin
 """
 
 
+@pytest.mark.versions
 def test_only_the_container_that_is_read_is_copied(workspace):
     run = workspace.diagnose(COPIES)
     [fault] = run.faults

@@ -8,6 +8,8 @@ import pytest
 
 from harness import CAULK, finish
 
+pytestmark = pytest.mark.versions
+
 INTROSPECTION = """\
     import sys, signal, os
     main = sys.modules["__main__"]

@@ -1,0 +1,89 @@
+# Sourced by scripts/test and .ci/run, after setup.sh: the parts of a test run, and a way to run them side by side.
+
+declare -A job_ids
+
+# Starts a function in the background, behind the work that others wait for. Its output is held until `await`.
+begin() {
+    mkdir -p build/logs
+    set -m # a process group of its own, so that all of it can be ended
+    (renice -n 10 $BASHPID >/dev/null; "$1") </dev/null >"build/logs/$1.log" 2>&1 &
+    set +m
+    job_ids[$1]=$!
+}
+
+await() {
+    local status=0
+    wait "${job_ids[$1]}" || status=$?
+    unset "job_ids[$1]"
+    step "${1//_/ }: done"
+    cat "build/logs/$1.log"
+    ((status == 0)) || fail "${1//_/ } failed"
+}
+
+# apt is left to finish: an interrupted install would need repair.
+end_jobs() {
+    local name
+    for name in "${!job_ids[@]}"; do
+        [[ $name == system_packages ]] || kill -- "-${job_ids[$name]}" 2>/dev/null || true
+    done
+    wait
+}
+trap end_jobs EXIT
+
+has_library() {
+    [[ $("${CC:-cc}" -print-file-name="$1") == /* ]]
+}
+
+has_cmocka() {
+    "${CC:-cc}" -E -include cmocka.h -x c /dev/null >/dev/null 2>&1
+}
+
+missing_packages() {
+    has_cmocka || echo libcmocka-dev
+    command -v tmux >/dev/null || echo tmux
+    command -v chromium >/dev/null || echo chromium
+    has_library libjemalloc.so.2 || echo libjemalloc2
+    has_library libtcmalloc_minimal.so.4 || echo libtcmalloc-minimal4
+}
+
+apt_get() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends -o DPkg::Lock::Timeout=60)
+    ((EUID == 0)) || apt=(sudo -n "${apt[@]}")
+    "${apt[@]}" "$@" >/dev/null
+}
+
+# Only cmocka is required. The tests that need one of the others skip without it.
+system_packages() {
+    local missing package
+    mapfile -t missing < <(missing_packages)
+    if ((${#missing[@]})) && command -v apt-get >/dev/null; then
+        apt_get update || true # one unreachable source need not matter
+        apt_get install "${missing[@]}" || for package in "${missing[@]}"; do apt_get install "$package" || true; done
+    fi
+    has_cmocka ||
+        fail "the C tests need cmocka: install libcmocka-dev (Debian, Ubuntu) or libcmocka-devel (Fedora), and run this again"
+    for package in $(missing_packages); do echo "$package could not be installed, so the tests that need it are skipped"; done
+}
+
+install_for_tests() {
+    begin system_packages
+    ensure_torch
+    step "installing caulk and the tests' packages"
+    pip_install '.[test]'
+    await system_packages
+}
+
+c_tests() {
+    cmake -S . -B build/tests -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug -DCAULK_TESTS=ON -DCAULK_SANITIZE=ON \
+        -DPython_EXECUTABLE="$VIRTUAL_ENV/bin/python"
+    cmake --build build/tests -- --quiet
+    ctest --test-dir build/tests --parallel 2 --timeout 300 --no-tests=error --output-on-failure
+}
+
+# Arguments go to pytest.
+run_tests() {
+    step "C tests"
+    c_tests
+    step "pytest"
+    python -m pytest --numprocesses 2 --dist loadgroup "$@"
+}
