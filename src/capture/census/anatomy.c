@@ -66,9 +66,8 @@ static void count_block(const struct block *block, const struct freed_block *fre
     if (category == CATEGORY_INPUTS && !is_old && peak.window > 1) head->batch_bytes += block->bytes;
 }
 
-static void count_live_block(const void *address, const struct block *block, void *context)
+static void count_live_block(const struct block *block, void *context)
 {
-    (void)address;
     count_block(block, NULL, context);
 }
 

@@ -153,7 +153,7 @@ struct tally {
     VEC(struct rec_row) rows;
 };
 
-static void tally_block(const void *address, const struct block *block, void *context)
+static void tally_block(const struct block *block, void *context)
 {
     struct tally *tally = context;
     const struct origin *origin = origins_get(block->origin);
@@ -164,7 +164,7 @@ static void tally_block(const void *address, const struct block *block, void *co
     struct rec_row *row = &tally->rows.at[*position - 1];
     row->bytes += block->bytes;
     row->blocks++;
-    if (!map_get(&tally->tree->seen, (uintptr_t)walk_data_mark(address))) row->unreached_bytes += block->bytes;
+    if (!map_get(&tally->tree->seen, (uintptr_t)walk_data_mark(block->address))) row->unreached_bytes += block->bytes;
 }
 
 static int by_interest(const void *a, const void *b)

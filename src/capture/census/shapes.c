@@ -23,9 +23,14 @@ PyObject *shapes_module_name(PyObject *globals)
     return name && PyUnicode_CheckExact(name) ? name : NULL;
 }
 
+PyObject *shapes_module_file(PyObject *globals)
+{
+    return PyDict_GetItem(globals, file_key);
+}
+
 bool shapes_is_user_module(PyObject *globals)
 {
-    PyObject *file = PyDict_GetItem(globals, file_key);
+    PyObject *file = shapes_module_file(globals);
     if (file) return names_is_user_file(file) && PyUnicode_FindChar(file, '/', 0, PY_SSIZE_T_MAX, 1) >= 0;
     PyObject *name = shapes_module_name(globals);
     return name && PyUnicode_CompareWithASCIIString(name, "__main__") == 0;

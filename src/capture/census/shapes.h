@@ -52,6 +52,8 @@ bool shapes_init(void);
 struct shape shape_of(PyTypeObject *type);
 /* The module's name, or NULL. */
 PyObject *shapes_module_name(PyObject *globals);
+/* Its __file__, or NULL. */
+PyObject *shapes_module_file(PyObject *globals);
 bool shapes_is_user_module(PyObject *globals);
 bool shapes_is_user_class(PyTypeObject *type);
 

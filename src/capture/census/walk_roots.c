@@ -53,12 +53,20 @@ static void reach_globals(struct roots *roots, PyObject *globals)
     edges_of_globals(globals, reach_root, roots);
 }
 
-static void reach_modules(struct roots *roots)
+/* Looking into thousands of modules would take most of a small census, so those that are a library's are remembered,
+ * by their place in sys.modules. */
+static void reach_user_modules(struct roots *roots)
 {
+    static VEC(uint64_t) libraries;
     PyObject *name, *module;
     for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);) {
-        PyObject *globals = PyModule_Check(module) ? PyModule_GetDict(module) : NULL;
-        if (globals && (!roots->are_users || shapes_is_user_module(globals))) reach_globals(roots, globals);
+        uint64_t identity = hash_mix((uintptr_t)name, (uintptr_t)module);
+        guard_need(vec_reserve(&libraries, (size_t)at + 1));
+        if (libraries.at[at] == identity || !PyModule_Check(module)) continue;
+        if (shapes_is_user_module(PyModule_GetDict(module)))
+            reach_globals(roots, PyModule_GetDict(module));
+        else if (shapes_module_file(PyModule_GetDict(module)))
+            libraries.at[at] = identity;
     }
 }
 
@@ -112,7 +120,7 @@ void walk_from_user(struct tree *tree, bool after_failure)
     PyObject *main = PyDict_GetItemString(PyImport_GetModuleDict(), "__main__");
     if (main && PyModule_Check(main) && shapes_is_user_module(PyModule_GetDict(main)))
         reach_globals(&roots, PyModule_GetDict(main));
-    reach_modules(&roots);
+    reach_user_modules(&roots);
     /* A path from a name beats one from a loop's iterator, and any path in the user's code beats a library's. */
     for (int round = 0; round < 4; round++) {
         roots.are_users = round < 2;
@@ -126,6 +134,8 @@ void walk_from_user(struct tree *tree, bool after_failure)
 void walk_from_libraries(struct tree *tree)
 {
     tree->beyond = true;
-    reach_modules(&(struct roots){tree, false});
+    PyObject *name, *module;
+    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);)
+        if (PyModule_Check(module)) reach_globals(&(struct roots){tree, false}, PyModule_GetDict(module));
     walk_drain(tree);
 }

@@ -62,7 +62,7 @@ uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
 
         /* A device's allocator rounds up, and a kept scalar costs its whole block. */
         if (block.pool == POOL_DEVICE) own->tensor_bytes += excess(block.bytes, view.bytes);
-        tree_date(&details->group, block.tick);
+        tree_date(&details->group, blocks_tick_of(&block));
         vote_cast(&details->made_site, origin.site, view.bytes);
         vote_cast(&details->made_op, origin.op, view.bytes);
     } else if (view.device) {

@@ -2,3 +2,4 @@
 
 atomic_bool lock_taken_;
 THREAD_LOCAL bool lock_mine_;
+void (*lock_catch_up)(void);

@@ -11,11 +11,14 @@
 
 extern atomic_bool lock_taken_;
 extern THREAD_LOCAL bool lock_mine_;
+/* If set, it runs whenever the lock has been taken, and enters what was put off. Set it under the lock. */
+extern void (*lock_catch_up)(void);
 
 static inline void lock_take(void)
 {
     lock_mine_ = true;
     while (atomic_exchange_explicit(&lock_taken_, true, memory_order_acquire)) sched_yield();
+    if (lock_catch_up) lock_catch_up();
 }
 
 static inline void lock_release(void)

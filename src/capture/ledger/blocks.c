@@ -1,24 +1,73 @@
 #include "capture/ledger/blocks.h"
 
+#include "base/util.h"
 #include "base/vec.h"
 #include "capture/core/watch.h"
 
+enum { FIRST_BUCKETS = 1024 };
+
+/* A chained hash table. Entry 0 is never used, and ends the chains; a free entry has no address. */
 struct blocks blocks;
-static struct map positions;    /* address -> position in `table` plus 1 */
-static VEC(struct block) table; /* a free entry's `bytes` is the next free position plus 1 */
-static uint64_t first_free;
+static VEC(struct block) table;
+static uint32_t *buckets, first_free;
+static size_t bucket_count;                     /* a power of two, and at least the table's count */
 static uint64_t born_this_tick, born_last_tick; /* and still live */
+
+static uint32_t *bucket_of(const void *address)
+{
+    return &buckets[(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (bucket_count - 1)];
+}
+
+/* The link that leads to the block, or else the 0 that ends its chain. */
+static uint32_t *link_to(const void *address)
+{
+    uint32_t *link = bucket_of(address);
+    while (*link && table.at[*link].address != address) link = &table.at[*link].next;
+    return link;
+}
+
+static bool grow_buckets(void)
+{
+    size_t count = bucket_count ? 2 * bucket_count : FIRST_BUCKETS;
+    uint32_t *grown = count <= UINT32_MAX ? mem_grow(NULL, 0, count * sizeof *grown) : NULL;
+    if (!grown) return false;
+    mem_release(buckets, bucket_count * sizeof *buckets);
+    buckets = grown;
+    bucket_count = count;
+    for (uint32_t i = 1; i < table.count; i++) {
+        uint32_t *bucket = bucket_of(table.at[i].address);
+        table.at[i].next = *bucket;
+        *bucket = i;
+    }
+    return true;
+}
+
+/* When every entry is in use. */
+static __attribute__((cold)) bool add_free_entry(void)
+{
+    if ((table.count < bucket_count || grow_buckets()) && vec_reserve(&table, table.count + 2)) {
+        table.count += table.count ? 1 : 2;
+        first_free = (uint32_t)table.count - 1;
+    } else {
+        watch_fail("out of memory for the ledger");
+    }
+    return first_free != 0;
+}
 
 const struct block *blocks_add(const void *address, uint64_t bytes, uint32_t origin, unsigned device, enum pool pool)
 {
-    uint64_t *position =
-        first_free || vec_reserve(&table, table.count + 1) ? map_ensure(&positions, (uintptr_t)address) : NULL;
-    if (!position) watch_fail("out of memory for the ledger");
-    if (!position || *position) return NULL;
-    *position = first_free ? first_free : ++table.count;
-    struct block *block = &table.at[*position - 1];
-    if (first_free) first_free = block->bytes;
-    *block = (struct block){bytes, blocks.tick, ++blocks.serial, 0, origin, (uint16_t)device, (uint8_t)pool, 0};
+    if (!first_free && !add_free_entry()) return NULL;
+    uint32_t *link = link_to(address);
+    if (*link) return NULL;
+    struct block *block = &table.at[ *link = first_free];
+    first_free = block->next;
+    *block = (struct block){.address = address,
+                            .bytes = bytes,
+                            .serial = ++blocks.serial,
+                            .low_tick = (uint32_t)blocks.tick,
+                            .origin = (uint16_t)origin,
+                            .device = (uint16_t)device,
+                            .pool = (uint8_t)pool};
 
     blocks.live += bytes;
     blocks.in_pool[pool] += bytes;
@@ -30,35 +79,40 @@ const struct block *blocks_add(const void *address, uint64_t bytes, uint32_t ori
     return block;
 }
 
-bool blocks_take(const void *address, enum pool pool, struct block *out)
+const struct block *blocks_take(const void *address, enum pool pool)
 {
-    uint64_t position = map_get(&positions, (uintptr_t)address);
-    if (!position || table.at[position - 1].pool != pool) return false;
-    map_take(&positions, (uintptr_t)address, &position);
-    struct block *block = &table.at[position - 1];
+    uint32_t *link = table.count ? link_to(address) : NULL, position = link ? *link : 0;
+    if (!position || table.at[position].pool != pool) return NULL;
+    struct block *block = &table.at[position];
+    *link = block->next;
+    block->address = NULL;
+    block->next = first_free;
+    first_free = position;
+
+    uint64_t age = blocks.tick - blocks_tick_of(block);
     blocks.live -= block->bytes;
     blocks.in_pool[pool] -= block->bytes;
-    if (block->tick == blocks.tick) born_this_tick -= block->bytes;
-    if (block->tick + 1 == blocks.tick) born_last_tick -= block->bytes;
-    if (blocks.live < blocks.extremes.low) blocks.extremes.low = blocks.live;
-    *out = *block;
-    block->bytes = first_free;
-    first_free = position;
-    return true;
+    born_this_tick -= age == 0 ? block->bytes : 0;
+    born_last_tick -= age == 1 ? block->bytes : 0;
+    blocks.extremes.low = min_u64(blocks.extremes.low, blocks.live);
+    return block;
+}
+
+void blocks_prefetch(const void *address)
+{
+    if (buckets) __builtin_prefetch(bucket_of(address));
 }
 
 struct block *blocks_find(const void *address)
 {
-    uint64_t position = map_get(&positions, (uintptr_t)address);
-    return position ? &table.at[position - 1] : NULL;
+    uint32_t position = table.count ? *link_to(address) : 0;
+    return position ? &table.at[position] : NULL;
 }
 
-void blocks_each(void (*visit)(const void *address, const struct block *block, void *context), void *context)
+void blocks_each(void (*visit)(const struct block *block, void *context), void *context)
 {
-    for (size_t i = 0; i < positions.cap; i++) {
-        const struct map_slot *slot = &positions.slots[i];
-        if (slot->key) visit((const void *)(uintptr_t)slot->key, &table.at[slot->value - 1], context);
-    }
+    vec_each (block, &table)
+        if (block->address) visit(block, context);
 }
 
 struct extremes blocks_tick(void)

@@ -10,11 +10,12 @@
 enum pool { POOL_MALLOC, POOL_MAPPED, POOL_DEVICE, POOL_COUNT };
 
 struct block {
+    const void *address;
     uint64_t bytes;
-    uint64_t tick, serial; /* blocks are numbered from 1 as they are made */
-    uint64_t holder;       /* the key of the group in which a census last found it */
-    uint32_t origin;
-    uint16_t device;
+    uint64_t serial;         /* blocks are numbered from 1 as they are made */
+    uint64_t holder;         /* the key of the group in which a census last found it */
+    uint32_t low_tick, next; /* the table's own */
+    uint16_t origin, device;
     uint8_t pool, role; /* role: what that census found it to be */
 };
 
@@ -31,11 +32,21 @@ extern struct blocks {
 
 /* NULL if the address is already there, or memory ran out, which turns watching off. */
 const struct block *blocks_add(const void *address, uint64_t bytes, uint32_t origin, unsigned device, enum pool pool);
-/* Moves the block to *out. False for an address that predates the hooks or belongs to another pool. */
-bool blocks_take(const void *address, enum pool pool, struct block *out);
+/* Removes the block, which stays readable until the next is added. NULL for an address that predates the hooks or
+ * belongs to another pool. */
+const struct block *blocks_take(const void *address, enum pool pool);
+/* Says that the address is about to be looked up. */
+void blocks_prefetch(const void *address);
 /* Valid while the lock is held. */
 struct block *blocks_find(const void *address);
-void blocks_each(void (*visit)(const void *address, const struct block *block, void *context), void *context);
+void blocks_each(void (*visit)(const struct block *block, void *context), void *context);
+
+/* The tick in which the block was made. */
+static inline uint64_t blocks_tick_of(const struct block *block)
+{
+    return blocks.tick - (uint32_t)((uint32_t)blocks.tick - block->low_tick);
+}
+
 /* Begins the next tick, and returns the extremes of the one that ends. */
 struct extremes blocks_tick(void);
 

@@ -6,6 +6,8 @@
 
 enum { MAX_ORIGINS = 50000, MAX_RECALLED = 1 << 16, SITE_BITS = 1 << 18, THOROUGH_STACKS = 3000, OTHER_STACKS = 1500 };
 
+_Static_assert(MAX_ORIGINS <= UINT16_MAX, "blocks and journal entries have 16 bits for an origin");
+
 static VEC(struct origin) origins;
 static struct origin none;
 static struct map numbers, recalled;
@@ -54,6 +56,11 @@ uint32_t origins_count(void)
 void origins_set_thorough(bool on)
 {
     is_thorough = on && thorough_stacks < THOROUGH_STACKS;
+}
+
+bool origins_is_thorough(void)
+{
+    return is_thorough;
 }
 
 void origins_note_node(uint32_t site)

@@ -27,6 +27,7 @@ struct origin *origins_get(uint32_t number);
 uint32_t origins_count(void);
 /* While on, each allocation's operator is asked for, as long as the allowance lasts. */
 void origins_set_thorough(bool on);
+bool origins_is_thorough(void);
 
 void origins_note_node(uint32_t site);
 /* Whether the site has ever made an autograd node. */

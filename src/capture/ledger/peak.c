@@ -9,8 +9,8 @@ struct peak peak = {.window = 1};
 static struct usage {
     unsigned device;
     uint64_t live;
-} usages[MAX_DEVICES]; /* the host's first */
-static unsigned windows_with_nodes;
+} usages[MAX_DEVICES];              /* the host's first */
+static unsigned windows_with_nodes; /* counted up to the first that is not thorough */
 
 static struct usage *usage_of(unsigned device)
 {
@@ -73,7 +73,12 @@ void peak_note_node(void)
     peak.forward_serial = blocks.serial + 1;
     peak.course.before_forward = peak.live;
     if (!windows_with_nodes) peak.setup_serial = blocks.serial;
-    origins_set_thorough(++windows_with_nodes <= THOROUGH_WINDOWS);
+    if (windows_with_nodes <= THOROUGH_WINDOWS) origins_set_thorough(++windows_with_nodes <= THOROUGH_WINDOWS);
+}
+
+bool peak_is_past_first_steps(void)
+{
+    return windows_with_nodes > THOROUGH_WINDOWS;
 }
 
 void peak_note_backward(bool begins)

@@ -28,6 +28,8 @@ extern struct peak {
 void peak_note_allocation(const struct block *block);
 void peak_note_free(const struct block *block);
 void peak_note_node(void);
+/* Past the steps in which the operator of each allocation is asked for. */
+bool peak_is_past_first_steps(void);
 /* When a backward pass begins or ends. */
 void peak_note_backward(bool begins);
 /* Makes this moment the window's peak, until the window ends. */

@@ -69,7 +69,7 @@ void totals_read_shared_memory(struct rec_census *head)
     head->descriptors = excess(head->descriptors, 3); /* ".", ".." and the listing itself */
 }
 
-static uint64_t read_statm(uint64_t *virtual)
+uint64_t totals_sizes(uint64_t *virtual)
 {
     char statm[128], *second;
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
@@ -82,7 +82,7 @@ static uint64_t read_statm(uint64_t *virtual)
 uint64_t totals_resident(void)
 {
     uint64_t virtual;
-    return read_statm(&virtual);
+    return totals_sizes(&virtual);
 }
 
 uint64_t totals_limit(void)
@@ -92,6 +92,6 @@ uint64_t totals_limit(void)
         physical = min_u64((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE), cgroup_memory_limit());
     struct rlimit addresses;
     if (getrlimit(RLIMIT_AS, &addresses) || addresses.rlim_cur == RLIM_INFINITY) return physical;
-    uint64_t virtual, resident = read_statm(&virtual);
+    uint64_t virtual, resident = totals_sizes(&virtual);
     return min_u64(physical, resident + excess(addresses.rlim_cur, virtual));
 }

@@ -10,6 +10,8 @@ void totals_read_heaps(struct rec_sample *sample);
 void totals_read_sharing(struct rec_sample *sample);
 void totals_read_shared_memory(struct rec_census *head);
 uint64_t totals_resident(void);
+/* The same, and the virtual size. */
+uint64_t totals_sizes(uint64_t *virtual);
 /* How far the resident size can go: the least of the machine's memory, the cgroup's limit and `ulimit -v`. */
 uint64_t totals_limit(void);
 

@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 #include "capture/core/watch.h"
-#include "capture/ledger/sites.h"
+#include "capture/run/attribution.h"
 #include "capture/run/census.h"
 #include "capture/run/hooks.h"
 #include "capture/run/passes.h"
@@ -34,7 +34,7 @@ static void look_for_terms(void)
 
 static void before_pass(void)
 {
-    hooks_backward_site = pass.site = sites_here();
+    hooks_backward_site = pass.site = attribution_site_here();
     steps_backward_began();
     look_for_terms();
     passes_begin(&pass);
@@ -74,7 +74,9 @@ static PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssiz
     struct pass this_pass = pass;
 
     hooks_phase = PHASE_BACKWARD;
+    attribution_pin_stack();
     PyObject *result = PyObject_Vectorcall(original, args, (size_t)count, keywords);
+    attribution_unpin_stack();
     /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
     hooks_phase = hooks_in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD;
     hooks_backward_site = 0;

@@ -8,12 +8,12 @@
 #include "capture/core/got.h"
 #include "capture/core/lock.h"
 #include "capture/device/devices.h"
+#include "capture/ledger/ledger.h"
 #include "capture/ledger/native.h"
 #include "capture/ledger/operators.h"
-#include "capture/ledger/origins.h"
-#include "capture/ledger/peak.h"
-#include "capture/ledger/sites.h"
+#include "capture/run/attribution.h"
 #include "capture/run/exits.h"
+#include "capture/run/journal.h"
 #include "capture/run/steps.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
@@ -23,6 +23,9 @@
 #define NEXT_SEQUENCE "_ZN2at15sequence_number17get_and_incrementEv"
 #define DESTROY_NODE "_ZN5torch8autograd4NodeD2Ev"
 #define THREAD_ID "_ZN2at14RecordFunction15currentThreadIdEv"
+
+/* Keeps the hooks themselves down to a few lines of the instruction cache. */
+#define APART __attribute__((noinline))
 
 struct device {
     int8_t type, index;
@@ -39,11 +42,6 @@ static uint64_t (*real_next_sequence)(void);
 static void (*real_destroy_node)(void *);
 static uint64_t (*real_thread_id)(void);
 
-static uint32_t site_of(struct py_frame *top)
-{
-    return top ? sites_of_stack(top) : atomic_load_explicit(&hooks_backward_site, memory_order_relaxed);
-}
-
 static unsigned current_phase(void)
 {
     return atomic_load_explicit(&hooks_phase, memory_order_relaxed);
@@ -54,55 +52,51 @@ static unsigned number_of(struct device device)
     return device.type ? (uint8_t)device.type * 256U + (uint8_t)device.index : 0;
 }
 
-static const void *innermost_module(struct py_frame *frame)
+static void leave_ledger(void)
 {
-    for (; frame; frame = py_frame_caller(frame))
-        if (py_frame_place(frame).code == layout.module_call) return py_frame_first_argument(frame);
-    return NULL;
+    lock_release();
+    steps_request_safe_point();
 }
 
-static uint32_t origin_of(struct py_frame *top, uint64_t bytes, unsigned device)
-{
-    struct origin origin = {.site = site_of(top), .device = (uint16_t)device, .phase = (uint8_t)current_phase()};
-    if (origin.phase != PHASE_OPTIMIZER) origin.module = innermost_module(top);
-    uint32_t number = origins_recall(&origin, bytes);
-    if (number) return number;
-    if (origins_afford_operator()) {
-        lock_release();
-        origin.op = operators_running();
-        lock_take();
-    }
-    return origins_add(&origin, bytes);
-}
-
-static void note_allocation(const void *address, uint64_t bytes, unsigned device, enum pool pool)
+static APART void note_allocation(const void *address, uint64_t bytes, unsigned device, enum pool pool)
 {
     if (!address || !lock_enter_hook()) return;
     struct py_frame *top = py_frame_current();
-    const struct block *block = blocks_add(address, bytes, origin_of(top, bytes, device), device, pool);
-    if (block) {
-        peak_note_allocation(block);
+    uint32_t origin = attribution_origin(top, bytes, device);
+    /* That may have let go of the lock, and frames are freed once watching has ended. */
+    if (watching() && ledger_allocated(address, bytes, origin, device, pool))
         steps_observe_allocation(current_phase() == PHASE_FORWARD ? top : NULL);
-    }
-    lock_release();
-    steps_request_safe_point();
+    leave_ledger();
 }
 
-static void note_free(const void *address, enum pool pool)
+static APART void note_free(const void *address, enum pool pool)
 {
     if (!address || !lock_enter_hook()) return;
-    struct block block;
-    if (blocks_take(address, pool, &block)) peak_note_free(&block);
-    lock_release();
+    ledger_freed(address, pool);
+    leave_ledger();
 }
 
 /* The ledger as it stands is the state at the failure, before the stack unwinds and frees any of it. */
-static void note_failure(unsigned device, uint64_t requested)
+static APART void note_failure(unsigned device, uint64_t requested)
 {
     if (!lock_enter_hook()) return;
-    steps_observe_failure(device, requested, site_of(py_frame_current()), current_phase());
-    lock_release();
-    steps_request_safe_point();
+    steps_observe_failure(device, requested, attribution_site(py_frame_current()), current_phase());
+    leave_ledger();
+}
+
+static APART void note_birth(uint64_t sequence)
+{
+    struct node_id id = {hooks_torch_thread(), sequence};
+    if (!lock_enter_hook()) return;
+    ledger_born(id, attribution_site(py_frame_current()));
+    leave_ledger();
+}
+
+static APART void note_death(struct node_id id)
+{
+    if (!lock_enter_hook()) return;
+    nodes_died(id);
+    leave_ledger();
 }
 
 /* The CPU's allocator reports no failure. It throws, and this runs on the way out. */
@@ -118,13 +112,23 @@ static void *hook_alloc(size_t bytes)
     native_in_tensor_allocator = true;
     void *address = real_alloc(bytes);
     outstanding = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
-    note_allocation(address, bytes, 0, POOL_MALLOC);
+    bool fits = address && journal_has_room() && bytes < journal_pen.bytes_left && watching();
+    uint32_t origin = fits ? attribution_known_origin(bytes) : 0;
+    if (origin) {
+        journal_pen.bytes_left -= bytes;
+        journal_add((struct journal_entry){(uintptr_t)address, (uint32_t)bytes, (uint16_t)origin, JOURNAL_ALLOCATION});
+    } else {
+        note_allocation(address, bytes, 0, POOL_MALLOC);
+    }
     return address;
 }
 
 static void hook_free(void *address)
 {
-    note_free(address, POOL_MALLOC);
+    if (address && journal_has_room())
+        journal_add((struct journal_entry){(uintptr_t)address, .event = JOURNAL_FREE});
+    else
+        note_free(address, POOL_MALLOC);
     real_free(address);
 }
 
@@ -155,25 +159,24 @@ static void hook_report_failure(int64_t bytes, size_t allocated, size_t reserved
 
 static uint64_t hook_next_sequence(void)
 {
-    struct node_id id = {hooks_torch_thread(), real_next_sequence()};
+    uint64_t sequence = real_next_sequence();
     /* An optimizer makes no node, unless it is running its closure's forward pass. */
     if (current_phase() == PHASE_OPTIMIZER) hooks_phase = PHASE_FORWARD;
-    if (lock_enter_hook()) {
-        uint32_t site = site_of(py_frame_current());
-        nodes_born(id, site, blocks.tick);
-        origins_note_node(site);
-        peak_note_node();
-        lock_release();
-    }
-    return id.sequence;
+    uint32_t site = journal_has_room() && watching() ? attribution_known_site() : 0;
+    if (site)
+        journal_add((struct journal_entry){sequence, site, .event = JOURNAL_BIRTH});
+    else
+        note_birth(sequence);
+    return sequence;
 }
 
 static void hook_destroy_node(void *node)
 {
-    if (lock_enter_hook()) {
-        nodes_died(node_id(node));
-        lock_release();
-    }
+    struct node_id id = node_id(node);
+    if (journal_has_room() && id.thread == journal_pen.torch_thread)
+        journal_add((struct journal_entry){id.sequence, .event = JOURNAL_DEATH});
+    else
+        note_death(id);
     real_destroy_node(node);
 }
 

@@ -29,13 +29,13 @@ struct fill {
     uint64_t used, limit;
 };
 
-bool pressure_note_allocation(void)
+bool pressure_note_allocation(uint64_t live)
 {
-    if (peak.live <= high_alarm && peak.live <= limit_alarm) return false;
-    enum reason reason = peak.live > limit_alarm ? REASON_NEAR_LIMIT : REASON_NEW_HIGH;
+    if (live <= high_alarm && live <= limit_alarm) return false;
+    enum reason reason = live > limit_alarm ? REASON_NEAR_LIMIT : REASON_NEW_HIGH;
     if (reason == REASON_NEAR_LIMIT) limit_alarm = UINT64_MAX;
     if (reason > due) due = reason;
-    high_alarm = max_u64(high_alarm, peak.live + max_u64(peak.live / 8, 4 * MB));
+    high_alarm = max_u64(high_alarm, live + max_u64(live / 8, 4 * MB));
     return true;
 }
 

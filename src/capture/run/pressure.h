@@ -8,7 +8,7 @@
 #include "trace/records.h"
 
 /* For the hooks, under the lock. Each returns whether a safe point is wanted. */
-bool pressure_note_allocation(void);
+bool pressure_note_allocation(uint64_t live);
 bool pressure_note_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
 
 /* The rest need the GIL. */

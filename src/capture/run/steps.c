@@ -11,7 +11,9 @@
 #include "capture/ledger/sites.h"
 #include "capture/ledger/spans.h"
 #include "capture/ledger/totals.h"
+#include "capture/run/attribution.h"
 #include "capture/run/identity.h"
+#include "capture/run/journal.h"
 #include "capture/run/passes.h"
 #include "capture/run/pressure.h"
 #include "capture/run/requests.h"
@@ -19,6 +21,7 @@
 #include "capture/run/schedule.h"
 
 enum { MAX_CLOCKS = CLOCK_MARKED + 1, FLUSH_INTERVAL_US = 500000, SAMPLES_PER_DOUBLING = 64 };
+enum { ALLOCATIONS_PATIENCE = 256 };
 
 struct clock {
     uint64_t loop, step, reviewed_step, probed_step;
@@ -88,7 +91,7 @@ static void close_tick(struct clock *clock)
 static struct rec_sample close_window(struct clock *clock, bool is_at_step)
 {
     struct rec_sample sample = clock->window;
-    if (is_at_step) sample.resident = totals_resident();
+    if (is_at_step) sample.resident = totals_sizes(&sample.virtual_bytes);
     if (is_at_step && budget_allows(&heaps_budget, schedule_is_alert() ? 300000 : 50000, 0.001)) {
         uint64_t start = watch_thread_time_us();
         totals_read_heaps(&sample);
@@ -219,7 +222,7 @@ void steps_optimizer_stepped(void)
     break_silence(&allocations_without_backward);
     lock_release();
     if (leader.backward_ever && !leader.backward_since) return;
-    uint32_t site = sites_user_line(py_frame_current());
+    uint32_t site = attribution_user_line();
     uint64_t steps = 1;
     if (clocks[CLOCK_OPTIMIZER].step && site != leader.site) {
         bool is_second_in_a_row = site == leader.rival_site;
@@ -247,6 +250,7 @@ static void note_backward(bool begins)
 
 void steps_backward_began(void)
 {
+    journal_claim();
     serve_pressure();
     note_backward(true);
 }
@@ -260,13 +264,25 @@ void steps_backward_ended(void)
 void steps_observe_allocation(struct py_frame *top)
 {
     struct loop_turn turn;
-    if (spans_open) spans_note_allocation();
-    if (top && current_clock != CLOCK_MARKED && outlasts_silence(&allocations_without_backward, 256) &&
+    if (top && current_clock != CLOCK_MARKED && outlasts_silence(&allocations_without_backward, ALLOCATIONS_PATIENCE) &&
         loops_observe(top, &turn)) {
         due_turn = turn;
         safe_point_is_due = true;
     }
-    if (pressure_note_allocation()) safe_point_is_due = true;
+    if (pressure_note_allocation(peak.live)) safe_point_is_due = true;
+}
+
+uint64_t steps_patience(void)
+{
+    const struct silence *silence = &allocations_without_backward;
+    if (current_clock == CLOCK_MARKED) return UINT64_MAX;
+    return silence->ever_broken ? excess(ALLOCATIONS_PATIENCE + 4 * silence->longest, silence->length) : 0;
+}
+
+void steps_observe_batch(uint64_t forward_allocations, uint64_t highest)
+{
+    allocations_without_backward.length += forward_allocations;
+    if (pressure_note_allocation(highest)) safe_point_is_due = true;
 }
 
 void steps_observe_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase)

@@ -10,8 +10,12 @@
 
 /* For the allocation hooks, under the lock and without the GIL. `top` may be NULL. */
 void steps_observe_allocation(struct py_frame *top);
+/* How many more can go by before their stacks must be looked at, for the turns of a loop. */
+uint64_t steps_patience(void);
+/* For those that did go by, with the most that was in use among them. */
+void steps_observe_batch(uint64_t forward_allocations, uint64_t highest);
 void steps_observe_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
-/* After either, outside the lock: asks for a safe point if one is due. */
+/* After any of these, outside the lock: asks for a safe point if one is due. */
 void steps_request_safe_point(void);
 
 /* The rest need the GIL. */
