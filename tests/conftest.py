@@ -29,3 +29,10 @@ def viz():
     from torch.cuda import _memory_viz
 
     return _memory_viz
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory):
+    from recordings import Recordings
+
+    return Recordings(tmp_path_factory.mktemp("recordings"))

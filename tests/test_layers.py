@@ -16,7 +16,8 @@ MAY_USE = {
     "snapshot": ["base"],
     "report": ["base", "parse", "trace", "graph", "diagnose", "snapshot"],
     "gate": ["base", "parse", "diagnose", "report"],
-    "cli": ["base", "parse", "trace", "diagnose", "snapshot", "report", "gate"],
+    "diff": ["base", "diagnose", "report", "gate"],
+    "cli": ["base", "parse", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
 }
 CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run"]
 

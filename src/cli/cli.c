@@ -1,5 +1,7 @@
 #include "cli/cli.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -18,6 +20,11 @@ int cli_fail(const char *format, ...)
     terminal_flush(&t, STDERR_FILENO);
     text_free(&message);
     return EXIT_TROUBLE;
+}
+
+int cli_print(const char *text)
+{
+    return fputs(text, stdout) < 0 || fflush(stdout) ? cli_fail("cannot write to stdout: %s", strerror(errno)) : 0;
 }
 
 bool cli_is_help(const char *arg)

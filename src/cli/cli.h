@@ -12,9 +12,14 @@ int command_report(char **args);
 int command_top(char **args);
 int command_explain(char **args);
 int command_export(char **args);
+int command_diff(char **args);
+int command_schema(char **args);
+int command_completion(char **args);
 
 /* Prints one line to stderr, and returns EXIT_TROUBLE. */
 int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Writes the text to stdout, and returns the exit status. */
+int cli_print(const char *text);
 bool cli_is_help(const char *arg);
 /* If **args is `name VALUE` or `name=VALUE`, sets *value and moves past it. Without a value, *value becomes "". */
 bool cli_option(char ***args, const char *name, const char **value);

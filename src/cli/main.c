@@ -10,9 +10,12 @@ static const char help[] =
     "\n"
     "  run SCRIPT [ARGS]   watch a program, and report when it ends\n"
     "  report [TRACE]      the report again, for the latest run or the one given\n"
+    "  diff BEFORE AFTER   what changed between two runs\n"
     "  top [TRACE]         a live view of a running program\n"
     "  export [TRACE]      a run for Perfetto, PyTorch's memory viewer or a spreadsheet\n"
     "  explain [CAUSE]     how a cause keeps memory, and its usual fixes\n"
+    "  schema [NAME]       the JSON Schema of a report\n"
+    "  completion SHELL    a script that completes these commands in bash, zsh or fish\n"
     "\n"
     "`caulk COMMAND --help` lists a command's options, and `caulk --version` prints the version.\n";
 
@@ -21,11 +24,11 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(char **args);
-    } commands[] = {{"run", command_run},
-                    {"report", command_report},
-                    {"top", command_top},
-                    {"export", command_export},
-                    {"explain", command_explain}};
+    } commands[] = {
+        {"run", command_run},       {"report", command_report},         {"diff", command_diff},
+        {"top", command_top},       {"export", command_export},         {"explain", command_explain},
+        {"schema", command_schema}, {"completion", command_completion},
+    };
 
     if (argc < 2 || cli_is_help(argv[1]) || str_is(argv[1], "help")) {
         fputs(help, argc < 2 ? stderr : stdout);

@@ -106,12 +106,19 @@ int runs_create(struct arena *arena, const char *wanted, const char **folder, st
 
 int runs_latest(struct arena *arena, const char **folder, struct err *err)
 {
+    return runs_recent(arena, 0, folder, err);
+}
+
+int runs_recent(struct arena *arena, size_t age, const char **folder, struct err *err)
+{
     const char *cache;
     int result = find_cache(arena, &cache, err);
     if (result) return result;
     glob_t runs = list(arena, cache, "[0-9]*-[0-9]*");
-    *folder = runs.gl_pathc ? arena_printf(arena, "%s", runs.gl_pathv[runs.gl_pathc - 1]) : NULL;
+    size_t count = runs.gl_pathc;
+    *folder = count > age ? arena_printf(arena, "%s", runs.gl_pathv[count - 1 - age]) : NULL;
     globfree(&runs);
+    if (count && !*folder) return err_set(err, -ENOENT, "there is no earlier run in %s to compare with", cache);
     return *folder ? 0 : err_set(err, -ENOENT, "there is no run in %s yet; start one with `caulk run SCRIPT`", cache);
 }
 

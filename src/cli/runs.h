@@ -14,6 +14,8 @@ typedef void runs_visitor(void *context, const struct trace *trace, const struct
  * runs are then removed. A folder that already has traces is refused: they would be taken for this run's. */
 int runs_create(struct arena *arena, const char *wanted, const char **folder, struct err *err);
 int runs_latest(struct arena *arena, const char **folder, struct err *err);
+/* The run in the cache that has `age` later ones. */
+int runs_recent(struct arena *arena, size_t age, const char **folder, struct err *err);
 /* Records how the launcher saw the program end. */
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err);
 /* False while it has not. */

@@ -54,7 +54,8 @@ struct finding {
 /* Over a process's whole life, and not only its steps. Set afterwards, by src/gate. */
 struct highest {
     uint64_t in_use, tensors;
-    bool has_heaps; /* else `in_use` is only the tensors */
+    bool has_heaps;   /* else `in_use` is only the tensors */
+    bool starts_late; /* the record does, as a snapshot's often will */
 };
 
 struct growth {

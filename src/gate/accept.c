@@ -1,6 +1,5 @@
 #include "gate/accept.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <strings.h>
@@ -11,6 +10,7 @@
 #include "gate/comments.h"
 #include "gate/config.h"
 #include "gate/places.h"
+#include "report/report.h"
 
 static const char *skip_spaces(const char *at)
 {
@@ -40,13 +40,20 @@ static void accept_with(struct arena *arena, struct finding *finding, const char
     finding->acceptance = arena_printf(arena, "by %s%s%s", by, reason[0] ? ": " : "", reason);
 }
 
+/* As in `accept graph-stored`, which must not be taken for a reason and accept every cause. */
+static bool starts_with_cause(struct arena *arena, const char *text)
+{
+    text += strspn(text, " \t:=(-");
+    return report_is_cause(arena_copy(arena, text, strcspn(text, " \t,)")));
+}
+
 /* `directive` is what follows "caulk:". One that was meant to accept and does not is said to be so. */
 static void obey(struct arena *arena, struct finding *finding, const char *directive, uint64_t line)
 {
     const char *by = arena_printf(arena, "the comment on line %" PRIu64, line);
-    const char *rest = after(directive, "accept"), *list = after(rest, "["),
-               *list_end = list ? strchr(list, ']') : NULL;
-    if (!rest || isalnum((unsigned char)*rest) || (*rest && strchr("(=_-", *rest)) || (list && !list_end)) {
+    const char *rest = after(directive, "accept"), *list = after(rest, "[");
+    const char *list_end = list ? strchr(list, ']') : NULL;
+    if (list ? !list_end : !rest || !strchr(" \t:,;.#", *rest) || starts_with_cause(arena, rest)) {
         finding->acceptance =
             arena_printf(arena, "no: %s is not `# caulk: accept` or `# caulk: accept[%s]`", by, finding->cause);
         return;
@@ -54,7 +61,7 @@ static void obey(struct arena *arena, struct finding *finding, const char *direc
     const char *causes = list ? arena_copy(arena, list, (size_t)(list_end - list)) : finding->cause;
     if (list) rest = list_end + 1;
     if (lists_cause(causes, finding->cause))
-        accept_with(arena, finding, by, rest + strspn(rest, " \t-:,;#"));
+        accept_with(arena, finding, by, rest + strspn(rest, " \t-:,;.#"));
     else
         finding->acceptance = arena_printf(arena, "no: %s names [%s], and this is %s", by, causes, finding->cause);
 }
@@ -148,4 +155,5 @@ void accept_by_config(struct diagnosis *run, const struct config *config)
 {
     accept_findings(&run->arena, run, config);
     vec_each (member, &run->members) accept_findings(&run->arena, member, config);
+    if (config->entries.count) diagnosis_sort(run);
 }

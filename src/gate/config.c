@@ -1,5 +1,6 @@
 #include "gate/config.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <unistd.h>
 
@@ -23,14 +24,6 @@ __attribute__((format(printf, 4, 5))) static int refuse(struct config *config, c
     return err_set(err, -EINVAL, "%s:%zu: %s", config->path, value->line, problem);
 }
 
-static bool is_cause(const char *name)
-{
-    struct terminal unseen = {0};
-    bool is_known = report_explain(name, &unseen);
-    text_free(&unseen.out);
-    return is_known;
-}
-
 static const char **field_of(struct config_entry *entry, const char *key)
 {
     return str_is(key, "cause")      ? &entry->cause
@@ -46,7 +39,8 @@ static int read_field(struct config *config, struct config_entry *entry, const s
 {
     if (str_is(value->key, "max-size") || str_is(value->key, "max_size"))
         return size_parse(value->text, &entry->max_size, err) ? refuse(config, value, err, "%s", err->message) : 0;
-    if (str_is(value->key, "line"))
+    const char *colon = strrchr(value->text, ':');
+    if (str_is(value->key, "line") || (str_is(value->key, "file") && colon && isdigit((unsigned char)colon[1])))
         return refuse(config, value, err, "lines move, so give a part of the line as `code`, or put a comment on it");
     const char **field = field_of(entry, value->key);
     if (!field)
@@ -74,11 +68,12 @@ static int read_entry(struct config *config, const struct value *value, struct e
     struct config_entry entry = {.line = value->line, .cause = value->kind == VALUE_STRING ? value->text : NULL};
     if (value->kind != VALUE_STRING && value->kind != VALUE_TABLE)
         return refuse(config, value, err, "an entry of `accept` is the name of a cause, or a table");
-    value_each(field, value) if (read_field(config, &entry, field, err)) return -EINVAL;
+    value_each (field, value)
+        if (read_field(config, &entry, field, err)) return -EINVAL;
     if (!entry.cause && !entry.file && !entry.function && !entry.code && !entry.holder)
         return refuse(config, value, err,
                       "this entry would accept everything; give it a cause, file, function, code or holder");
-    if (entry.cause && !is_cause(entry.cause))
+    if (entry.cause && !report_is_cause(entry.cause))
         return refuse(config, value_first(value) ? value_get(value, "cause") : value, err,
                       "there is no cause named '%s'; `caulk explain` lists them", entry.cause);
     if (entry.file) entry.file = tidy_pattern(&config->arena, entry.file);
@@ -89,14 +84,14 @@ static int read_entry(struct config *config, const struct value *value, struct e
 static int read_table(struct config *config, const struct value *table, struct err *err)
 {
     if (table->kind != VALUE_TABLE) return refuse(config, table, err, "tool.caulk must be a table: write [tool.caulk]");
-    value_each(item, table)
-    {
+    value_each (item, table) {
         bool is_option = str_starts(item->key, "fail") || str_starts(item->key, "max");
         if (!str_is(item->key, "accept"))
             return refuse(config, item, err, "unknown key `%s`; [tool.caulk] takes only `accept`%s", item->key,
                           is_option ? ", and the gate is set by --fail-on and --max-peak" : "");
         if (item->kind != VALUE_ARRAY && read_entry(config, item, err)) return -EINVAL;
-        value_each(entry, item->kind == VALUE_ARRAY ? item : NULL) if (read_entry(config, entry, err)) return -EINVAL;
+        value_each (entry, item->kind == VALUE_ARRAY ? item : NULL)
+            if (read_entry(config, entry, err)) return -EINVAL;
     }
     return 0;
 }

@@ -22,8 +22,7 @@ __attribute__((format(printf, 3, 4))) static struct gate_check *add_check(struct
     return vec_last(&gate->checks);
 }
 
-/* Why the run is not whole, or NULL. */
-static const char *gap_in(const struct diagnosis *d)
+const char *gate_gap_in(const struct diagnosis *d)
 {
     if (d->blind_spots.count) return d->blind_spots.at[0];
     if (d->ended == ENDED_OUT_OF_MEMORY) return "the program ran out of memory";
@@ -32,7 +31,7 @@ static const char *gap_in(const struct diagnosis *d)
 
 static const char *doubt_about_growth(struct gate *gate, const struct diagnosis *d)
 {
-    if (gap_in(d)) return gap_in(d);
+    if (gate_gap_in(d)) return gate_gap_in(d);
     if (d->verdict == VERDICT_INCONCLUSIVE) return d->reason ? d->reason : "the verdict is inconclusive";
     double unexplained = d->growth.unexplained_per_step;
     vec_each (finding, &d->findings)
@@ -66,7 +65,7 @@ static void check_findings(struct gate *gate, const struct diagnosis *d)
                   d->ended == ENDED_RUNNING ? " so far" : "");
 }
 
-static uint64_t peak_in_scope(const struct diagnosis *d, const char *scope)
+uint64_t gate_peak(const struct diagnosis *d, const char *scope)
 {
     struct highest highest = report_highest(d);
     if (!scope[0] || str_is(scope, "tensors")) return scope[0] ? highest.tensors : highest.in_use;
@@ -79,17 +78,19 @@ static uint64_t peak_in_scope(const struct diagnosis *d, const char *scope)
 
 static void check_limit(struct gate *gate, const struct diagnosis *d, const struct gate_limit *limit)
 {
-    uint64_t peak = peak_in_scope(d, limit->scope);
+    uint64_t peak = gate_peak(d, limit->scope);
     const char *what = !limit->scope[0]                  ? "the peak in use"
                        : str_is(limit->scope, "tensors") ? "the peak of tensors"
                                                          : arena_printf(&gate->arena, "the peak on %s", limit->scope);
+    const char *doubt = gate_gap_in(d);
+    if (!doubt && (!peak || (!limit->scope[0] && !report_highest(d).has_heaps))) doubt = "it was not measured";
+    if (!doubt && d->growth.highest.starts_late) doubt = "the history begins late, so an earlier peak would not show";
     struct gate_check *check;
     if (peak > limit->bytes)
         check = add_check(gate, GATE_FAILED, "%s, %s, is %s over the limit of %s", what, BYTES(peak),
                           BYTES(peak - limit->bytes), BYTES(limit->bytes));
-    else if (!peak || gap_in(d) || (!limit->scope[0] && !report_highest(d).has_heaps))
-        check = add_check(gate, GATE_UNDECIDED, "%s may be over the limit of %s: %s", what, BYTES(limit->bytes),
-                          gap_in(d) ? gap_in(d) : "it was not measured");
+    else if (doubt)
+        check = add_check(gate, GATE_UNDECIDED, "%s may be over the limit of %s: %s", what, BYTES(limit->bytes), doubt);
     else
         check = add_check(gate, GATE_PASSED, "%s%s, %s, is within the limit of %s", what,
                           d->ended == ENDED_RUNNING ? " so far" : "", BYTES(peak), BYTES(limit->bytes));

@@ -51,6 +51,11 @@ bool gate_is_on(const struct gate_rules *rules);
 /* Completes one process's diagnosis with what only its trace knows: folders, the highest points, and comments. */
 void gate_read_trace(struct diagnosis *process, const struct trace *trace);
 
+/* Why not all of the run was seen, or NULL. */
+const char *gate_gap_in(const struct diagnosis *diagnosis);
+/* What a limit of that scope is compared with: the most in any one process, or on any one device. 0 if unknown. */
+uint64_t gate_peak(const struct diagnosis *diagnosis, const char *scope);
+
 /* The rules and the diagnosis must outlive the gate. */
 struct gate gate_judge(const struct gate_rules *rules, const struct diagnosis *diagnosis);
 int gate_exit_status(const struct gate *gate);

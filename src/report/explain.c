@@ -20,10 +20,23 @@ static const char *next_line(const char *line)
     return *line ? line + 1 : line;
 }
 
-bool report_explain(const char *cause, struct terminal *t)
+static const char *find_heading(const char *cause)
 {
     struct arena arena = {0};
     const char *heading = strchr(cause, '\n') ? NULL : strstr(manual, arena_printf(&arena, HEADING "%s\n", cause));
+    arena_free(&arena);
+    return heading;
+}
+
+bool report_is_cause(const char *name)
+{
+    return find_heading(name) != NULL;
+}
+
+bool report_explain(const char *cause, struct terminal *t)
+{
+    struct arena arena = {0};
+    const char *heading = find_heading(cause);
     if (heading) {
         terminal_put(t, STYLE_BOLD, cause);
         terminal_end_line(t);

@@ -5,10 +5,14 @@
 #include "diagnose/diagnosis.h"
 #include "report/terminal.h"
 
+struct json;
+
 void report_text(const struct diagnosis *diagnosis, struct terminal *t);
 /* docs/report.md lists the keys. They may be added to, and are never changed. */
 void report_json(const struct diagnosis *diagnosis, struct text *out);
 
+/* What a finding is and where, as members of the open object. */
+void report_finding_json(const struct finding *finding, struct json *json);
 /* Reads a JSON report back, as far as it goes: the totals, the peaks and the findings. `name` appears in errors. */
 int report_read(struct diagnosis *out, const char *text, const char *name, struct err *err);
 /* The most that any one process of the run had. */
@@ -21,6 +25,7 @@ static inline const char *report_severity(enum severity severity)
 
 /* The manual's section on a cause. False if there is none. */
 bool report_explain(const char *cause, struct terminal *t);
+bool report_is_cause(const char *name);
 /* Every cause, with its first sentence. */
 void report_list_causes(struct terminal *t);
 

@@ -45,9 +45,8 @@ static void put_process(struct json *json, const struct process *process)
     json_close(json, '}');
 }
 
-static void put_finding(struct json *json, const struct finding *finding)
+void report_finding_json(const struct finding *finding, struct json *json)
 {
-    json_open(json, NULL, '{');
     json_string(json, "severity", report_severity(finding->severity));
     json_string(json, "cause", finding->cause);
     json_string(json, "title", finding->title);
@@ -58,16 +57,22 @@ static void put_finding(struct json *json, const struct finding *finding)
     for (size_t i = 0; i < finding->holder_count; i++) json_string(json, NULL, finding->holders[i]);
     json_close(json, ']');
     put_location(json, "kept_at", &finding->kept_at);
-    json_bool(json, "kept_at_inferred", finding->line_is_inferred);
     put_location(json, "allocated_at", &finding->allocated_at);
     json_string(json, "fix", finding->fix);
+    json_bool(json, "accepted", finding->is_accepted);
+    json_string(json, "acceptance", finding->acceptance);
+}
+
+static void put_finding(struct json *json, const struct finding *finding)
+{
+    json_open(json, NULL, '{');
+    report_finding_json(finding, json);
+    json_bool(json, "kept_at_inferred", finding->line_is_inferred);
     json_open(json, "details", '[');
     for (size_t i = 0; i < finding->fact_count; i++) json_string(json, NULL, finding->facts[i].text);
     json_close(json, ']');
     put_process(json, &finding->process);
     json_int(json, "process_count", (int64_t)max_u64(finding->process_count, 1));
-    json_bool(json, "accepted", finding->is_accepted);
-    json_string(json, "acceptance", finding->acceptance);
     json_close(json, '}');
 }
 

@@ -51,8 +51,8 @@ static struct finding read_finding(struct arena *arena, const struct value *item
     if (!finding.title)
         finding.title = arena_printf(arena, "memory on %s %s", finding.device,
                                      finding.severity == SEVERITY_LEAK ? "grows" : "is reserved and not in use");
-    value_each(holder, value_get(item, "holders")) if (finding.holder_count < MAX_HOLDERS)
-        finding.holders[finding.holder_count++] = holder->text;
+    value_each (holder, value_get(item, "holders"))
+        if (finding.holder_count < MAX_HOLDERS) finding.holders[finding.holder_count++] = holder->text;
     return finding;
 }
 
@@ -70,12 +70,15 @@ static void read_peaks(struct diagnosis *out, const struct value *root)
     out->growth.highest.tensors =
         snapshot ? out->growth.peak_in_use : max_u64(count_of(highest, "tensor_bytes"), out->peak.moment.bytes);
     out->growth.highest.has_heaps = true;
-    value_each(device, value_get(root, "devices"))(void)
-        vec_add(&out->devices, (struct device_memory){.name = value_string(device, "device", ""),
-                                                      .peak_allocated = count_of(device, "peak_allocated")});
-    value_each(device, value_get(snapshot, "devices"))(void) vec_add(
-        &out->devices, (struct device_memory){.name = arena_printf(&out->arena, "cuda:%.0f", rate_of(device, "device")),
-                                              .peak_allocated = count_of(device, "peak_bytes")});
+    value_each (device, value_get(root, "devices"))
+        (void)vec_add(&out->devices, (struct device_memory){.name = value_string(device, "device", ""),
+                                                            .peak_allocated = count_of(device, "peak_allocated")});
+    value_each (device, value_get(snapshot, "devices"))
+        out->growth.highest.starts_late |= count_of(device, "start_bytes") > 0;
+    value_each (device, value_get(snapshot, "devices"))
+        (void)vec_add(&out->devices,
+                      (struct device_memory){.name = arena_printf(&out->arena, "cuda:%.0f", rate_of(device, "device")),
+                                             .peak_allocated = count_of(device, "peak_bytes")});
 }
 
 static int read_report(struct diagnosis *out, const char *text, const char *name, struct err *err)
@@ -100,8 +103,10 @@ static int read_report(struct diagnosis *out, const char *text, const char *name
     out->growth.unexplained_per_step = rate_of(growth, "unexplained_per_step");
     out->growth.resident_per_step = rate_of(growth, "resident_per_step");
     read_peaks(out, root);
-    value_each(spot, value_get(root, "blind_spots"))(void) vec_add(&out->blind_spots, spot->text);
-    value_each(item, findings)(void) vec_add(&out->findings, read_finding(&out->arena, item));
+    /* A snapshot's are those of its kind, and its verdict allows for them. */
+    value_each (spot, value_get(root, "snapshot") ? NULL : value_get(root, "blind_spots"))
+        (void)vec_add(&out->blind_spots, spot->text);
+    value_each (item, findings) (void)vec_add(&out->findings, read_finding(&out->arena, item));
     return 0;
 }
 

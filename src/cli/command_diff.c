@@ -1,0 +1,150 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "base/file.h"
+#include "base/util.h"
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "cli/runs.h"
+#include "diff/diff.h"
+#include "gate/accept.h"
+#include "report/report.h"
+#include "snapshot/snapshot.h"
+
+#define LARGEST_REPORT (64 * MB)
+
+static const char help[] =
+    "usage: caulk diff [OPTIONS] [BEFORE [AFTER]]\n"
+    "\n"
+    "What changed in growth, peak and findings between two runs, also where lines have moved. Each\n"
+    "is a run's folder, a trace, a report from --json, or a snapshot. AFTER is by default the latest\n"
+    "run in caulk's cache, and BEFORE the one before it. It exits with 3 if the later run is worse,\n"
+    "and with 4 if that shows too little to tell.\n"
+    "\n"
+    "  --json FILE           also write the changes as JSON; - prints that in place of the text\n"
+    "  --tolerance PERCENT   by how much a figure may move and count as the same; 10 by default\n"
+    "  --config FILE         take [tool.caulk] from there, and not from the nearest pyproject.toml\n";
+
+struct options {
+    const char *paths[2], *json_path, *config_path;
+    double tolerance;
+};
+
+static int parse(char **args, struct options *options)
+{
+    const char *tolerance = NULL;
+    for (size_t count = 0; *args;) {
+        if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "--tolerance", &tolerance) ||
+            cli_option(&args, "--config", &options->config_path))
+            continue;
+        if (**args == '-') return cli_fail("unknown option '%s'; see `caulk diff --help`", *args);
+        if (count == COUNT_OF(options->paths)) return cli_fail("diff takes two runs, and '%s' is a third", *args);
+        options->paths[count++] = *args++;
+    }
+    char *end = NULL;
+    options->tolerance = tolerance ? strtod(tolerance, &end) / 100 : DIFF_DEFAULT_TOLERANCE;
+    if (tolerance &&
+        (end == tolerance || end[strspn(end, " %")] || !(options->tolerance >= 0 && options->tolerance < 1e6)))
+        return cli_fail("--tolerance takes a percentage such as 5 or 2.5%%, not '%s'", tolerance);
+    if (options->json_path && !options->json_path[0]) return cli_fail("--json needs a file name");
+    if (options->config_path && !options->config_path[0]) return cli_fail("--config needs a file name");
+    return 0;
+}
+
+/* `caulk diff --json old.json new.json` must not overwrite the old report. */
+static int check_output(const struct options *options, struct err *err)
+{
+    const char *path = options->json_path;
+    struct stat status;
+    if (!path || str_is(path, "-")) return 0;
+    if (stat(path, &status) || !S_ISREG(status.st_mode)) return output_check(path, err);
+    struct text text = {0};
+    struct diagnosis report;
+    bool is_report = !file_read(path, LARGEST_REPORT, &text, err) && !report_read(&report, text_str(&text), path, err);
+    if (is_report) diagnosis_free(&report);
+    text_free(&text);
+    if (is_report || str_ends(path, TRACE_SUFFIX) || runs_is_snapshot(path))
+        return err_set(err, -EEXIST, "--json takes the file to write, and %s holds a run; use `--json -` to print",
+                       path);
+    return output_check(path, err);
+}
+
+/* A pipe can only be a report, as in <(git show main:report.json). */
+static bool is_json(const char *path)
+{
+    struct stat status;
+    char start[64];
+    if (stat(path, &status) || S_ISDIR(status.st_mode)) return false;
+    return !S_ISREG(status.st_mode) || str_ends(path, ".json") ||
+           (file_peek(path, start, sizeof start) && start[strspn(start, "\xef\xbb\xbf \t\r\n")] == '{');
+}
+
+static int read_as_json(const char *path, struct text *json, struct err *err)
+{
+    if (!runs_is_snapshot(path)) return file_read(path, LARGEST_REPORT, json, err);
+    struct snapshot *snapshot;
+    int result = snapshot_load(&snapshot, path, err);
+    if (result) return result;
+    snapshot_json(snapshot, json);
+    snapshot_free(snapshot);
+    return 0;
+}
+
+static int load(const char *path, const struct config *config, struct diagnosis *out, struct err *err)
+{
+    struct text json = {0};
+    int result;
+    if (runs_is_snapshot(path) || is_json(path)) {
+        result = read_as_json(path, &json, err);
+        if (!result) result = report_read(out, text_str(&json), path, err);
+    } else {
+        result = runs_diagnose(path, out, err);
+    }
+    text_free(&json);
+    if (!result) accept_by_config(out, config);
+    return result;
+}
+
+static int show(const struct diagnosis *runs, const struct options *options)
+{
+    struct diff diff = diff_compare(&runs[0], &runs[1], options->tolerance);
+    struct terminal t = terminal_for(STDOUT_FILENO);
+    struct text json = {0};
+    struct err err;
+    if (!options->json_path || !str_is(options->json_path, "-")) diff_text(&diff, &t);
+    diff_json(&diff, &json);
+    int result = output_write("-", &t.out, &err);
+    if (!result && options->json_path) result = output_write(options->json_path, &json, &err);
+    int status = result ? cli_fail("%s", err.message) : diff_exit_status(&diff);
+    text_free(&t.out);
+    text_free(&json);
+    diff_free(&diff);
+    return status;
+}
+
+int command_diff(char **args)
+{
+    for (char **arg = args; *arg; arg++)
+        if (cli_is_help(*arg)) return fputs(help, stdout) < 0;
+    struct options options = {0};
+    if (parse(args, &options)) return EXIT_TROUBLE;
+    struct arena arena = {0};
+    struct config config;
+    struct diagnosis runs[2] = {0};
+    struct err err;
+    int result = config_load(&config, options.config_path, &err);
+    if (!result) result = check_output(&options, &err);
+    for (size_t i = 0; i < COUNT_OF(runs) && !result; i++) {
+        if (!options.paths[i]) result = runs_recent(&arena, COUNT_OF(runs) - 1 - i, &options.paths[i], &err);
+        if (!result) result = load(options.paths[i], &config, &runs[i], &err);
+    }
+    int status = result ? cli_fail("%s", err.message) : show(runs, &options);
+    for (size_t i = 0; i < COUNT_OF(runs); i++) diagnosis_free(&runs[i]);
+    config_free(&config);
+    arena_free(&arena);
+    return status;
+}
