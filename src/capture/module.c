@@ -3,6 +3,7 @@
 
 #include "capture/core/watch.h"
 #include "capture/run/backward.h"
+#include "capture/run/disguise.h"
 #include "capture/run/hooks.h"
 #include "capture/run/lifecycle.h"
 #include "capture/run/requests.h"
@@ -84,6 +85,7 @@ static PyMethodDef functions[] = {
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
     {"before_optimizer", (PyCFunction)(void (*)(void))before_optimizer, METH_FASTCALL, "An optimizer's pre hook."},
     {"after_optimizer", (PyCFunction)(void (*)(void))after_optimizer, METH_FASTCALL, "An optimizer's post hook."},
+    {"disguise", disguise, METH_VARARGS, "Hides a hook from torch.compile."},
     {"wrap_backward", wrap_backward, METH_O, "Wraps torch.autograd._engine_run_backward."},
     {"forked", forked, METH_NOARGS, "Begins a forked child's own trace."},
     {"finish", finish, METH_NOARGS, "Ends the trace."},

@@ -25,12 +25,16 @@ def load_capture(package: str) -> Any:
     return loader.create_module(ModuleSpec(loader.name, loader, origin=path))
 
 
+def ignore(hook: object, optimizer: object, args: object, kwargs: object) -> None:
+    """What torch.compile sees of the optimizer's hooks."""
+
+
 def attach(capture: Any, torch: Any) -> None:
     try:
         capture.attach(str(torch.__version__), caulk_specimens.make(torch))
         optimizers = sys.modules["torch.optim.optimizer"]
-        optimizers.register_optimizer_step_pre_hook(capture.before_optimizer)
-        optimizers.register_optimizer_step_post_hook(capture.after_optimizer)
+        optimizers.register_optimizer_step_pre_hook(capture.disguise(capture.before_optimizer, ignore))
+        optimizers.register_optimizer_step_post_hook(capture.disguise(capture.after_optimizer, ignore))
         torch.autograd._engine_run_backward = capture.wrap_backward(torch.autograd._engine_run_backward)
     except Exception as error:
         capture.fail(f"PyTorch {getattr(torch, '__version__', '')} is not supported ({error!r})")
