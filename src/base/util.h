@@ -27,6 +27,12 @@ static inline uint64_t excess(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+/* A plain cast is undefined for what does not fit, which sums of a damaged trace's figures need not. */
+static inline uint64_t to_u64(double value)
+{
+    return value >= 1e18 ? UINT64_C(1000000000000000000) : value > 0 ? (uint64_t)value : 0;
+}
+
 /* Never 0, so that a hash can serve as a map's key. */
 static inline uint64_t hash_mix(uint64_t seed, uint64_t value)
 {

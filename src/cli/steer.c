@@ -48,7 +48,7 @@ int steer_stop_on_verdict(const char *folder)
                                                       (double)pace->steps * seconds >= SECONDS_FOR_STEADY;
     /* A loop that only sets things up grows too. */
     is_firm = is_firm && seconds > 0 && (!str_starts(pace->step_unit, "loop") || pace->peak.parts[CATEGORY_PARAMETERS]);
-    if (is_firm) is_firm = !steer_stop_at(folder, pace->steps + 2 + (uint64_t)(SECONDS_OF_NOTICE / seconds), &err);
+    if (is_firm) is_firm = !steer_stop_at(folder, pace->steps + 2 + to_u64(SECONDS_OF_NOTICE / seconds), &err);
     diagnosis_free(&d);
     return is_firm;
 }

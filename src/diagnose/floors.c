@@ -87,12 +87,12 @@ void floors_summarise(const struct evidence *e)
     struct series in_use = floors_series(e, TOTAL_IN_USE), resident = floors_series(e, TOTAL_RESIDENT);
     struct series chart = series_floor(e->arena, series_from(in_use, e->steps > 4 ? 2 : 0), CHART_WIDTH, 0);
     for (; growth->chart_count < chart.count; growth->chart_count++)
-        growth->chart[growth->chart_count] = (uint64_t)fmin(chart.at[growth->chart_count].value, 1e18);
+        growth->chart[growth->chart_count] = to_u64(chart.at[growth->chart_count].value);
     if (chart.count) {
         growth->first_in_use = growth->chart[0];
-        growth->last_in_use = (uint64_t)fmin(in_use.at[in_use.count - 1].value, 1e18);
+        growth->last_in_use = to_u64(in_use.at[in_use.count - 1].value);
     }
-    if (resident.count) growth->resident = (uint64_t)fmin(resident.at[resident.count - 1].value, 1e18);
+    if (resident.count) growth->resident = to_u64(resident.at[resident.count - 1].value);
     growth->limit = e->trace->process.memory_limit;
 
     const struct rec_sample *middle = NULL, *last = NULL;

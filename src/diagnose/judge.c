@@ -128,7 +128,7 @@ static double weigh_against_totals(const struct evidence *e, struct holders *hol
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, beyond);
     if (rise.rate <= 0) return beyond;
     if (owner && rise.lasts && rise.rate > 0.6 * shells) {
-        owner->bytes += (uint64_t)((double)owner->bytes * rise.rate / fmax(owner->rate, 1));
+        owner->bytes += to_u64((double)owner->bytes * rise.rate / fmax(owner->rate, 1));
         owner->rate += rise.rate;
         return beyond + rise.rate;
     }
@@ -138,7 +138,7 @@ static double weigh_against_totals(const struct evidence *e, struct holders *hol
         const struct amounts *all = &holder->r->subtree[holder->vertex];
         double more = share * (double)(all->node_bytes + all->object_bytes);
         holder->rate *= 1 + more / (double)holder->bytes;
-        holder->bytes += (uint64_t)more;
+        holder->bytes += to_u64(more);
     }
     return beyond + share * shells;
 }

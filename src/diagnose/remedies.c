@@ -1,8 +1,6 @@
 /* remedies.c: what would lower the peak, each with the bytes that it would have saved in this run. */
 #include "diagnose/anatomy.h"
 
-#include <math.h>
-
 /* The outermost Sequential or ModuleList above the module, and its child on the way there. */
 static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *block)
 {
@@ -49,8 +47,7 @@ static uint64_t add_findings(const struct evidence *e, const struct peak *peak, 
             continue;
         /* A leak has gone on since its last census. */
         double since = finding->step ? (double)excess(peak->moment.step, finding->step + 1) : 0;
-        uint64_t saved =
-            finding->saving ? finding->saving : finding->bytes + (uint64_t)fmin(since * finding->bytes_per_step, 1e18);
+        uint64_t saved = finding->saving ? finding->saving : finding->bytes + to_u64(since * finding->bytes_per_step);
         uint64_t of_remains = min_u64(saved, remains);
         uint64_t of_activations =
             finding->saving ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations) : 0;

@@ -28,5 +28,5 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c)
         note->title = say(e, "`%s` has filled to %s, and is levelling off", c->name, BYTES(holder->bytes));
     else
         note->title = say(e, "`%s` filled to %s by step %s, and has been level since", c->name, BYTES(holder->bytes),
-                          COUNT((uint64_t)holder->course.last_rise));
+                          COUNT(to_u64(holder->course.last_rise)));
 }

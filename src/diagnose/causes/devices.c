@@ -1,7 +1,5 @@
 #include "diagnose/causes/devices.h"
 
-#include <math.h>
-
 #include "diagnose/floors.h"
 
 enum { MAX_DEVICES = 64, LEAST_RISES = 4 };
@@ -168,11 +166,11 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
 
     struct finding *finding = finding_add(e, SEVERITY_LEAK, "native-growth");
     finding->device = device->name;
-    finding->bytes = (uint64_t)fmin(last.value - first.value, 1e18);
+    finding->bytes = to_u64(last.value - first.value);
     finding->bytes_per_step = rate;
     finding->title = say(e, "memory on %s grows outside PyTorch's allocator", device->name);
     finding_fact(e, finding, "holds", "%s since step %s, which the driver counts for this process and PyTorch does not",
-                 BYTES(finding->bytes), COUNT((uint64_t)first.step));
+                 BYTES(finding->bytes), COUNT(to_u64(first.step)));
     finding_add_holder(e, finding, say(e, "(native) outside PyTorch on %s", device->name));
     finding->fix =
         "look for what calls CUDA directly in each step: CuPy, TensorRT, an extension's cudaMalloc, or a new "
@@ -229,7 +227,7 @@ static void aim_forecast(const struct evidence *e, const struct device *device, 
 {
     double since = rate * (double)excess(e->steps, step_at(e, device->last->tick));
     e->out->growth.limit = rec_device_room(device->asked);
-    e->out->growth.resident = device->last->peak_allocated + (uint64_t)fmin(fmax(since, 0), 1e18);
+    e->out->growth.resident = device->last->peak_allocated + to_u64(since);
 }
 
 static size_t find_devices(const struct evidence *e, struct device *devices)

@@ -49,7 +49,7 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
     if (!resident.lasts || !unused.lasts || fmin(resident.rate, unused.rate) < fmax(LEAST_RATE, in_use)) {
         if (in_use > LEAST_RATE) return;
         struct finding *note = finding_add(e, SEVERITY_NOTE, "allocator-reserve");
-        note->bytes = (uint64_t)unused.bytes;
+        note->bytes = to_u64(unused.bytes);
         note->title = say(e, "malloc keeps %s of freed memory for reuse, so the resident size is above what is in use",
                           BYTES(unused.bytes));
         return;
@@ -64,7 +64,7 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
         return;
     }
     struct finding *finding = finding_add(e, SEVERITY_LEAK, "heap-fragmented");
-    finding->bytes = (uint64_t)resident.bytes;
+    finding->bytes = to_u64(resident.bytes);
     finding->bytes_per_step = resident.rate;
     finding->title = "malloc cannot reuse the memory that was freed";
     finding->fix = "run with MALLOC_MMAP_THRESHOLD_=131072, or preload jemalloc or tcmalloc";

@@ -47,11 +47,11 @@ static const char *describe(const struct evidence *e, const struct rec_native *c
 static void report_native(const struct evidence *e, const struct rec_native *caller, struct rise rise)
 {
     struct finding *finding = finding_add(e, SEVERITY_LEAK, caller ? "native-growth" : "unexplained");
-    finding->bytes = (uint64_t)rise.bytes;
+    finding->bytes = to_u64(rise.bytes);
     finding->bytes_per_step = rise.rate;
     finding_fact(e, finding, "holds",
                  "%s from malloc since step %s, which no tensor, node or Python object accounts for", BYTES(rise.bytes),
-                 COUNT((uint64_t)rise.onset));
+                 COUNT(to_u64(rise.onset)));
     if (!caller) {
         finding->title = "memory grows, and its holder was not found";
         finding->fix = "run for more steps, so that more censuses and samples of malloc can be taken";
@@ -86,11 +86,11 @@ static void report_hidden_tensors(const struct evidence *e, const struct holders
     for (uint64_t i = 0; i < last->head.rows; i++)
         if (!heaviest || last->rows[i].unreached_bytes > heaviest->unreached_bytes) heaviest = &last->rows[i];
     struct finding *finding = finding_add(e, SEVERITY_LEAK, "unexplained");
-    finding->bytes = (uint64_t)rise.bytes;
+    finding->bytes = to_u64(rise.bytes);
     finding->bytes_per_step = rise.rate - explained;
     finding->title = "tensors pile up, and no Python object that holds them was found";
     finding->allocated_at = evidence_location(e, heaviest ? heaviest->site : 0);
-    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT((uint64_t)rise.onset));
+    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT(to_u64(rise.onset)));
     finding->fix = "look for an extension or a TorchScript object that is given these tensors";
 }
 
@@ -116,8 +116,8 @@ void cause_unexplained(const struct evidence *e, const struct holders *holders)
     struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
     if (!rise.lasts || rise.rate < fmax(4 * LEAST_RATE, 4 * explained) || rise.bytes < 10 * LEAST_RISE) return;
     struct finding *finding = finding_add(e, SEVERITY_LEAK, "unexplained");
-    finding->bytes = (uint64_t)rise.bytes;
+    finding->bytes = to_u64(rise.bytes);
     finding->bytes_per_step = rise.rate - explained;
     finding->title = "memory grows, and its holder was not found";
-    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT((uint64_t)rise.onset));
+    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT(to_u64(rise.onset)));
 }
