@@ -111,7 +111,7 @@ static int report(const char *folder, struct rec_end end, const struct options *
     struct diagnosis diagnosis;
     struct err err;
     runs_write_ending(folder, &end, &err);
-    int result = runs_diagnose(folder, &diagnosis, &err);
+    int result = runs_diagnose_ended(folder, &end, &diagnosis, &err);
     if (result) {
         const char *why = result == -ENODATA
                               ? "no process imported PyTorch, or Python's -I, -E or -S option kept caulk out"

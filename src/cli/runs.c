@@ -160,7 +160,8 @@ static bool has_vanished(const struct trace *trace)
 struct visit {
     runs_visitor *visitor;
     void *context;
-    size_t processes;
+    const struct rec_end *launcher; /* NULL to read it from the folder */
+    size_t processes, empty_traces;
 };
 
 static int visit_trace(struct visit *visit, const char *path, const struct rec_end *launcher, struct err *err)
@@ -173,30 +174,38 @@ static int visit_trace(struct visit *visit, const char *path, const struct rec_e
         visit->visitor(visit->context, &trace, launcher ? launcher : has_vanished(&trace) ? &killed : NULL);
         visit->processes++;
     }
+    /* While the run lasts, it may only just have been made. */
+    visit->empty_traces += !trace.processes.count && launcher && !str_ends(path, "/" LAUNCHER_FILE);
     trace_free(&trace);
     return 0;
 }
 
-int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err)
+static int visit_all(struct visit *visit, const char *path, struct err *err)
 {
     struct stat status;
     if (stat(path, &status)) return err_errno(err, "cannot open %s", path);
-    struct visit visit = {visitor, context, 0};
     struct arena arena = {0};
     struct rec_end end;
     int result = 0;
     if (S_ISDIR(status.st_mode)) {
-        bool has_ended = runs_read_ending(&arena, path, &end);
+        const struct rec_end *launcher = visit->launcher;
+        if (!launcher && runs_read_ending(&arena, path, &end)) launcher = &end;
         glob_t traces = list(&arena, path, "*" TRACE_SUFFIX);
         for (size_t i = 0; i < traces.gl_pathc && !result; i++)
-            result = visit_trace(&visit, traces.gl_pathv[i], has_ended ? &end : NULL, err);
+            result = visit_trace(visit, traces.gl_pathv[i], launcher, err);
         globfree(&traces);
     } else {
-        result = visit_trace(&visit, path, NULL, err);
+        result = visit_trace(visit, path, NULL, err);
     }
     arena_free(&arena);
-    if (!result && !visit.processes) result = err_set(err, -ENODATA, "%s holds no trace of a Python process", path);
-    return result;
+    if (result || visit->processes) return result;
+    if (visit->empty_traces) return err_set(err, -EIO, "%s holds no trace that could be written (a full disk?)", path);
+    return err_set(err, -ENODATA, "%s holds no trace of a Python process", path);
+}
+
+int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err)
+{
+    return visit_all(&(struct visit){visitor, context}, path, err);
 }
 
 bool runs_is_snapshot(const char *path)
@@ -232,11 +241,20 @@ static void diagnose_process(void *run, const struct trace *trace, const struct 
     diagnosis_merge(run, &process);
 }
 
-int runs_diagnose(const char *path, struct diagnosis *out, struct err *err)
+int runs_diagnose_ended(const char *path, const struct rec_end *launcher, struct diagnosis *out, struct err *err)
 {
     *out = (struct diagnosis){0};
-    int result = runs_visit(path, diagnose_process, out, err);
+    struct visit visit = {diagnose_process, out, launcher};
+    int result = visit_all(&visit, path, err);
+    if (!result && visit.empty_traces)
+        (void)vec_add(&out->members.at->blind_spots,
+                      "a trace is empty, so that process is missing: it could not be written (a full disk?)");
     if (result) diagnosis_free(out);
     diagnosis_conclude(out);
     return result;
+}
+
+int runs_diagnose(const char *path, struct diagnosis *out, struct err *err)
+{
+    return runs_diagnose_ended(path, NULL, out, err);
 }

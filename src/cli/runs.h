@@ -28,5 +28,7 @@ bool runs_is_snapshot(const char *path);
 bool runs_includes(const char *path, const struct stat *file);
 /* Diagnoses one trace, or all the traces in a folder. Findings that a comment accepts are marked. */
 int runs_diagnose(const char *path, struct diagnosis *out, struct err *err);
+/* The same for the launcher, whose own record of the ending may have found the disk full. */
+int runs_diagnose_ended(const char *path, const struct rec_end *launcher, struct diagnosis *out, struct err *err);
 
 #endif

@@ -16,7 +16,7 @@
 enum { QUIET_SECONDS = 5 };
 
 struct tracked {
-    uint64_t key, size;
+    uint64_t key, state;
     bool is_process;   /* false for the launcher's trace, and for one that has only just been made */
     bool seemed_gone;  /* when it was last read, no process here had its pid */
     bool knew_the_end; /* it was last read after the launcher had recorded the end */
@@ -77,10 +77,12 @@ static int refresh(struct tracker *tracker, struct tracked *tracked, const char 
     if (stat(path, &status)) return err_errno(err, "cannot open %s", path);
     if (status.st_mtime > tracker->last_write) tracker->last_write = status.st_mtime;
     bool is_gone = seems_gone(tracked);
-    if ((uint64_t)status.st_size == tracked->size && (!is_gone || tracked->seemed_gone) &&
-        tracked->knew_the_end == tracker->has_end)
+    /* A long run overwrites its trace's tail, and the size then stays. */
+    uint64_t state =
+        hash_mix(hash_mix((uint64_t)status.st_size, (uint64_t)status.st_mtime), (uint64_t)status.st_mtim.tv_nsec);
+    if (state == tracked->state && (!is_gone || tracked->seemed_gone) && tracked->knew_the_end == tracker->has_end)
         return 0;
-    tracked->size = (uint64_t)status.st_size;
+    tracked->state = state;
     tracked->seemed_gone = is_gone;
     tracked->knew_the_end = tracker->has_end;
     return runs_visit(path, diagnose, &(struct reading){tracker, tracked}, err);
@@ -130,7 +132,7 @@ static int refresh_folder(struct tracker *tracker, struct err *err)
 
 static int refresh_file(struct tracker *tracker, struct err *err)
 {
-    if (!tracker->traces.count) (void)vec_add(&tracker->traces, (struct tracked){.size = UINT64_MAX});
+    if (!tracker->traces.count) (void)vec_add(&tracker->traces, (struct tracked){0});
     return refresh(tracker, tracker->traces.at, tracker->path, err);
 }
 
