@@ -102,14 +102,18 @@ void got_apply(struct got_patch *patches, size_t count, const char *const *prefi
 
 static void revert_library(const struct library *library, void *context)
 {
-    vec_each (change, (got_undo *)context)
+    /* The latest first: an earlier change to the same address was made in a library that has gone since. */
+    const got_undo *undo = context;
+    for (size_t i = undo->count; i-- > 0;) {
+        const struct got_change *change = &undo->at[i];
         if (library_holds(library, (uintptr_t)change->slot) && *change->slot == change->hook)
             write_slot(change->slot, change->before, change->read_only);
+    }
 }
 
 void got_revert(got_undo *undo)
 {
-    libraries_each(revert_library, undo);
+    if (undo->count) libraries_each(revert_library, undo);
     vec_free(undo);
 }
 

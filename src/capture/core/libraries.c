@@ -1,10 +1,13 @@
 #include "capture/core/libraries.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "base/util.h"
+#include "capture/core/watch.h"
 
 struct tour {
     void (*visit)(const struct library *library, void *context);
@@ -71,9 +74,50 @@ static int read_library(struct dl_phdr_info *info, size_t size, void *context)
     return 0;
 }
 
+static int count_loads(struct dl_phdr_info *info, size_t size, void *loads)
+{
+    (void)size;
+    if (loads) *(uint64_t *)loads = info->dlpi_adds;
+    return 1;
+}
+
+static void *try_listing(void *unused)
+{
+    dl_iterate_phdr(count_loads, unused);
+    return NULL;
+}
+
+/* A child that was forked while another thread listed the libraries has lost the list's lock for good. Only trying
+ * tells, so a thread that can be left behind does that. */
+static bool can_list(void)
+{
+    static uint64_t tried_in;
+    static bool can;
+    if (!watch.process.is_forked) return true;
+    if (tried_in == watch.process.pid) return can;
+    tried_in = watch.process.pid;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    can = !pthread_create(&thread, NULL, try_listing, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    struct timespec deadline;
+    timespec_get(&deadline, TIME_UTC);
+    deadline.tv_sec += 2;
+    return can = can && !pthread_timedjoin_np(thread, NULL, &deadline);
+}
+
 void libraries_each(void (*visit)(const struct library *library, void *context), void *context)
 {
-    dl_iterate_phdr(read_library, &(struct tour){visit, context});
+    if (can_list()) dl_iterate_phdr(read_library, &(struct tour){visit, context});
+}
+
+uint64_t libraries_loads(void)
+{
+    uint64_t loads = 0;
+    if (can_list()) dl_iterate_phdr(count_loads, &loads);
+    return loads;
 }
 
 struct query {

@@ -7,6 +7,7 @@
 
 #include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #ifndef __GLIBC__
 #error "caulk needs glibc: it patches libraries as that loader lays them out. musl (Alpine) is not supported."
@@ -32,6 +33,8 @@ struct library {
 
 /* No library is unloaded during a visit. The visitor must not call the loader. */
 void libraries_each(void (*visit)(const struct library *library, void *context), void *context);
+/* Changes when a library is loaded. */
+uint64_t libraries_loads(void);
 bool library_holds(const struct library *library, uintptr_t address);
 size_t library_symbol_count(const struct library *library);
 

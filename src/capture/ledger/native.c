@@ -15,8 +15,9 @@ enum { INTERVAL = 16384, FILTER_SIZE = 1 << 16, MAX_CALLERS = 1 << 16, PUBLISHED
 
 struct caller {
     const void *address;
-    uint32_t site;
+    uint32_t site, position;
     uint64_t bytes;
+    uint64_t library, function; /* strings, kept because another library may come to lie at the address */
 };
 
 THREAD_LOCAL bool native_in_tensor_allocator;
@@ -26,6 +27,7 @@ static THREAD_LOCAL const void *outer_caller;
 
 static atomic_bool on;
 static got_undo undo;
+static uint64_t patched_loads;
 static VEC(struct caller) callers;
 static struct map caller_positions;
 static struct map sampled; /* address -> bytes << 16 | position of its caller */
@@ -49,7 +51,7 @@ static void take_sample(void *block, size_t size, const void *address)
     uint32_t site = sites_of_stack(py_frame_current());
     uint64_t *position = map_ensure(&caller_positions, hash_mix((uintptr_t)address, site));
     if (position && !*position && callers.count + 1 < MAX_CALLERS &&
-        vec_add(&callers, (struct caller){address, site, 0}))
+        vec_add(&callers, (struct caller){address, site, (uint32_t)callers.count}))
         *position = callers.count;
     uint64_t weight = max_u64(size, INTERVAL);
     if (position && *position && !map_get(&sampled, (uintptr_t)block) &&
@@ -180,7 +182,12 @@ void native_init(void)
 
 void native_start(void)
 {
-    if (atomic_exchange(&on, true)) return;
+    uint64_t loads = libraries_loads();
+    if (atomic_exchange(&on, true) && loads == patched_loads) return;
+    patched_loads = loads;
+    lock_take();
+    map_free(&caller_positions); /* an address may now be another library's */
+    lock_release();
     got_apply(patches, COUNT_OF(patches), NULL, &undo);
     struct got_patch patch = {"ffi_call", real_ffi_call ? (got_function *)hook_ffi_call : NULL, 0};
     got_apply(&patch, 1, (const char *[]){"_ctypes.", NULL}, &undo);
@@ -203,6 +210,21 @@ bool native_is_on(void)
     return on;
 }
 
+static void name_caller(struct caller *copy)
+{
+    struct text path = {0}, function = {0};
+    libraries_describe((uintptr_t)copy->address - 1, &path, &function);
+    copy->library = writer_string(&watch.writer, path.at);
+    copy->function = writer_string(&watch.writer, function.at);
+    text_free(&path);
+    text_free(&function);
+    lock_take();
+    struct caller *caller = &callers.at[copy->position];
+    caller->library = copy->library;
+    caller->function = copy->function;
+    lock_release();
+}
+
 void native_publish(uint64_t tick)
 {
     struct caller top[PUBLISHED_CALLERS + 1] = {0};
@@ -214,12 +236,8 @@ void native_publish(uint64_t tick)
     }
     lock_release();
     for (struct caller *caller = top; caller < top + PUBLISHED_CALLERS && caller->bytes > top->bytes / 16; caller++) {
-        struct text path = {0}, function = {0};
-        libraries_describe((uintptr_t)caller->address - 1, &path, &function);
-        struct rec_native record = {tick, caller->site, writer_string(&watch.writer, path.at),
-                                    writer_string(&watch.writer, function.at), caller->bytes};
-        writer_native(&watch.writer, &record);
-        text_free(&path);
-        text_free(&function);
+        if (!caller->library) name_caller(caller);
+        writer_native(&watch.writer,
+                      &(struct rec_native){tick, caller->site, caller->library, caller->function, caller->bytes});
     }
 }

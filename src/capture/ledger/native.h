@@ -10,6 +10,7 @@
 extern THREAD_LOCAL bool native_in_tensor_allocator;
 
 void native_init(void);
+/* Again while it is on, it takes in the libraries that have been loaded since. */
 void native_start(void);
 void native_stop(void);
 bool native_is_on(void);

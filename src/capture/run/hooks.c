@@ -219,6 +219,9 @@ void hooks_install(void)
     got_apply(births, COUNT_OF(births), libraries, NULL);
 
     if (!births[0].slots) watch_blind("this PyTorch's allocator could not be hooked, so tensor memory is not counted");
+    if (!real_report)
+        watch_blind(
+            "this PyTorch's reports of memory could not be hooked, so devices and shared memory are not counted");
     if (!layout.reads_tensors)
         watch_blind("this PyTorch lays out its tensors in an unknown way, so their holders cannot be found");
     else if (!layout.reads_graphs)

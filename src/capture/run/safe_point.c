@@ -7,7 +7,9 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
+#include "capture/core/got.h"
 #include "capture/core/watch.h"
+#include "capture/ledger/native.h"
 #include "capture/run/requests.h"
 
 static void (*_Atomic requested)(void);
@@ -29,10 +31,22 @@ __attribute__((constructor)) static void make_semaphore(void)
     sem_init(&helper_wakeup, 0, 0);
 }
 
+/* After a failure, the program pays for nothing more. */
+static void stand_down(void)
+{
+    if (is_closed || watch.process.pid != (uint64_t)getpid()) return;
+    is_closed = true;
+    int saved_errno = errno;
+    watch_record_failure();
+    native_stop();
+    got_revert_all();
+    errno = saved_errno;
+}
+
 void safe_point_run(void (*work)(void))
 {
     static bool is_running;
-    if (!watching()) watch_record_failure();
+    if (!watching()) stand_down();
     if (is_running || is_closed || !watching()) return;
     is_running = true;
     int saved_errno = errno;
