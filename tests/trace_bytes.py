@@ -1,0 +1,25 @@
+"""The bytes of docs/trace-format.md, for tests that need a trace which caulk would not write."""
+
+import zlib
+
+HEADER = b"CAULKTRC\1\0\0\0"
+STRING, PROCESS, SITE, SAMPLE, GROUP, CENSUS, END = 1, 2, 3, 5, 6, 9, 17
+
+
+def varint(value):
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
+
+
+def frame(kind, payload):
+    body = bytes([kind]) + varint(len(payload)) + payload
+    return body + zlib.crc32(body).to_bytes(4, "little")
+
+
+def record(kind, *fields):
+    present = sum(1 << position for position, field in enumerate(fields) if field)
+    return frame(kind, b"".join(map(varint, [present, *filter(None, fields)])))
+
+
+def launcher(status):
+    """What `caulk run` records of a program that ends with this status, or with the negative of this signal."""
+    return HEADER + record(PROCESS, 1, 0, 3) + record(END, 4 if status < 0 else 1, abs(status))
