@@ -52,6 +52,7 @@ def make(torch: Any) -> dict[str, Any]:
         "leaf": leaf,
         "leaf_node": product.grad_fn.next_functions[0][0],
         "grad": leaf.grad,
+        "accumulation_hooks": leaf.register_post_accumulate_grad_hook(ignore).hooks_dict_ref(),
         "view": product[1:],
         "product": product,
         "product_node": product.grad_fn,

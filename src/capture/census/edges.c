@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "base/util.h"
+#include "capture/torch/layout.h"
 
 /* Beyond these sizes, keys and positions are data rather than names. */
 enum { MAX_NAMED_ENTRIES = 48, MAX_NAMED_POSITIONS = 8 };
@@ -188,6 +189,16 @@ static int give_members(struct source *source)
     return stop;
 }
 
+/* In older versions, tp_traverse shows nothing of a tensor that C++ also refers to, as a graph does to a parameter. */
+static int give_tensor_hooks(struct source *source)
+{
+    static const char name[] = "_backward_hooks";
+    int stop = 0;
+    for (size_t i = 0; i < TENSOR_HOOK_DICTS && layout.object_hooks[i] && !stop; i++)
+        stop = give_field(source, NULL, name, (PyObject *)pointer_at(source->object, layout.object_hooks[i]));
+    return stop ? stop : traverse(source, EDGE_ATTRIBUTE, name);
+}
+
 static int give_contents(struct source *source, struct shape shape)
 {
     PyObject *object = source->object;
@@ -210,7 +221,7 @@ static int give_contents(struct source *source, struct shape shape)
     case FORM_ARRAY:
         return give_array(source, (const struct numpy_array *)object);
     case FORM_TENSOR:
-        return traverse(source, EDGE_ATTRIBUTE, "_backward_hooks");
+        return give_tensor_hooks(source);
     default:
         break;
     }

@@ -159,6 +159,15 @@ static void find_hooks(void *context)
     }
 }
 
+static void find_tensor_hooks(void *context)
+{
+    const struct exam *exam = context;
+    size_t size = (size_t)layout.tensor_type->tp_basicsize;
+    layout.object_hooks[0] = offset_of(specimen(exam, "square"), WORD, size, (uintptr_t)specimen(exam, "tensor_hooks"));
+    layout.object_hooks[1] =
+        offset_of(specimen(exam, "leaf"), WORD, size, (uintptr_t)specimen(exam, "accumulation_hooks"));
+}
+
 static void find_saved_hooks(void *context)
 {
     const struct exam *exam = context;
@@ -200,5 +209,6 @@ void layout_discover(PyObject *specimens, uint64_t thread)
     if (guard_run(find_leaves, &exam)) guard_run(find_slices, &exam);
     guard_run(find_contexts, &exam);
     guard_run(find_hooks, &exam);
+    guard_run(find_tensor_hooks, &exam);
     guard_run(find_saved_hooks, &exam);
 }

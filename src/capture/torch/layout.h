@@ -7,7 +7,7 @@
 
 #include "capture/cpython/internals.h"
 
-enum { HOOK_LISTS = 3 };
+enum { HOOK_LISTS = 3, TENSOR_HOOK_DICTS = 2 };
 
 extern struct layout {
     bool reads_tensors, reads_graphs;
@@ -27,7 +27,7 @@ extern struct layout {
     size_t node_sequence, node_depth, node_thread, node_edges, edge_size;
     size_t saved_size, object_saved;
     /* Optional. */
-    size_t node_hooks[HOOK_LISTS], hook_dict;
+    size_t node_hooks[HOOK_LISTS], hook_dict, object_hooks[TENSOR_HOOK_DICTS];
     size_t saved_hooks, hooks_packed, hooks_unpack;
     size_t leaf_variable, slices_inner;
     size_t node_context, context_node, context_saved;
