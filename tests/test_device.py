@@ -141,6 +141,7 @@ def test_a_leak_that_fills_the_device_ends_the_run(watch):
     assert not notes(run, "caught")
 
 
+@pytest.mark.versions
 def test_an_error_that_is_caught_and_retried_is_told_of(watch):
     run = watch(
         "use_copied_allocator(total=140 * MB, context=20 * MB, listing=LISTS_NO_SIZE)",
@@ -285,12 +286,14 @@ def test_the_real_allocators_that_report_nothing(watch, variables, source):
         for step in range(60):
             train()
             kept.append(torch.empty(1 << 20, dtype=torch.uint8, device="cuda"))  # keeps
+        print(hasattr(torch.cuda, "host_memory_stats"))
         """,
         **variables,
     )
     [leak] = run.faults
     assert (leak["device"], kept_at(leak)) == ("cuda:0", run.line("keeps"))
     device = the_device(run)
-    assert (device["source"], device["pinned_host"]) == (source, 4 * MIB)
+    counts_pinned_memory = run.stdout == "True\n"  # from PyTorch 2.7
+    assert (device["source"], device["pinned_host"]) == (source, 4 * MIB if counts_pinned_memory else None)
     assert 40 * MIB <= device["allocated"] <= 60 * MIB
     assert notes(run, "reports nothing")

@@ -30,6 +30,10 @@ struct string {
     char *text;
     size_t size, capacity, unused;
 };
+struct old_string {
+    size_t size, capacity, other_owners;
+    char text[];
+};
 
 void report_usage(void *, int64_t, size_t, size_t,
                   struct device) __asm__("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
@@ -37,9 +41,11 @@ void report_failure(int64_t, size_t, size_t,
                     struct device) __asm__("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE");
 void ***default_allocator(void) __asm__("_ZN3c1022GetDefaultCPUAllocatorEv");
 void set_allocator(void *, uint8_t priority) __asm__("_ZN3c1015SetCPUAllocatorEPNS_9AllocatorEh");
-void error_construct(void *, struct source_location, struct string *) __asm__(
+/* PyTorch's wheels before 2.7 have the second, which takes the old, reference-counted std::string. */
+__attribute__((weak)) void error_construct(void *, struct source_location, struct string *) __asm__(
     "_ZN3c105ErrorC1ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
-extern char out_of_memory_type[] __asm__("_ZTIN3c1016OutOfMemoryErrorE");
+__attribute__((weak)) void old_error_construct(void *, struct source_location,
+                                               char **) __asm__("_ZN3c105ErrorC1ENS_14SourceLocationESs");
 void *operator_new(size_t) __asm__("_Znwm");
 void *exception_new(size_t) __asm__("__cxa_allocate_exception");
 _Noreturn void exception_throw(void *, void *type, void (*destroy)(void *)) __asm__("__cxa_throw");
@@ -55,6 +61,7 @@ static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int (*current_backward_pass)(void);
 
 size_t allocator_allocated, allocator_reserved, allocator_peak, allocator_frameless_reports;
+void *allocator_error_type; /* of c10::OutOfMemoryError, whose library differs between versions */
 
 static size_t round_up(size_t bytes, size_t unit)
 {
@@ -171,10 +178,17 @@ static _Noreturn void throw_out_of_memory(void)
 {
     static const char text[] = "CUDA out of memory.";
     enum { AMPLE_FOR_AN_ERROR = 1024 };
-    struct string message = {memcpy(operator_new(sizeof text), text, sizeof text), sizeof text - 1, sizeof text - 1, 0};
+    struct source_location here = {__func__, __FILE__, __LINE__};
     void *error = exception_new(AMPLE_FOR_AN_ERROR);
-    error_construct(error, (struct source_location){__func__, __FILE__, __LINE__}, &message);
-    exception_throw(error, out_of_memory_type, NULL);
+    if (error_construct) {
+        char *copy = memcpy(operator_new(sizeof text), text, sizeof text);
+        error_construct(error, here, &(struct string){copy, sizeof text - 1, sizeof text - 1, 0});
+    } else {
+        struct old_string *old = operator_new(sizeof *old + sizeof text);
+        *old = (struct old_string){sizeof text - 1, sizeof text - 1, 0};
+        old_error_construct(error, here, &(char *){memcpy(old->text, text, sizeof text)});
+    }
+    exception_throw(error, allocator_error_type, NULL);
 }
 
 static struct data_ptr allocate(void *self, size_t bytes)

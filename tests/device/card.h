@@ -22,4 +22,11 @@ void *card_take(size_t bytes);
 void card_give(void *memory);
 size_t card_free_bytes(void);
 
+/* For a function that need only exist. */
+#define ANSWERS_NOTHING(name)                                                                                          \
+    int name(void)                                                                                                     \
+    {                                                                                                                  \
+        return 0;                                                                                                      \
+    }
+
 #endif

@@ -60,3 +60,22 @@ int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *is_active)
     *is_active = 1;
     return device ? INVALID_DEVICE : 0;
 }
+
+/* Older versions of PyTorch insist on finding these before they word an out-of-memory error. */
+ANSWERS_NOTHING(cuDeviceGetAttribute)
+ANSWERS_NOTHING(cuGetErrorString)
+ANSWERS_NOTHING(cuMemAddressFree)
+ANSWERS_NOTHING(cuMemAddressReserve)
+ANSWERS_NOTHING(cuMemCreate)
+ANSWERS_NOTHING(cuMemExportToShareableHandle)
+ANSWERS_NOTHING(cuMemGetAllocationGranularity)
+ANSWERS_NOTHING(cuMemImportFromShareableHandle)
+ANSWERS_NOTHING(cuMemMap)
+ANSWERS_NOTHING(cuMemRelease)
+ANSWERS_NOTHING(cuMemSetAccess)
+ANSWERS_NOTHING(cuMemUnmap)
+ANSWERS_NOTHING(cuMemsetD32Async)
+ANSWERS_NOTHING(cuMulticastAddDevice)
+ANSWERS_NOTHING(cuMulticastBindMem)
+ANSWERS_NOTHING(cuMulticastCreate)
+ANSWERS_NOTHING(cuStreamWriteValue32)

@@ -52,11 +52,6 @@ int nvmlDeviceGetComputeRunningProcesses_v3(const struct card *handle, unsigned 
 }
 
 /* PyTorch wants these to exist before it words an out-of-memory error. */
-#define ANSWERS_NOTHING(name)                                                                                          \
-    int name(void)                                                                                                     \
-    {                                                                                                                  \
-        return 0;                                                                                                      \
-    }
 ANSWERS_NOTHING(nvmlDeviceGetNvLinkRemoteDeviceType)
 ANSWERS_NOTHING(nvmlDeviceGetNvLinkRemotePciInfo_v2)
 ANSWERS_NOTHING(nvmlSystemGetCudaDriverVersion_v2)

@@ -38,6 +38,8 @@ def use_copied_allocator(total, context=30 * MB, others=0, listing=LISTS_OWN_PID
     """From here on every CPU tensor is reported as cuda:0's. Imports torch."""
     plug_in(total, context, others, listing)
     allocator = ctypes.CDLL("libc10_stand_in.so")
+    error_type = ctypes.c_char.in_dll(torch_library("libtorch_python.so"), "_ZTIN3c1016OutOfMemoryErrorE")
+    ctypes.c_void_p.in_dll(allocator, "allocator_error_type").value = ctypes.addressof(error_type)
     allocator.allocator_install(torch_library("libtorch_cpu.so")._ZN5torch8autograd25get_current_graph_task_idEv)
     return allocator
 
