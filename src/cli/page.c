@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "report/html/html.h"
+#include "report/html/privacy.h"
 
 bool page_option(char ***args, struct page_options *options)
 {
@@ -35,8 +36,13 @@ static void add_trace(void *html, const struct trace *trace, const struct rec_en
     html_add_trace(html, trace);
 }
 
-int page_write(const struct diagnosis *diagnosis, const char *traces, const struct page_options *options,
-               struct err *err)
+static void diagnose_stripped(void *bare, const struct trace *trace, const struct rec_end *launcher)
+{
+    privacy_diagnose(bare, trace, launcher);
+}
+
+static int draw(const struct diagnosis *diagnosis, const char *traces, const struct page_options *options,
+                struct err *err)
 {
     struct text out = {0};
     struct html *html = html_new(diagnosis, options->no_source);
@@ -47,5 +53,17 @@ int page_write(const struct diagnosis *diagnosis, const char *traces, const stru
     }
     html_free(html);
     text_free(&out);
+    return result;
+}
+
+int page_write(const struct diagnosis *diagnosis, const char *traces, const struct page_options *options,
+               struct err *err)
+{
+    if (!options->no_source) return draw(diagnosis, traces, options, err);
+    struct diagnosis bare = {0};
+    int result = traces ? runs_visit(traces, diagnose_stripped, &bare, err) : 0;
+    privacy_conclude(&bare, diagnosis);
+    if (!result) result = draw(&bare, traces, options, err);
+    diagnosis_free(&bare);
     return result;
 }

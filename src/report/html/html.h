@@ -1,4 +1,4 @@
-/* html.h: a run as one page that needs no other file. */
+/* html.h: a run as one page that needs no other file. Its size is bounded, however long or wide the run. */
 #ifndef CAULK_HTML_H
 #define CAULK_HTML_H
 
@@ -7,7 +7,7 @@
 
 struct html;
 
-/* The diagnosis must outlive the page. With `no_source`, the page has no source text and no home folder. */
+/* The diagnosis must outlive the page. With `no_source` it is one from privacy.h, and traces are stripped to match. */
 struct html *html_new(const struct diagnosis *diagnosis, bool no_source);
 /* Takes what the page shows of one of the run's traces, which need not outlive the call. */
 void html_add_trace(struct html *html, const struct trace *trace);

@@ -1,0 +1,148 @@
+#include "report/html/exhibit.h"
+
+#include "diagnose/source.h"
+#include "report/html/markup.h"
+#include "report/phrasing.h"
+
+enum { LINES_BEFORE = 4, LINES_AFTER = 2, NEARBY_LINES = 9, MAX_LINKS = 9 };
+
+static const char *source_of(const struct evidence *e, const struct location *at)
+{
+    vec_each (source, &e->trace->sources) {
+        const char *file = evidence_line(e, source->file, 1, 0).file;
+        if (file && str_is(file, at->file)) return trace_source(e->trace, source->file);
+    }
+    return NULL;
+}
+
+static size_t indent_of(const char *line)
+{
+    size_t columns = 0;
+    for (; *line == ' ' || *line == '\t'; line++) columns += *line == '\t' ? 4 : 1;
+    return columns;
+}
+
+static bool is_at(const struct location *at, const char *file, uint64_t line)
+{
+    return at->file && at->line == line && str_is(at->file, file);
+}
+
+static void put_line(struct text *out, const struct finding *finding, const char *file, uint64_t line, const char *code)
+{
+    bool keeps = is_at(&finding->kept_at, file, line), makes = !keeps && is_at(&finding->allocated_at, file, line);
+    markup(out, "<div class=\"line %s\"><span>%u</span><code>%s</code>",
+           keeps   ? "keeps"
+           : makes ? "makes"
+                   : "",
+           line, code);
+    if (keeps && finding->remark) markup(out, "<em>%p</em>", finding->remark);
+    if (makes) markup(out, "<em>the memory is made here</em>");
+    markup(out, "</div>\n");
+}
+
+static void put_excerpt(struct text *out, const struct evidence *e, const struct finding *finding,
+                        const struct location *at, uint64_t first, uint64_t last)
+{
+    const char *source = source_of(e, at), *start = source_find_line(source, first = max_u64(first, 1));
+    bool has_function = at->function && at->function[0] && at->function[0] != '<';
+    markup(out, "<figure class=\"source\"><figcaption><b>%s:%u</b>%s</figcaption>\n", at->file, at->line,
+           has_function ? say(e, " in %s()", at->function) : "");
+    size_t margin = SIZE_MAX;
+    uint64_t line = first;
+    for (const char *text = start; text && line <= last; text = source_find_line(text, 2), line++)
+        if (source_line(e->arena, text)[0]) margin = min_u64(margin, indent_of(text));
+    if (margin == SIZE_MAX) put_line(out, finding, at->file, at->line, "…");
+    bool has_begun = false;
+    for (line = first; margin != SIZE_MAX && start && *start && line <= last;
+         start = source_find_line(start, 2), line++) {
+        const char *code = source_line(e->arena, start);
+        int indent = (int)min_u64(excess(indent_of(start), margin), 40);
+        has_begun = has_begun || code[0];
+        if (has_begun &&
+            (code[0] || line < at->line || (line < last && source_line(e->arena, source_find_line(start, 2))[0])))
+            put_line(out, finding, at->file, line, say(e, "%*s%s", indent, "", code));
+    }
+    markup(out, "</figure>\n");
+}
+
+static void put_sources(struct text *out, const struct evidence *e, const struct finding *finding)
+{
+    const struct location *kept = &finding->kept_at, *made = &finding->allocated_at;
+    bool is_elsewhere = phrasing_is_made_elsewhere(finding);
+    bool is_nearby = is_elsewhere && kept->file && str_is(kept->file, made->file) && source_of(e, kept) &&
+                     excess(kept->line, made->line) + excess(made->line, kept->line) <= NEARBY_LINES;
+    if (!kept->file && !is_elsewhere) return;
+    markup(out, "<div class=\"sources\">\n");
+    if (kept->file) {
+        uint64_t first = excess(kept->line, LINES_BEFORE), last = kept->line + LINES_AFTER;
+        put_excerpt(out, e, finding, kept, is_nearby ? min_u64(first, excess(made->line, 1)) : first,
+                    is_nearby ? max_u64(last, made->line) : last);
+    }
+    if (is_elsewhere && !is_nearby) put_excerpt(out, e, finding, made, excess(made->line, 1), made->line + 1);
+    markup(out, "</div>\n");
+}
+
+static const char *describe_group(const struct evidence *e, const struct retention *r, uint32_t vertex)
+{
+    const struct rec_group *group = retention_group(r, vertex);
+    if (group->edge == EDGE_GRAPH) return say(e, "%s graph node%s", COUNT(group->own.nodes), plural(group->own.nodes));
+    const char *type = retention_type(r, vertex);
+    if (group->count > 1) return say(e, "%s × %s", COUNT(group->count), type);
+    return group->flags & GROUP_CONTAINER && group->length ? say(e, "%s of %s", type, COUNT(group->length)) : type;
+}
+
+static const char *without_arrow(const char *step)
+{
+    const char *arrow = strstr(step, " → ");
+    return arrow && (arrow == step || str_starts(step, " (")) ? arrow + strlen(" → ") : step;
+}
+
+/* One box for each group that adds to the path's text: a module's table of children, for one, does not. */
+static void put_chain(struct text *out, const struct evidence *e, struct sighting target)
+{
+    const struct retention *r = target.r;
+    const char *whole = paths_full(r, target.vertex), *scope = paths_scope(r, target.vertex);
+    struct link {
+        uint32_t vertex;
+        size_t end;
+    } links[MAX_LINKS];
+    size_t count = 0;
+    for (uint32_t at = target.vertex; at; at = retention_parent(r, at)) {
+        const char *path = paths_full(r, at);
+        if (!str_starts(whole, path) || (count && strlen(path) >= links[count - 1].end)) continue;
+        /* In a long path, the steps after the first run together. */
+        count -= count == MAX_LINKS;
+        links[count++] = (struct link){at, strlen(path)};
+    }
+    for (size_t start = 0; count-- > 0; start = links[count].end) {
+        const char *step = arena_copy(e->arena, whole + start, links[count].end - start);
+        markup(out, "<li><code>%s</code><span>%s%s</span></li>", without_arrow(step),
+               describe_group(e, r, links[count].vertex), !start && scope ? say(e, ", %s", scope) : "");
+    }
+}
+
+static void put_holders(struct text *out, const struct study *study, const struct finding *finding)
+{
+    if (!finding->holder_count) return;
+    markup(out, "<figure class=\"holders\"><figcaption>What holds it</figcaption><div class=\"chains\">\n");
+    for (size_t i = 0; i < finding->holder_count; i++) {
+        struct sighting target = study_find_holder(study, finding, finding->holders[i]);
+        markup(out, "<ol class=\"chain\" aria-label=\"%s\">", finding->holders[i]);
+        if (target.r)
+            put_chain(out, &study->e, target);
+        else
+            markup(out, "<li><code>%s</code></li>", finding->holders[i]);
+        markup(out, "</ol>\n");
+    }
+    markup(out, "</div><p class=\"payload\"><b>%s</b>%s</p></figure>\n",
+           finding->bytes ? BYTES(finding->bytes) : "the graph",
+           finding->step ? say(&study->e, " at step %s", COUNT(finding->step)) : "");
+}
+
+void exhibit_put(struct text *out, const struct study *study, const struct finding *finding)
+{
+    markup(out, "<div class=\"exhibit\">\n");
+    put_sources(out, &study->e, finding);
+    put_holders(out, study, finding);
+    markup(out, "</div>\n");
+}

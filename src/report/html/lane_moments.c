@@ -1,0 +1,136 @@
+/* lane_moments.c: a few steps' anatomies, as page_peak.js reads them. Parts refer to "names" by position. */
+#include "report/html/lane.h"
+
+#include "diagnose/anatomy.h"
+#include "report/html/markup.h"
+
+enum { MAX_PARTS = 1024, MAX_MODULE_DEPTH = 8 };
+
+struct gallery {
+    struct json *json;
+    const struct evidence *e;
+    VEC(const char *) names;
+    struct map positions; /* plus 1 */
+};
+
+static void put_name(struct gallery *g, const char *name)
+{
+    uint64_t key = hash_bytes(name, strlen(name));
+    if (!map_get(&g->positions, key) && vec_add(&g->names, name)) map_put(&g->positions, key, g->names.count);
+    json_int(g->json, NULL, (int64_t)map_get(&g->positions, key) - 1);
+}
+
+/* The path and the type of each module from the outermost one down. */
+static void put_modules(struct gallery *g, struct sighting module)
+{
+    uint32_t chain[MAX_MODULE_DEPTH];
+    size_t depth = 0;
+    for (uint32_t at = module.vertex; at && depth < MAX_MODULE_DEPTH; at = retention_parent(module.r, at))
+        if (retention_group(module.r, at)->flags & GROUP_MODULE) chain[depth++] = at;
+    while (depth-- > 0) {
+        put_name(g, paths_full(module.r, chain[depth]));
+        put_name(g, retention_type(module.r, chain[depth]));
+    }
+}
+
+static void put_part(struct gallery *g, const struct rec_anatomy *anatomy, const struct rec_part *part)
+{
+    const uint64_t figures[] = {part->category, part->phase, part->at_peak, part->allocated, part->held};
+    struct location at = evidence_location(g->e, part->site);
+    struct sighting holder = anatomy_find_holder(g->e, anatomy, part->holder);
+    json_open(g->json, NULL, '[');
+    for (size_t i = 0; i < COUNT_OF(figures); i++) json_int(g->json, NULL, (int64_t)min_u64(figures[i], INT64_MAX));
+    put_name(g, at.file ? evidence_where(g->e, part->site) : "");
+    put_name(g, at.file ? at.code : "");
+    put_name(g, trace_string(g->e->trace, part->op));
+    put_name(g, holder.r ? paths_short(holder.r, holder.vertex) : "");
+    put_modules(g, anatomy_find(g->e, anatomy, part->module));
+    json_close(g->json, ']');
+}
+
+/* Parts come largest first. Those past `most` lose their origin and keep their category. */
+static void put_parts(struct gallery *g, const struct rec_anatomy *anatomy, size_t most)
+{
+    const struct rec_part *parts = trace_parts(g->e->trace, anatomy);
+    struct rec_part rest[CATEGORY_COUNT] = {0};
+    json_open(g->json, "parts", '[');
+    for (size_t i = 0; i < anatomy->parts; i++) {
+        if (parts[i].category >= CATEGORY_COUNT) continue;
+        if (i < most) {
+            put_part(g, anatomy, &parts[i]);
+            continue;
+        }
+        struct rec_part *sum = &rest[parts[i].category];
+        sum->category = parts[i].category;
+        sum->at_peak += parts[i].at_peak;
+        sum->allocated += parts[i].allocated;
+        sum->held += parts[i].held;
+    }
+    for (size_t i = 0; i < CATEGORY_COUNT; i++)
+        if (rest[i].at_peak || rest[i].allocated || rest[i].held) put_part(g, anatomy, &rest[i]);
+    json_close(g->json, ']');
+}
+
+static void put_figures(struct json *json, const char *key, const uint64_t *figures, size_t count)
+{
+    json_open(json, key, '[');
+    for (size_t i = 0; i < count; i++) json_int(json, NULL, (int64_t)min_u64(figures[i], INT64_MAX));
+    json_close(json, ']');
+}
+
+static void put_moment(struct gallery *g, const struct rec_anatomy *anatomy, bool is_peak, size_t most_parts)
+{
+    struct json *json = g->json;
+    struct location at = evidence_location(g->e, anatomy->site);
+    const uint64_t levels[] = {anatomy->before_forward, anatomy->after_forward, anatomy->after_backward,
+                               anatomy->after_step};
+    json_open(json, NULL, '{');
+    json_bool(json, "isPeak", is_peak);
+    json_bool(json, "isWhole", anatomy->kind == ANATOMY_STEP);
+    json_int(json, "step", (int64_t)anatomy->step);
+    json_int(json, "bytes", (int64_t)anatomy->bytes);
+    json_int(json, "requested", (int64_t)anatomy->requested);
+    json_int(json, "phase", (int64_t)min_u64(anatomy->phase, PHASE_OPTIMIZER));
+    markup_json_string(json, "where", at.file ? evidence_where(g->e, anatomy->site) : "");
+    markup_json_string(json, "code", at.file ? at.code : "");
+    put_figures(json, "levels", levels, COUNT_OF(levels));
+    put_figures(json, "peaks", anatomy->phase_peak, PHASE_COUNT);
+    put_figures(json, "allocated", anatomy->phase_allocated, PHASE_COUNT);
+    put_parts(g, anatomy, most_parts);
+    json_close(json, '}');
+}
+
+/* The one that the report describes, or on another device the highest. */
+static const struct rec_anatomy *find_peak(const struct study *study, uint64_t device)
+{
+    const struct rec_anatomy *highest = NULL;
+    vec_each (anatomy, &study->e.trace->anatomies) {
+        if (anatomy->device != device) continue;
+        if (!memcmp(anatomy, &study->diagnosis->peak.moment, sizeof *anatomy)) return anatomy;
+        if (!highest || anatomy->bytes > highest->bytes) highest = anatomy;
+    }
+    return highest;
+}
+
+void lane_put_moments(struct json *json, const struct study *study, uint64_t device, unsigned coarseness)
+{
+    /* The first step makes the optimizer's state, so the second is the first that is like the rest. */
+    const struct rec_anatomy *peak = find_peak(study, device), *first = NULL, *second = NULL, *last = NULL;
+    vec_each (anatomy, &study->e.trace->anatomies) {
+        if (anatomy->device != device || anatomy->kind != ANATOMY_STEP || anatomy->clock != study->e.clock) continue;
+        if (first && !second) second = anatomy;
+        if (!first) first = anatomy;
+        last = anatomy;
+    }
+    struct gallery g = {json, &study->e};
+    json_open(json, "moments", '[');
+    vec_each (anatomy, &study->e.trace->anatomies)
+        if (anatomy == peak || (coarseness < 3 && (anatomy == first || anatomy == second || anatomy == last)))
+            put_moment(&g, anatomy, anatomy == peak, MAX_PARTS >> coarseness);
+    json_close(json, ']');
+    json_open(json, "names", '[');
+    vec_each (name, &g.names) markup_json_string(json, NULL, *name);
+    json_close(json, ']');
+    vec_free(&g.names);
+    map_free(&g.positions);
+}

@@ -1,0 +1,174 @@
+// One step: its course by phase, and what its peak was made of.
+
+const PHASES = ["forward", "backward", "optimizer"];
+
+function readParts(moment, names) {
+  return moment.parts.map(([category, phase, atPeak, allocated, held, ...rest]) => {
+    const [where, code, op, holder, ...chain] = rest.map((index) => names[index]);
+    const modules = chain.flatMap((path, i) => (i % 2 ? [] : [{ path, type: chain[i + 1] }]));
+    return { category, phase, atPeak, allocated, held, where, code, op, holder, modules };
+  });
+}
+
+// Only the ends and the highest point of each phase are measured, so the lines between them are schematic.
+function profile(moment) {
+  const node = html("div", { class: "profile", role: "img", "aria-label": `Step ${moment.step} by phase` });
+  const phases = PHASES.flatMap((name, i) => (moment.peaks[i] || moment.levels[i + 1] ? [{ name, i }] : []));
+  if (!phases.length) return null;
+  const points = [{ at: 0, value: moment.levels[0] }];
+  phases.forEach(({ i }, n) => {
+    const [start, end] = [points.at(-1).value, moment.levels[n === phases.length - 1 && moment.isWhole ? 3 : i + 1]];
+    const rises = moment.peaks[i] > 1.02 * Math.max(start, end);
+    if (rises || !end) points.push({ at: n + 0.5, value: Math.max(moment.peaks[i], start), isPeak: true });
+    if (end) points.push({ at: n + 1, value: end });
+  });
+  return whenResized(node, () => {
+    const [width, height, bottom] = [node.clientWidth, 204, 160];
+    const top = Math.max(1, ...points.map((point) => point.value));
+    const x = (at) => 5 + (at / phases.length) * (width - 10);
+    const y = (value) => bottom - (value / top) * (bottom - 26);
+    const path = points.map((point) => `${x(point.at)},${y(point.value)}`).join(" ");
+    const label = (point, i) => {
+      const around = [points[i - 1], points[i + 1]].filter(Boolean).map((other) => other.value);
+      const isBelow = !point.isPeak && Math.max(...around) > point.value && y(point.value) < bottom - 24;
+      const anchor = !i ? "start" : point.at === phases.length ? "end" : "middle";
+      const place = { x: x(point.at), y: y(point.value) + (isBelow ? 18 : -10), "text-anchor": anchor };
+      return svg("text", { ...place, class: point.value === top ? "figure highest" : "figure" }, bytes(point.value));
+    };
+    const caption = ({ name, i }, n) => [
+      n > 0 && svg("line", { class: "grid", x1: x(n), x2: x(n), y1: bottom, y2: height }),
+      svg("text", { class: "phase", x: x(n + 0.5), y: bottom + 19, "text-anchor": "middle" }, name),
+      svg("text", { x: x(n + 0.5), y: bottom + 36, "text-anchor": "middle" }, `${bytes(moment.allocated[i])} made`),
+    ];
+    replace(node, svg("svg", { width, height },
+      svg("polygon", { points: `${x(0)},${bottom} ${path} ${x(points.at(-1).at)},${bottom}` }),
+      svg("line", { class: "grid", x1: x(0), x2: x(phases.length), y1: bottom, y2: bottom }),
+      svg("polyline", { points: path }),
+      points.map((point) => svg("circle", { cx: x(point.at), cy: y(point.value), r: 3.5 })),
+      points.map(label), phases.map(caption)));
+  });
+}
+
+// Each view lists the frames under which a part belongs, outermost first.
+const lineFrame = (part) => ({ name: part.where || "other", note: part.code });
+const opFrames = (part) => (part.op ? [{ name: part.op }] : []);
+const moduleFrames = (part) =>
+  part.modules.map(({ path, type }, i) => {
+    const outer = part.modules[i - 1]?.path ?? "";
+    return { name: path.startsWith(outer) ? path.slice(outer.length) : path, whole: path, note: type };
+  });
+const holderFrames = (part) => (part.holder ? [{ name: part.holder, note: "holds it" }] : moduleFrames(part));
+const VIEWS = {
+  Kind: (part) => [{ name: run.categories[part.category] }, ...holderFrames(part), lineFrame(part)],
+  Module: (part) => [...(part.modules.length ? moduleFrames(part) : [{ name: "outside any module's call" }]), lineFrame(part)],
+  Line: (part) => [lineFrame(part), ...opFrames(part)],
+};
+
+function treeOf(parts, framesOf) {
+  const make = (frame, parent) => ({ ...frame, parent, bytes: 0, byCategory: run.categories.map(() => 0), children: new Map() });
+  const root = make({ name: "all tensors" }, null);
+  for (const part of parts.filter(({ atPeak }) => atPeak)) {
+    const nodes = [root];
+    for (const frame of framesOf(part)) {
+      const { children } = nodes.at(-1);
+      if (!children.has(frame.name)) children.set(frame.name, make(frame, nodes.at(-1)));
+      nodes.push(children.get(frame.name));
+    }
+    for (const node of nodes) {
+      node.bytes += part.atPeak;
+      node.byCategory[part.category] += part.atPeak;
+    }
+  }
+  return root;
+}
+
+function icicle(root) {
+  const [node, readout] = [html("div", { class: "icicle" }), html("p", { class: "readout", "aria-live": "polite" })];
+  let focus = root;
+  const describe = (frame) => {
+    const share = ((100 * frame.bytes) / (root.bytes || 1)).toFixed(frame.bytes < root.bytes / 10 ? 1 : 0);
+    replace(readout, html("b", {}, bytes(frame.bytes)), ` ${share}% `, html("b", {}, frame.whole ?? frame.name), " ",
+      html("code", {}, frame.note));
+  };
+  const zoom = (frame) => {
+    focus = frame;
+    draw();
+    frame.button.focus({ preventScroll: true });
+  };
+  const cell = (frame, pixels, children) => {
+    const category = frame.byCategory.indexOf(Math.max(...frame.byCategory));
+    const isMixed = frame.byCategory[category] < 0.9 * frame.bytes;
+    frame.button = html("button", {
+      style: { background: `var(--${isMixed ? "rest" : `kind-${category}`})` },
+      "aria-label": `${frame.whole ?? frame.name}, ${bytes(frame.bytes)}`,
+      onclick: () => zoom(frame === focus ? (frame.parent ?? root) : frame),
+      onpointerenter: () => describe(frame),
+      onfocus: () => describe(frame),
+    });
+    // A label is shown whole or not at all. No character is wider than this in the cells' font.
+    const fits = (text) => 7.3 * text.length + 14 < pixels;
+    if (fits(frame.name)) frame.button.append(frame.name);
+    else if (fits(frame.name.split("/").at(-1))) frame.button.append(frame.name.split("/").at(-1));
+    if (fits(`${frame.name} ${bytes(frame.bytes)}`)) frame.button.append(" ", html("span", {}, bytes(frame.bytes)));
+    return html("div", { style: { width: `${pixels}px` } }, frame.button, html("div", { class: "row" }, children));
+  };
+  const branch = (frame, pixels) => {
+    const children = [...frame.children.values()].sort((a, b) => b.bytes - a.bytes);
+    const widthOf = (child) => (pixels * child.bytes) / frame.bytes;
+    return cell(frame, pixels, children.filter((child) => widthOf(child) >= 2).map((child) => branch(child, widthOf(child))));
+  };
+  const draw = () => {
+    let drawing = branch(focus, node.clientWidth);
+    for (let above = focus.parent; above; above = above.parent) drawing = cell(above, node.clientWidth, drawing);
+    replace(node, drawing);
+    describe(focus);
+  };
+  node.addEventListener("pointerleave", () => describe(focus));
+  node.addEventListener("keydown", (event) => event.key === "Escape" && zoom(focus.parent ?? root));
+  const key = (name, i) =>
+    root.byCategory[i] && html("li", {}, html("i", { class: "patch", style: { "--colour": `var(--kind-${i})` } }),
+      `${name} `, html("b", {}, bytes(root.byCategory[i])));
+  return [html("ul", { class: "key" }, run.categories.map(key)), whenResized(node, draw), readout];
+}
+
+function advice(title, sign, list) {
+  if (!list?.length) return null;
+  const item = ([size, text]) => [html("dt", {}, sign + bytes(size)), html("dd", {}, prose(text))];
+  return [html("h3", {}, title), html("dl", { class: "advice" }, list.map(item))];
+}
+
+function momentView(lane, moment) {
+  const parts = readParts(moment, lane.names);
+  const tree = html("div");
+  const showTree = (view) => replace(tree, icicle(treeOf(parts, Object.values(VIEWS)[view])));
+  showTree(0);
+  const held = `${bytes(moment.bytes)} of tensors on ${lane.device}`;
+  const phase = `${PHASES[moment.phase]} ${moment.phase === 2 ? "step" : "pass"}`;
+  const course = profile(moment);
+  const remedies = moment.isPeak && [
+    advice(`What step ${count(lane.comparedStep)} did not have`, "+", lane.changes),
+    advice(moment.requested ? "What would make it fit" : "What would lower it", "−", lane.remedies),
+  ].filter(Boolean);
+  return [
+    html("p", { class: "statement" },
+      html("b", {}, moment.requested ? `${bytes(moment.requested)} more was asked for, with ${held},` : `${held},`),
+      ` in step ${count(moment.step)}'s ${phase}`, moment.where && ` at ${moment.where} `, moment.code && html("code", {}, moment.code)),
+    heading("h3", "What it is made of", switcher("Group by", Object.keys(VIEWS), 0, showTree)),
+    tree,
+    html("div", { class: "pair" },
+      course && html("div", {}, html("h3", {}, `Tensors through step ${count(moment.step)}`), course),
+      remedies.length && html("div", {}, remedies)),
+    partTables(parts),
+  ];
+}
+
+function showPeak(lane) {
+  const { moments } = lane;
+  if (!moments.length) return showSection("peak");
+  const body = html("div");
+  const show = (i) => replace(body, momentView(lane, moments[i]));
+  const peak = moments.findIndex((moment) => moment.isPeak);
+  const names = moments.map((moment) => `Step ${count(moment.step)}${moment.isPeak ? ", the peak" : ""}`);
+  show(peak);
+  showSection("peak", heading("h2", "The peak", moments.length > 1 && switcher("Step", names, peak, show)), body);
+}

@@ -1,0 +1,152 @@
+#include "report/html/summary.h"
+
+#include "base/units.h"
+#include "base/util.h"
+#include "report/html/markup.h"
+#include "report/phrasing.h"
+#include "report/report.h"
+#include "report/report_devices.h"
+
+enum { MAX_BLIND_SPOTS = 20 };
+
+static const char *tone_of(const struct finding *finding)
+{
+    if (finding->severity == SEVERITY_LEAK || finding->ended_the_run) return "bad";
+    return finding->severity == SEVERITY_WASTE ? "warn" : "calm";
+}
+
+/* A fix is a statement or advice. Advice starts with two words, and Python does that only after a keyword. */
+static bool is_statement(const char *fix)
+{
+    static const char *const keywords[] = {"del ", "with ", "return ", "yield ", "if ", "for ", "else", "await "};
+    if (strchr(fix, '`')) return false;
+    for (size_t i = 0; i < COUNT_OF(keywords); i++)
+        if (str_starts(fix, keywords[i])) return true;
+    const char *after = fix + strspn(fix, "abcdefghijklmnopqrstuvwxyz");
+    return after[0] != ' ' || (after[1] && strchr("=+-*/|&^@%<>:", after[1]));
+}
+
+static void put_fix(struct text *out, const char *fix, const char *reason)
+{
+    markup(out, "<div class=\"fix\"><span>Fix</span>");
+    markup(out, is_statement(fix) ? "<code>%s</code>" : "<p>%P</p>", fix);
+    if (reason) markup(out, "<small>%p</small>", reason);
+    markup(out, "</div>\n");
+}
+
+static void put_lead(struct text *out, const struct finding *finding)
+{
+    const struct location *at = &finding->kept_at;
+    markup(out, "<div class=\"lead %s\"><p class=\"title\">%P</p>\n", tone_of(finding), finding->title);
+    if (at->file)
+        markup(out, "<div class=\"fault\"><span>Line</span><code>%s</code><small>%s:%u%s</small></div>\n", at->code,
+               at->file, at->line, finding->line_is_inferred ? ", inferred: the line was not seen to keep it" : "");
+    if (finding->fix && finding->severity != SEVERITY_NOTE) put_fix(out, finding->fix, finding->fix_reason);
+    markup(out, "</div>\n");
+}
+
+static void put_remedy(struct text *out, struct arena *arena, const struct peak *peak)
+{
+    markup(out, "<div class=\"lead bad\"><p class=\"title\">");
+    if (peak->moment.requested) markup(out, "%s more was asked for, with ", BYTES(peak->moment.requested));
+    markup(out, "%s of tensors on %s</p>\n", BYTES(peak->moment.bytes), peak->device);
+    if (peak->where)
+        markup(out, "<div class=\"fault\"><span>Line</span><code>%s</code><small>%s</small></div>\n", peak->code,
+               peak->where);
+    if (peak->remedies.count)
+        put_fix(out, peak->remedies.at->text, arena_printf(arena, "saves about %s", BYTES(peak->remedies.at->bytes)));
+    markup(out, "</div>\n");
+}
+
+static void put_devices(struct text *out, struct arena *arena, const struct diagnosis *d)
+{
+    struct terminal t = {0};
+    report_devices_text(d, &t);
+    char *lines = arena_take(arena, &t.out);
+    for (char *line; (line = strsep(&lines, "\n")) && line[0];) markup(out, "<li>%s</li>", line + strspn(line, " "));
+}
+
+static void put_figures(struct text *out, struct arena *arena, const struct diagnosis *d, const char *detail)
+{
+    const struct growth *growth = &d->growth;
+    markup(out, "<ul class=\"figures\">");
+    if (detail[0]) markup(out, "<li>%s</li>", detail);
+    if (growth->chart_count >= 2)
+        markup(out, "<li>%s → %s in use between steps, %s at the peak</li>", BYTES(growth->first_in_use),
+               BYTES(growth->last_in_use), BYTES(growth->peak_in_use));
+    if (d->live_processes > 1)
+        markup(out, "<li>%s processes hold %s in all, shared pages counted once</li>", COUNT(d->live_processes),
+               BYTES(d->proportional_bytes));
+    put_devices(out, arena, d);
+    markup(out, "</ul>\n");
+}
+
+void summary_put_title(struct text *out, const struct diagnosis *d)
+{
+    struct arena arena = {0};
+    struct headline headline = phrasing_headline(&arena, d);
+    markup(out, "<title>caulk: %s%s</title>\n", headline.claim, headline.sequel);
+    arena_free(&arena);
+}
+
+void summary_put_verdict(struct text *out, const struct diagnosis *d)
+{
+    struct arena arena = {0};
+    struct headline headline = phrasing_headline(&arena, d);
+    const char *tone = headline.style == STYLE_BAD ? "bad" : headline.style == STYLE_WARN ? "warn" : "good";
+    markup(out, "<section id=\"verdict\" class=\"%s\">\n<h1>%P<span>%p</span></h1>\n", tone, headline.claim,
+           headline.sequel);
+    put_figures(out, &arena, d, headline.detail);
+    const struct finding *first = d->findings.count ? d->findings.at : NULL;
+    if (first && (first->severity != SEVERITY_NOTE || !phrasing_peak_leads(d)))
+        put_lead(out, first);
+    else if (phrasing_peak_leads(d))
+        put_remedy(out, &arena, &d->peak);
+    for (size_t i = 0; i < min_u64(d->blind_spots.count, MAX_BLIND_SPOTS); i++)
+        markup(out, "<p class=\"caveat\"><b>Blind spot</b> %P</p>\n", d->blind_spots.at[i]);
+    if (phrasing_has_unexplained(d))
+        markup(out, "<p class=\"caveat\"><b>Unexplained</b> %s a step of the growth</p>\n",
+               BYTES(d->growth.unexplained_per_step));
+    markup(out, "</section>\n");
+    arena_free(&arena);
+}
+
+static void put_fact(struct text *out, const char *label, const char *text)
+{
+    if (label[0]) markup(out, "<dt>%P</dt>", label);
+    markup(out, "<dd>%p</dd>\n", text);
+}
+
+static void put_finding(struct text *out, struct arena *arena, const struct diagnosis *d, const struct finding *finding,
+                        const struct text *exhibit)
+{
+    markup(out, "<article class=\"finding %s\">\n<p class=\"kind\"><b>%s</b> %s</p>\n<h3>%P</h3>\n", tone_of(finding),
+           finding->ended_the_run ? "error" : report_severity(finding->severity), finding->cause, finding->title);
+    text_put(out, text_str(exhibit));
+    markup(out, "<dl>\n");
+    if (finding->line_is_inferred)
+        put_fact(out, "line", "inferred from the source: it was not seen to keep the memory");
+    if (finding->processes) put_fact(out, "in", finding->processes);
+    if (!str_is(finding->device, "cpu")) put_fact(out, "on", finding->device);
+    if (finding->severity == SEVERITY_LEAK) put_fact(out, "grows", phrasing_rate(arena, d, finding));
+    for (const struct fact *fact = finding->facts; fact < finding->facts + finding->fact_count; fact++)
+        put_fact(out, fact->label, phrasing_fact(arena, d, finding, fact));
+    if (finding->fix && finding->severity == SEVERITY_NOTE) put_fact(out, "hint", finding->fix);
+    markup(out, "</dl>\n");
+    if (finding->fix && finding->severity != SEVERITY_NOTE) put_fix(out, finding->fix, finding->fix_reason);
+    markup(out, "</article>\n");
+}
+
+void summary_put_findings(struct text *out, const struct diagnosis *d, const struct text *exhibits)
+{
+    if (!d->findings.count) return;
+    struct arena arena = {0};
+    markup(out, "<section id=\"findings\">\n<h2>Findings</h2>\n");
+    for (size_t i = 0; i < min_u64(d->findings.count, MAX_SHOWN_FINDINGS); i++)
+        put_finding(out, &arena, d, &d->findings.at[i], &exhibits[i]);
+    if (d->findings.count > MAX_SHOWN_FINDINGS)
+        markup(out, "<p class=\"hint\">%s smaller findings are left out; <code>--json</code> has them all.</p>\n",
+               COUNT(d->findings.count - MAX_SHOWN_FINDINGS));
+    markup(out, "</section>\n");
+    arena_free(&arena);
+}
