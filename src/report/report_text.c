@@ -1,12 +1,12 @@
 #include "report/report.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "base/units.h"
 #include "base/util.h"
 #include "report/figures.h"
+#include "report/phrasing.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
 
@@ -18,46 +18,6 @@ struct page {
     struct arena arena;
     int gutter; /* the width of the line numbers */
 };
-
-static const char *describe_ending(struct page *p)
-{
-    const struct diagnosis *d = p->d;
-    switch (d->ended) {
-    case ENDED_RUNNING:
-        return " so far";
-    case ENDED_EXCEPTION:
-        return arena_printf(&p->arena, ", ended by %s", d->exception ? d->exception : "an exception");
-    case ENDED_STOPPED:
-        return ", then stopped as asked";
-    case ENDED_OUT_OF_MEMORY:
-        return d->signal ? ", then killed for memory" : ", then out of memory";
-    case ENDED_SIGNAL:
-        if (!d->exception && !d->signal) return ", then killed";
-        return d->exception
-                   ? ", interrupted"
-                   : arena_printf(&p->arena, ", ended by signal %d: %s", (int)d->signal, strsignal((int)d->signal));
-    default:
-        return "";
-    }
-}
-
-static const char *describe_steps(struct page *p)
-{
-    const struct diagnosis *d = p->d;
-    const char *counted = !d->steps || str_starts(d->step_unit, "optimizer") ? ""
-                          : str_starts(d->step_unit, "loop")                 ? ", counted as turns of the loop"
-                                                                             : ", counted as backward passes";
-    return arena_printf(&p->arena, "%s step%s%s%s", units_count(d->steps).s, plural(d->steps), counted,
-                        describe_ending(p));
-}
-
-static const char *describe_forecast(struct page *p)
-{
-    struct forecast forecast = figures_forecast(p->d);
-    return !forecast.is_known ? ""
-                              : arena_printf(&p->arena, "; %s is full near step %s, in %s", BYTES(p->d->growth.limit),
-                                             COUNT(forecast.step), units_seconds(forecast.seconds).s);
-}
 
 static void put_chart(struct page *p)
 {
@@ -73,35 +33,14 @@ static void put_chart(struct page *p)
 static void put_headline(struct page *p)
 {
     const struct diagnosis *d = p->d;
-    const struct finding *first = d->findings.count ? d->findings.at : NULL;
+    struct headline headline = phrasing_headline(&p->arena, d);
     terminal_put(p->t, STYLE_BOLD, "caulk: ");
-    const char *detail = describe_steps(p);
-    if (d->verdict == VERDICT_GROWING) {
-        terminal_printf(p->t, STYLE_BAD, "%s is growing by %s a step",
-                        figures_only_resident_grows(d) ? "resident memory" : "memory", BYTES(figures_rate(d)));
-        if (!str_is(d->process.role, "main")) terminal_printf(p->t, STYLE_BAD, " in %s", d->process.name);
-        detail = arena_printf(&p->arena, "%s%s", detail, describe_forecast(p));
-    } else if (d->ended == ENDED_OUT_OF_MEMORY) {
-        terminal_put(p->t, STYLE_BAD, d->signal ? "killed for memory" : "out of memory");
-        if (d->peak.is_known && d->peak.moment.kind != ANATOMY_STEP)
-            terminal_printf(p->t, STYLE_BAD, " in step %s", COUNT(d->peak.moment.step));
-        if (!str_is(d->process.role, "main")) terminal_printf(p->t, STYLE_BAD, " on %s", d->process.name);
-        if (d->verdict == VERDICT_STEADY) terminal_put(p->t, STYLE_PLAIN, ", though nothing grows from step to step");
-        terminal_end_line(p->t);
-        if (d->verdict == VERDICT_STEADY) put_chart(p);
-        return;
-    } else if (d->verdict == VERDICT_INCONCLUSIVE) {
-        terminal_put(p->t, STYLE_WARN, "no verdict: ");
-        terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, d->reason);
-    } else if (first && first->severity == SEVERITY_WASTE) {
-        terminal_printf(p->t, STYLE_WARN, "memory is steady, but %s is held needlessly", BYTES(first->bytes));
-    } else {
-        terminal_put(p->t, STYLE_GOOD, "memory is steady");
-    }
-    if (d->steps || d->ended != ENDED_EXIT)
-        terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, arena_printf(&p->arena, " (%s)", detail));
+    terminal_put(p->t, headline.style, headline.claim);
+    terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, headline.sequel);
+    if (headline.detail[0])
+        terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, arena_printf(&p->arena, " (%s)", headline.detail));
     terminal_end_line(p->t);
-    put_chart(p);
+    if (d->ended != ENDED_OUT_OF_MEMORY || d->verdict != VERDICT_INCONCLUSIVE) put_chart(p);
 }
 
 static void put_fact(struct page *p, const char *label, enum style style, const char *text)
@@ -153,18 +92,6 @@ static void put_title(struct page *p, const struct finding *finding, enum style 
     terminal_wrap(p->t, finding->severity == SEVERITY_NOTE ? STYLE_PLAIN : STYLE_BOLD, HEADLINE_INDENT, finding->title);
 }
 
-static void put_rate(struct page *p, const struct finding *finding)
-{
-    double total = p->d->growth.bytes_per_step, share = total > 0 ? 100 * finding->bytes_per_step / total : 0;
-    bool is_part =
-        finding->process.pid == p->d->process.pid && !str_is(finding->cause, "heap-fragmented") && share >= 1;
-    const char *part = is_part ? arena_printf(&p->arena, ", %.0f%% of the growth", fmin(share, 100)) : "";
-    if (finding->more_holders)
-        part = arena_printf(&p->arena, "%s; this line fills %zu holders, with %s in all", part,
-                            finding->more_holders + 1, BYTES(finding->bytes));
-    put_fact(p, "grows", STYLE_PLAIN, arena_printf(&p->arena, "%s a step%s", BYTES(finding->bytes_per_step), part));
-}
-
 static void put_fault(struct page *p, const struct finding *finding)
 {
     enum style style = finding->severity == SEVERITY_LEAK || finding->ended_the_run ? STYLE_BAD : STYLE_WARN;
@@ -176,18 +103,15 @@ static void put_fault(struct page *p, const struct finding *finding)
     if (finding->acceptance) put_fact(p, "accept", STYLE_PLAIN, finding->acceptance);
     if (finding->processes) put_fact(p, "in", STYLE_PLAIN, finding->processes);
     if (!str_is(finding->device, "cpu")) put_fact(p, "on", STYLE_PLAIN, finding->device);
-    if (finding->severity == SEVERITY_LEAK) put_rate(p, finding);
+    if (finding->severity == SEVERITY_LEAK) put_fact(p, "grows", STYLE_PLAIN, phrasing_rate(&p->arena, p->d, finding));
     for (size_t i = 0; i < finding->fact_count; i++) {
         const struct fact *fact = &finding->facts[i];
-        bool is_dated = str_is(fact->label, "holds") && finding->step && finding->step < p->d->steps;
-        put_fact(p, fact->label, STYLE_PLAIN,
-                 is_dated ? arena_printf(&p->arena, "%s (at step %s)", fact->text, units_count(finding->step).s)
-                          : fact->text);
+        put_fact(p, fact->label, STYLE_PLAIN, phrasing_fact(&p->arena, p->d, finding, fact));
     }
     for (size_t i = 0; i < min_u64(finding->holder_count, MAX_SHOWN_PATHS); i++)
         put_fact(p, i ? "" : "path", STYLE_PLAIN, finding->holders[i]);
-    const struct location *made = &finding->allocated_at, *kept = &finding->kept_at;
-    if (made->file && !(kept->file && made->line == kept->line && str_is(made->file, kept->file)))
+    const struct location *made = &finding->allocated_at;
+    if (phrasing_is_made_elsewhere(finding))
         put_fact(p, "made", STYLE_PLAIN,
                  arena_printf(&p->arena, "%s:%" PRIu64 "  %s", made->file, made->line, made->code));
     if (finding->fix) put_fact(p, "fix", STYLE_GOOD, finding->fix);
@@ -225,10 +149,7 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
     }
     report_devices_text(diagnosis, t);
     vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
-    /* A kill may have had another reason, and then a few kilobytes of tensors explain nothing. */
-    bool peak_matters =
-        diagnosis->ended == ENDED_OUT_OF_MEMORY || 10 * diagnosis->peak.moment.bytes > diagnosis->growth.resident;
-    if (diagnosis_died(diagnosis) && diagnosis->peak.is_known && peak_matters) {
+    if (phrasing_peak_leads(diagnosis)) {
         terminal_end_line(t);
         report_peak_text(diagnosis, t);
     }
@@ -238,7 +159,7 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
         if (finding->severity != SEVERITY_NOTE && faults++ < MAX_SHOWN_FAULTS) put_fault(p, finding);
     if (faults || (diagnosis_died(diagnosis) && diagnosis->findings.count)) terminal_end_line(t);
     const struct growth *growth = &diagnosis->growth;
-    if (growth->unexplained_per_step > 0.05 * growth->bytes_per_step && growth->unexplained_per_step >= 100)
+    if (phrasing_has_unexplained(diagnosis))
         put_paragraph(p, STYLE_WARN, "unexplained: ",
                       arena_printf(&p->arena, "%s a step of the growth", BYTES(growth->unexplained_per_step)));
     vec_each (finding, &diagnosis->findings) {
