@@ -18,6 +18,7 @@ const char *facts_process(struct arena *arena, const struct trace *trace)
 
 const char *facts_clock(struct arena *arena, uint64_t clock)
 {
+    if (clock == CLOCK_MARKED) return "marked step";
     if (clock < CLOCK_FIRST_LOOP) return clock == CLOCK_OPTIMIZER ? "optimizer step" : "backward pass";
     return arena_printf(arena, "loop %" PRIu64 " turn", clock - CLOCK_FIRST_LOOP + 1);
 }

@@ -4,7 +4,7 @@
 #include "report/html/markup.h"
 #include "report/phrasing.h"
 
-enum { LINES_BEFORE = 4, LINES_AFTER = 2, NEARBY_LINES = 9, MAX_LINKS = 9 };
+enum { LINES_BEFORE = 4, LINES_AFTER = 2, NEARBY_LINES = 9, MAX_INDENT = 20, MAX_LINKS = 9 };
 
 static const char *source_of(const struct evidence *e, const struct location *at)
 {
@@ -27,41 +27,49 @@ static bool is_at(const struct location *at, const char *file, uint64_t line)
     return at->file && at->line == line && str_is(at->file, file);
 }
 
-static void put_line(struct text *out, const struct finding *finding, const char *file, uint64_t line, const char *code)
+static void put_line(struct text *out, const struct finding *finding, const char *file, uint64_t line,
+                     const char *indent, const char *code)
 {
     bool keeps = is_at(&finding->kept_at, file, line), makes = !keeps && is_at(&finding->allocated_at, file, line);
-    markup(out, "<div class=\"line %s\"><span>%u</span><code>%s</code>",
-           keeps   ? "keeps"
-           : makes ? "makes"
-                   : "",
-           line, code);
+    const char *kind = keeps ? "keeps" : makes ? "makes" : "";
+    markup(out, "<div class=\"line %s\"><span>%u</span><i>%s</i><code>%s</code>", kind, line, indent, code);
     if (keeps && finding->remark) markup(out, "<em>%p</em>", finding->remark);
     if (makes) markup(out, "<em>the memory is made here</em>");
     markup(out, "</div>\n");
 }
 
+static bool is_blank(const struct evidence *e, const char *source, uint64_t line)
+{
+    return !source_line(e->arena, source_find_line(source, line))[0];
+}
+
+static void put_lines(struct text *out, const struct evidence *e, const struct finding *finding,
+                      const struct location *at, uint64_t first, uint64_t last)
+{
+    const char *source = source_of(e, at);
+    if (is_blank(e, source, at->line)) {
+        put_line(out, finding, at->file, at->line, "", "…");
+        return;
+    }
+    while (first < at->line && is_blank(e, source, first)) first++;
+    while (last > at->line && is_blank(e, source, last)) last--;
+    size_t margin = SIZE_MAX;
+    for (uint64_t line = first; line <= last; line++)
+        if (!is_blank(e, source, line)) margin = min_u64(margin, indent_of(source_find_line(source, line)));
+    for (uint64_t line = first; line <= last; line++) {
+        const char *start = source_find_line(source, line);
+        int indent = start ? (int)min_u64(excess(indent_of(start), margin), MAX_INDENT) : 0;
+        put_line(out, finding, at->file, line, say(e, "%*s", indent, ""), source_line(e->arena, start));
+    }
+}
+
 static void put_excerpt(struct text *out, const struct evidence *e, const struct finding *finding,
                         const struct location *at, uint64_t first, uint64_t last)
 {
-    const char *source = source_of(e, at), *start = source_find_line(source, first = max_u64(first, 1));
     bool has_function = at->function && at->function[0] && at->function[0] != '<';
-    markup(out, "<figure class=\"source\"><figcaption><b>%s:%u</b>%s</figcaption>\n", at->file, at->line,
+    markup(out, "<figure class=\"source\"><figcaption><b>%L</b>%s</figcaption>\n", at,
            has_function ? say(e, " in %s()", at->function) : "");
-    size_t margin = SIZE_MAX;
-    uint64_t line = first;
-    for (const char *text = start; text && line <= last; text = source_find_line(text, 2), line++)
-        if (source_line(e->arena, text)[0]) margin = min_u64(margin, indent_of(text));
-    if (margin == SIZE_MAX) put_line(out, finding, at->file, at->line, "…");
-    bool has_begun = false;
-    for (line = first; margin != SIZE_MAX && start && *start && line <= last;
-         start = source_find_line(start, 2), line++) {
-        const char *code = source_line(e->arena, start);
-        int indent = (int)min_u64(excess(indent_of(start), margin), 40);
-        has_begun = has_begun || code[0];
-        if (has_begun &&
-            (code[0] || line < at->line || (line < last && source_line(e->arena, source_find_line(start, 2))[0])))
-            put_line(out, finding, at->file, line, say(e, "%*s%s", indent, "", code));
-    }
+    put_lines(out, e, finding, at, first, last);
     markup(out, "</figure>\n");
 }
 
@@ -116,7 +124,11 @@ static void put_chain(struct text *out, const struct evidence *e, struct sightin
     }
     for (size_t start = 0; count-- > 0; start = links[count].end) {
         const char *step = arena_copy(e->arena, whole + start, links[count].end - start);
-        markup(out, "<li><code>%s</code><span>%s%s</span></li>", without_arrow(step),
+        /* A graph's head and the nodes behind it get a box each. */
+        bool is_graph = retention_group(r, links[count].vertex)->edge == EDGE_GRAPH;
+        const char *name = without_arrow(step), *behind = is_graph ? strstr(name, " → ") : NULL;
+        if (behind) markup(out, "<li><code>%s</code></li>", arena_copy(e->arena, name, (size_t)(behind - name)));
+        markup(out, "<li><code>%s</code><span>%s%s</span></li>", behind ? without_arrow(behind) : name,
                describe_group(e, r, links[count].vertex), !start && scope ? say(e, ", %s", scope) : "");
     }
 }

@@ -4,7 +4,9 @@
 #include <inttypes.h>
 
 #include "base/util.h"
+#include "diagnose/diagnosis.h"
 #include "report/terminal.h"
+#include "trace/cells.h"
 
 /* A line of the user's can be megabytes of data. */
 enum { MAX_SHOWN_BYTES = 600 };
@@ -22,6 +24,11 @@ static struct text make_visible(const char *string)
     return t.out;
 }
 
+static bool is_inside_size(const char *space)
+{
+    return isdigit((unsigned char)space[-1]) && (space[1] == 'B' || (space[1] && space[2] == 'B'));
+}
+
 static void put_text(struct text *out, const char *string, char directive)
 {
     struct text visible = make_visible(string);
@@ -33,6 +40,8 @@ static void put_text(struct text *out, const char *string, char directive)
         if (*at == '`' && directive != 's' && (in_code || strchr(at + 1, '`'))) {
             text_put(out, in_code ? "</code>" : "<code>");
             in_code = !in_code;
+        } else if (*at == ' ' && directive != 's' && at > visible.at && is_inside_size(at)) {
+            text_put(out, "&nbsp;");
         } else if (strchr("<>&\"'", *at)) {
             text_printf(out, "&#%d;", *at);
         } else {
@@ -40,6 +49,12 @@ static void put_text(struct text *out, const char *string, char directive)
         }
     }
     text_free(&visible);
+}
+
+static void put_location(struct text *out, const struct location *at)
+{
+    put_text(out, at->file, 's');
+    text_printf(out, "%s%" PRIu64, cells_line_separator(at->file), at->line);
 }
 
 void markup(struct text *out, const char *format, ...)
@@ -50,6 +65,8 @@ void markup(struct text *out, const char *format, ...)
         text_add(out, format, (size_t)(mark - format));
         if (mark[1] == 'u')
             text_printf(out, "%" PRIu64, va_arg(args, uint64_t));
+        else if (mark[1] == 'L')
+            put_location(out, va_arg(args, const struct location *));
         else
             put_text(out, va_arg(args, const char *), mark[1]);
     }

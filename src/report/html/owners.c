@@ -100,11 +100,13 @@ static uint64_t *unclaimed_bytes(const struct owners *owners, const struct reten
     return bytes;
 }
 
-static void add_largest(struct owners *owners, const struct evidence *e)
+/* A band under `least` bytes could not be seen. */
+static void add_largest(struct owners *owners, const struct evidence *e, uint64_t least)
 {
     VEC(struct candidate) candidates = {0};
     EACH_CENSUS (r, e) {
-        if (!owners_can_use(r)) continue;
+        /* A loop's turns before the first step lie inside its forward pass, and find only that pass's locals. */
+        if (!owners_can_use(r) || (e->steps && r->census->head.clock != e->clock)) continue;
         const uint64_t *bytes = unclaimed_bytes(owners, r);
         bool *is_opened = arena_alloc(e->arena, r->size, sizeof *is_opened);
         is_opened[0] = true;
@@ -116,7 +118,7 @@ static void add_largest(struct owners *owners, const struct evidence *e)
     }
     vec_sort(&candidates, by_size);
     vec_each (candidate, &candidates)
-        if (candidate->bytes > candidates.at->bytes / 100)
+        if (candidate->bytes > max_u64(least, candidates.at->bytes / 100))
             add_owner(owners, candidate->seen, (struct owner){.scale = 1}, MAX_OWNERS);
     vec_free(&candidates);
 }
@@ -125,7 +127,7 @@ struct owners owners_choose(const struct study *study, uint64_t device)
 {
     struct owners owners = {.device = device};
     add_blamed(&owners, study);
-    add_largest(&owners, &study->e);
+    add_largest(&owners, &study->e, device ? 0 : study->diagnosis->growth.peak_in_use / 2000);
     return owners;
 }
 

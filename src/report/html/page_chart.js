@@ -94,12 +94,12 @@ class Chart {
     this.selection = svg("rect", { class: "selection", y: box.top, height: box.bottom - box.top });
     const drawing = svg("svg", { width, height },
       svg("clipPath", { id: "plot-area" }, svg("rect", clip)),
-      ticks(0, top, 5, 1).map((value) => [
+      ticks(0, top, 6, 1).map((value) => [
         svg("line", { class: "grid", x1: box.left, x2: box.right, y1: y(value), y2: y(value) }),
         svg("text", { x: box.left - 8, y: y(value) + 4, "text-anchor": "end" }, roundBytes(value)),
       ]),
       this.axisLabels(low, high, box),
-      svg("g", { "clip-path": "url(#plot-area)" }, areas, lines,
+      svg("g", { "clip-path": "url(#plot-area)" }, areas, this.veil(shown, box, y(Math.max(...floor))), lines,
         svg("path", { class: "censuses", d: censuses.join("") }),
         forecast && svg("polyline", { class: "trace forecast", points: projection.join(" ") }),
         this.rule, this.selection),
@@ -107,6 +107,17 @@ class Chart {
     replace(this.plot, drawing);
     this.resetButton.hidden = !this.range;
     this.point(this.cursor);
+  }
+
+  // Pales the stretch after the last census, where owners are only carried on at their rate.
+  veil(shown, box, top) {
+    const last = this.shownRows().findLast((i) => this.rows[i].owners);
+    const [left, right] = [Math.max(this.x(this.at(last ?? 0)), box.left), Math.min(this.x(this.at(shown.at(-1))), box.right)];
+    if (last == null || right - left < (box.right - box.left) / 10) return null;
+    return [
+      svg("rect", { class: "veil", x: left, width: right - left, y: top, height: box.bottom - top }),
+      right - left > 120 && svg("text", { x: (left + right) / 2, y: box.bottom - 8, "text-anchor": "middle" }, "owners estimated"),
+    ];
   }
 
   omen() {

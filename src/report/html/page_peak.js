@@ -99,7 +99,7 @@ function icicle(root) {
     const category = frame.byCategory.indexOf(Math.max(...frame.byCategory));
     const isMixed = frame.byCategory[category] < 0.9 * frame.bytes;
     frame.button = html("button", {
-      style: { background: `var(--${isMixed ? "rest" : `kind-${category}`})` },
+      style: { background: `var(--${isMixed ? "mixed" : `kind-${category}`})` },
       "aria-label": `${frame.whole ?? frame.name}, ${bytes(frame.bytes)}`,
       onclick: () => zoom(frame === focus ? (frame.parent ?? root) : frame),
       onpointerenter: () => describe(frame),

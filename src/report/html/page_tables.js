@@ -81,7 +81,7 @@ function showHolders({ holders }) {
     numberColumn(`Since step ${count(holders.first)}`, (row) => row.now - row.before, signed),
     numberColumn("Graph nodes", (row) => row.nodes, count),
   ];
-  showSection("holders", heading("h2", "What each name holds"), sortableTable(columns, rows, 1),
+  showSection("holders", heading("h2", "What your names hold"), sortableTable(columns, rows, 1),
     hint("Memory that several names reach counts once. A finding also counts the small blocks behind graph nodes."));
 }
 

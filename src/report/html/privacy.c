@@ -103,6 +103,7 @@ static struct finding reword(struct diagnosis *bare, struct finding finding)
     const struct finding wordless = {
         .title = arena_printf(arena, "a finding that rests on the source; see `caulk explain %s`", finding.cause)};
     if (!twin) twin = &wordless;
+    finding.acceptance = NULL; /* it quotes a comment */
     finding.title = twin->title;
     finding.remark = twin->remark;
     finding.fix = twin->fix;

@@ -30,7 +30,7 @@ static uint64_t limit_of(const struct trace *trace, uint64_t device)
     return limit;
 }
 
-/* The device that the headline is about: the first fault's, else the peak's. */
+/* The device that the headline is about: the first leak's, else the peak's. */
 static const char *main_device(const struct diagnosis *d)
 {
     vec_each (finding, &d->findings)
@@ -73,6 +73,9 @@ static void put_holders(struct json *json, const struct evidence *e, uint64_t de
     }
     if (!last) return;
     uint64_t *before = owners_subtrees(first, device), *now = owners_subtrees(last, device);
+    /* Only full censuses reach the libraries' own names, which would seem to have grown from nothing. */
+    for (uint32_t v = last->first_child[0]; v; v = last->next_sibling[v])
+        if (retention_group(last, v)->flags & GROUP_BEYOND) now[v] = 0;
     json_open(json, "holders", '{');
     json_int(json, "first", (int64_t)first->census->head.step);
     json_int(json, "last", (int64_t)last->census->head.step);

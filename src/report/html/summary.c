@@ -37,10 +37,11 @@ static void put_fix(struct text *out, const char *fix, const char *reason)
 static void put_lead(struct text *out, const struct finding *finding)
 {
     const struct location *at = &finding->kept_at;
-    markup(out, "<div class=\"lead %s\"><p class=\"title\">%P</p>\n", tone_of(finding), finding->title);
+    markup(out, "<div class=\"lead %s\"><p class=\"title\">%P%s</p>\n", tone_of(finding), finding->title,
+           finding->is_accepted ? " (accepted)" : "");
     if (at->file)
-        markup(out, "<div class=\"fault\"><span>Line</span><code>%s</code><small>%s:%u%s</small></div>\n", at->code,
-               at->file, at->line, finding->line_is_inferred ? ", inferred: the line was not seen to keep it" : "");
+        markup(out, "<div class=\"fault\"><span>Line</span><code>%s</code><small>%L%s</small></div>\n", at->code, at,
+               finding->line_is_inferred ? ", inferred: the line was not seen to keep it" : "");
     if (finding->fix && finding->severity != SEVERITY_NOTE) put_fix(out, finding->fix, finding->fix_reason);
     markup(out, "</div>\n");
 }
@@ -63,19 +64,19 @@ static void put_devices(struct text *out, struct arena *arena, const struct diag
     struct terminal t = {0};
     report_devices_text(d, &t);
     char *lines = arena_take(arena, &t.out);
-    for (char *line; (line = strsep(&lines, "\n")) && line[0];) markup(out, "<li>%s</li>", line + strspn(line, " "));
+    for (char *line; (line = strsep(&lines, "\n")) && line[0];) markup(out, "<li>%p</li>", line + strspn(line, " "));
 }
 
 static void put_figures(struct text *out, struct arena *arena, const struct diagnosis *d, const char *detail)
 {
     const struct growth *growth = &d->growth;
     markup(out, "<ul class=\"figures\">");
-    if (detail[0]) markup(out, "<li>%s</li>", detail);
+    if (detail[0]) markup(out, "<li>%p</li>", detail);
     if (growth->chart_count >= 2)
-        markup(out, "<li>%s → %s in use between steps, %s at the peak</li>", BYTES(growth->first_in_use),
+        markup(out, "<li>%p → %p in use between steps, %p at the peak</li>", BYTES(growth->first_in_use),
                BYTES(growth->last_in_use), BYTES(growth->peak_in_use));
     if (d->live_processes > 1)
-        markup(out, "<li>%s processes hold %s in all, shared pages counted once</li>", COUNT(d->live_processes),
+        markup(out, "<li>%s processes hold %p in all, shared pages counted once</li>", COUNT(d->live_processes),
                BYTES(d->proportional_bytes));
     put_devices(out, arena, d);
     markup(out, "</ul>\n");
@@ -120,12 +121,14 @@ static void put_fact(struct text *out, const char *label, const char *text)
 static void put_finding(struct text *out, struct arena *arena, const struct diagnosis *d, const struct finding *finding,
                         const struct text *exhibit)
 {
-    markup(out, "<article class=\"finding %s\">\n<p class=\"kind\"><b>%s</b> %s</p>\n<h3>%P</h3>\n", tone_of(finding),
-           finding->ended_the_run ? "error" : report_severity(finding->severity), finding->cause, finding->title);
+    markup(out, "<article class=\"finding %s\">\n<p class=\"kind\"><b>%s</b> %s%s</p>\n<h3>%P</h3>\n", tone_of(finding),
+           finding->ended_the_run ? "error" : report_severity(finding->severity), finding->cause,
+           finding->is_accepted ? ", accepted" : "", finding->title);
     text_put(out, text_str(exhibit));
     markup(out, "<dl>\n");
     if (finding->line_is_inferred)
         put_fact(out, "line", "inferred from the source: it was not seen to keep the memory");
+    if (finding->acceptance) put_fact(out, "accepted", finding->acceptance);
     if (finding->processes) put_fact(out, "in", finding->processes);
     if (!str_is(finding->device, "cpu")) put_fact(out, "on", finding->device);
     if (finding->severity == SEVERITY_LEAK) put_fact(out, "grows", phrasing_rate(arena, d, finding));
