@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness import ROOT, TIMEOUT, Workspace
+from harness import CAULK, ROOT, TIMEOUT, Workspace
 from made_up_traces import MB, Trace, gpu_trace
 from test_device import libraries, watch  # noqa: F401
 
@@ -123,7 +123,7 @@ def test_the_verdict_the_fix_and_the_holders_need_no_script(leak, show):
     assert (steps[0], steps[-1], len(steps), "".join(steps)) == (NAME, "[*]", 3, leak.finding["holders"][0])
     assert re.fullmatch(
         r"dict of 1, list of (\d+), \1 × Tensor", ", ".join(finding.locator(".chain span").all_inner_texts())
-    )  # noqa: RUF001
+    )
     assert size_in(finding.locator(".payload").inner_text()) == pytest.approx(leak.finding["bytes"], rel=0.01)
 
 
@@ -365,6 +365,18 @@ def test_a_trace_of_the_first_release_goes_to_stdout(workspace):
     run = workspace.caulk("report", "--html", "-", ROOT / "tests/traces/version-1.caulk")
     assert (run.status, run.stdout[:15], run.stdout[-8:]) == (0, "<!doctype html>", "</html>\n")
     assert "history.append(output[0].detach().clone())" in run.stdout
+
+
+def test_a_pipe_and_a_link_to_the_trace_are_refused(workspace):
+    trace = workspace.folder / Trace().save(workspace)
+    before = trace.read_bytes()
+    (workspace.folder / "page.html").symlink_to(trace)
+    run = workspace.caulk("report", "--html", "page.html", "run")
+    assert (run.status, trace.read_bytes()) == (2, before)
+    assert "page.html is a trace" in run.prose
+    run = workspace.run("sh", "-c", 'cat run/7.caulk | "$0" report --html piped.html /dev/stdin', CAULK)
+    assert run.status == 2
+    assert "save the trace to a file first" in run.prose
 
 
 @pytest.mark.parametrize(

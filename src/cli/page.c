@@ -1,5 +1,8 @@
 #include "cli/page.h"
 
+#include <errno.h>
+#include <sys/stat.h>
+
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
@@ -59,6 +62,11 @@ static int draw(const struct diagnosis *diagnosis, const char *traces, const str
 int page_write(const struct diagnosis *diagnosis, const char *traces, const struct page_options *options,
                struct err *err)
 {
+    struct stat status;
+    if (traces && !stat(traces, &status) && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return err_set(err, -ESPIPE, "the page needs to read %s again: save the trace to a file first", traces);
+    if (traces && !stat(options->path, &status) && runs_includes(traces, &status))
+        return err_set(err, -EEXIST, "--html takes the file to write, and %s is a trace", options->path);
     if (!options->no_source) return draw(diagnosis, traces, options, err);
     struct diagnosis bare = {0};
     int result = traces ? runs_visit(traces, diagnose_stripped, &bare, err) : 0;

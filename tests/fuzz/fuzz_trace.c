@@ -4,6 +4,8 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "report/export/export.h"
+#include "report/html/html.h"
+#include "report/html/privacy.h"
 #include "report/report.h"
 #include "report/report_peak.h"
 #include "report/top/journal.h"
@@ -121,6 +123,22 @@ static void report(const struct diagnosis *run)
     text_free(&t.out);
 }
 
+static void draw_page(const struct diagnosis *run, const struct trace *trace, bool no_source)
+{
+    struct diagnosis bare = {0};
+    struct text out = {0};
+    if (no_source) {
+        privacy_diagnose(&bare, trace, NULL);
+        privacy_conclude(&bare, run);
+    }
+    struct html *html = html_new(no_source ? &bare : run, no_source);
+    html_add_trace(html, trace);
+    html_write(html, &out);
+    html_free(html);
+    text_free(&out);
+    diagnosis_free(&bare);
+}
+
 static void show_live(const struct diagnosis *process)
 {
     struct board board = {.title = "fuzz"};
@@ -166,6 +184,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     }
     diagnosis_conclude(&run);
     report(&run);
+    if (size % 7 < 2) draw_page(&run, &trace, size % 7);
     diagnosis_free(&run);
     export(formats[size % COUNT_OF(formats)], &trace);
     trace_free(&trace);

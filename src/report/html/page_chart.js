@@ -112,11 +112,12 @@ class Chart {
   // Pales the stretch after the last census, where owners are only carried on at their rate.
   veil(shown, box, top) {
     const last = this.shownRows().findLast((i) => this.rows[i].owners);
-    const [left, right] = [Math.max(this.x(this.at(last ?? 0)), box.left), Math.min(this.x(this.at(shown.at(-1))), box.right)];
+    const [left, right] = [last ?? 0, shown.at(-1)].map((i) => clamp(this.x(this.at(i)), box.left, box.right));
+    const middle = { x: (left + right) / 2, y: box.bottom - 8, "text-anchor": "middle" };
     if (last == null || right - left < (box.right - box.left) / 10) return null;
     return [
       svg("rect", { class: "veil", x: left, width: right - left, y: top, height: box.bottom - top }),
-      right - left > 120 && svg("text", { x: (left + right) / 2, y: box.bottom - 8, "text-anchor": "middle" }, "owners estimated"),
+      right - left > 120 && svg("text", middle, "owners estimated"),
     ];
   }
 
@@ -162,15 +163,17 @@ class Chart {
 
   // Moves the cursor to a row, or with null takes it away and shows the last row.
   point(index) {
+    if (!this.rule) return;
     this.cursor = index;
     const i = index ?? this.shownRows().at(-1);
     const row = this.rows[i];
-    fill(this.rule, { x1: this.x(this.at(i)), x2: this.x(this.at(i)), visibility: index == null ? "hidden" : "visible" }, []);
+    const x = this.x(this.at(i));
+    fill(this.rule, { x1: x, x2: x, visibility: index == null ? "hidden" : "visible" }, []);
     const isLate = !this.rows.slice(i).some((later) => later.owners);
     const basis = row.owners ? "a census" : isLate ? "owners estimated" : "between censuses";
     const when = row.isMain ? `Step ${count(row.step)}` : row.step ? `After step ${count(row.step)}` : "Before step 1";
     replace(this.readout, html("b", {}, when), ` ${duration(+row.time.toPrecision(3))}, ${basis}`);
-    for (const [series, figure] of this.figures) replace(figure, series.values[i] == null ? "–" : bytes(series.values[i]));
+    for (const [{ values }, figure] of this.figures) replace(figure, values[i] == null ? "–" : bytes(values[i]));
   }
 
   nearest(value) {
@@ -230,7 +233,7 @@ class Chart {
 
 function showCourse(lane) {
   const title = lane.device === "cpu" ? "Memory over the run" : `Memory on ${lane.device} over the run`;
-  if (lane.rows.length < 2) return showSection("course", heading("h2", title), hint("There are too few steps to draw."));
+  if (lane.rows.length < 2) return showSection("course", heading("h2", title), hint("Too few steps to draw."));
   const chart = new Chart(lane);
   const change = (settings) => Object.assign(chart, settings, { cursor: null }).zoom(null);
   showSection("course",

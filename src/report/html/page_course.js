@@ -1,6 +1,7 @@
 // Turns a lane's rows into the chart's series. Owners are measured only at censuses, and totals at most steps.
 
-const ROW = ["step", "time", "isMain", "used", "swing", "resident", "virtual", "extra", "highest", "reserved", "driver"];
+// `swing` is from the step's floor to its peak. Only a census has `extra` and what follows, and then each owner.
+const ROW = "step time isMain used swing resident virtual extra highest reserved driver".split(" ");
 
 function readRows(lane) {
   const read = (cells) => ({

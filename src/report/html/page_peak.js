@@ -18,27 +18,27 @@ function profile(moment) {
   const points = [{ at: 0, value: moment.levels[0] }];
   phases.forEach(({ i }, n) => {
     const [start, end] = [points.at(-1).value, moment.levels[n === phases.length - 1 && moment.isWhole ? 3 : i + 1]];
-    const rises = moment.peaks[i] > 1.02 * Math.max(start, end);
+    const rises = moment.peaks[i] > Math.max(start, end) && bytes(moment.peaks[i]) !== bytes(Math.max(start, end));
     if (rises || !end) points.push({ at: n + 0.5, value: Math.max(moment.peaks[i], start), isPeak: true });
     if (end) points.push({ at: n + 1, value: end });
   });
   return whenResized(node, () => {
-    const [width, height, bottom] = [node.clientWidth, 204, 160];
-    const top = Math.max(1, ...points.map((point) => point.value));
+    const [width, height, bottom] = [node.clientWidth, 210, 150];
+    const highest = points.reduce((a, b) => (b.value > a.value ? b : a));
     const x = (at) => 5 + (at / phases.length) * (width - 10);
-    const y = (value) => bottom - (value / top) * (bottom - 26);
+    const y = (value) => bottom - (value / (highest.value || 1)) * (bottom - 26);
     const path = points.map((point) => `${x(point.at)},${y(point.value)}`).join(" ");
     const label = (point, i) => {
-      const around = [points[i - 1], points[i + 1]].filter(Boolean).map((other) => other.value);
-      const isBelow = !point.isPeak && Math.max(...around) > point.value && y(point.value) < bottom - 24;
+      const isBelow = !point.isPeak && [points[i - 1], points[i + 1]].some((other) => other?.value > point.value);
+      const below = y(point.value) + 18 < bottom - 2 ? y(point.value) + 18 : bottom + 15;
       const anchor = !i ? "start" : point.at === phases.length ? "end" : "middle";
-      const place = { x: x(point.at), y: y(point.value) + (isBelow ? 18 : -10), "text-anchor": anchor };
-      return svg("text", { ...place, class: point.value === top ? "figure highest" : "figure" }, bytes(point.value));
+      const place = { x: x(point.at), y: isBelow ? below : y(point.value) - 10, "text-anchor": anchor };
+      return svg("text", { ...place, class: point === highest ? "figure highest" : "figure" }, bytes(point.value));
     };
     const caption = ({ name, i }, n) => [
-      n > 0 && svg("line", { class: "grid", x1: x(n), x2: x(n), y1: bottom, y2: height }),
-      svg("text", { class: "phase", x: x(n + 0.5), y: bottom + 19, "text-anchor": "middle" }, name),
-      svg("text", { x: x(n + 0.5), y: bottom + 36, "text-anchor": "middle" }, `${bytes(moment.allocated[i])} made`),
+      n > 0 && svg("line", { class: "grid", x1: x(n), x2: x(n), y1: bottom + 24, y2: height }),
+      svg("text", { class: "phase", x: x(n + 0.5), y: bottom + 37, "text-anchor": "middle" }, name),
+      svg("text", { x: x(n + 0.5), y: bottom + 54, "text-anchor": "middle" }, `${bytes(moment.allocated[i])} made`),
     ];
     replace(node, svg("svg", { width, height },
       svg("polygon", { points: `${x(0)},${bottom} ${path} ${x(points.at(-1).at)},${bottom}` }),
@@ -55,17 +55,19 @@ const opFrames = (part) => (part.op ? [{ name: part.op }] : []);
 const moduleFrames = (part) =>
   part.modules.map(({ path, type }, i) => {
     const outer = part.modules[i - 1]?.path ?? "";
-    return { name: path.startsWith(outer) ? path.slice(outer.length) : path, whole: path, note: type };
+    return { name: path.startsWith(outer) ? path.slice(outer.length) : path, whole: path, note: type, type };
   });
+const noModule = (part) => (part.phase ? `(${PHASES[part.phase]})` : "(outside any module's call)");
 const holderFrames = (part) => (part.holder ? [{ name: part.holder, note: "holds it" }] : moduleFrames(part));
 const VIEWS = {
   Kind: (part) => [{ name: run.categories[part.category] }, ...holderFrames(part), lineFrame(part)],
-  Module: (part) => [...(part.modules.length ? moduleFrames(part) : [{ name: "outside any module's call" }]), lineFrame(part)],
+  Module: (part) => [...(part.modules.length ? moduleFrames(part) : [{ name: noModule(part) }]), lineFrame(part)],
   Line: (part) => [lineFrame(part), ...opFrames(part)],
 };
 
 function treeOf(parts, framesOf) {
-  const make = (frame, parent) => ({ ...frame, parent, bytes: 0, byCategory: run.categories.map(() => 0), children: new Map() });
+  const make = (frame, parent) =>
+    ({ ...frame, parent, bytes: 0, byCategory: run.categories.map(() => 0), children: new Map() });
   const root = make({ name: "all tensors" }, null);
   for (const part of parts.filter(({ atPeak }) => atPeak)) {
     const nodes = [root];
@@ -105,17 +107,19 @@ function icicle(root) {
       onpointerenter: () => describe(frame),
       onfocus: () => describe(frame),
     });
-    // A label is shown whole or not at all. No character is wider than this in the cells' font.
-    const fits = (text) => 7.3 * text.length + 14 < pixels;
-    if (fits(frame.name)) frame.button.append(frame.name);
-    else if (fits(frame.name.split("/").at(-1))) frame.button.append(frame.name.split("/").at(-1));
-    if (fits(`${frame.name} ${bytes(frame.bytes)}`)) frame.button.append(" ", html("span", {}, bytes(frame.bytes)));
+    // A label is shown whole or not at all. This is the width of a character in the cells' font.
+    const fits = (label) => 7.3 * label.join(" ").length + 14 < pixels;
+    const [size, short] = [bytes(frame.bytes), frame.name.split("/").at(-1)];
+    const labels = [[frame.name, `${frame.type ?? ""} ${size}`.trim()], [frame.name, size], [short, size], [short]];
+    const [name, aside] = labels.find(fits) ?? [];
+    replace(frame.button, name, aside && html("span", {}, ` ${aside}`));
     return html("div", { style: { width: `${pixels}px` } }, frame.button, html("div", { class: "row" }, children));
   };
   const branch = (frame, pixels) => {
     const children = [...frame.children.values()].sort((a, b) => b.bytes - a.bytes);
     const widthOf = (child) => (pixels * child.bytes) / frame.bytes;
-    return cell(frame, pixels, children.filter((child) => widthOf(child) >= 2).map((child) => branch(child, widthOf(child))));
+    const visible = children.filter((child) => widthOf(child) >= (pixels < 14 ? Infinity : 2));
+    return cell(frame, pixels, visible.map((child) => branch(child, widthOf(child))));
   };
   const draw = () => {
     let drawing = branch(focus, node.clientWidth);
@@ -152,7 +156,8 @@ function momentView(lane, moment) {
   return [
     html("p", { class: "statement" },
       html("b", {}, moment.requested ? `${bytes(moment.requested)} more was asked for, with ${held},` : `${held},`),
-      ` in step ${count(moment.step)}'s ${phase}`, moment.where && ` at ${moment.where} `, moment.code && html("code", {}, moment.code)),
+      ` in step ${count(moment.step)}'s ${phase}`, moment.where && ` at ${moment.where} `,
+      moment.code && html("code", {}, moment.code)),
     heading("h3", "What it is made of", switcher("Group by", Object.keys(VIEWS), 0, showTree)),
     tree,
     html("div", { class: "pair" },

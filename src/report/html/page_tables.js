@@ -4,7 +4,9 @@ const FIRST_ROWS = 10;
 
 function sortableTable(columns, rows, sortedBy) {
   const isNumeric = (column) => !column.isText;
-  let [chosen, isDescending, isWhole] = [columns[sortedBy], isNumeric(columns[sortedBy]), rows.length <= FIRST_ROWS + 2];
+  const classOf = (column) => (isNumeric(column) ? "number" : null);
+  const isShort = rows.length <= FIRST_ROWS + 2;
+  let [chosen, isDescending, isWhole] = [columns[sortedBy], isNumeric(columns[sortedBy]), isShort];
   const body = html("tbody");
   const more = html("button", { class: "plain", onclick: () => ((isWhole = !isWhole), draw()) });
   const heads = columns.map((column) => {
@@ -13,24 +15,24 @@ function sortableTable(columns, rows, sortedBy) {
       chosen = column;
       draw();
     };
-    return html("th", { scope: "col", class: isNumeric(column) ? "number" : null }, html("button", { onclick }, column.title));
+    return html("th", { scope: "col", class: classOf(column) }, html("button", { onclick }, column.title));
   });
   const compare = (a, b) => (typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : a - b);
-  const cell = (column, row) =>
-    html("td", { class: isNumeric(column) ? "number" : null }, column.show ? column.show(row) : column.value(row));
+  const cell = (column, row) => html("td", { class: classOf(column) }, (column.show ?? column.value)(row));
   function draw() {
     const sorted = [...rows].sort((a, b) => (isDescending ? -1 : 1) * compare(chosen.value(a), chosen.value(b)));
     const shown = isWhole ? sorted : sorted.slice(0, FIRST_ROWS);
     const order = isDescending ? "descending" : "ascending";
     replace(body, shown.map((row) => html("tr", {}, columns.map((column) => cell(column, row)))));
     heads.forEach((head, i) => head.setAttribute("aria-sort", columns[i] === chosen ? order : "none"));
-    replace(more, isWhole ? "Show fewer" : `Show all ${count(rows.length)}`).hidden = rows.length <= FIRST_ROWS + 2;
+    replace(more, isWhole ? "Show fewer" : `Show all ${count(rows.length)}`).hidden = isShort;
   }
   draw();
   return [html("div", { class: "table" }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body)), more];
 }
 
-const numberColumn = (title, value, format = bytes) => ({ title, value, show: (row) => (value(row) ? format(value(row)) : "–") });
+const numberColumn = (title, value, format = bytes) =>
+  ({ title, value, show: (row) => (value(row) ? format(value(row)) : "–") });
 const nameColumn = (title) => ({
   title,
   isText: true,
@@ -40,10 +42,7 @@ const nameColumn = (title) => ({
 
 const GROUPINGS = {
   Line: lineFrame,
-  Module: ({ modules, phase }) => ({
-    name: modules.at(-1)?.path ?? (phase ? `(${PHASES[phase]})` : "(outside any module's call)"),
-    note: modules.at(-1)?.type,
-  }),
+  Module: (part) => ({ name: part.modules.at(-1)?.path ?? noModule(part), note: part.modules.at(-1)?.type }),
   Operator: (part) => ({ name: part.op || "(operator not sampled)" }),
 };
 
@@ -68,7 +67,7 @@ function partTables(parts) {
   show(0);
   return html("div", { id: "parts" },
     heading("h3", "Where it was allocated", switcher("Rows", Object.keys(GROUPINGS), 0, show)), node,
-    hint("“Allocated” adds up the step's allocations, most of them freed at once. Only “at the peak” decides what fits."));
+    hint("“Allocated” adds up the step's allocations, most of them soon freed. Only “at the peak” decides what fits."));
 }
 
 function showHolders({ holders }) {
@@ -82,7 +81,8 @@ function showHolders({ holders }) {
     numberColumn("Graph nodes", (row) => row.nodes, count),
   ];
   showSection("holders", heading("h2", "What your names hold"), sortableTable(columns, rows, 1),
-    hint("Memory that several names reach counts once. A finding also counts the small blocks behind graph nodes."));
+    hint("Memory that several names reach counts once, under the nearest. ",
+      "A finding may be larger, as it also counts the small blocks behind these objects."));
 }
 
 function showProcesses(processes, choose) {
@@ -101,5 +101,6 @@ function showProcesses(processes, choose) {
   showSection("processes", heading("h2", "Processes"),
     sortableTable(columns, processes, processes.some((process) => process.rate) ? 4 : 5),
     drawn < run.processCount &&
-      hint(prose(`${drawn} of ${count(run.processCount)} processes are drawn. For another, give its trace to \`caulk report --html\`.`)));
+      hint(`${drawn} of ${count(run.processCount)} processes are drawn. `,
+        prose("For another, give its trace to `caulk report --html`.")));
 }
