@@ -39,9 +39,9 @@ has_cmocka() {
 }
 
 missing_packages() {
+    local program
     has_cmocka || echo libcmocka-dev
-    command -v tmux >/dev/null || echo tmux
-    command -v chromium >/dev/null || echo chromium
+    for program in chromium fish tmux zsh; do command -v $program >/dev/null || echo $program; done
     has_library libjemalloc.so.2 || echo libjemalloc2
     has_library libtcmalloc_minimal.so.4 || echo libtcmalloc-minimal4
 }

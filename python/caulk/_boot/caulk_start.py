@@ -20,6 +20,8 @@ def load_capture(package: str) -> Any:
     """Loads by path, so that it works whether or not this Python can import caulk."""
     path = os.path.join(package, "_capture" + EXTENSION_SUFFIXES[0])
     if not os.path.exists(path):
+        if sys.implementation.name != "cpython" or "t" in sys.abiflags or sys.version_info[1] not in range(10, 15):
+            raise ImportError("caulk works in CPython 3.10 to 3.14, and not in a free-threaded build")
         raise ImportError("caulk was installed for another Python; install it into this one")
     loader = ExtensionFileLoader("caulk._capture", path)
     return loader.create_module(ModuleSpec(loader.name, loader, origin=path))
