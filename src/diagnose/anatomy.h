@@ -21,6 +21,7 @@ void sized_sort(struct sized_texts *list);
 
 /* Each fills its share of the diagnosis's peak. Remedies come last, as they draw on the findings. */
 void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatomy);
+void tables_name_phases(const struct evidence *e);
 void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy);
 void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy);
 /* "model.layers[2].linear1 (Linear)", or NULL. */

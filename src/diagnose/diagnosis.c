@@ -31,10 +31,12 @@ static void measure_clocks(const struct trace *trace, struct stretch *clocks)
     }
 }
 
-/* Training, if there was any to speak of. Otherwise the last loop that ran long enough: those before it set it up. */
+/* The program's own marks, or training, if there was any to speak of. Otherwise the last loop that ran long enough:
+ * those before it set it up. */
 static const struct stretch *main_clock(const struct stretch *clocks, bool loops_are_steps)
 {
     const struct stretch *training = &clocks[CLOCK_OPTIMIZER], *backward = &clocks[CLOCK_BACKWARD], *loop = NULL;
+    if (clocks[CLOCK_MARKED].samples) return &clocks[CLOCK_MARKED];
     if (!training->samples || (backward->samples >= STEPS_FOR_A_VERDICT && backward->end_us > training->end_us &&
                                excess(backward->end_us, training->end_us) > 2 * duration(training)))
         training = backward;
@@ -192,6 +194,7 @@ static void count_steps_by(struct evidence *e, const struct stretch *clock)
     e->out->steps = e->steps = clock->steps;
     e->out->step_unit = e->clock == CLOCK_OPTIMIZER  ? "optimizer step"
                         : e->clock == CLOCK_BACKWARD ? "backward pass"
+                        : e->clock == CLOCK_MARKED   ? "marked step"
                                                      : "loop turn";
 }
 
@@ -239,6 +242,7 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     apply_rules(&e, clocks);
     set_verdict(&e);
     diagnosis_sort(out);
+    tables_name_phases(&e);
     const struct rec_anatomy *peak = anatomy_of_peak(&e);
     if (peak) {
         anatomy_describe(&e, peak);

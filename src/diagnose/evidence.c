@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "diagnose/source.h"
+#include "trace/cells.h"
 
 bool evidence_is_step(const struct evidence *e, const struct retention *r)
 {
@@ -66,7 +67,7 @@ struct location evidence_location(const struct evidence *e, uint64_t site)
 const char *evidence_where(const struct evidence *e, uint64_t site)
 {
     struct location at = evidence_location(e, site);
-    return at.file ? say(e, "%s:%" PRIu64, at.file, at.line) : "an unknown line";
+    return at.file ? say(e, "%s%s%" PRIu64, at.file, cells_line_separator(at.file), at.line) : "an unknown line";
 }
 
 struct finding *finding_add(const struct evidence *e, enum severity severity, const char *cause)

@@ -30,6 +30,12 @@ struct sized_texts {
     size_t count;
 };
 
+/* A stretch named with `caulk.phase`. */
+struct named_phase {
+    const char *name, *device;
+    struct rec_span facts;
+};
+
 struct peak {
     bool is_known;
     struct rec_anatomy moment;
@@ -40,6 +46,8 @@ struct peak {
     struct sized_texts changes, remedies;
     struct table tables[TABLE_COUNT];
     struct rec_anatomy first_step, steady_step; /* `step` is 0 where there is none */
+    struct named_phase *named_phases;           /* in the order in which they first ran */
+    size_t named_phase_count;
 };
 
 const char *peak_category_name(enum category category);

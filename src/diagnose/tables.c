@@ -47,6 +47,24 @@ static struct table make_table(const struct evidence *e, const struct rec_anatom
     return table;
 }
 
+void tables_name_phases(const struct evidence *e)
+{
+    struct peak *peak = &e->out->peak;
+    struct map positions = {0};
+    vec_each (span, &e->trace->spans)
+        if (!map_get(&positions, hash_mix(0, span->name)))
+            map_put(&positions, hash_mix(0, span->name), ++peak->named_phase_count);
+    peak->named_phases = arena_alloc(&e->out->arena, peak->named_phase_count, sizeof *peak->named_phases);
+    vec_each (span, &e->trace->spans)
+        peak->named_phases[map_get(&positions, hash_mix(0, span->name)) - 1].facts = *span;
+    for (struct named_phase *phase = peak->named_phases; phase < peak->named_phases + peak->named_phase_count;
+         phase++) {
+        phase->name = say(e, "%s", trace_string(e->trace, phase->facts.name));
+        phase->device = finding_device(e, phase->facts.device);
+    }
+    map_free(&positions);
+}
+
 void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     struct peak *peak = &e->out->peak;

@@ -9,6 +9,7 @@
 #include "report/phrasing.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
+#include "trace/cells.h"
 
 enum { HEADLINE_INDENT = 7, MAX_SHOWN_FAULTS = 5, MAX_SHOWN_NOTES = 3, MAX_SHOWN_PATHS = 3 };
 
@@ -60,7 +61,7 @@ static void put_source(struct page *p, const struct finding *finding, enum style
 {
     const struct location *at = &finding->kept_at;
     terminal_printf(p->t, STYLE_FRAME, "%*s--> ", p->gutter, "");
-    terminal_printf(p->t, STYLE_PLAIN, "%s:%" PRIu64 "%s", at->file, at->line,
+    terminal_printf(p->t, STYLE_PLAIN, "%s%s%" PRIu64 "%s", at->file, cells_line_separator(at->file), at->line,
                     finding->line_is_inferred ? "  (inferred: the line was not seen to keep it)" : "");
     terminal_end_line(p->t);
     if (!at->code[0]) return;
@@ -113,7 +114,8 @@ static void put_fault(struct page *p, const struct finding *finding)
     const struct location *made = &finding->allocated_at;
     if (phrasing_is_made_elsewhere(finding))
         put_fact(p, "made", STYLE_PLAIN,
-                 arena_printf(&p->arena, "%s:%" PRIu64 "  %s", made->file, made->line, made->code));
+                 arena_printf(&p->arena, "%s%s%" PRIu64 "  %s", made->file, cells_line_separator(made->file),
+                              made->line, made->code));
     if (finding->fix) put_fact(p, "fix", STYLE_GOOD, finding->fix);
     if (finding->fix_reason) put_fact(p, "", STYLE_PLAIN, arena_printf(&p->arena, "(%s)", finding->fix_reason));
 }
@@ -123,7 +125,8 @@ static void put_note(struct page *p, const struct finding *note, bool with_fix)
     put_title(p, note, STYLE_FRAME);
     if (note->kept_at.file)
         terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT,
-                      arena_printf(&p->arena, " (%s:%" PRIu64 ")", note->kept_at.file, note->kept_at.line));
+                      arena_printf(&p->arena, " (%s%s%" PRIu64 ")", note->kept_at.file,
+                                   cells_line_separator(note->kept_at.file), note->kept_at.line));
     terminal_end_line(p->t);
     if (!note->fix || !with_fix) return;
     terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
