@@ -19,7 +19,7 @@ MAY_USE = {
     "diff": ["base", "diagnose", "report", "gate"],
     "cli": ["base", "parse", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
 }
-CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run"]
+CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run", "api"]
 
 
 def included_folders(folder, pattern):

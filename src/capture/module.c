@@ -1,6 +1,8 @@
-/* module.c: the extension's Python face. caulk/_boot/caulk_start.py is its only caller. */
+/* module.c: the extension's Python face. caulk/_boot/caulk_start.py calls these, and api/methods.c has the rest. */
 #include "capture/core/names.h"
 
+#include "base/lasting.h"
+#include "capture/api/methods.h"
 #include "capture/core/watch.h"
 #include "capture/run/backward.h"
 #include "capture/run/disguise.h"
@@ -15,6 +17,7 @@ static PyObject *start(PyObject *module, PyObject *args)
     (void)module;
     PyObject *folder, *command, *script, *libraries;
     if (!PyArg_ParseTuple(args, "UUUO!", &folder, &command, &script, &PyTuple_Type, &libraries)) return NULL;
+    if (watch.folder) return PyErr_Format(PyExc_RuntimeError, "this process is being watched already");
     char first[NAME_SIZE], second[NAME_SIZE];
     names_set_script(names_utf8(script, first));
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(libraries); i++)
@@ -94,7 +97,9 @@ static PyMethodDef functions[] = {
 
 PyMODINIT_FUNC PyInit__capture(void)
 {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "caulk._capture", .m_size = -1,
-                                     .m_methods = functions};
-    return PyModule_Create(&definition);
+    static LASTING PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "caulk._capture", .m_size = -1,
+                                             .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddFunctions(module, api_methods)) Py_CLEAR(module);
+    return module;
 }

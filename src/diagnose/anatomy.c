@@ -96,9 +96,10 @@ static const char *detail_of(const struct evidence *e, const struct rec_anatomy 
 {
     struct sighting holder = anatomy_find_holder(e, anatomy, part->holder);
     const char *module = tables_module_name(e, anatomy, part->module), *op = trace_string(e->trace, part->op);
-    if (part->category <= CATEGORY_STATE || part->category == CATEGORY_UNOWNED || !part->site) return NULL;
+    if (part->category <= CATEGORY_STATE || part->category == CATEGORY_UNOWNED) return NULL;
     if (holder.r && retention_group(holder.r, retention_root(holder.r, holder.vertex))->flags & GROUP_NAMED)
         return say(e, "held by `%s`", paths_short(holder.r, holder.vertex));
+    if (!part->site) return NULL;
     const char *where = evidence_where(e, part->site);
     if ((part->category == CATEGORY_TEMPORARIES || !module) && op[0]) return say(e, "%s at %s", op, where);
     return module ? say(e, "%s at %s", module, where) : say(e, "made at %s", where);

@@ -1,6 +1,7 @@
 #include "report/report_peak.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/units.h"
 #include "base/util.h"
@@ -55,6 +56,57 @@ static void put_phases(const struct peak *peak, struct terminal *t)
     terminal_paragraph(t, STYLE_PLAIN, "The first step's forward figures include setting up the model and the data.");
 }
 
+/* For each time that it ran, counting one that still does. */
+static double per_time(const struct rec_span *span, double bytes)
+{
+    return bytes / (double)max_u64(1, span->entries + (span->is_open != 0));
+}
+
+static double bytes_left(const struct rec_span *span)
+{
+    return ((double)span->gained - (double)span->freed) / (double)max_u64(1, span->entries);
+}
+
+static void put_named_phases(const struct peak *peak, struct terminal *t)
+{
+    terminal_printf(t, STYLE_BOLD, "%10s %12s %12s %12s  named phase", "times", "allocated", "peak", "left behind");
+    terminal_end_line(t);
+    for (const struct named_phase *phase = peak->named_phases; phase < peak->named_phases + peak->named_phase_count;
+         phase++) {
+        const struct rec_span *span = &phase->facts;
+        double left = bytes_left(span);
+        struct units size = units_bytes(fabs(left));
+        terminal_printf(t, STYLE_PLAIN, "%10s %12s %12s %*s%s  ", COUNT(span->entries + (span->is_open != 0)),
+                        BYTES(per_time(span, (double)span->allocated)), BYTES(span->peak), 12 - (int)strlen(size.s),
+                        left <= -1 ? "-" : "", size.s);
+        terminal_wrap(t, STYLE_PLAIN, t->column, phase->name);
+        if (span->device) terminal_printf(t, STYLE_PLAIN, " (on %s)", phase->device);
+        terminal_end_line(t);
+    }
+    terminal_end_line(t);
+    terminal_paragraph(t, STYLE_PLAIN,
+                       "\"allocated\" and \"left behind\" are averages for one time. The peak counts all tensors alive "
+                       "during the phase.");
+}
+
+static void json_named_phases(const struct peak *peak, struct json *json)
+{
+    json_open(json, "named_phase", '[');
+    for (const struct named_phase *phase = peak->named_phases; phase < peak->named_phases + peak->named_phase_count;
+         phase++) {
+        const struct rec_span *span = &phase->facts;
+        json_open(json, NULL, '{');
+        json_string(json, "name", phase->name);
+        json_string(json, "device", phase->device);
+        json_int(json, "times", (int64_t)(span->entries + (span->is_open != 0)));
+        json_int(json, "allocated", llround(fmin(per_time(span, (double)span->allocated), 1e18)));
+        json_int(json, "peak", (int64_t)span->peak);
+        json_int(json, "left", llround(fmax(-1e18, fmin(bytes_left(span), 1e18))));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 static void put_row(const struct table_row *row, enum style style, struct terminal *t)
 {
     terminal_printf(t, style, "%10s %12s %11s  ", BYTES(row->allocated), BYTES(row->at_peak), BYTES(row->held));
@@ -97,6 +149,11 @@ bool report_is_table(const char *by)
 
 void report_table_text(const struct diagnosis *d, const char *by, struct terminal *t)
 {
+    if (str_is(by, "phase") && d->peak.named_phase_count) {
+        put_named_phases(&d->peak, t);
+        if (!d->peak.is_known) return;
+        terminal_end_line(t);
+    }
     if (report_peak_is_missing(&d->peak, t)) return;
     if (str_is(by, "phase")) put_phases(&d->peak, t);
     for (enum table_kind kind = 0; kind < TABLE_COUNT; kind++)
@@ -116,6 +173,7 @@ void report_tables_json(const struct peak *peak, struct json *json)
         json_close(json, '}');
     }
     json_close(json, ']');
+    json_named_phases(peak, json);
     for (enum table_kind kind = 0; kind < TABLE_COUNT; kind++) {
         json_open(json, table_names[kind], '[');
         vec_each (row, &peak->tables[kind]) {

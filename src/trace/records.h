@@ -13,6 +13,8 @@
 /* Files beside the traces, each with one number, through which the executable asks things of a running job. */
 #define REQUEST_CENSUS "census.request"
 #define REQUEST_STOP "stop.request"
+/* The label of the GROUP_SESSION root that is IPython's shell. */
+#define SESSION_SHELL "get_ipython()"
 enum { TRACE_VERSION = 1, TRACE_HEADER_SIZE = 12, TRACE_MAX_FIELDS = 64, TRACE_MAX_PAYLOAD = 1 << 20 };
 
 enum process_role { ROLE_MAIN, ROLE_CHILD, ROLE_WORKER, ROLE_LAUNCHER };

@@ -19,7 +19,7 @@ def make(torch: Any) -> dict[str, Any]:
         return None
 
     custom_function: Any = type("Specimen", (torch.autograd.Function,), {"forward": staticmethod(save_both)})
-    flat = torch.zeros(7, 11)
+    flat = torch.zeros(7, 11, dtype=torch.float32)
     leaf = torch.zeros(3, requires_grad=True)
     leaf.grad = torch.zeros(3)
     product = leaf * leaf

@@ -11,7 +11,7 @@ import caulk_specimens
 
 TYPE_CHECKING = False  # importing `typing` would slow every start
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from types import ModuleType
     from typing import Any
 
@@ -24,7 +24,12 @@ def load_capture(package: str) -> Any:
             raise ImportError("caulk works in CPython 3.10 to 3.14, and not in a free-threaded build")
         raise ImportError("caulk was installed for another Python; install it into this one")
     loader = ExtensionFileLoader("caulk._capture", path)
-    return loader.create_module(ModuleSpec(loader.name, loader, origin=path))
+    # caulk.step() looks for it there.
+    return sys.modules.setdefault(loader.name, loader.create_module(ModuleSpec(loader.name, loader, origin=path)))
+
+
+# What takes each of attach's changes back, for a watch that ends before the process does.
+undo: list[Callable[[], None]] = []
 
 
 def ignore(hook: object, optimizer: object, args: object, kwargs: object) -> None:
@@ -35,11 +40,24 @@ def attach(capture: Any, torch: Any) -> None:
     try:
         capture.attach(str(torch.__version__), caulk_specimens.make(torch))
         optimizers = sys.modules["torch.optim.optimizer"]
-        optimizers.register_optimizer_step_pre_hook(capture.disguise(capture.before_optimizer, ignore))
-        optimizers.register_optimizer_step_post_hook(capture.disguise(capture.after_optimizer, ignore))
-        torch.autograd._engine_run_backward = capture.wrap_backward(torch.autograd._engine_run_backward)
+        before = optimizers.register_optimizer_step_pre_hook(capture.disguise(capture.before_optimizer, ignore))
+        after = optimizers.register_optimizer_step_post_hook(capture.disguise(capture.after_optimizer, ignore))
+        undo.extend((before.remove, after.remove))
+        wrap_backward(capture, torch.autograd)
     except Exception as error:
         capture.fail(f"PyTorch {getattr(torch, '__version__', '')} is not supported ({error!r})")
+
+
+def wrap_backward(capture: Any, autograd: Any) -> None:
+    original = autograd._engine_run_backward
+    wrapper = autograd._engine_run_backward = capture.wrap_backward(original)
+
+    def unwrap() -> None:
+        # Someone else's wrapper may lie over it. Ours then stays, and passes calls through.
+        if autograd._engine_run_backward is wrapper:
+            autograd._engine_run_backward = original
+
+    undo.append(unwrap)
 
 
 class TorchFinder:

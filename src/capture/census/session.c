@@ -4,12 +4,17 @@
 #include "capture/core/names.h"
 
 static struct session {
-    PyObject *variables, *hidden, *places;
+    PyObject *shell, *variables, *hidden, *places;
 } session;
 
-void session_describe(PyObject *variables, PyObject *hidden, PyObject *places)
+void session_describe(PyObject *shell, PyObject *variables, PyObject *hidden, PyObject *places)
 {
-    session = (struct session){variables, hidden, places};
+    session = (struct session){shell, variables, hidden, places};
+}
+
+PyObject *session_shell(void)
+{
+    return session.shell;
 }
 
 bool session_owns(const struct label *label, PyObject *object)
@@ -27,16 +32,20 @@ static bool is_result(PyObject *variable)
     return str_is(name, "Out") || (name[0] == '_' && !name[strspn(name, "_0123456789")]);
 }
 
-void session_roots(edge_visit *visit, void *context)
+void session_results(edge_visit *visit, void *context)
 {
     if (!session.hidden) return;
     PyObject *name, *value;
     for (Py_ssize_t at = 0; PyDict_Next(session.hidden, &at, &name, &value);)
         if (PyUnicode_CheckExact(name) && is_result(name) && PyDict_GetItem(session.variables, name) == value)
             visit(&(struct label){.edge = EDGE_GLOBAL, .name = name}, value, context);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(session.places); i++) {
+}
+
+void session_places(edge_visit *visit, void *context)
+{
+    for (Py_ssize_t i = 0; session.places && i < PyTuple_GET_SIZE(session.places); i++) {
         PyObject **place = ((PyTupleObject *)PyTuple_GET_ITEM(session.places, i))->ob_item;
-        value = PyDict_GetItem(place[1], place[2]);
+        PyObject *value = PyDict_GetItem(place[1], place[2]);
         if (value) visit(&(struct label){.edge = EDGE_GLOBAL, .name = place[0]}, value, context);
     }
 }

@@ -6,11 +6,14 @@
 
 #include "capture/census/edges.h"
 
-/* `variables` is the session's namespace, and `hidden` says which of them the shell has put there. `places` is a tuple
- * of (label, dict, key), looked up at each census. All three are borrowed until the watch ends. */
-void session_describe(PyObject *variables, PyObject *hidden, PyObject *places);
+/* `shell` is IPython's, or NULL. `variables` is the session's namespace, and `hidden` says which of them the shell has
+ * put there. `places` is a tuple of (label, dict, key), looked up at each census. All are borrowed until the watch
+ * ends. */
+void session_describe(PyObject *shell, PyObject *variables, PyObject *hidden, PyObject *places);
 /* Whether the shell, and not the user, has bound this variable to this object. */
 bool session_owns(const struct label *label, PyObject *object);
-void session_roots(edge_visit *visit, void *context);
+PyObject *session_shell(void);
+void session_results(edge_visit *visit, void *context);
+void session_places(edge_visit *visit, void *context);
 
 #endif

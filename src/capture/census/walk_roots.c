@@ -9,12 +9,18 @@ struct roots {
     bool are_users;
 };
 
+/* A number or a short string belongs to the twig that holds it, and is not that twig's object. */
+static bool is_second_name(const struct roots *roots, const struct twig *owner, PyObject *object)
+{
+    return owner->flags & GROUP_SUBJECT || (roots->are_users && !owner->parent && owner->type == Py_TYPE(object));
+}
+
 static int reach_root(const struct label *label, PyObject *object, void *context)
 {
     struct roots *roots = context;
     struct tree *tree = roots->tree;
     /* __builtins__, __spec__ and their like lead only into the interpreter. */
-    if (!tree->beyond && label->edge == EDGE_GLOBAL && PyUnicode_GET_LENGTH(label->name) > 4 &&
+    if (!tree->beyond && label->edge == EDGE_GLOBAL && label->name && PyUnicode_GET_LENGTH(label->name) > 4 &&
         PyUnicode_READ_CHAR(label->name, 0) == '_' && PyUnicode_READ_CHAR(label->name, 1) == '_' &&
         PyUnicode_READ_CHAR(label->name, PyUnicode_GET_LENGTH(label->name) - 1) == '_')
         return 0;
@@ -23,7 +29,7 @@ static int reach_root(const struct label *label, PyObject *object, void *context
     uint32_t owner = (uint32_t)map_get(&tree->seen, (uintptr_t)object);
     if (!owner) {
         walk_reach(tree, 0, label, object);
-    } else if (roots->are_users ? !TWIG(tree, owner)->parent : TWIG(tree, owner)->flags & GROUP_SUBJECT) {
+    } else if (is_second_name(roots, TWIG(tree, owner), object)) {
         /* A second name for the same object must be dropped too before that is freed. */
         uint32_t alias = tree_child(tree, 0, label, Py_TYPE(object));
         tree_link(tree, alias, owner, &(struct label){.edge = EDGE_INNER}, 1);
@@ -38,9 +44,23 @@ static int reach_session_root(const struct label *label, PyObject *object, void 
     size_t before = tree->twigs.count;
     reach_root(label, object, context);
     if (tree->twigs.count > before) TWIG(tree, before)->flags |= GROUP_SESSION;
-    /* One at a time: the first that reaches a thing gets all of it, and the shell itself comes last. */
-    walk_drain(tree);
+
     return tree->partial;
+}
+
+/* The shell has copies of everything, and a traceback leads back to it, so it is kept for last. */
+static void reach_session(struct roots *roots)
+{
+    struct tree *tree = roots->tree;
+    PyObject *shell = session_shell();
+    bool is_deferred = shell && !tree_claim(tree, shell, tree->interpreter);
+    session_results(reach_session_root, roots);
+    walk_drain(tree);
+    session_places(reach_session_root, roots);
+    walk_drain(tree);
+    if (is_deferred && map_take(&tree->seen, (uintptr_t)shell, &(uint64_t){0}))
+        reach_session_root(&(struct label){.edge = EDGE_GLOBAL, .text = SESSION_SHELL}, shell, roots);
+    walk_drain(tree);
 }
 
 static void reach_globals(struct roots *roots, PyObject *globals)
@@ -127,7 +147,7 @@ void walk_from_user(struct tree *tree, bool after_failure)
         reach_stacks(&roots, round % 2 ? EDGE_LOOP : EDGE_LOCAL);
         if (after_failure) reach_failed_frames(&roots, round % 2 ? EDGE_LOOP : EDGE_LOCAL);
         walk_drain(tree);
-        if (round == 1) session_roots(reach_session_root, &roots);
+        if (round == 1) reach_session(&roots);
     }
 }
 

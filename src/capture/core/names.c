@@ -40,6 +40,7 @@ bool names_is_user_file(PyObject *path)
     char buffer[NAME_SIZE];
     const char *file = names_utf8(path, buffer);
     if (str_is(file, text_str(&script))) return file[0] != '\0';
+    if (str_starts(file, "<ipython-input-") || str_starts(file, "<python-input-")) return true;
     /* Generated code has a name in angle brackets, or lies in the compiler's cache. */
     if (!file[0] || file[0] == '<' || strstr(file, "/torchinductor_")) return false;
     if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/")) return false;

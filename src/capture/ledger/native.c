@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 
+#include "base/lasting.h"
 #include "base/util.h"
 #include "capture/core/got.h"
 #include "capture/core/libraries.h"
@@ -34,8 +35,8 @@ static struct map sampled; /* address -> bytes << 16 | position of its caller */
 /* Counts sampled addresses by hash, so that most calls of free need no lock. */
 static _Atomic uint16_t filter[FILTER_SIZE];
 
-static void *(*real_new)(size_t);
-static void (*real_ffi_call)(void *, got_function *, void *, void **);
+static LASTING void *(*real_new)(size_t);
+static LASTING void (*real_ffi_call)(void *, got_function *, void *, void **);
 
 static _Atomic uint16_t *filter_for(const void *block)
 {

@@ -1,12 +1,15 @@
 #include "capture/ledger/operators.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unwind.h>
 
+#include "base/lasting.h"
 #include "base/util.h"
 #include "base/vec.h"
 #include "capture/core/libraries.h"
+#include "capture/core/watch.h"
 
 #define PREFIX "_ZN2at4_ops" /* at::_ops::NAME::call and ::redispatch */
 enum { MAX_FRAMES = 64 };
@@ -45,7 +48,8 @@ void operators_init(void)
     vec_sort(&functions, by_address);
 }
 
-static atomic_int unwinding;
+static LASTING atomic_int unwinding;
+static LASTING bool is_unwinder_lost;
 
 struct climb {
     uint32_t outermost, frames;
@@ -69,14 +73,20 @@ uint32_t operators_running(void)
 {
     struct climb climb = {0};
     unwinding++;
-    if (functions.count) _Unwind_Backtrace(look_at_frame, &climb);
+    if (watching() && functions.count && !is_unwinder_lost) _Unwind_Backtrace(look_at_frame, &climb);
     unwinding--;
     return climb.outermost;
 }
 
+void operators_wait(void)
+{
+    while (unwinding) sched_yield();
+}
+
 void operators_forked(void)
 {
-    if (unwinding) functions.count = 0;
+    if (unwinding) is_unwinder_lost = true;
+    unwinding = 0;
 }
 
 const char *operators_name(uint32_t op, size_t *length)

@@ -10,6 +10,8 @@
 void operators_init(void);
 /* The outermost operator beneath Python, or 0. Needs no GIL, and must not be called under the lock. */
 uint32_t operators_running(void);
+/* Once watching is off: waits until no thread reads the operators' addresses. */
+void operators_wait(void);
 /* In a forked child. If another thread was unwinding, the unwinder's locks are lost, and it is not used again. */
 void operators_forked(void);
 /* Not terminated. */

@@ -4,6 +4,7 @@
 
 #include "capture/run/hooks.h"
 
+#include "base/lasting.h"
 #include "base/util.h"
 #include "capture/core/got.h"
 #include "capture/core/lock.h"
@@ -34,13 +35,13 @@ struct device {
 atomic_uint hooks_phase, hooks_backward_site;
 atomic_bool hooks_in_optimizer;
 
-static void *(*real_alloc)(size_t);
-static void (*real_free)(void *);
-static void (*real_report)(void *, int64_t, size_t, size_t, struct device);
-static void (*real_report_failure)(int64_t, size_t, size_t, struct device);
-static uint64_t (*real_next_sequence)(void);
-static void (*real_destroy_node)(void *);
-static uint64_t (*real_thread_id)(void);
+static LASTING void *(*real_alloc)(size_t);
+static LASTING void (*real_free)(void *);
+static LASTING void (*real_report)(void *, int64_t, size_t, size_t, struct device);
+static LASTING void (*real_report_failure)(int64_t, size_t, size_t, struct device);
+static LASTING uint64_t (*real_next_sequence)(void);
+static LASTING void (*real_destroy_node)(void *);
+static LASTING uint64_t (*real_thread_id)(void);
 
 static unsigned current_phase(void)
 {

@@ -9,6 +9,19 @@
 
 enum { WORKERS_WATCHED_AT_ONCE = 32 };
 
+static uint64_t self_watcher;
+
+void identity_watch_self(void)
+{
+    self_watcher = (uint64_t)getpid();
+}
+
+/* The watch takes its folder with it. */
+bool identity_is_abandoned(void)
+{
+    return self_watcher && watch.process.is_forked && access(watch.folder, F_OK) && errno == ENOENT;
+}
+
 static PyObject *global_of(const char *module_name, const char *name)
 {
     PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
@@ -50,7 +63,8 @@ bool identity_update(void)
     PyObject *worker = global_of("torch.utils.data._utils.worker", "_worker_info");
     if (worker) process->worker = ordinal(PyObject_GetAttrString(worker, "id"));
     if (!process->rank) process->rank = find_rank();
-    bool is_first = from_environment("CAULK_LAUNCHER") == process->parent_pid + 1;
+    bool is_first =
+        self_watcher ? self_watcher == process->pid : from_environment("CAULK_LAUNCHER") == process->parent_pid + 1;
     process->role = process->worker ? ROLE_WORKER : is_first ? ROLE_MAIN : ROLE_CHILD;
     if (!is_first) watch.has_company = true;
     return process->role != before.role || process->rank != before.rank || process->worker != before.worker;

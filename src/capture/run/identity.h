@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Says that the program has started the watch itself, so that this process is the main one. */
+void identity_watch_self(void);
+/* Whether this process was forked inside such a watch, and that has ended. */
+bool identity_is_abandoned(void);
 /* Sets the role, rank and worker of watch.process from what is known by now. True if that changed any. */
 bool identity_update(void);
 /* How long this process must have lived to get a trace. A job may start thousands of short-lived workers, so the more

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/lasting.h"
 #include "base/util.h"
 #include "capture/census/shapes.h"
 #include "capture/core/lock.h"
@@ -13,6 +14,7 @@
 #include "capture/run/census.h"
 #include "capture/run/hooks.h"
 #include "capture/run/identity.h"
+#include "capture/run/last_totals.h"
 #include "capture/run/passes.h"
 #include "capture/run/pressure.h"
 #include "capture/run/requests.h"
@@ -54,12 +56,13 @@ static void after_fork_in_parent(void)
 
 void lifecycle_start(const char *trace_folder, const char *command_line)
 {
+    static LASTING bool follows_forks;
+    if (!follows_forks) follows_forks = !pthread_atfork(lock_take, after_fork_in_parent, after_fork_in_child);
     text_put(&folder, trace_folder);
     text_put(&command, command_line);
     watch_open(text_str(&folder), false);
     write_process();
-    if (!shapes_init() || pthread_atfork(lock_take, after_fork_in_parent, after_fork_in_child))
-        watch_fail("out of memory");
+    if (!shapes_init() || !follows_forks) watch_fail("out of memory");
     /* Other processes get a file only once they have something to tell. */
     if (watch.process.role == ROLE_MAIN) watch_flush();
 }
@@ -78,13 +81,13 @@ void lifecycle_attach(const char *version, PyObject *specimens)
 
 void lifecycle_forked(void)
 {
+    operators_forked();
+    safe_point_forget();
     if (!parent_was_watching) {
         safe_point_close();
         return;
     }
     watch_open(text_str(&folder), true);
-    operators_forked();
-    safe_point_forget();
     steps_forget();
     passes_forget();
     census_forget();
@@ -103,16 +106,25 @@ static bool is_out_of_memory(PyObject *exception)
            str_ends(Py_TYPE(exception)->tp_name, "OutOfMemoryError") || strstr(message, "can't allocate memory");
 }
 
-static struct rec_end how_it_ended(void)
+static struct rec_end how_it_ended(PyObject *exception)
 {
     if (requests_have_stopped()) return (struct rec_end){.how = ENDED_STOPPED};
-    PyObject *exception = PySys_GetObject("last_value");
-    if (!exception || !PyExceptionInstance_Check(exception)) return (struct rec_end){.how = ENDED_EXIT};
+    if (!exception || !PyExceptionInstance_Check(exception) || PyErr_GivenExceptionMatches(exception, PyExc_SystemExit))
+        return (struct rec_end){.how = ENDED_EXIT};
     struct rec_end end = {.how = ENDED_EXCEPTION,
                           .exception = writer_string(&watch.writer, Py_TYPE(exception)->tp_name)};
     if (PyErr_GivenExceptionMatches(exception, PyExc_KeyboardInterrupt)) end.how = ENDED_SIGNAL;
     if (is_out_of_memory(exception)) end.how = ENDED_OUT_OF_MEMORY;
     return end;
+}
+
+void lifecycle_write_ending(PyObject *exception)
+{
+    struct rec_end end = how_it_ended(exception);
+    /* The program may have lowered its own limit. */
+    if (end.how == ENDED_OUT_OF_MEMORY) write_process();
+    last_totals_read(&end);
+    writer_end(&watch.writer, &end);
 }
 
 void lifecycle_finish(void)
@@ -121,12 +133,9 @@ void lifecycle_finish(void)
     static uint64_t finished_pid;
     if (watch.process.pid != (uint64_t)getpid() || finished_pid == watch.process.pid) return;
     finished_pid = watch.process.pid;
-    if (watch.writer.size) {
-        struct rec_end end = how_it_ended();
+    if (watch.writer.size && !identity_is_abandoned()) {
         steps_finish();
-        /* The program may have lowered its own limit. */
-        if (end.how == ENDED_OUT_OF_MEMORY) write_process();
-        writer_end(&watch.writer, &end);
+        lifecycle_write_ending(PySys_GetObject("last_value"));
         watch_flush();
     }
     native_stop();

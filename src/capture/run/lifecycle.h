@@ -8,6 +8,8 @@ void lifecycle_start(const char *folder, const char *command);
 void lifecycle_attach(const char *torch_version, PyObject *specimens);
 /* In the child. It keeps the ledger, whose blocks it has inherited, and begins a trace of its own. */
 void lifecycle_forked(void);
+/* Writes the record of an ending by this exception; anything else stands for none. */
+void lifecycle_write_ending(PyObject *exception);
 /* Runs among the atexit handlers. No hook touches Python afterwards. */
 void lifecycle_finish(void);
 

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "capture/core/watch.h"
+#include "capture/run/identity.h"
 
 enum { POLL_INTERVAL_US = 300000 };
 
@@ -20,6 +21,7 @@ static uint64_t read_request(const char *name)
 bool requests_poll(uint64_t now_us)
 {
     static uint64_t polled_us, answered;
+    if (identity_is_abandoned()) atomic_store(&watch.on, false);
     if (polled_us && now_us - polled_us < POLL_INTERVAL_US) return false;
     uint64_t asked = read_request(REQUEST_CENSUS);
     bool is_new = polled_us && asked != answered;

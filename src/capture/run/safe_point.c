@@ -8,15 +8,17 @@
 #include <sys/syscall.h>
 
 #include "capture/core/got.h"
+#include "base/lasting.h"
 #include "capture/core/watch.h"
 #include "capture/ledger/native.h"
 #include "capture/run/requests.h"
 
 static void (*_Atomic requested)(void);
-static atomic_bool is_queued, has_helper, is_closed;
-static sem_t helper_wakeup;
+static atomic_bool is_queued, is_closed;
+static LASTING atomic_bool has_helper;
+static LASTING sem_t helper_wakeup;
 /* Threads that found the interpreter open, and are about to use it without holding the GIL. */
-static atomic_int visitors;
+static LASTING atomic_int visitors;
 
 static bool begin_visit(void)
 {

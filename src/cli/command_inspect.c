@@ -1,0 +1,53 @@
+/* command_inspect.c: the executable's half of `caulk.census` and `caulk.why`. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "cli/cli.h"
+#include "cli/output.h"
+#include "cli/runs.h"
+#include "report/report_inspection.h"
+
+static const char help[] = "usage: caulk inspect [--json FILE] TRACE\n"
+                           "\n"
+                           "What each name held at a trace's last census. caulk.census() and caulk.why() call this.\n";
+
+struct answer {
+    struct terminal text;
+    struct text json;
+};
+
+static void answer_once(void *context, const struct trace *trace, const struct rec_end *launcher)
+{
+    (void)launcher;
+    struct answer *answer = context;
+    if (!trace->censuses.count || answer->json.count) return;
+    struct inspection inspection;
+    inspection_of(&inspection, trace);
+    report_inspection_text(&inspection, &answer->text);
+    report_inspection_json(&inspection, &answer->json);
+    inspection_free(&inspection);
+}
+
+int command_inspect(char **args)
+{
+    const char *path = NULL, *json_path = NULL;
+    while (*args) {
+        if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+        if (cli_option(&args, "--json", &json_path)) continue;
+        if (path || **args == '-') return cli_fail("unexpected '%s'; see `caulk inspect --help`", *args);
+        path = *args++;
+    }
+    if (!path) return cli_fail("inspect needs a trace");
+    if (json_path && (!json_path[0] || str_ends(json_path, TRACE_SUFFIX)))
+        return cli_fail("--json takes the file to write, which must not be a trace");
+    struct answer answer = {terminal_for(STDOUT_FILENO)};
+    struct err err;
+    int status = runs_visit(path, answer_once, &answer, &err) ? cli_fail("%s", err.message) : 0;
+    if (!status && !answer.json.count) status = cli_fail("%s has no census", path);
+    if (json_path && str_is(json_path, "-")) text_cut(&answer.text.out, 0);
+    terminal_flush(&answer.text, STDOUT_FILENO);
+    if (!status && json_path && output_write(json_path, &answer.json, &err)) status = cli_fail("%s", err.message);
+    text_free(&answer.json);
+    return status;
+}
