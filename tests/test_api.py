@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import ROOT, Workspace, kept_at, marked_line
+from test_device import MODEL, SOURCES, libraries  # noqa: F401
 
 SCENARIOS = ROOT / "tests/api/scenarios.py"
 
@@ -87,3 +88,42 @@ def test_hundreds_of_starts_and_stops_beside_working_threads(workspace):
     workspace.env["STARTS"] = "300"
     run = workspace.python(SCENARIOS, "check_other_threads_may_work_through_starts_and_stops")
     assert (run.status, list(json.loads(run.stdout).values())) == (0, [None])
+
+
+@pytest.mark.thorough
+def test_a_model_that_is_on_a_device_before_the_watch(workspace, libraries):  # noqa: F811
+    workspace.env |= {"LD_LIBRARY_PATH": str(libraries), "PYTHONPATH": str(SOURCES), "PYTHONDONTWRITEBYTECODE": "1"}
+    loop = """
+import caulk
+history = [train()]
+with caulk.watch() as w:
+    for _ in range(20):
+        history.append(train())
+print(json.dumps([w.report().json(), caulk.census().json()]))
+"""
+    source = f"from stand_ins import *\nuse_copied_allocator(400 * MB)\n{MODEL}{loop}"
+    report, census = json.loads(workspace.python(workspace.write("train.py", source)).stdout)
+    assert (report["peak"]["device"], report["peak"]["parts"]["parameters"]) == ("cuda:0", 4 * 525_568)
+    assert [(finding["cause"], finding["device"]) for finding in report["findings"]] == [("tensors-stored", "cuda:0")]
+    assert [device["device"] for device in census["devices"]] == ["cuda:0"]
+
+
+@pytest.mark.thorough
+def test_marks_change_nothing_under_torch_compile(workspace):
+    script = """
+        import torch, caulk
+        def body(x):
+            with caulk.phase("inside"):
+                y = x.sin()
+            caulk.step()
+            return y.cos()
+        compiled, x = torch.compile(body, backend="eager", fullgraph=True), torch.ones(1000)
+        assert torch.equal(compiled(x), body(x))
+        with caulk.watch() as w:
+            for _ in range(10):
+                assert torch.equal(compiled(x), x.sin().cos())
+                caulk.step()
+        print(w.report().steps, "inside" in w.report().table("phase"))
+    """
+    run = workspace.python(workspace.write("train.py", script))
+    assert (run.stdout, run.stderr) == ("10 False\n", "")

@@ -10,7 +10,7 @@ from harness import Workspace, marked_line
 pytestmark = pytest.mark.xdist_group("pytest_plugin")
 
 SUITE = """
-    import logging, sys, unittest
+    import logging, sys, unittest, warnings
     import pytest
 
     def train(steps=20, history=None, log=False):
@@ -25,11 +25,14 @@ SUITE = """
             if history is not None:
                 history.append(output.detach())  # keeps
             if log:
-                logging.warning("step %d", step)
+                logging.warning("step %d: %s", step, output.mean())
+                for _ in range(3):
+                    warnings.warn("old" * 100, DeprecationWarning)
                 print("step", step)
 
     def test_unused():
-        assert [name for name in sys.modules if name.startswith(("caulk", "torch"))] == ["caulk", "caulk.pytest_plugin"]
+        loaded = {name for name in sys.modules if name.startswith(("caulk", "torch"))}
+        assert loaded == {"caulk", "caulk._marks", "caulk.pytest_plugin"}
 
     @pytest.mark.caulk
     def test_leaks():
@@ -37,7 +40,13 @@ SUITE = """
 
     @pytest.mark.caulk(fail_on="waste", max_peak=["8G", "tensors=10MB"])
     def test_healthy():
-        train(300, log=True)
+        train(100, log=True)
+
+    @pytest.mark.caulk(allow_inconclusive=True)
+    def test_asks_for_the_records(caplog, recwarn):
+        warnings.simplefilter("always")
+        train(5, log=True)
+        assert (len(caplog.records), len(recwarn)) == (5, 15)
 
     @pytest.mark.caulk
     def test_own_failure():
@@ -114,7 +123,15 @@ def failures(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "name", ["unused", "healthy", "too_short_and_allowed", "fixture_watches_only_its_block", "watched_already"]
+    "name",
+    [
+        "unused",
+        "healthy",
+        "asks_for_the_records",
+        "too_short_and_allowed",
+        "fixture_watches_only_its_block",
+        "watched_already",
+    ],
 )
 def test_passes(failures, name):
     assert failures[f"test_{name}"] is None

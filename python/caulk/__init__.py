@@ -9,11 +9,12 @@
 
 from __future__ import annotations
 
+from caulk._marks import phase, step
+
 TYPE_CHECKING = False  # importing `typing` would slow every start under CAULK_TRACE_DIR
 if TYPE_CHECKING:
     from caulk._command import Error
     from caulk._inspection import Census, Holder, Why, census, why
-    from caulk._marks import phase, step
     from caulk._report import Finding, Location, Report
     from caulk._watch import Watch, watch
 
@@ -53,7 +54,7 @@ if not TYPE_CHECKING:
         """Imports each part when it is first used."""
         from importlib import import_module
 
-        for part in ("_marks", "_command", "_report", "_watch", "_inspection") if name in __all__ else ():
+        for part in ("_command", "_report", "_watch", "_inspection") if name in __all__ else ():
             found = vars(import_module(f"caulk.{part}")).get(name)
             if found:
                 globals()[name] = found

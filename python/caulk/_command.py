@@ -23,12 +23,12 @@ class Error(RuntimeError):
 
 @cache
 def executable() -> str:
-    # The one that was installed with this package: under PREFIX/lib/python3.N/site-packages, or by pip's --target.
+    # The one that was installed with this package: by pip's --target, or under PREFIX/lib/python3.N/site-packages.
     above = Path(__file__).absolute().parents
-    folders = [*(str(folder / "bin") for folder in (*above[4:5], above[1])), sysconfig.get_path("scripts")]
+    folders = [*(str(folder / "bin") for folder in (above[1], *above[4:5])), sysconfig.get_path("scripts")]
     found = shutil.which("caulk", path=os.pathsep.join(folders)) or shutil.which("caulk")
     if not found:
-        raise Error(f"the caulk executable is not in {folders[0]} or on PATH; reinstall caulk")
+        raise Error(f"the caulk executable is not in {folders[-1]} or on PATH; reinstall caulk")
     return found
 
 

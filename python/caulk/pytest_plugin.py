@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
@@ -18,6 +20,7 @@ _MARKER = (
     "caulk(fail_on='leak', max_peak=None, allow_inconclusive=False): "
     "fail the test if its memory grows from step to step, with the line that keeps it"
 )
+_WARNINGS_FROM_ONE_LINE = 10
 
 
 def _gate_options(fail_on: str | None, max_peak: int | str | Sequence[int | str] | None) -> list[str]:
@@ -30,13 +33,35 @@ def _gate_options(fail_on: str | None, max_peak: int | str | Sequence[int | str]
     return [f"--max-peak={size}" for size in sizes] + ([f"--fail-on={fail_on}"] if fail_on else [])
 
 
+@contextmanager
+def _without_hoarding(fixtures: Sequence[str]) -> Iterator[None]:
+    """pytest keeps each log record and warning, with all that it refers to. That is no leak of the tested code's."""
+    seen: Counter[tuple[object, ...]] = Counter()
+    show = warnings.showwarning
+
+    def show_the_first_few(message: Any, category: Any, filename: str, lineno: int, *rest: Any) -> None:
+        seen[category, filename, lineno] += 1
+        if seen[category, filename, lineno] <= _WARNINGS_FROM_ONE_LINE:
+            show(message, category, filename, lineno, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if "recwarn" not in fixtures:
+            patch.setattr(warnings, "showwarning", show_the_first_few)
+        for handler in logging.getLogger().handlers:
+            # The captured text, which a failure shows, is kept apart from the records.
+            if type(handler).__name__ == "LogCaptureHandler" and "caplog" not in fixtures:
+                patch.setattr(handler, "records", deque(maxlen=0))
+        yield
+
+
 class NoLeaks:
     """The type of the `no_leaks` fixture. Calling it gives a `with` block that fails the test if memory grows in it."""
 
     _open_blocks = 0
 
-    def __init__(self, config: pytest.Config) -> None:
-        project = config.rootpath / "pyproject.toml"
+    def __init__(self, item: pytest.Item) -> None:
+        self._fixtures = getattr(item, "fixturenames", ())
+        project = item.config.rootpath / "pyproject.toml"
         # The test may change the current folder, from which [tool.caulk] would be looked for.
         self._options = [f"--config={project}"] if project.is_file() else []
 
@@ -53,7 +78,7 @@ class NoLeaks:
     @contextmanager
     def _checking(self, options: list[str]) -> Iterator[caulk.Watch]:
         __tracebackhide__ = True
-        with caulk.watch() as watch:
+        with _without_hoarding(self._fixtures), caulk.watch() as watch:
             is_foreign = watch.is_shared and not NoLeaks._open_blocks
             NoLeaks._open_blocks += not is_foreign
             try:
@@ -92,7 +117,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
     marker = item.get_closest_marker("caulk")
     if not marker:
         return
-    block, run = NoLeaks(item.config)(*marker.args, **marker.kwargs), item.runtest
+    block, run = NoLeaks(item)(*marker.args, **marker.kwargs), item.runtest
 
     # A hook wrapper would add a frame to every test, and is written differently for each major version of pytest.
     def runtest() -> None:
@@ -105,6 +130,6 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 
 
 @pytest.fixture
-def no_leaks(pytestconfig: pytest.Config) -> NoLeaks:
+def no_leaks(request: pytest.FixtureRequest) -> NoLeaks:
     """`with no_leaks():` fails the test if memory grows from step to step inside the block."""
-    return NoLeaks(pytestconfig)
+    return NoLeaks(request.node)

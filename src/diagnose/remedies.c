@@ -1,5 +1,6 @@
 /* remedies.c: what would lower the peak, each with the bytes that it would have saved in this run. */
 #include "diagnose/anatomy.h"
+#include "trace/cells.h"
 
 /* The outermost Sequential or ModuleList above the module, and its child on the way there. */
 static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *block)
@@ -55,7 +56,8 @@ static uint64_t add_findings(const struct evidence *e, const struct peak *peak, 
         in_activations += of_activations;
         sized_add(remedies,
                   finding->kept_at.file
-                      ? say(e, "%s:%d: %s", finding->kept_at.file, (int)finding->kept_at.line, finding->fix)
+                      ? say(e, "%s%s%d: %s", finding->kept_at.file, cells_line_separator(finding->kept_at.file),
+                            (int)finding->kept_at.line, finding->fix)
                       : finding->fix,
                   of_remains + of_activations);
     }

@@ -71,6 +71,8 @@ void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
     for (enum table_kind kind = 0; kind < TABLE_COUNT; kind++) peak->tables[kind] = make_table(e, anatomy, kind);
     vec_each (step, &e->trace->anatomies) {
         if (step->kind != ANATOMY_STEP || step->clock != e->clock || step->device != anatomy->device) continue;
+        /* Until the first mark, other clocks cut the step into pieces. */
+        if (step->clock == CLOCK_MARKED && step->step == 1) continue;
         if (!peak->first_step.step)
             peak->first_step = *step;
         else if (peak->steady_step.step < 3)

@@ -54,7 +54,7 @@ class Trainer:
 
 
 def check_importing_and_marking_start_nothing():
-    assert [name for name in sys.modules if name.startswith(("caulk.", "caulk_", "torch"))] == []
+    assert [name for name in sys.modules if name.startswith(("caulk.", "caulk_", "torch"))] == ["caulk._marks"]
     caulk.step()
     with caulk.phase("idle"):
         pass
@@ -290,7 +290,7 @@ def check_marked_steps_and_named_phases():
     assert rollout["peak"] > 8_000_000 > update["peak"]
     assert [recursive[key] for key in ("times", "allocated")] == [12, 4000]
     assert re.search(r"12 +8.0 MB .* 40.0 kB  roll <out>", report.table("phase"))
-    raises(TypeError, "takes a name", caulk.phase(descend).__enter__)
+    raises(TypeError, "takes a name", caulk.phase, descend)
 
 
 def check_phases_across_watches_and_without_end():

@@ -15,9 +15,13 @@ void cause_optimizer_state(const struct evidence *e)
             optimizer = v;
     if (!optimizer || all->gradient_bytes + all->state_bytes < 100 * KB) return;
 
-    /* A watch that began in the middle of training saw no jump: the state has no line that made it. */
-    for (uint32_t v = optimizer; v < first->size; v++)
-        if (retention_group(first, v)->own.state_bytes && !retention_group(first, v)->made_site) return;
+    /* A watch that began in the middle of training saw no jump. What predates a watch has an age, but no line. */
+    for (uint32_t v = 1; v < first->size; v++) {
+        const struct rec_group *group = retention_group(first, v);
+        if (group->oldest && !group->made_site &&
+            (all->state_bytes ? group->own.state_bytes : group->own.parameter_bytes))
+            return;
+    }
 
     struct finding *note = finding_add(e, SEVERITY_NOTE, "optimizer-state");
     note->bytes = all->gradient_bytes + all->state_bytes;
