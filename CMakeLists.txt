@@ -44,6 +44,12 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
 set_target_properties(_capture PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_inline_across_files})
 
+# What `caulk fix` preloads into its trials, to keep their writes from the user's files.
+sources(trial_sources trial)
+add_library(trial MODULE ${trial_sources})
+set_target_properties(trial PROPERTIES C_VISIBILITY_PRESET hidden)
+target_link_libraries(trial PRIVATE ${CMAKE_DL_LIBS})
+
 # Text that the executable carries: NAME.EXT becomes the initializer NAME.EXT.inc.
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.js src/*.css src/*.html src/*.json src/*.bash src/*.zsh src/*.fish)
 foreach(asset docs/causes.md ${assets})
@@ -72,7 +78,7 @@ target_compile_definitions(caulk PRIVATE
   CAULK_VERSION="${PROJECT_VERSION}" CAULK_PYTHON_VERSION="${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
 
 if(SKBUILD)
-  install(TARGETS _capture DESTINATION caulk)
+  install(TARGETS _capture trial DESTINATION caulk)
   install(TARGETS caulk DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES python/caulk.pth DESTINATION .)
 endif()

@@ -43,6 +43,7 @@ struct finding {
 
     bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
     bool ended_the_run, is_always_shown;
+    bool is_suspect; /* a note, which would be a leak if the run had gone on like this */
     uint64_t saving; /* of activations, where the fix frees some but not all of `bytes`; else 0 */
 
     /* Set afterwards, by src/gate. */
@@ -60,6 +61,7 @@ struct highest {
 
 struct growth {
     double bytes_per_step, unexplained_per_step, resident_per_step;
+    double resident_slope;                      /* bytes a step, whatever the verdict */
     uint64_t private_bytes, proportional_bytes; /* 0 in a job of one process */
     uint64_t first_in_use, last_in_use, peak_in_use, resident;
     uint64_t chart[CHART_WIDTH]; /* the floor of the bytes in use, over the steps */

@@ -94,6 +94,7 @@ static void judge_holder(const struct evidence *e, const struct holder *holder, 
     finding->step = holder->r->census->head.step;
     if (is_too_early_to_tell(e, finding, holder)) {
         finding->severity = SEVERITY_NOTE;
+        finding->is_suspect = true;
         finding->title = say(e, "a suspect: %s (%s a step)", finding->title, BYTES(holder->rate));
         if (!e->out->reason)
             e->out->reason = say(

@@ -1,0 +1,19 @@
+/* folders.h: whole trees of files. */
+#ifndef CAULK_FOLDERS_H
+#define CAULK_FOLDERS_H
+
+#include <stddef.h>
+
+struct arena;
+struct err;
+struct text;
+
+/* Makes the folders above the path first. */
+int folders_put_file(struct arena *arena, const char *path, const struct text *contents, int mode, struct err *err);
+/* The file's bytes, in the arena. Empty, with `failed` set, if it cannot be read or is over the limit. */
+struct text folders_get_file(struct arena *arena, const char *path, size_t limit);
+/* Shows the visitor each plain file under the folder, in the order of their names. Links are not followed. */
+void folders_visit(const char *folder, void (*visit)(void *context, const char *path), void *context);
+void folders_remove(const char *folder);
+
+#endif

@@ -1,0 +1,99 @@
+/* proof_memory.c: the finding's bytes must fall by nine tenths, and must not turn up under another name. */
+#include "fix/proof.h"
+
+#include <math.h>
+
+#include "base/units.h"
+#include "base/util.h"
+
+#define ALLOWED_SHARE 0.1
+
+static bool grows(const struct finding *finding)
+{
+    return finding->severity == SEVERITY_LEAK || finding->is_suspect;
+}
+
+static double cost(const struct finding *finding)
+{
+    return grows(finding) ? finding->bytes_per_step : (double)finding->bytes;
+}
+
+static bool is_fragmentation(const struct finding *finding)
+{
+    return str_is(finding->cause, "heap-fragmented");
+}
+
+/* By the text of the line, since a patch moves lines. */
+bool proof_is_same_fault(const struct finding *a, const struct finding *b)
+{
+    const struct location *x = &a->kept_at, *y = &b->kept_at;
+    if (!str_is(a->cause, b->cause) || grows(a) != grows(b)) return false;
+    return x->file && y->file ? str_is(x->file, y->file) && str_is(x->statement, y->statement) : x->file == y->file;
+}
+
+/* What the finding costs beyond a fault that the program had beside the goal. */
+static double new_cost(const struct diagnosis *before, const struct finding *goal, const struct finding *finding)
+{
+    vec_each (other, &before->findings)
+        if (other != goal && proof_is_same_fault(other, finding)) return fmax(0, cost(finding) - 1.5 * cost(other));
+    return cost(finding);
+}
+
+static const struct growth *growth_of(const struct diagnosis *run, const struct finding *goal)
+{
+    const struct diagnosis *best = NULL;
+    vec_each (member, &run->members)
+        if (member->process.rank == goal->process.rank && str_is(member->process.role, goal->process.role) &&
+            (!best || member->growth.peak_in_use > best->growth.peak_in_use))
+            best = member;
+    return &(best ? best : run)->growth;
+}
+
+double proof_resident_growth(const struct diagnosis *run, const struct finding *goal)
+{
+    return fmax(0, growth_of(run, goal)->resident_slope);
+}
+
+/* A finding also goes when it shrinks below what is reported, or when caulk loses sight of it. The totals tell. */
+static const char *object_to_totals(struct arena *arena, const struct diagnosis *before, const struct finding *goal,
+                                    const struct diagnosis *after)
+{
+    const struct growth *old = growth_of(before, goal), *new = growth_of(after, goal);
+    if (new->peak_in_use > old->peak_in_use + old->peak_in_use / 20 && !diagnosis_died(before))
+        return arena_printf(arena, "the peak rises from %s to %s", BYTES(old->peak_in_use), BYTES(new->peak_in_use));
+    if (is_fragmentation(goal) && new->resident_slope > 2 * ALLOWED_SHARE * goal->bytes_per_step)
+        return arena_printf(arena, "the resident size still grows by %s a step", BYTES(new->resident_slope));
+    bool should_cut_the_peak = !grows(goal) && str_starts(goal->cause, "graph-") && !diagnosis_died(before);
+    if (should_cut_the_peak && new->peak_in_use > old->peak_in_use + goal->bytes / 10)
+        return arena_printf(arena, "the peak stays at %s", BYTES(new->peak_in_use));
+    return NULL;
+}
+
+struct remainder proof_of_memory(struct arena *arena, const struct diagnosis *before, const struct finding *goal,
+                                 const struct diagnosis *after)
+{
+    struct remainder out = {0};
+    double left = 0, most = 0;
+    vec_each (finding, &after->findings) {
+        bool is_fault = finding->severity != SEVERITY_NOTE || finding->is_suspect;
+        double gained = is_fault ? new_cost(before, goal, finding) : 0;
+        /* Freeing memory can leave holes. That is a second finding, and no failure to free it. */
+        if (gained <= 0 || (is_fragmentation(finding) && !is_fragmentation(goal))) continue;
+        if (grows(finding) && !grows(goal) && gained == cost(finding))
+            out.objection = arena_printf(arena, "it makes a leak: %s", finding->title);
+        if (grows(finding) != grows(goal) || (!grows(goal) && !str_is(finding->cause, goal->cause))) continue;
+        left += gained;
+        if (gained > most) most = gained, out.worst = finding;
+    }
+    out.share = left / fmax(cost(goal), 1);
+    if (out.share > ALLOWED_SHARE)
+        out.objection = arena_printf(arena, "%s%s of %s stays", BYTES(left), grows(goal) ? " a step" : "",
+                                     BYTES(cost(goal)));
+    bool has_suspect = false;
+    vec_each (finding, &after->findings) has_suspect |= finding->is_suspect;
+    if (!out.objection && after->verdict == VERDICT_INCONCLUSIVE && !has_suspect &&
+        (grows(goal) || before->verdict != VERDICT_INCONCLUSIVE))
+        out.objection = arena_printf(arena, "no verdict: %s", after->reason);
+    if (!out.objection) out.objection = object_to_totals(arena, before, goal, after);
+    return out;
+}
