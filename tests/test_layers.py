@@ -17,7 +17,9 @@ MAY_USE = {
     "report": ["base", "parse", "trace", "graph", "diagnose", "snapshot"],
     "gate": ["base", "parse", "diagnose", "report"],
     "diff": ["base", "diagnose", "report", "gate"],
-    "cli": ["base", "parse", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
+    "trial": ["base"],
+    "fix": ["base", "diagnose"],
+    "cli": ["base", "fix", "parse", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
 }
 CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run", "api"]
 

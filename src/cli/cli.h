@@ -10,6 +10,7 @@ enum { EXIT_TROUBLE = 2 };
 int command_run(char **args);
 int command_report(char **args);
 int command_top(char **args);
+int command_fix(char **args);
 int command_explain(char **args);
 int command_export(char **args);
 int command_inspect(char **args);

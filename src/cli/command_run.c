@@ -1,7 +1,5 @@
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,9 +7,9 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
-#include "cli/install.h"
 #include "cli/launch.h"
 #include "cli/output.h"
+#include "cli/program.h"
 #include "cli/runs.h"
 #include "cli/steer.h"
 #include "gate/accept.h"
@@ -36,74 +34,26 @@ struct options {
     struct page_options page;
     struct gating gating;
     uint64_t steps;
-    char **program;
-    bool is_command, until_verdict;
+    struct program program;
+    bool until_verdict;
 };
 
 static int parse(char **args, struct options *options)
 {
-    while (*args && **args == '-' && !str_is(*args, "-m") && !str_is(*args, "-c") && !options->is_command) {
+    while (program_follows_later(args)) {
         if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "-o", &options->folder)) continue;
         if (cli_option(&args, "--steps", &options->steps_text) || page_option(&args, &options->page)) continue;
         if (gating_option(&args, &options->gating)) continue;
-        if (str_is(*args, "--until-verdict"))
-            options->until_verdict = true;
-        else if (str_is(*args, "--"))
-            options->is_command = true;
-        else
-            return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
+        if (!str_is(*args, "--until-verdict")) return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
+        options->until_verdict = true;
         args++;
     }
-    options->program = args;
     if (gating_prepare(&options->gating)) return EXIT_TROUBLE;
-    const char *steps = options->steps_text;
-    if (steps && strspn(steps, "0123456789") == strlen(steps)) options->steps = strtoull(steps, NULL, 10);
-    if (steps && !options->steps) return cli_fail("--steps takes a whole number above 0, not '%s'", steps);
-    if (options->json_path && !options->json_path[0]) return cli_fail("--json needs a file name");
-    if (options->json_path && str_ends(options->json_path, ".py"))
-        return cli_fail("--json takes the file to write, and %s is a script: use `--json report.json %s`",
-                        options->json_path, options->json_path);
+    if (program_parse_steps(options->steps_text, &options->steps) || program_check_json(options->json_path))
+        return EXIT_TROUBLE;
     if (page_check(&options->page, options->json_path)) return EXIT_TROUBLE;
     if (options->folder && !options->folder[0]) return cli_fail("-o needs a folder");
-    if (!*args) return cli_fail("nothing to run; use `caulk run SCRIPT [ARGS]`");
-    if (options->is_command) return 0;
-    if (**args == '-') return args[1] ? 0 : cli_fail("%s needs an argument", *args);
-    if (!access(*args, R_OK)) return 0;
-    if (errno == ENOENT && !strchr(*args, '.') && !strchr(*args, '/'))
-        return cli_fail("there is no script named %s; to run a command, use `caulk run -- %s ...`", *args, *args);
-    return cli_fail("cannot open %s: %s", *args, strerror(errno));
-}
-
-static char **command_line(struct arena *arena, const struct options *options, const struct install *install)
-{
-    if (options->is_command) return options->program;
-    size_t count = 0;
-    while (options->program[count]) count++;
-    char **command = (char **)arena_alloc(arena, count + 2, sizeof *command);
-    command[0] = arena_printf(arena, "%s", install->python);
-    memcpy((void *)(command + 1), (void *)options->program, count * sizeof *command);
-    return command;
-}
-
-static void set_environment(struct arena *arena, const struct install *install, const char *folder)
-{
-    const char *path = getenv("PYTHONPATH");
-    setenv("PYTHONPATH",
-           path && path[0] ? arena_printf(arena, "%s:%s", install->boot_folder, path) : install->boot_folder, 1);
-    setenv("CAULK_TRACE_DIR", folder, 1);
-    setenv("CAULK_LAUNCHER", arena_printf(arena, "%d", getpid()), 1);
-}
-
-static struct rec_end ending_of(int status, uint64_t kills_before)
-{
-    struct rec_end end = {.how = WIFSIGNALED(status) ? ENDED_SIGNAL : ENDED_EXIT,
-                          .status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)};
-    struct rusage usage;
-    if (!getrusage(RUSAGE_CHILDREN, &usage)) end.peak_resident = (uint64_t)usage.ru_maxrss * 1024;
-    /* A shell that wraps the program passes its death on as 128 plus the signal. */
-    bool was_killed = end.status == (end.how == ENDED_SIGNAL ? SIGKILL : 128 + SIGKILL);
-    if (was_killed && cgroup_kill_count() > kills_before) end.how = ENDED_OUT_OF_MEMORY;
-    return end;
+    return program_parse(args, "run", &options->program);
 }
 
 static int report(const char *folder, struct rec_end end, const struct options *options)
@@ -157,11 +107,11 @@ int command_run(char **args)
     if (!result && options.steps) result = steer_stop_at(folder, options.steps, &err);
     if (!result) {
         struct launch_chore chore = {options.until_verdict ? steer_stop_on_verdict : NULL, folder};
-        set_environment(&arena, &install, folder);
-        result = launch_and_wait(command_line(&arena, &options, &install), chore, &status, &err);
+        program_set_environment(&arena, &install, folder, getpid());
+        result = launch_and_wait(program_command_line(&arena, &options.program, &install), chore, &status, &err);
         if (result && !options.folder) rmdir(folder);
     }
-    int report_status = result ? 0 : report_apart(folder, ending_of(status, kills_before), &options);
+    int report_status = result ? 0 : report_apart(folder, program_ending(status, kills_before), &options);
     gating_free(&options.gating);
     arena_free(&arena);
     if (result) return cli_fail("%s", err.message);

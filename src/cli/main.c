@@ -10,6 +10,7 @@ static const char help[] =
     "\n"
     "  run SCRIPT [ARGS]   watch a program, and report when it ends\n"
     "  report [TRACE]      the report again, for the latest run or the one given\n"
+    "  fix SCRIPT [ARGS]   write the patch, run it, and show it with its proof\n"
     "  diff BEFORE AFTER   what changed between two runs\n"
     "  top [TRACE]         a live view of a running program\n"
     "  export [TRACE]      a run for Perfetto, PyTorch's memory viewer or a spreadsheet\n"
@@ -26,8 +27,8 @@ int main(int argc, char **argv)
         int (*run)(char **args);
     } commands[] = {
         {"run", command_run},         {"report", command_report}, {"diff", command_diff},
-        {"top", command_top},         {"export", command_export}, {"inspect", command_inspect},
-        {"explain", command_explain}, {"schema", command_schema}, {"completion", command_completion},
+        {"fix", command_fix},         {"top", command_top},       {"export", command_export},
+        {"inspect", command_inspect}, {"explain", command_explain}, {"schema", command_schema}, {"completion", command_completion},
     };
 
     if (argc < 2 || cli_is_help(argv[1]) || str_is(argv[1], "help")) {

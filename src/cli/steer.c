@@ -31,7 +31,7 @@ int steer_stop_at(const char *folder, uint64_t step, struct err *err)
     return write_request(folder, REQUEST_STOP, step, err);
 }
 
-int steer_stop_on_verdict(const char *folder)
+uint64_t steer_stop_when(const char *folder, steer_test *is_enough)
 {
     struct diagnosis d;
     struct err err;
@@ -43,14 +43,23 @@ int steer_stop_on_verdict(const char *folder)
         if (member->steps && member->process.worker < 0 && (pace->process.worker >= 0 || member->process.rank > 0))
             pace = member;
     double seconds = pace->growth.seconds_per_step;
-    bool is_firm = d.verdict == VERDICT_GROWING ? pace->steps >= STEPS_ADVISED
-                                                : d.verdict == VERDICT_STEADY && pace->steps >= STEPS_FOR_STEADY &&
-                                                      (double)pace->steps * seconds >= SECONDS_FOR_STEADY;
     /* A loop that only sets things up grows too. */
-    is_firm = is_firm && seconds > 0 && (!str_starts(pace->step_unit, "loop") || pace->peak.parts[CATEGORY_PARAMETERS]);
-    if (is_firm) is_firm = !steer_stop_at(folder, pace->steps + 2 + to_u64(SECONDS_OF_NOTICE / seconds), &err);
+    bool is_due = seconds > 0 && (!str_starts(pace->step_unit, "loop") || pace->peak.parts[CATEGORY_PARAMETERS]) &&
+                  is_enough(&d, pace->steps, (double)pace->steps * seconds);
+    uint64_t step = is_due ? pace->steps + 2 + to_u64(SECONDS_OF_NOTICE / seconds) : 0;
     diagnosis_free(&d);
-    return is_firm;
+    return step && !steer_stop_at(folder, step, &err) ? step : 0;
+}
+
+static bool is_firm(const struct diagnosis *run, uint64_t steps, double seconds)
+{
+    if (run->verdict == VERDICT_GROWING) return steps >= STEPS_ADVISED;
+    return run->verdict == VERDICT_STEADY && steps >= STEPS_FOR_STEADY && seconds >= SECONDS_FOR_STEADY;
+}
+
+int steer_stop_on_verdict(const char *folder)
+{
+    return steer_stop_when(folder, is_firm) != 0;
 }
 
 struct answers {

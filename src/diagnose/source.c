@@ -33,7 +33,7 @@ static struct span trimmed(const char *start, const char *end)
 }
 
 /* Python accepts other encodings only by declaration, and the one in use is nearly always Latin-1. */
-static const char *as_utf8(struct arena *arena, struct span span)
+const char *source_as_utf8(struct arena *arena, struct span span)
 {
     struct text text = {0};
     for (const char *at = span.start; at < span.end;) {
@@ -47,7 +47,8 @@ static const char *as_utf8(struct arena *arena, struct span span)
 
 const char *source_line(struct arena *arena, const char *start)
 {
-    return start ? as_utf8(arena, trimmed(start, start + min_u64(strcspn(start, "\r\n"), LONGEST_STATEMENT))) : "";
+    return start ? source_as_utf8(arena, trimmed(start, start + min_u64(strcspn(start, "\r\n"), LONGEST_STATEMENT)))
+                 : "";
 }
 
 /* Past one character, or a whole string. */
@@ -90,7 +91,7 @@ const char *source_statement(struct arena *arena, const char *start)
             at = next;
         }
     }
-    const char *statement = as_utf8(arena, trimmed(text_str(&text), text_str(&text) + text.count));
+    const char *statement = source_as_utf8(arena, trimmed(text_str(&text), text_str(&text) + text.count));
     text_free(&text);
     return statement;
 }

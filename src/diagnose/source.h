@@ -27,6 +27,9 @@ static inline int span_length(struct span span)
     return (int)(span.end - span.start);
 }
 
+/* What is not UTF-8 is taken as Latin-1. */
+const char *source_as_utf8(struct arena *arena, struct span span);
+
 enum store { STORE_NONE, STORE_ASSIGN, STORE_AUGMENT, STORE_CALL };
 
 /* `target = value`, `target += value` or `target.append(value)`. */

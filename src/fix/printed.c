@@ -31,7 +31,8 @@ static bool has_cost_unit(const char *end)
     end += *end == ' ';
     size_t length = letters_at(end);
     bool is_rate = end[length] == '/' && is_listed("s sec", end + length + 1, letters_at(end + length + 1));
-    return is_rate || is_listed("s sec secs second seconds ms us ns min minutes kb mb gb kib mib gib bytes", end, length);
+    return is_rate ||
+           is_listed("s sec secs second seconds ms us ns min minutes kb mb gb kib mib gib bytes", end, length);
 }
 
 /* The name before the number, such as `elapsed: ` or `'train_runtime': `. */

@@ -35,6 +35,8 @@ bool proof_is_same_fault(const struct finding *a, const struct finding *b);
 /* `goal` is a finding of `before`. Texts live in the arena. */
 struct remainder proof_of_memory(struct arena *arena, const struct diagnosis *before, const struct finding *goal,
                                  const struct diagnosis *after);
+/* The most that any of its processes had in use. */
+uint64_t proof_peak(const struct diagnosis *run);
 /* The growth of the resident size in the process that had the finding, in bytes a step. */
 double proof_resident_growth(const struct diagnosis *run, const struct finding *goal);
 

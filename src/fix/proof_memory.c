@@ -49,6 +49,13 @@ static const struct growth *growth_of(const struct diagnosis *run, const struct 
     return &(best ? best : run)->growth;
 }
 
+uint64_t proof_peak(const struct diagnosis *run)
+{
+    uint64_t peak = run->growth.peak_in_use;
+    vec_each (member, &run->members) peak = max_u64(peak, member->growth.peak_in_use);
+    return peak;
+}
+
 double proof_resident_growth(const struct diagnosis *run, const struct finding *goal)
 {
     return fmax(0, growth_of(run, goal)->resident_slope);
@@ -87,8 +94,8 @@ struct remainder proof_of_memory(struct arena *arena, const struct diagnosis *be
     }
     out.share = left / fmax(cost(goal), 1);
     if (out.share > ALLOWED_SHARE)
-        out.objection = arena_printf(arena, "%s%s of %s stays", BYTES(left), grows(goal) ? " a step" : "",
-                                     BYTES(cost(goal)));
+        out.objection =
+            arena_printf(arena, "%s%s of %s stays", BYTES(left), grows(goal) ? " a step" : "", BYTES(cost(goal)));
     bool has_suspect = false;
     vec_each (finding, &after->findings) has_suspect |= finding->is_suspect;
     if (!out.objection && after->verdict == VERDICT_INCONCLUSIVE && !has_suspect &&

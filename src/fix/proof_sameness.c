@@ -76,11 +76,15 @@ static bool compare_training(struct arena *arena, const struct trial *original, 
     else if (found.is_identical)
         *words = arena_printf(arena, "the same: %s are identical %s", kinds, span);
     else if (*noise > 0)
-        *words = arena_printf(arena, "the same within its noise: %s differ by %.1e %s, and by %.1e between two runs of "
-                              "the original", kinds, found.worst, span, *noise);
+        *words = arena_printf(arena,
+                              "the same within its noise: %s differ by %.1e %s, and by %.1e between two runs of "
+                              "the original",
+                              kinds, found.worst, span, *noise);
     else
-        *words = arena_printf(arena, "the same but for rounding: %s differ by at most %.1e %s (a sum is taken in "
-                              "another order, so %.0e is allowed)", kinds, found.worst, span, REORDER_TOLERANCE);
+        *words = arena_printf(arena,
+                              "the same but for rounding: %s differ by at most %.1e %s (a sum is taken in "
+                              "another order, so %.0e is allowed)",
+                              kinds, found.worst, span, REORDER_TOLERANCE);
     return true;
 }
 

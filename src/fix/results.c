@@ -71,7 +71,8 @@ static void advance(struct cursor *cursor, const struct comparison *how)
             cursor->has_one = true;
             continue;
         }
-        if (!how->sums_losses || one->kind != RESULT_LOSS || by_series(one, result) || one->step != result->step) return;
+        if (!how->sums_losses || one->kind != RESULT_LOSS || by_series(one, result) || one->step != result->step)
+            return;
         /* A loss is one number, so each of its projections is that number, with a sign. */
         for (int k = 0; k < PROJECTIONS; k++) one->projections[k] += result->projections[k];
         one->squares = one->projections[0] * one->projections[0];

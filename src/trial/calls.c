@@ -202,4 +202,4 @@ ALIAS(mkostemps, mkostemps64) ALIAS(mkostemp, mkostemp64) ALIAS(mkstemps, mkstem
 ALIAS(fstatat, fstatat64) ALIAS(stat, stat64) ALIAS(lstat, lstat64) ALIAS(statvfs, statvfs64) ALIAS(euidaccess, eaccess)
 ALIAS(__fxstatat, __fxstatat64) ALIAS(__xstat, __xstat64) ALIAS(__lxstat, __lxstat64)
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-/* clang-format on */
+    /* clang-format on */

@@ -9,6 +9,10 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleS
 
 import caulk_specimens
 
+IS_TRIAL = "CAULK_TRIAL" in os.environ  # of `caulk fix`
+if IS_TRIAL:
+    import caulk_trial
+
 TYPE_CHECKING = False  # importing `typing` would slow every start
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -39,6 +43,8 @@ def ignore(hook: object, optimizer: object, args: object, kwargs: object) -> Non
 def attach(capture: Any, torch: Any) -> None:
     try:
         capture.attach(str(torch.__version__), caulk_specimens.make(torch))
+        if IS_TRIAL:
+            caulk_trial.attach(torch)
         optimizers = sys.modules["torch.optim.optimizer"]
         before = optimizers.register_optimizer_step_pre_hook(capture.disguise(capture.before_optimizer, ignore))
         after = optimizers.register_optimizer_step_post_hook(capture.disguise(capture.after_optimizer, ignore))

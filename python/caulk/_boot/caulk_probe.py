@@ -1,0 +1,93 @@
+"""Describes the values that pass through the probes of `caulk fix`. caulk/fix/facts.py reads what it writes."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from contextlib import suppress
+from itertools import islice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+FOLDER = os.environ["CAULK_TRIAL"]
+LOOKS = 64  # at each probe
+
+looks: dict[int, int] = {}
+written: set[str] = set()
+passes = 0
+# Probes on the keeping line have negative numbers. These are its runs, and the time and pass of its first.
+hits, first_time, first_pass = 0, 0.0, 0
+
+
+def backing_bytes(value: Any) -> int:
+    while getattr(value, "base", None) is not None:
+        value = value.base
+    return int(value.untyped_storage().nbytes() if hasattr(value, "untyped_storage") else memoryview(value).nbytes)
+
+
+def describe(value: Any, depth: int = 0) -> dict[str, Any]:
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    fact: dict[str, Any] = {"types": [kind.__name__ for kind in type(value).__mro__]}
+    is_tensor = torch and isinstance(value, torch.Tensor)
+    if is_tensor or (numpy and isinstance(value, numpy.ndarray)):
+        fact["is_scalar"] = value.ndim == 0
+        if is_tensor:
+            # Reading grad_fn would wrap the node, and a long chain of wrapped nodes crashes when it is freed.
+            fact["has_history"], fact["is_leaf"] = value.requires_grad, value.is_leaf
+        with suppress(RuntimeError, TypeError, ValueError):  # sparse, or on a foreign buffer
+            fact["is_pinning"] = backing_bytes(value) > 2 * value.nbytes + 64
+    elif isinstance(value, (tuple, list, dict)) and depth < 2:
+        items = islice(value.values() if isinstance(value, dict) else value, 8)
+        fact["items"] = list({repr(item): item for item in (describe(item, depth + 1) for item in items)}.values())
+    fact["is_iterator"] = hasattr(type(value), "__next__")
+    return fact
+
+
+def write(**entry: Any) -> None:
+    import json
+
+    line = json.dumps(entry)
+    if line not in written:
+        written.add(line)
+        with open(os.path.join(FOLDER, "seen"), "a") as file:
+            file.write(line + "\n")
+
+
+def list_modules() -> None:
+    paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    write(modules=[os.path.abspath(path) for path in paths if isinstance(path, str) and "-packages/" not in path])
+
+
+def note_progress(passes_so_far: int) -> None:
+    """Tells caulk to end the trial once the keeping line, and all that is around it, has had a few turns."""
+    global passes
+    passes = passes_so_far
+    if not hits or os.path.exists(os.path.join(FOLDER, "enough")):
+        return
+    has_lasted = passes - first_pass >= 8 or (passes == first_pass and time.monotonic() - first_time > 1)
+    if (hits >= 3 and has_lasted) or passes - first_pass >= 100:
+        list_modules()
+        open(os.path.join(FOLDER, "enough"), "w").close()
+
+
+def see(number: int, value: Any) -> Any:
+    global hits, first_time, first_pass
+    count = looks[number] = looks.get(number, 0) + 1
+    if count <= LOOKS:
+        stack = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame:
+            if "-packages/" not in frame.f_code.co_filename:
+                stack.append([os.path.abspath(frame.f_code.co_filename), frame.f_lineno])
+            frame = frame.f_back
+        write(probe=number, fact=describe(value), stack=stack)
+    if number < 0 and count > hits:
+        if not hits:
+            first_time, first_pass = time.monotonic(), passes
+        hits = count
+        note_progress(passes)
+    return value

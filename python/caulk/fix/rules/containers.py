@@ -1,0 +1,199 @@
+"""Containers that only grow. What the program can never read again may go; dropping more is only suggested."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import libcst as cst
+
+from caulk.fix.candidate import Candidate, expression, operand, statement
+from caulk.fix.facts import Evidence
+from caulk.fix.flow import ADDERS
+from caulk.fix.project import Project, Variable, calls, code, find, last_name, mentions, receiver, targets
+
+CACHE_SIZES = (128, 8)
+SUGGESTED_LENGTH = 1000
+CACHE_REMARK = "an entry that was dropped is computed again when it is next wanted; choose the size to suit"
+MAY_NOT_BE_A_CACHE = "the run was cut short, so it does not show that an entry is the same when it is computed again"
+
+
+@dataclass
+class Container:
+    node: cst.BaseExpression  # on the keeping line
+    variable: Variable
+    reads: list[cst.BaseExpression]  # of its contents, anywhere but on that line
+    clears: list[cst.CSTNode]
+    is_rebuilt: bool  # by an assignment, such as of torch.cat's result
+
+
+def container_of(evidence: Evidence) -> Container | None:
+    project, kept = evidence.project, evidence.statement
+    added = [owner for call in calls(kept, *ADDERS, "extend") if (owner := receiver(call))]
+    assigned = [t.value if isinstance(t, cst.Subscript) else t for t in targets(kept)]
+    for node in (*added, *assigned):
+        variable = project.variable(node) if isinstance(node, (cst.Name, cst.Attribute)) else None
+        if not variable or project.is_named_in_a_string(variable.name):
+            continue
+        if node not in added and variable.name not in evidence.holder_words:
+            continue
+        reads, clears = [], [s for s in project.assignments(variable) if s is not kept]
+        cleared: list[cst.CSTNode] = [*clears[1:]]
+        for read in project.reads(variable):
+            parent = project.parents[read]
+            method = parent.attr.value if isinstance(parent, cst.Attribute) else ""
+            if method == "clear" or isinstance(project.parents[parent], cst.Del):
+                cleared.append(project.small_statement_of(read))
+            elif method not in ADDERS and not project.is_inside(read, kept):
+                reads.append(read)
+        return Container(node, variable, reads, cleared, node in targets(kept))
+    return None
+
+
+def consumed(project: Project, read: cst.CSTNode) -> cst.CSTNode:
+    """The widest expression around the read that is sure to be a value: what the statement makes of it."""
+    for above in project.ancestors(read):
+        if not isinstance(
+            above, (cst.BaseExpression, cst.Arg, cst.BaseElement, cst.CompFor, cst.BaseFormattedStringContent)
+        ):
+            break
+        is_used = not isinstance(project.parents[above], cst.Expr)
+        if (
+            isinstance(above, (cst.Call, cst.Subscript, cst.BinaryOperation, cst.ListComp))
+            and is_used
+            and project.is_read(above)
+        ):
+            read = above
+    return read
+
+
+def witness_reads(candidate: Candidate, reads: list[cst.BaseExpression]) -> Candidate:
+    values = list(dict.fromkeys(consumed(candidate.project, read) for read in reads))
+    candidate.witnesses += values
+    return candidate.require_runs(values, "it may need what is dropped")
+
+
+def clear_where_skipped(evidence: Evidence) -> Iterator[Candidate]:
+    """The program empties it, but not on every path: not on every rank, or only when it logs."""
+    project = evidence.project
+    container = container_of(evidence)
+    for clear in container.clears if container else ():
+        assert container
+        copy = cst.SimpleStatementLine([clear.with_changes(semicolon=cst.MaybeSentinel.DEFAULT)])  # type: ignore[list-item]
+        title = f"run `{code(clear)}` on the paths that skip it"
+        earlier = project.block_of(clear)[: project.block_of(clear).index(project.line_of(clear))]
+        exits = [node for line in earlier for node in (*find(line, cst.Return), *find(line, cst.Continue))]
+        if exits := [node for node in exits if not mentions(node, code(container.node))]:
+            candidate = Candidate(project, title)
+            for node in exits:
+                candidate.insert_before(node, copy)
+            yield witness_reads(candidate, container.reads)
+        choice = project.parents[project.parents[project.line_of(clear)]]
+        if isinstance(choice, cst.If) and isinstance(project.parents[choice], (cst.IndentedBlock, cst.Module)):
+            # A condition that has two parts is usually one of time and one of rank, and only the second must go.
+            if isinstance(test := choice.test, cst.BooleanOperation) and isinstance(test.operator, cst.And):
+                for part in (test.left, test.right):
+                    new = cst.If(part, cst.IndentedBlock([copy]))
+                    yield witness_reads(
+                        Candidate(project, title).remove(clear).insert_after(choice, new), container.reads
+                    )
+            else:
+                yield witness_reads(Candidate(project, title).remove(clear).insert_after(choice, copy), container.reads)
+
+
+def tail_length(project: Project, read: cst.CSTNode) -> cst.BaseExpression | None:
+    """`n` for `x[-n:]` and `x[-n]`, and 1 for a test of whether it is empty."""
+    parent = project.parents[read]
+    if isinstance(parent, (cst.If, cst.While)) or (isinstance(parent, cst.IfExp) and parent.test is read):
+        return cst.Integer("1")
+    if not isinstance(parent, cst.Subscript) or parent.value is not read:
+        return None
+    index = parent.slice[0].slice
+    start = index.lower if isinstance(index, cst.Slice) and not index.step else getattr(index, "value", None)
+    return start.expression if isinstance(start, cst.UnaryOperation) and isinstance(start.operator, cst.Minus) else None
+
+
+def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
+    project, kept = evidence.project, evidence.statement
+    container = container_of(evidence)
+    found = [tail_length(project, read) for read in container.reads] if container else []
+    lengths = [length for length in found if length]
+    if not container or not lengths or len(lengths) < len(found):
+        return
+    name = code(container.node)
+    numbers = [length for length in lengths if isinstance(length, cst.Integer)]
+    others = {code(length): length for length in lengths if length not in numbers}
+    bounds = [*others.values(), *sorted(numbers, key=lambda n: n.evaluated_value)[-1:]]
+    bounds = [bound for bound in bounds if code(bound) != "1"] or bounds
+    bound = bounds[0] if len(bounds) == 1 else expression(f"max({', '.join(map(code, bounds))})")
+    is_constant = all(word.value.isupper() or word.value == "max" for word in find(bound, cst.Name))
+
+    last = max(container.reads, key=project.number_of)
+    if not is_constant and not container.is_rebuilt:
+        candidate = Candidate(project, f"clear `{code(last)}` where it is consumed")
+        candidate.insert_last(last, statement("X.clear()", X=last), lambda _: True)
+        yield witness_reads(candidate, container.reads)
+    title = f"keep only the last {code(bound)} of `{name}`, which is all that is ever read"
+    if container.is_rebuilt and isinstance(kept, cst.Assign):
+        candidate = Candidate(project, title).rewrite(
+            kept.value, lambda old: expression("X[-N:]", X=operand(old), N=bound)
+        )
+        yield witness_reads(candidate, container.reads)
+        return
+    places = [(kept, container.node), *([] if is_constant else [(last, last)])]
+    for place, node in places:
+        candidate = Candidate(project, title).insert_last(
+            place, statement("del X[:-N]", X=node, N=bound), lambda _: True
+        )
+        yield witness_reads(candidate, container.reads)
+
+
+def bound_cache(evidence: Evidence) -> Iterator[Candidate]:
+    """functools.cache, or a dict that is filled wherever it lacks a key."""
+    project, kept = evidence.project, evidence.statement
+    functions = [
+        d for word in evidence.holder_words for d in project.definitions_of(word) if isinstance(d, cst.FunctionDef)
+    ]
+    decorators = [
+        d.decorator for f in functions for d in f.decorators if last_name(d.decorator) in ("cache", "lru_cache")
+    ]
+    container, choice = container_of(evidence), project.enclosing(kept, cst.If)
+    is_memo = bool(container and choice and isinstance(targets(kept)[0] if targets(kept) else None, cst.Subscript))
+    if container and is_memo:
+        is_only_looked_up = (
+            isinstance(project.parents[r], (cst.Subscript, cst.ComparisonTarget)) or ".get" in code(project.parents[r])
+            for r in container.reads
+        )
+        is_memo = all(project.is_inside(r, project.unit_of(kept)) for r in container.reads) and all(is_only_looked_up)
+    for size in CACHE_SIZES:
+        candidate = Candidate(project, "", remark=CACHE_REMARK, needs_whole_run=MAY_NOT_BE_A_CACHE)
+        if decorators:
+            old = decorators[0].func if isinstance(decorators[0], cst.Call) else decorators[0]
+            new = code(old) if last_name(old) == "lru_cache" else f"{candidate.imported(old, 'functools')}.lru_cache"
+            candidate.title = f"keep at most {size} results of `{functions[0].name.value}`"
+            yield candidate.replace(decorators[0], expression(f"{new}(maxsize={size})"))
+        elif container and is_memo:
+            candidate.title = f"keep at most {size} entries in the cache `{code(container.node)}`"
+            evict = statement(f"if len(X) >= {size}:\n    del X[next(iter(X))]", X=container.node)
+            yield candidate.insert_before(kept, evict)
+
+
+def suggest_bound(evidence: Evidence) -> Iterator[Candidate]:
+    project, kept = evidence.project, evidence.statement
+    if not (container := container_of(evidence)):
+        return
+    name = code(container.node)
+    places = list(dict.fromkeys(project.where(read) for read in container.reads))
+    changes = f"{', '.join(places[:3])} then see{'s' * (len(places) == 1)} only those" if places else "the rest is lost"
+    candidate = Candidate(project, f"keep only the last {SUGGESTED_LENGTH:,} items of `{name}`", changes=changes)
+    if evidence.has_type(container.node, "list"):
+        yield candidate.insert_after(kept, statement(f"del X[:-{SUGGESTED_LENGTH}]", X=container.node))
+    elif evidence.has_type(container.node, "dict"):
+        evict = f"if len(X) > {SUGGESTED_LENGTH}:\n    del X[next(iter(X))]"
+        yield candidate.insert_after(kept, statement(evict, X=container.node))
+    elif evidence.has_type(container.node, "deque"):
+        yield candidate.insert_after(
+            kept, statement(f"if len(X) > {SUGGESTED_LENGTH}:\n    X.popleft()", X=container.node)
+        )
+    elif container.is_rebuilt and isinstance(kept, cst.Assign) and isinstance(kept.value, cst.Call):
+        yield candidate.wrap(kept.value, f"X[-{SUGGESTED_LENGTH}:]")

@@ -1,0 +1,135 @@
+"""Reference cycles: through a custom function's ctx, a tensor's own hook, or plain Python objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from caulk.fix.candidate import Candidate, expression, statement
+from caulk.fix.facts import Evidence
+from caulk.fix.project import Project, calls, code, find, mentions, targets
+
+
+def context_of(function: cst.FunctionDef) -> str:
+    return function.params.params[0].name.value if function.params.params else ""
+
+
+def pairs(assignment: cst.Assign) -> list[tuple[cst.BaseExpression, cst.BaseExpression]]:
+    places, value = targets(assignment), assignment.value
+    values = [element.value for element in value.elements] if isinstance(value, cst.Tuple) else [value]
+    return list(zip(places, values, strict=True)) if len(places) == len(values) else []
+
+
+def read_saved(candidate: Candidate, backward: cst.FunctionDef, attributes: list[str]) -> None:
+    project, context = candidate.project, context_of(backward)
+    wanted = [f"{context}.{attribute}" for attribute in attributes]
+    for assignment in find(backward, cst.Assign):
+        if [code(value) for _, value in pairs(assignment)] == wanted and len(wanted) > 1:
+            candidate.replace(assignment.value, expression(f"{context}.saved_tensors"))
+            return
+    names = {}
+    for assignment in find(backward, cst.Assign):
+        taken = pairs(assignment)
+        if taken and all(code(value) in wanted and isinstance(place, cst.Name) for place, value in taken):
+            names.update({code(value): code(place) for place, value in taken})
+            candidate.remove(assignment)
+    for attribute, text in zip(attributes, wanted, strict=True):
+        names.setdefault(text, project.fresh_name(backward.body, attribute))
+    for node in find(backward, cst.Attribute):
+        if code(node) in names:
+            candidate.replace(node, cst.Name(names[code(node)]))
+    unpacked = ", ".join(names[text] for text in wanted) if len(wanted) > 1 else f"({names[wanted[0]]},)"
+    first = backward.body.body[backward.get_docstring() is not None]
+    candidate.insert_before(first, statement(f"{unpacked} = {context}.saved_tensors"))
+
+
+def save_for_backward(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    forward = project.enclosing(evidence.statement, cst.FunctionDef)
+    owner = project.enclosing(evidence.statement, cst.ClassDef)
+    backwards = [f for f in find(owner, cst.FunctionDef) if f.name.value == "backward"] if owner else []
+    if not forward or not backwards:
+        return
+    context = context_of(forward)
+    saved: dict[cst.Assign, list[tuple[str, cst.BaseExpression]]] = {}
+    for assignment in find(forward, cst.Assign):
+        on_context = [(p, v) for p, v in pairs(assignment) if isinstance(p, cst.Attribute) and code(p.value) == context]
+        if tensors := [(p.attr.value, v) for p, v in on_context if evidence.has_type(v, "Tensor")]:
+            saved[assignment] = tensors
+    everything = [pair for tensors in saved.values() for pair in tensors]
+    is_simple = all(len(tensors) == len(targets(assignment)) for assignment, tensors in saved.items())
+    is_read_here = any(
+        mentions(a.value, f"{context}.{name}") for a in find(forward, cst.Assign) for name, _ in everything
+    )
+    if saved and is_simple and not is_read_here and not calls(forward, "save_for_backward"):
+        listed = " and ".join(f"`{context}.{name}`" for name, _ in everything)
+        candidate = Candidate(project, f"keep {listed} with save_for_backward")
+        for assignment in saved:
+            candidate.remove(assignment)
+        parts = {f"X{n}": value for n, (_, value) in enumerate(everything)}
+        candidate.insert_after([*saved][-1], statement(f"{context}.save_for_backward({', '.join(parts)})", **parts))
+        read_saved(candidate, backwards[0], [name for name, _ in everything])
+        yield candidate
+    if saved:
+        candidate = Candidate(project, f"keep detached tensors on `{context}`, which have no way back to it")
+        for _, value in everything:
+            candidate.wrap(value, "X.detach()")
+        yield candidate
+
+
+def detach_in_hook(evidence: Evidence) -> Iterator[Candidate]:
+    """A hook that uses the tensor that it is on, or one computed from that, gets a detached one as a default."""
+    project = evidence.project
+    unit = project.unit_of(evidence.statement)
+    for call in calls(evidence.statement, "register_hook", "register_prehook"):
+        given = call.args[0].value if call.args else call
+        local = [f for f in find(unit, cst.FunctionDef) if f.name.value == code(given)]
+        hook = given if isinstance(given, cst.Lambda) else local[0] if local else None
+        if not hook:
+            continue
+        used = dict.fromkeys(
+            n.value for n in find(hook.body, cst.Name) if project.is_read(n) and not mentions(hook.params, n.value)
+        )
+        names = [n for n in used if any(f.has_history and not f.is_leaf for f in evidence.facts_of_name(n))]
+        tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+        defaults = [cst.Param(cst.Name(n), equal=tight, default=expression(f"{n}.detach()")) for n in names]
+        if names:
+            candidate = Candidate(project, f"give the hook {' and '.join(f'`{n}.detach()`' for n in names)}")
+            yield candidate.replace(hook.params, hook.params.with_changes(params=[*hook.params.params, *defaults]))
+
+
+def recursive_functions(project: Project, statements: list[cst.CSTNode]) -> list[cst.FunctionDef]:
+    """Nested ones, which reach themselves through their own closure."""
+    near = [f for statement in statements for f in find(project.module_of(statement), cst.FunctionDef)]
+    nested = (
+        f for f in dict.fromkeys(near) if project.enclosing(f, cst.FunctionDef) and mentions(f.body, f.name.value)
+    )
+    return list(nested)
+
+
+def forget_recursive_function(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    for function in recursive_functions(project, [evidence.statement])[:2] if "cell" in evidence.holder_words else ():
+        name = function.name.value
+        if uses := [line for line in project.lines_after(function) if mentions(line, name)]:
+            candidate = Candidate(project, f"delete `{name}` after its last call, since it refers to itself")
+            yield candidate.insert_last(uses[-1], statement(f"del {name}"), lambda _: True)
+
+
+def collect(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    statements = [evidence.statement, *evidence.callers(evidence.statement)]
+    loops = next((found for statement in reversed(statements) if (found := project.loops_around(statement))), [])
+    if not loops or not isinstance(body := loops[0].body, cst.IndentedBlock):
+        return
+    title = f"collect garbage in each turn of the loop at {project.where(loops[0])}"
+    remark = "this leaves the cycle in place; breaking it would be faster still"
+    candidate = Candidate(project, f"{title}, among new objects only", remark=remark)
+    yield candidate.insert_after(body.body[-1], statement(f"{candidate.imported(body, 'gc')}.collect(1)"))
+    candidate = Candidate(project, title, remark=remark)
+    gc = candidate.imported(body, "gc")
+    candidate.insert_before(
+        loops[-1], statement(f"{gc}.freeze()  # so that each collection looks only at what is newer")
+    )
+    yield candidate.insert_after(body.body[-1], statement(f"{gc}.collect()"))

@@ -1,0 +1,162 @@
+"""Hooks that are registered again and again: once, or with a removal to match."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from caulk.fix.candidate import Candidate, assignment, statement
+from caulk.fix.facts import Evidence
+from caulk.fix.project import code, descendants, find, last_name, mentions, receiver, targets
+
+ENDINGS = ("__exit__", "close", "remove", "stop", "detach", "release", "cleanup")
+RISK = "earlier hooks no longer run"
+
+
+def registration(evidence: Evidence) -> cst.Call | None:
+    """On the keeping line, or failing that the only one in its file."""
+    for region in (evidence.statement, evidence.project.module_of(evidence.statement)):
+        found = [
+            c for c in find(region, cst.Call) if last_name(c).startswith("register_") and last_name(c).endswith("hook")
+        ]
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
+def handle_of(evidence: Evidence, call: cst.Call) -> tuple[cst.BaseExpression, bool] | None:
+    """Where the program already keeps the handle, and whether that is a list of them."""
+    project = evidence.project
+    parent = project.parents[call]
+    above = project.parents[parent]
+    if isinstance(parent, cst.Assign) and not isinstance(targets(parent)[0], cst.Subscript):
+        return None if len(project.loops_around(call)) > 1 else (targets(parent)[0], False)
+    if isinstance(parent, cst.ListComp) and isinstance(above, cst.Assign):
+        return targets(above)[0], True
+    if isinstance(above, cst.Call) and last_name(above) == "append" and (handles := receiver(above)):
+        return handles, True
+    return None
+
+
+def keep_handle(candidate: Candidate, call: cst.Call, name: str, loop: cst.CSTNode | None) -> None:
+    """In a list if the call is made in that loop."""
+    if loop:
+        candidate.insert_before(loop, statement(f"{name} = []")).wrap(call, f"{name}.append(X)")
+    else:
+        candidate.rewrite(candidate.project.parents[call], lambda old: assignment(name, old.value))
+
+
+def removal(candidate: Candidate, near: cst.CSTNode, handle: str, is_list: bool) -> cst.BaseStatement:
+    each = candidate.project.fresh_name(near, "handle")
+    return statement(f"for {each} in {handle}:\n    {each}.remove()" if is_list else f"{handle}.remove()")
+
+
+def loop_over_targets(evidence: Evidence, call: cst.Call) -> cst.For | None:
+    """The loop that gives the call a new module or tensor in each turn."""
+    loops = (loop for loop in evidence.project.loops_around(call) if isinstance(loop, cst.For))
+    owner = receiver(call) or call
+    return next((loop for loop in loops if mentions(owner, *map(code, targets(loop)))), None)
+
+
+def register_once(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    if not (call := registration(evidence)):
+        return
+    moved = loop_over_targets(evidence, call) or project.line_of(call)
+    loops = project.loops_around(moved)
+    if (
+        not loops
+        or not isinstance(moved, (cst.For, cst.SimpleStatementLine))
+        or project.parents[moved] is not loops[0].body
+    ):
+        return
+    changing = {code(t) for node in descendants(loops[-1]) if not project.is_inside(node, moved) for t in targets(node)}
+    changing |= {function.name.value for function in find(loops[-1], cst.FunctionDef)}
+    if not mentions(moved, *changing):
+        candidate = Candidate(
+            project, f"register the hook once, before the loop at {project.where(loops[-1])}", risk=RISK
+        )
+        yield candidate.remove(moved).insert_before(loops[-1], moved.with_changes(leading_lines=()))
+
+
+def remove_after_use(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    if not (call := registration(evidence)):
+        return
+    function, loop = project.enclosing(call, cst.FunctionDef), loop_over_targets(evidence, call)
+    later = project.lines_after(loop or call)
+    known = handle_of(evidence, call)
+    if not later or (function and function.name.value in ("__init__", "__enter__")):
+        return
+    if not known and not isinstance(project.parents[call], cst.Expr):
+        return
+    candidate = Candidate(project, f"remove the hook of {project.where(call)} once it has been used", risk=RISK)
+    name, is_list = (
+        (code(known[0]), known[1]) if known else (project.fresh_name(call, "hooks" if loop else "hook"), bool(loop))
+    )
+    if not known:
+        keep_handle(candidate, call, name, loop)
+    yield candidate.insert_last(
+        later[-1], removal(candidate, call, name, is_list), lambda ending: bool(find(ending, cst.Call))
+    )
+
+
+def remove_with_owner(evidence: Evidence) -> Iterator[Candidate]:
+    """For an object that registers as it is made: at its own ending, or where its maker is done with it."""
+    project = evidence.project
+    call = registration(evidence)
+    owner = project.enclosing(call, cst.ClassDef) if call else None
+    if not call or not owner:
+        return
+    loop, known = loop_over_targets(evidence, call), handle_of(evidence, call)
+    if not code(known[0]).startswith("self.") if known else not isinstance(project.parents[call], cst.Expr):
+        return
+    fresh = next(
+        f"self.{n}" for n in ("handles" if loop else "handle", "hook_handles") if not mentions(owner, f"self.{n}")
+    )
+    name, is_list = (code(known[0]), known[1]) if known else (fresh, bool(loop))
+
+    def begin(title: str) -> Candidate:
+        candidate = Candidate(project, title, risk=RISK)
+        if not known:
+            keep_handle(candidate, call, name, loop)
+        return candidate
+
+    for method in find(owner, cst.FunctionDef):
+        if (
+            method.name.value in ENDINGS
+            and isinstance(method.body, cst.IndentedBlock)
+            and "remove" not in code(method.body)
+        ):
+            candidate = begin(f"remove the hooks in `{owner.name.value}.{method.name.value}`")
+            yield candidate.insert_last(
+                method.body.body[-1], removal(candidate, method.body, name, is_list), lambda _: False
+            )
+    for maker in evidence.callers(project.line_of(call))[:2]:
+        made = [t for t in targets(maker) if last_name(getattr(maker, "value", maker)) == owner.name.value]
+        if made and (uses := [line for line in project.lines_after(maker) if mentions(line, code(made[0]))]):
+            candidate = begin(f"remove the hook of `{code(made[0])}` after its last use")
+            new = removal(candidate, maker, code(made[0]) + name.removeprefix("self"), is_list)
+            yield candidate.insert_last(uses[-1], new, lambda _: True)
+
+
+def replace_previous(evidence: Evidence) -> Iterator[Candidate]:
+    """The handle is kept on the hooked module or tensor, which lasts as long as the hook does."""
+    project = evidence.project
+    call = registration(evidence)
+    hooked = receiver(call) if call else None
+    if (
+        not call
+        or not hooked
+        or find(hooked, cst.Call)
+        or not evidence.has_type(hooked, "Module", "Tensor", "Optimizer")
+    ):
+        return
+    name = f"{last_name(call).removeprefix('register_')}_handle"
+    candidate = Candidate(project, f"remove the earlier hook from `{code(hooked)}` before adding the next", risk=RISK)
+    line, kept = project.parents[call], assignment(f"{code(hooked)}.{name}", call)
+    if not isinstance(line, (cst.Expr, cst.Assign)):
+        return
+    candidate.replace(line, kept.with_changes(targets=[*getattr(line, "targets", ()), *kept.targets]))
+    yield candidate.insert_before(call, statement(f'if hasattr(X, "{name}"):\n    X.{name}.remove()', X=hooked))

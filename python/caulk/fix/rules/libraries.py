@@ -1,0 +1,183 @@
+"""Holders that belong to a library, which has its own way to let go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from caulk.fix.candidate import Candidate, expression, statement
+from caulk.fix.facts import Evidence
+from caulk.fix.project import Variable, calls, code, descendants, find, last_name, mentions, receiver, targets
+from caulk.fix.rules.containers import witness_reads
+
+QUEUE_LENGTH = 4
+MAPPED_SIZE = 65536
+ALLOCATORS = ("malloc", "calloc", "aligned_alloc", "strdup", "strndup")
+# Given a pointer, these keep no reference to its memory.
+COPIERS = ("memmove", "memset", "string_at", "wstring_at", "astype", "copy", "clone", "tobytes", "tolist")
+
+
+def close_figure(evidence: Evidence) -> Iterator[Candidate]:
+    project, kept = evidence.project, evidence.statement
+    if "Gcf" not in evidence.holder_words:
+        return
+    candidate = Candidate(project, f"close the figure of {project.where(kept)} once it is saved")
+    pyplot = candidate.imported(kept, "matplotlib.pyplot", "plt")
+    names = [code(target) for target in targets(kept)]
+    made = getattr(kept, "value", kept)
+    figure = names[0] if names and last_name(made) in ("figure", "subplots", "subplot_mosaic") else ""
+    last = project.last_use(kept, lambda line: mentions(line, pyplot, *names))
+    candidate.insert_last(last, statement(f"{pyplot}.close({figure})"), lambda ending: bool(find(ending, cst.Call)))
+    shown = [call for call in project.calls_of("show") if code(call.func) == f"{pyplot}.show"]
+    if any(not project.is_inside(call, last) for call in shown):
+        candidate.changes = f"`{pyplot}.show()` at {project.where(shown[0])} then no longer shows these figures"
+    yield candidate
+
+
+def repeat_without_saving(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    for call in project.calls_of("cycle") if "cycle" in evidence.holder_words else ():
+        if len(call.args) != 1 or project.definitions_of("cycle"):
+            continue
+        source = call.args[0].value
+        candidate = Candidate(
+            project,
+            f"go through `{code(source)}` again at its end, in place of saving all of it",
+            remark=f"this run never reaches the end of `{code(source)}`; one that does will draw from it anew",
+            needs_whole_run=f"the run was cut short, and a second pass through `{code(source)}` may differ",
+        )
+        tools = candidate.imported(call, "itertools")
+        is_used_up = any(fact.is_iterator for fact in evidence.facts(source))
+        if is_used_up and not isinstance(source, (cst.Call, cst.GeneratorExp)):
+            continue
+        again = f"X for _ in {tools}.count()" if is_used_up else f"{tools}.repeat(X)"
+        yield candidate.replace(call, expression(f"{tools}.chain.from_iterable({again})", X=source))
+
+
+def bound_queue(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    for put in calls(evidence.statement, "put"):
+        queue = receiver(put)
+        if not queue or not evidence.has_type(queue, "Queue", "SimpleQueue"):
+            continue
+        variables = [v for v in (project.variable(queue), *(Variable(word) for word in evidence.holder_words)) if v]
+        made = [s.value for v in variables for s in project.assignments(v)]
+        made = [c for c in made if isinstance(c, cst.Call) and last_name(c) == "Queue" and not c.args]
+        unbounded = [call for call in project.calls_of("Queue") if not call.args]
+        for call in (made or unbounded)[:1] if project.calls_of("get") else ():
+            assert call
+            yield Candidate(
+                project,
+                f"let the producer wait once `{code(queue)}` has {QUEUE_LENGTH} items",
+                needs_whole_run="the run was cut short, and a producer that waits could keep the program from ending",
+            ).rewrite(call, lambda old: expression(f"X(maxsize={QUEUE_LENGTH})", X=old.func))
+
+
+def reset_metric(evidence: Evidence) -> Iterator[Candidate]:
+    """torchmetrics keeps every batch for compute(). A call of the metric gives that batch's value without them."""
+    project, kept = evidence.project, evidence.statement
+    for call in find(kept, cst.Call):
+        metric = receiver(call) if last_name(call) == "update" else call.func
+        variable = project.variable(metric) if metric else None
+        if not metric or not variable or not evidence.has_type(metric, "Metric", "MetricCollection"):
+            continue
+        name = code(metric)
+        if computed := project.calls_of("compute"):
+            owner = receiver(computed[-1]) or metric
+            candidate = Candidate(project, f"reset `{code(owner)}` where it is computed")
+            candidate.risk = "each value then covers only the batches since the last one"
+            candidate.needs_whole_run = candidate.risk
+            candidate.insert_last(computed[-1], statement("X.reset()", X=owner), lambda _: True)
+            yield witness_reads(candidate, [*computed])
+        elif all(isinstance(project.parents[read], cst.Call) for read in project.reads(variable)):
+            candidate = Candidate(
+                project, f"reset `{name}` after each call, since nothing computes it over all batches"
+            )
+            candidate.insert_last(kept, statement("X.reset()", X=metric), lambda _: True)
+            yield witness_reads(candidate, [call])
+
+
+def free_accelerator(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    prepared = [call for line in project.block_of(evidence.statement) for call in calls(line, "prepare")]
+    accelerator = receiver(prepared[0]) if prepared else None
+    if accelerator and evidence.has_type(accelerator, "Accelerator"):
+        candidate = Candidate(
+            project, f"have `{code(accelerator)}` forget the finished model before it prepares the next"
+        )
+        if saved := project.calls_of("save_state"):
+            candidate.changes = f"the checkpoint at {project.where(saved[0])} then has only the latest model"
+        yield candidate.insert_before(prepared[0], statement("X.free_memory()", X=accelerator))
+
+
+def pack_into_array(evidence: Evidence) -> Iterator[Candidate]:
+    """A worker copies each page on which it touches a reference count, and an array has only one."""
+    project = evidence.project
+    name = next((w for w in reversed(evidence.holder_words) if mentions(evidence.statement, w, f"self.{w}")), "")
+    nodes = [
+        n for n in descendants(evidence.statement) if isinstance(n, (cst.Name, cst.Attribute)) and last_name(n) == name
+    ]
+    variable = project.variable(nodes[0]) if nodes else None
+    for assignment in project.assignments(variable)[-1:] if variable else ():
+        assert variable and assignment.value
+        target, value = targets(assignment)[0], assignment.value
+        candidate = Candidate(project, f"keep `{code(target)}` as one array")
+        if isinstance(value, cst.Call) and last_name(value) == "tolist":
+            candidate.rewrite(value, lambda old: old.func.value)
+        elif evidence.has_type(nodes[0], "list"):
+            numpy = candidate.imported(assignment, "numpy", "np")
+            filling = [
+                line
+                for line in project.lines_after(assignment)
+                if calls(line, "append", "extend") and mentions(line, code(target))
+            ]
+            if filling:
+                candidate.insert_after(filling[-1], statement(f"X = {numpy}.array(X)", X=target))
+            else:
+                candidate.wrap(value, f"{numpy}.array(X)")
+        else:
+            continue
+        unknown = [r for r in project.reads(variable) if code(project.parents[project.parents[r]]) != f"len({code(r)})"]
+        yield candidate.require_runs(unknown, "it may need a list")
+
+
+def free_buffer(evidence: Evidence) -> Iterator[Candidate]:
+    """Only where every use copies, since a trial need not notice a read of freed memory."""
+    project, kept = evidence.project, evidence.statement
+    call = getattr(kept, "value", None)
+    library = receiver(call) if isinstance(call, cst.Call) and last_name(call) in ALLOCATORS else None
+    pointer = next(iter(targets(kept)), None)
+    variable = project.variable(pointer) if isinstance(pointer, cst.Name) else None
+    if not library or not variable or not pointer:
+        return
+    reads = project.reads(variable)
+    consumers = [[last_name(a) for a in project.ancestors(read) if isinstance(a, cst.Call)] for read in reads]
+    if not all({*COPIERS, "free"} & set(names) for names in consumers):
+        return
+    used = [read for read, names in zip(reads, consumers, strict=True) if "free" not in names]
+    uses = [line for line in project.lines_after(kept) if any(project.is_inside(read, line) for read in used)]
+    if not all(any(project.is_inside(read, line) for line in uses) for read in used):
+        return
+    candidate = Candidate(project, f"free `{code(pointer)}` after its last use")
+    for read in reads:
+        if read not in used:
+            candidate.remove(project.small_statement_of(read))
+    is_typed = "free.argtypes" in code(project.module_of(kept)) or any(evidence.has_type(r, "_Pointer") for r in reads)
+    argument = "P" if is_typed else f"{candidate.imported(kept, 'ctypes')}.c_void_p(P)"
+    last = project.last_use(kept, uses.__contains__)
+    yield candidate.insert_last(last, statement(f"L.free({argument})", L=library, P=pointer), lambda _: True)
+
+
+def map_large_blocks(evidence: Evidence) -> Iterator[Candidate]:
+    """With a fixed threshold, glibc maps each large block apart, and small ones cannot split its place."""
+    project = evidence.project
+    outermost = [evidence.statement, *evidence.callers(evidence.statement)][-1]
+    lines = project.module_of(outermost).body
+    imports = [line for line in lines if isinstance(line, cst.SimpleStatementLine) and "import " in code(line)]
+    if imports := [line for line in imports if project.number_of(line) < project.number_of(outermost)]:
+        candidate = Candidate(project, "have glibc map large blocks apart from the heap")
+        candidate.remark = "large tensors on the CPU get slower to allocate, and the line works only with glibc"
+        call = f"{candidate.imported(outermost, 'ctypes')}.CDLL(None).mallopt(-3, {MAPPED_SIZE})"
+        new = statement(f"{call}  # M_MMAP_THRESHOLD: keeps the heap from fragmenting")
+        yield candidate.insert_after(imports[-1], new.with_changes(leading_lines=[cst.EmptyLine(indent=False)]))

@@ -1,0 +1,94 @@
+"""Turns the recording of gradients off around a forward pass or an update that no backward pass follows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from caulk.fix.candidate import Candidate, expression
+from caulk.fix.facts import Evidence
+from caulk.fix.flow import backward_calls
+from caulk.fix.project import Project, calls, descendants, find, last_name
+from caulk.fix.rules.stored import require_gradients_checked
+
+# Training runs these too.
+MODEL_METHODS = ("forward", "__call__", "__init__")
+TRAINING_METHODS = ("training_step", "compute_loss")
+MAX_REGIONS = 2
+
+
+def trains(project: Project, node: cst.CSTNode, depth: int = 3) -> bool:
+    """Whether it runs a backward pass or an optimizer, itself or through the user's functions."""
+    if backward_calls(node) or calls(node, "zero_grad") or any(not call.args for call in calls(node, "step")):
+        return True
+    if isinstance(node, cst.FunctionDef) and node.name.value in TRAINING_METHODS:
+        return True
+    names = {last_name(call) for call in find(node, cst.Call)} - {"", "train"} if depth else set()
+    callees = (found for name in names for found in project.definitions_of(name) if isinstance(found, cst.FunctionDef))
+    return any(trains(project, callee, depth - 1) for callee in callees)
+
+
+def values_leaving(node: cst.CSTNode) -> list[cst.CSTNode]:
+    kinds = (cst.Assign, cst.AugAssign, cst.AnnAssign, cst.Return, cst.Yield, cst.Arg)
+    return [inner.value for inner in descendants(node) if isinstance(inner, kinds) and inner.value]
+
+
+def without_recording(project: Project, region: cst.CSTNode) -> Candidate:
+    candidate = Candidate(project, "")
+    call = f"{candidate.imported(region, 'torch')}.no_grad()"
+    if isinstance(region, cst.FunctionDef):
+        candidate.title = f"run `{region.name.value}` under torch.no_grad()"
+        candidate.rewrite(
+            region, lambda old: old.with_changes(decorators=[*old.decorators, cst.Decorator(expression(call))])
+        )
+    else:
+        what = "loop" if isinstance(region, (cst.For, cst.While)) else "line"
+        candidate.title = f"run the {what} at {project.where(region)} under torch.no_grad()"
+        candidate.enclose(region, f"with {call}: pass")
+    return require_gradients_checked(candidate, values_leaving(region))
+
+
+def regions(evidence: Evidence, start: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """A function, loop or line in each frame on the way out from the statement, as far as the code that trains."""
+    project = evidence.project
+    for statement in (start, *evidence.callers(start)):
+        function = project.enclosing(statement, cst.FunctionDef)
+        if function and function.name.value in MODEL_METHODS:
+            continue
+        is_last = trains(project, project.unit_of(statement))
+        around = [project.line_of(statement), *project.loops_around(statement)]
+        # A `with` that a generator leaves open would turn recording off for its consumer.
+        around = [node for node in around if not trains(project, node) and not find(node, cst.Yield)]
+        if function and not is_last:
+            yield function
+        elif around:
+            yield around[-1]
+        if is_last:
+            return
+
+
+def forward_passes(evidence: Evidence) -> list[cst.CSTNode]:
+    made = evidence.allocation or evidence.statement
+    return [] if backward_calls(made) else list(regions(evidence, made))[:MAX_REGIONS]
+
+
+def no_grad_evaluation(evidence: Evidence) -> Iterator[Candidate]:
+    """Around the whole function or loop that made the graph."""
+    for region in forward_passes(evidence):
+        if isinstance(region, (cst.FunctionDef, cst.For, cst.While)):
+            yield without_recording(evidence.project, region)
+
+
+def no_grad_call(evidence: Evidence) -> Iterator[Candidate]:
+    """Around the one line in a training loop that made it."""
+    for region in forward_passes(evidence):
+        if not isinstance(region, (cst.FunctionDef, cst.For, cst.While)):
+            yield without_recording(evidence.project, region)
+
+
+def no_grad_update(evidence: Evidence) -> Iterator[Candidate]:
+    """Around the line that chains each step to the last."""
+    project, kept = evidence.project, evidence.statement
+    if evidence.is_leak and not trains(project, kept) and not find(kept, cst.Yield):
+        yield without_recording(project, project.line_of(kept))

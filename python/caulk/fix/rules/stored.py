@@ -1,0 +1,238 @@
+"""Changes what the keeping line stores: a number, a detached tensor or a copy, in place of what drags more along."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+import libcst as cst
+
+from caulk.fix.candidate import Candidate, expression
+from caulk.fix.facts import Evidence, Fact
+from caulk.fix.flow import ADDERS, NewType, NoHistory, backward_calls
+from caulk.fix.project import code, last_name, mentions, receiver, targets
+from caulk.fix.rules import terms
+
+Wanted = Callable[[Fact], bool]
+Suffix = Callable[[set[Fact]], str]
+CONVERSIONS = {"numpy", "cpu", "detach", "data", "clone"}
+
+
+def has(facts: Iterable[Fact], wanted: Wanted) -> bool:
+    return any(wanted(fact) or has(fact.items, wanted) for fact in facts)
+
+
+def parts_of(evidence: Evidence, node: cst.CSTNode, is_own_past: bool) -> list[cst.BaseExpression]:
+    """The expressions whose values end up in this one's."""
+    is_data = evidence.has_type(node, "Tensor", "ndarray")
+    if isinstance(node, (cst.Tuple, cst.List, cst.Dict)):
+        return [element.value for element in node.elements]
+    if isinstance(node, (cst.ListComp, cst.GeneratorExp, cst.DictComp)):
+        return [node.value if isinstance(node, cst.DictComp) else node.elt]
+    if isinstance(node, cst.IfExp):
+        return [node.body, node.orelse]
+    if isinstance(node, cst.BinaryOperation):
+        sides = [node.left, node.right]
+        is_scaling = sum(evidence.has_type(side, "Tensor") for side in sides) == 1
+        return sides if is_own_past or is_scaling or not is_data else []
+    if isinstance(node, cst.Call) and (is_own_past or not is_data):
+        owner = receiver(node) if is_own_past and is_data else None
+        # A function's result need not contain its arguments, so only a class is looked into.
+        is_made_of_them = is_own_past or last_name(node)[:1].isupper() or last_name(node) in ("dict", "list", "tuple")
+        return [*([owner] if owner else []), *(arg.value for arg in node.args)] if is_made_of_them else []
+    return []
+
+
+def leaves(evidence: Evidence, wanted: Wanted, statement: cst.CSTNode) -> list[cst.BaseExpression]:
+    """The narrowest expressions through which the wanted values get into the holder."""
+    holders = [code(target) for target in targets(statement)]
+    value = getattr(statement, "value", None)
+    is_call = isinstance(statement, cst.Expr) and isinstance(value, cst.Call)
+    waiting = [arg.value for arg in value.args] if is_call and value else [value] if value else []
+    found = []
+    while waiting:
+        node = waiting.pop(0)
+        facts = evidence.facts(node)
+        if code(node) in holders:
+            continue
+        parts = parts_of(evidence, node, mentions(node, *holders))
+        is_plain = all(f.is_tensor or f.is_array or f.types[0] in ("tuple", "list", "dict") for f in facts)
+        if not parts and isinstance(node, cst.Name) and not is_plain and not any(map(wanted, facts)):
+            variable = evidence.project.variable(node)
+            made = [s.value for s in evidence.project.assignments(variable)] if variable else []
+            parts = parts_of(evidence, made[0], False) if len(made) == 1 and made[0] else []
+        if parts:
+            waiting += parts
+        elif has(facts, wanted):
+            found.append(node)
+    return found
+
+
+def conversion(facts: set[Fact], wanted: Wanted, suffix: Suffix, name: str, torch: Callable[[], str]) -> str:
+    """A template that applies the suffix to the wanted values in `name`, whatever contains them."""
+    items = {item for fact in facts for item in fact.items}
+    if not any(map(wanted, facts)) and has(items, wanted):
+        item = "part" if name != "part" else "piece"
+        inner = conversion(items, wanted, suffix, item, torch)
+        kind = next(fact for fact in facts if fact.items).types
+        if "dict" in kind:
+            converted = f"{{key: {inner} for key, {item} in {name}.items()}}"
+        elif "list" in kind:
+            converted = f"[{inner} for {item} in {name}]"
+        else:
+            converted = f"{'tuple' if kind[0] == 'tuple' else f'{name}._make'}({inner} for {item} in {name})"
+        return f"{name} and {converted}" if any("NoneType" in fact.types for fact in facts) else converted
+    chosen = {fact for fact in facts if wanted(fact)}
+    is_mixed = any(fact.is_tensor for fact in chosen) and not all(fact.is_tensor for fact in facts)
+    return name + suffix(chosen) + (f" if {torch()}.is_tensor({name}) else {name}" if is_mixed else "")
+
+
+def without_conversions(node: cst.BaseExpression) -> cst.BaseExpression:
+    while last_name(node) in CONVERSIONS and not (isinstance(node, cst.Call) and node.args):
+        method = node.func if isinstance(node, cst.Call) else node
+        if not isinstance(method, cst.Attribute):
+            break
+        node = method.value
+    return node
+
+
+def convert(
+    evidence: Evidence, nodes: list[cst.BaseExpression], wanted: Wanted, suffix: Suffix, guarded: bool = False
+) -> Candidate:
+    project = evidence.project
+    candidate = Candidate(project, "")
+    titles = []
+    for node in nodes:
+        facts = evidence.facts(node) | ({Fact(("float",))} if guarded else set())
+        template = conversion(facts, wanted, suffix, "X", lambda: candidate.imported(nodes[0], "torch"))
+        is_inside_a_sum = isinstance(project.parents[node], (cst.BinaryOperation, cst.IfExp))
+        template = f"({template})" if is_inside_a_sum and " " in template and template[0] == "X" else template
+
+        def rewrite(old: cst.BaseExpression, template: str = template) -> cst.BaseExpression:
+            return expression(template, X=without_conversions(old) if template == "X.item()" else old)
+
+        candidate.rewrite(node, rewrite)
+        titles.append(f"`{code(rewrite(node))}`")
+    candidate.title = f"keep {' and '.join(dict.fromkeys(titles))} at {project.where(nodes[0])}"
+    if not guarded:
+        candidate.require_runs(other_sources(evidence, nodes), "it may give something that is no tensor")
+    return candidate
+
+
+def other_sources(evidence: Evidence, nodes: list[cst.BaseExpression]) -> list[cst.CSTNode]:
+    """Where else these variables get a value: from a constant, or from another call of the function."""
+    project = evidence.project
+    found: list[cst.CSTNode] = []
+    for node in nodes:
+        variable = project.variable(node) if isinstance(node, cst.Name) else None
+        if not variable:
+            continue
+        values = (statement.value for statement in project.assignments(variable))
+        found += [v for v in values if isinstance(v, cst.BaseNumber) or (v and code(v) == "None")]
+        function = project.enclosing(node, cst.FunctionDef)
+        if function and mentions(function.params, variable.name):
+            found += [call for call in project.calls_of(function.name.value) if call.args]
+    return found
+
+
+def as_numbers(
+    evidence: Evidence, nodes: list[cst.BaseExpression], wanted: Wanted, rest: Suffix
+) -> Iterator[Candidate]:
+    project = evidence.project
+    scalars = [node for node in nodes if has(evidence.facts(node), lambda fact: wanted(fact) and fact.is_scalar)]
+    for node in scalars:
+        call = project.enclosing(node, cst.Call)
+        goes_into_a_tensor = call and last_name(call) not in ADDERS and evidence.has_type(call, "Tensor")
+        if goes_into_a_tensor or any(
+            evidence.has_type(t.value, "Tensor") for t in targets(evidence.statement) if isinstance(t, cst.Subscript)
+        ):
+            return
+    uses = NewType(project, [node for node in scalars if not any(fact.items for fact in evidence.facts(node))])
+    inside = [node for node in scalars if any(fact.items for fact in evidence.facts(node))]
+    uses_inside = NewType(project, inside, depth=None)
+    if scalars and not uses.is_refused:
+        candidate = convert(evidence, nodes, wanted, lambda f: ".item()" if all(x.is_scalar for x in f) else rest(f))
+        yield candidate.require_runs([*uses.doubtful, *uses_inside.doubtful], "it may need a tensor")
+
+
+def detached(facts: set[Fact]) -> str:
+    return ".detach().clone()" if any(fact.is_pinning for fact in facts) else ".detach()"
+
+
+def has_history(fact: Fact) -> bool:
+    return fact.has_history
+
+
+def require_gradients_checked(candidate: Candidate, cut: Iterable[cst.CSTNode]) -> Candidate:
+    return candidate.require_runs(NoHistory(candidate.project, cut).doubtful, "it may need the history that is cut")
+
+
+def twins(evidence: Evidence) -> list[cst.CSTNode]:
+    """The neighbours that do the same to another attribute of the same object. They often share one graph."""
+
+    def shape(statement: cst.CSTNode) -> tuple[type, str, str] | None:
+        value = getattr(statement, "value", None)
+        is_call = isinstance(statement, cst.Expr) and isinstance(value, cst.Call)
+        changed = receiver(value) if is_call and value else next(iter(targets(statement)), None)
+        if not isinstance(changed, cst.Attribute):
+            return None
+        return type(statement), code(changed.value), last_name(value) if is_call and value else ""
+
+    own = shape(evidence.statement)
+    lines = evidence.project.block_of(evidence.statement)
+    others = (line.body[0] for line in lines if isinstance(line, cst.SimpleStatementLine))
+    return [other for other in others if own and shape(other) == own]
+
+
+def cut_history(evidence: Evidence) -> Iterator[Candidate]:
+    if backward_calls(evidence.statement) or (not evidence.is_leak and any(terms.backward_each(evidence))):
+        return
+    nodes = leaves(evidence, has_history, evidence.statement)
+    all_nodes = [node for twin in twins(evidence) for node in leaves(evidence, has_history, twin)]
+    for chosen in [all_nodes, nodes] if len(all_nodes) > len(nodes) else [nodes] if nodes else []:
+        for candidate in (
+            *as_numbers(evidence, chosen, has_history, detached),
+            convert(evidence, chosen, has_history, detached),
+        ):
+            yield require_gradients_checked(candidate, chosen)
+    if nodes and other_sources(evidence, nodes):
+        yield require_gradients_checked(convert(evidence, nodes, has_history, detached, guarded=True), nodes)
+
+
+def copy_views(evidence: Evidence) -> Iterator[Candidate]:
+    def is_pinning(fact: Fact) -> bool:
+        return fact.is_pinning
+
+    def copied(facts: set[Fact]) -> str:
+        has_graph = any(fact.has_history for fact in facts)
+        return ".copy()" if any(f.is_array for f in facts) else ".detach().clone()" if has_graph else ".clone()"
+
+    if nodes := leaves(evidence, is_pinning, evidence.statement):
+        for candidate in (
+            *as_numbers(evidence, nodes, is_pinning, copied),
+            convert(evidence, nodes, is_pinning, copied),
+        ):
+            yield require_gradients_checked(candidate, nodes)
+
+
+def keep_numbers(evidence: Evidence) -> Iterator[Candidate]:
+    def is_scalar(fact: Fact) -> bool:
+        return fact.is_scalar
+
+    yield from as_numbers(evidence, leaves(evidence, is_scalar, evidence.statement), is_scalar, detached)
+
+
+def drop_tracebacks(evidence: Evidence) -> Iterator[Candidate]:
+    def is_exception(fact: Fact) -> bool:
+        return "BaseException" in fact.types
+
+    found = leaves(evidence, is_exception, evidence.statement)
+    if not (nodes := [node for node in found if evidence.has_type(node, "BaseException")]):
+        return
+    for template in ("X.with_traceback(None)", "str(X)"):
+        title = f"keep `{code(expression(template, X=nodes[0]))}` at {evidence.project.where(nodes[0])}"
+        candidate = Candidate(evidence.project, title, remark="the stored exceptions no longer say where they arose")
+        for node in nodes:
+            candidate.wrap(node, template)
+        if template == "str(X)":
+            candidate.require_runs(NewType(evidence.project, nodes, depth=None).doubtful, "it may need an exception")
+        yield candidate

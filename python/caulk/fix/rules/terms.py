@@ -1,0 +1,172 @@
+"""Calls backward on each term of a sum, so that only one term's graph is alive at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import libcst as cst
+from libcst import matchers as m
+
+from caulk.fix.candidate import Candidate, expression, operand, statement
+from caulk.fix.facts import Evidence
+from caulk.fix.flow import backward_calls
+from caulk.fix.project import Project, calls, code, descendants, last_name, mentions, receiver, targets
+
+TERM = "__term__"
+
+
+def count_of(items: cst.BaseExpression) -> cst.BaseExpression:
+    """How many turns a loop over them takes."""
+    if isinstance(items, cst.Call) and last_name(items) in ("enumerate", "zip", "tqdm") and items.args:
+        return count_of(items.args[0].value)
+    if isinstance(items, cst.Call) and code(items.func) == "range" and len(items.args) == 1:
+        return operand(items.args[0].value)
+    return expression("len(X)", X=items)
+
+
+def reduced(node: cst.CSTNode) -> tuple[cst.BaseExpression, bool] | None:
+    """For the sum or mean of a list: the list, and whether it is the mean."""
+    if not isinstance(node, cst.Call) or last_name(node) not in ("sum", "mean"):
+        return None
+    inner = node.args[0].value if node.args else receiver(node)
+    if isinstance(inner, cst.Call) and last_name(inner) == "stack" and inner.args:
+        inner = inner.args[0].value
+    return (inner, last_name(node) == "mean") if inner else None
+
+
+class OneTerm(cst.CSTTransformer):
+    """Rewrites an expression of the whole sum as what one term adds to it."""
+
+    def __init__(self, known: dict[str, cst.BaseExpression], items: str, count: cst.BaseExpression) -> None:
+        self.known, self.items, self.count = known, items, count
+
+    def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT:
+        new: cst.CSTNode = updated_node
+        if (whole := reduced(original_node)) and code(whole[0]) == self.items:
+            new = expression(f"({TERM} / N)", N=self.count) if whole[1] else cst.Name(TERM)
+        elif code(original_node) == f"len({self.items})":
+            new = self.count
+        elif isinstance(original_node, (cst.Name, cst.Attribute)) and code(original_node) in self.known:
+            new = operand(self.known[code(original_node)])
+        return new  # type: ignore[return-value]
+
+    def visit_Attribute_attr(self, node: cst.Attribute) -> None:
+        self.known, self.hidden = {}, self.known
+
+    def leave_Attribute_attr(self, node: cst.Attribute) -> None:
+        self.known = self.hidden
+
+
+def backward_of_one_term(
+    project: Project, kept: cst.CSTNode, one: OneTerm
+) -> tuple[cst.Expr, cst.BaseExpression] | None:
+    """The statement that differentiates the sum, and the same call for one term. Assignments between are inlined."""
+    for node in descendants(project.enclosing(kept, cst.FunctionDef) or project.module_of(kept)):
+        if not isinstance(node, (cst.Assign, cst.AugAssign, cst.Expr)) or project.number_of(node) < project.number_of(
+            kept
+        ):
+            continue
+        if node is kept and one.known:
+            continue
+        value = node.value
+        if isinstance(node, cst.AugAssign) and isinstance(node.operator, (cst.DivideAssign, cst.MultiplyAssign)):
+            sign = "/" if isinstance(node.operator, cst.DivideAssign) else "*"
+            value = expression(f"A {sign} B", A=node.target, B=operand(value))
+        value = cast(cst.BaseExpression, value.visit(one))
+        if not mentions(value, TERM):
+            continue
+        if isinstance(node, cst.Expr) and backward_calls(node):
+            return node, value
+        one.known.update({code(target): value for target in targets(node)[:1]})
+    return None
+
+
+def with_term(call: cst.BaseExpression, term: cst.BaseExpression) -> cst.BaseStatement:
+    filled = m.replace(call, m.Name(TERM), term if f"({TERM})" in code(call) else operand(term))
+    return statement("X", X=cast(cst.BaseExpression, filled))
+
+
+def move_zeroing(candidate: Candidate, first: cst.CSTNode, backward: cst.Expr) -> None:
+    """A zero_grad between the terms and the old backward call would now wipe their gradients."""
+    project = candidate.project
+    between = range(project.number_of(first) + 1, project.number_of(backward))
+    for call in calls(project.unit_of(backward), "zero_grad"):
+        if project.number_of(call) not in between:
+            continue
+        loops = [loop for loop in project.loops_around(first) if not project.is_inside(backward, loop)]
+        steps = [line for line in project.lines_after(backward) if calls(line, "step", "update")]
+        candidate.remove(project.parents[call])
+        if loops or not steps or project.line_of(first) in project.block_of(backward):
+            candidate.insert_before(loops[-1] if loops else first, statement("X", X=call))
+        else:
+            candidate.insert_after(steps[-1], statement("X", X=call))
+
+
+def new_candidate(project: Project, name: str) -> Candidate:
+    return Candidate(project, f"call backward for each term of `{name}`", reorders=True)
+
+
+def accumulated(
+    evidence: Evidence, total: cst.BaseExpression, term: cst.BaseExpression, is_list: bool
+) -> Iterator[Candidate]:
+    project, kept = evidence.project, evidence.statement
+    loops, variable = project.loops_around(kept), project.variable(total)
+    count = count_of(loops[0].iter) if loops and isinstance(loops[0], cst.For) else cst.Name("None")
+    one = OneTerm({"": total} if is_list else {code(total): cst.Name(TERM)}, code(total) if is_list else "", count)
+    if not variable or not (found := backward_of_one_term(project, kept, one)):
+        return
+    backward, call = found
+    candidate = new_candidate(project, code(total)).remove(backward)
+    move_zeroing(candidate, kept, backward)
+    if all(project.is_inside(read, kept) or project.is_inside(read, backward) for read in project.reads(variable)):
+        for assignment in project.assignments(variable):
+            if assignment is not kept and len(targets(assignment)) == 1:
+                candidate.remove(assignment)
+        yield candidate.remove(kept).insert_after(kept, with_term(call, term))
+        return
+    name = term if isinstance(term, cst.Name) else cst.Name(project.fresh_name(kept, "term"))
+    if name is not term:
+        candidate.insert_before(kept, statement("N = X", N=name, X=term))
+    yield candidate.insert_before(kept, with_term(call, name)).rewrite(term, lambda _: expression("N.detach()", N=name))
+
+
+def comprehended(evidence: Evidence, items: cst.ListComp | cst.GeneratorExp) -> Iterator[Candidate]:
+    """`sum(f(x) for x in xs)` becomes a loop, and the sum is then taken of detached terms."""
+    project, kept, turn = evidence.project, evidence.statement, items.for_in
+    is_named = isinstance(kept, cst.Assign) and kept.value is items
+    one = OneTerm({"": items} if is_named else {}, code(targets(kept)[0] if is_named else items), count_of(turn.iter))
+    if turn.ifs or turn.inner_for_in or not (found := backward_of_one_term(project, kept, one)):
+        return
+    backward, call = found
+    term, terms = project.fresh_name(kept, "term"), project.fresh_name(kept, "terms")
+    candidate = new_candidate(project, code((targets(kept) or [items])[0])).remove(backward)
+    move_zeroing(candidate, kept, backward)
+    body: Sequence[cst.BaseStatement] = [with_term(call, items.elt)]
+    if backward is not kept:
+        body = [
+            statement(f"{term} = X", X=items.elt),
+            with_term(call, cst.Name(term)),
+            statement(f"{terms}.append({term}.detach())"),
+        ]
+        candidate.insert_before(kept, statement(f"{terms} = []")).rewrite(items, lambda _: cst.Name(terms))
+    yield candidate.insert_before(kept, cst.For(turn.target, turn.iter, cst.IndentedBlock(body)))
+
+
+def backward_each(evidence: Evidence) -> Iterator[Candidate]:
+    kept = evidence.statement
+    value = getattr(kept, "value", None)
+    if evidence.is_leak or not value:
+        return
+    comprehensions = [node for node in descendants(kept) if isinstance(node, (cst.ListComp, cst.GeneratorExp))]
+    if isinstance(kept, cst.AugAssign) and isinstance(kept.operator, cst.AddAssign):
+        yield from accumulated(evidence, kept.target, value, is_list=False)
+    elif isinstance(value, cst.BinaryOperation) and isinstance(value.operator, cst.Add) and targets(kept):
+        total = targets(kept)[0]
+        if code(total) in (code(value.left), code(value.right)):
+            term = value.right if code(value.left) == code(total) else value.left
+            yield from accumulated(evidence, total, term, is_list=False)
+    elif isinstance(value, cst.Call) and last_name(value) == "append" and (items := receiver(value)):
+        yield from accumulated(evidence, items, value.args[0].value, is_list=True)
+    elif comprehensions:
+        yield from comprehended(evidence, comprehensions[0])

@@ -1,0 +1,136 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "base/util.h"
+#include "cli/cli.h"
+#include "cli/fix/present.h"
+#include "cli/output.h"
+#include "report/terminal.h"
+
+static const char help[] =
+    "usage: caulk fix [OPTIONS] SCRIPT [ARGS]\n"
+    "       caulk fix [OPTIONS] -m MODULE [ARGS]\n"
+    "       caulk fix [OPTIONS] -- COMMAND [ARGS]\n"
+    "\n"
+    "Diagnoses the program, writes the smallest change that cures it, and runs that to prove it. The\n"
+    "diff goes to stdout, and the proof to stderr. The program runs several times, and what it writes\n"
+    "goes to a scratch folder.\n"
+    "\n"
+    "  --apply           also write the proven patch into your files\n"
+    "  --steps N         end each run after N steps; the default is about 30 s of steps\n"
+    "  --try FILE=NEW    prove your own version NEW of FILE, in place of caulk's; may be repeated\n"
+    "  --json FILE       also write the outcome as JSON\n"
+    "\n"
+    "Exit status: 0 fixed, 1 no proven fix, 2 trouble, 3 nothing to fix, 4 partly fixed.\n";
+
+struct options {
+    const char *json_path, *steps_text, *replacements[MAX_PATCHED_FILES];
+    size_t replacement_count;
+    uint64_t steps;
+    bool apply;
+    struct program program;
+};
+
+static int parse(char **args, struct options *options)
+{
+    for (const char *replacement; program_follows_later(args);) {
+        if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "--steps", &options->steps_text))
+            continue;
+        if (cli_option(&args, "--try", &replacement)) {
+            if (options->replacement_count == MAX_PATCHED_FILES)
+                return cli_fail("--try takes at most %d files", MAX_PATCHED_FILES);
+            options->replacements[options->replacement_count++] = replacement;
+            continue;
+        }
+        if (!str_is(*args, "--apply")) return cli_fail("unknown option '%s'; see `caulk fix --help`", *args);
+        options->apply = true;
+        args++;
+    }
+    if (program_parse_steps(options->steps_text, &options->steps) || program_check_json(options->json_path))
+        return EXIT_TROUBLE;
+    if (options->steps && options->steps < STEPS_ADVISED)
+        return cli_fail("a proof needs at least %d steps, and --steps gives %d", STEPS_ADVISED, (int)options->steps);
+    if (*args && str_is(*args, "-c")) return cli_fail("code given with -c has no file to patch; put it in a script");
+    return program_parse(args, "fix", &options->program);
+}
+
+static void announce(void)
+{
+    struct terminal t = terminal_for(STDERR_FILENO);
+    terminal_put(&t, STYLE_BOLD, "caulk: ");
+    terminal_wrap(&t, STYLE_PLAIN, 7,
+                  "the program will run several times. The files that it writes go to a scratch folder, so your "
+                  "checkpoints and logs stay as they are. What it sends over the network is not held back.");
+    terminal_end_line(&t);
+    terminal_end_line(&t);
+    terminal_flush(&t, STDERR_FILENO);
+}
+
+/* Without a finding, a failure is the program's own, and its last words say why. */
+static int check_original(const struct trial *original, struct err *err)
+{
+    vec_each (finding, &original->diagnosis.findings)
+        if (search_wants(finding)) return 0;
+    if (!original->failure) return 0;
+    struct terminal t = terminal_for(STDERR_FILENO);
+    struct arena arena = {0};
+    for (char *rest = arena_printf(&arena, "\n%s", original->errors), *line; (line = strsep(&rest, "\n"));) {
+        terminal_put(&t, STYLE_PLAIN, line);
+        terminal_end_line(&t);
+    }
+    terminal_flush(&t, STDERR_FILENO);
+    arena_free(&arena);
+    return err_set(err, -1,
+                   diagnosis_died(&original->diagnosis)
+                       ? "the program runs out of memory, but keeps none that a patch could free; `caulk "
+                         "run` shows what would make it fit"
+                       : "the program fails as it is, so there is nothing to hold a patch to");
+}
+
+static int finish(struct search *search, const struct options *options, struct timespec start, struct err *err)
+{
+    bool json_takes_stdout = options->json_path && str_is(options->json_path, "-");
+    int result = present_text(search, !json_takes_stdout, err);
+    bool applies = !result && options->apply && search->cures.count;
+    if (applies && (result = patch_apply(&search->best.patch, start, err))) {
+        struct err cause = *err;
+        err_set(err, result, "%s, so nothing was applied", cause.message);
+    }
+    if (!result) present_ending(search, applies);
+    if (!options->json_path) return result;
+    struct text json = {0};
+    present_json(search, applies && !result, &json);
+    int written = output_write(options->json_path, &json, result ? &(struct err){0} : err);
+    text_free(&json);
+    return result ? result : written;
+}
+
+int command_fix(char **args)
+{
+    if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+    struct options options = {0};
+    if (parse(args, &options)) return EXIT_TROUBLE;
+
+    struct timespec start;
+    clock_gettime(CLOCK_REALTIME, &start);
+    struct search search = {.trials.last_step = options.steps};
+    struct sandbox *sandbox = &search.trials.sandbox;
+    struct candidate *own = options.replacement_count ? arena_alloc(&search.arena, 1, sizeof *own) : NULL;
+    struct err err;
+    int result = sandbox_open(sandbox, &options.program, &err);
+    if (!result) result = config_load(&search.trials.config, NULL, &err);
+    if (!result && options.json_path) result = output_check(options.json_path, &err);
+    for (size_t i = 0; i < options.replacement_count && !result; i++)
+        result = candidates_add_replacement(own, &search.arena, sandbox->folder, options.replacements[i], &err);
+    if (!result) announce();
+    if (!result) result = search_begin(&search, &err);
+    if (!result) result = check_original(search.original, &err);
+    if (!result) result = search_for_cures(&search, own, &err);
+    if (!result) result = finish(&search, &options, start, &err);
+    int status = result ? cli_fail("%s", err.message) : (int)present_outcome(&search);
+    config_free(&search.trials.config);
+    sandbox_close(sandbox);
+    search_free(&search);
+    return status;
+}

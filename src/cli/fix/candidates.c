@@ -1,0 +1,144 @@
+#include "cli/fix/candidates.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/err.h"
+#include "base/json.h"
+#include "base/util.h"
+#include "fix/folders.h"
+#include "gate/accept.h"
+#include "parse/value.h"
+#include "report/report.h"
+
+struct inquiry {
+    struct sandbox *sandbox;
+    struct arena *arena;
+    const struct finding *finding;
+    const struct patch *base;
+    struct err *err;
+};
+
+static const char *in_scratch(const struct inquiry *q, const char *name)
+{
+    return arena_printf(q->arena, "%s/%s", q->sandbox->scratch, name);
+}
+
+static void put_place(const struct inquiry *q, struct json *json, const char *key, const struct location *at)
+{
+    if (!at->file) return;
+    const char *folder = q->finding->folder ? q->finding->folder : q->sandbox->folder;
+    json_open(json, key, '[');
+    json_string(json, NULL, at->file[0] == '/' ? at->file : arena_printf(q->arena, "%s/%s", folder, at->file));
+    json_int(json, NULL, (int64_t)at->line);
+    json_close(json, ']');
+}
+
+/* python/caulk/fix/__main__.py reads this. */
+static int write_request(const struct inquiry *q, const char *stage)
+{
+    struct text text = {0};
+    struct json json = {.out = &text};
+    int result = 0;
+    json_open(&json, NULL, '{');
+    json_string(&json, "stage", stage);
+    json_string(&json, "folder", q->sandbox->folder);
+    json_string(&json, "cause", q->finding->cause);
+    json_string(&json, "severity", report_severity(q->finding->severity));
+    put_place(q, &json, "kept_at", finding_place(q->finding));
+    put_place(q, &json, "allocated_at", &q->finding->allocated_at);
+    json_open(&json, "holders", '[');
+    for (size_t i = 0; i < q->finding->holder_count; i++) json_string(&json, NULL, q->finding->holders[i]);
+    json_close(&json, ']');
+    json_open(&json, "patched", '{');
+    for (size_t i = 0; i < q->base->count && !result; i++) {
+        const char *copy = in_scratch(q, arena_printf(q->arena, "patched/%zu", i));
+        json_string(&json, q->base->files[i].path, copy);
+        result = folders_put_file(q->arena, copy, &q->base->files[i].after, 0600, q->err);
+    }
+    json_close(&json, '}');
+    json_close(&json, '}');
+    if (!result) result = folders_put_file(q->arena, in_scratch(q, "request.json"), &text, 0600, q->err);
+    text_free(&text);
+    return result;
+}
+
+static bool read_version(const struct inquiry *q, const struct value *files, struct patch *out)
+{
+    *out = *q->base;
+    value_each (file, files) {
+        struct changed_file changed = {file->key, folders_get_file(q->arena, file->key, MAX_SOURCE_SIZE),
+                                       folders_get_file(q->arena, in_scratch(q, file->text), MAX_SOURCE_SIZE)};
+        if (changed.before.failed || changed.after.failed || !patch_set(out, changed)) return false;
+    }
+    return true;
+}
+
+static bool read_candidate(const struct inquiry *q, const struct value *in, struct candidate *out)
+{
+    *out = (struct candidate){.title = value_string(in, "title", ""),
+                              .changes = value_string(in, "changes", NULL),
+                              .risk = value_string(in, "risk", NULL),
+                              .remark = value_string(in, "remark", NULL),
+                              .needs_whole_run = value_string(in, "needs_whole_run", NULL),
+                              .reorders = value_get(in, "reorders") != NULL,
+                              .has_witnesses = value_first(value_get(in, "control")) != NULL};
+    value_each (mark, value_get(in, "marks")) {
+        if (out->mark_count == MAX_MARKS) return false;
+        out->marks[out->mark_count++] = mark->text;
+    }
+    return read_version(q, value_get(in, "patch"), &out->patch) &&
+           read_version(q, value_get(in, "marked"), &out->marked) &&
+           read_version(q, value_get(in, "control"), &out->control);
+}
+
+static int ask(const struct inquiry *q, const char *stage, struct candidates *out)
+{
+    struct value *answer = NULL;
+    int result = write_request(q, stage);
+    if (!result) result = sandbox_run_tool(q->sandbox, "caulk.fix", q->err);
+    if (!result) {
+        struct text text = folders_get_file(q->arena, in_scratch(q, "answer.json"), MAX_SOURCE_SIZE);
+        result = json_parse(q->arena, text.at, "answer.json", &answer, q->err);
+    }
+    *out = (struct candidates){arena_alloc(q->arena, MAX_CANDIDATES, sizeof *out->at), 0,
+                               value_string(answer, "obstacle", NULL)};
+    value_each (candidate, value_get(answer, "candidates"))
+        if (out->count < MAX_CANDIDATES) out->count += read_candidate(q, candidate, &out->at[out->count]);
+    if (result != -EIO) return result;
+    out->obstacle = arena_printf(q->arena, "no patch could be written: %s", q->err->message);
+    return 0;
+}
+
+int candidates_find(struct trials *trials, struct arena *arena, const struct finding *finding, const struct patch *base,
+                    struct candidates *out, struct err *err)
+{
+    const struct inquiry q = {&trials->sandbox, arena, finding, base, err};
+    const struct location *at = finding_place(finding);
+    *out = (struct candidates){0};
+    int result = at->file ? ask(&q, "probe", out) : 0;
+    if (result || !out->count) return result;
+    const char *label = arena_printf(arena, "a look at the values around %s:%" PRIu64, at->file, at->line);
+    result = trials_probe(trials, label, &out->at->marked, err);
+    return result ? result : ask(&q, "propose", out);
+}
+
+int candidates_add_replacement(struct candidate *candidate, struct arena *arena, const char *folder,
+                               const char *replacement, struct err *err)
+{
+    const char *equals = strchr(replacement, '=');
+    if (!equals || equals == replacement || !equals[1])
+        return err_set(err, -EINVAL, "--try takes FILE=NEW_FILE, such as train.py=train_new.py, not '%s'", replacement);
+    const char *name = arena_copy(arena, replacement, (size_t)(equals - replacement));
+    const char *path = patch_plain_path(arena, name[0] == '/' ? name : arena_printf(arena, "%s/%s", folder, name));
+    struct changed_file file = {path, folders_get_file(arena, path, MAX_SOURCE_SIZE),
+                                folders_get_file(arena, equals + 1, MAX_SOURCE_SIZE)};
+    if (file.before.failed || file.after.failed)
+        return err_set(err, -ENOENT, "cannot read %s as a source file", file.before.failed ? name : equals + 1);
+    if (!patch_set(&candidate->patch, file))
+        return err_set(err, -E2BIG, "--try takes at most %d files", MAX_PATCHED_FILES);
+    candidate->marked = candidate->patch;
+    candidate->title = "your change";
+    candidate->reorders = true;
+    return 0;
+}

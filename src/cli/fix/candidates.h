@@ -1,0 +1,36 @@
+/* candidates.h: asks python/caulk/fix, where LibCST is, for changes that might cure a finding. */
+#ifndef CAULK_CANDIDATES_H
+#define CAULK_CANDIDATES_H
+
+#include "cli/fix/trials.h"
+
+enum { MAX_CANDIDATES = 8, MAX_MARKS = 200 };
+
+struct candidate {
+    const char *title;   /* what it does, in the user's names */
+    const char *changes; /* what it alters of the program's meaning, which makes it a suggestion; or NULL */
+    const char *risk;    /* what it may alter, to be said if its trial differs; or NULL */
+    const char *remark;  /* what its user should know; or NULL */
+    /* Each includes the patch that it was made for. `marked` has marks that tell when they run, and witnesses that
+     * record values. `control` has only the witnesses, and is the unchanged program. */
+    struct patch patch, marked, control;
+    bool has_witnesses, reorders;
+    const char *needs_whole_run;  /* why a run that was cut short cannot prove it; or NULL */
+    const char *marks[MAX_MARKS]; /* why each must have run */
+    size_t mark_count;
+};
+
+struct candidates {
+    struct candidate *at;
+    size_t count;
+    const char *obstacle; /* why there are none, or NULL */
+};
+
+/* For a finding of the program with `base` applied. It runs the program once, briefly. All lives in the arena. */
+int candidates_find(struct trials *trials, struct arena *arena, const struct finding *finding, const struct patch *base,
+                    struct candidates *out, struct err *err);
+/* The user's own: `replacement` is FILE=NEW_FILE. */
+int candidates_add_replacement(struct candidate *candidate, struct arena *arena, const char *folder,
+                               const char *replacement, struct err *err);
+
+#endif

@@ -1,0 +1,17 @@
+/* present.h: what a search found, for people and for programs. */
+#ifndef CAULK_FIX_PRESENT_H
+#define CAULK_FIX_PRESENT_H
+
+#include "cli/fix/search.h"
+
+/* The exit statuses; 2 is EXIT_TROUBLE. */
+enum outcome { OUTCOME_FIXED, OUTCOME_NO_PROVEN_FIX, OUTCOME_NOTHING_TO_FIX = 3, OUTCOME_PARTLY_FIXED };
+
+enum outcome present_outcome(const struct search *search);
+/* The diff goes to stdout if `with_diff`, and the rest to stderr. Returns nonzero if stdout cannot be written. */
+int present_text(struct search *search, bool with_diff, struct err *err);
+/* The last line on stderr: what became of the patch. */
+void present_ending(struct search *search, bool was_applied);
+void present_json(struct search *search, bool was_applied, struct text *out);
+
+#endif

@@ -1,0 +1,217 @@
+#include "cli/fix/sandbox.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/cgroup.h"
+#include "base/err.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "cli/fix/confine.h"
+#include "cli/launch.h"
+#include "fix/folders.h"
+
+static sigset_t awaited_signals(void)
+{
+    static const int awaited[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(awaited); i++) {
+        struct sigaction now;
+        /* nohup ignores SIGHUP, and a blocked signal would be delivered all the same. */
+        if (!sigaction(awaited[i], NULL, &now) && now.sa_handler != SIG_IGN) sigaddset(&set, awaited[i]);
+    }
+    return set;
+}
+
+const char *sandbox_path(struct sandbox *sandbox, const char *name)
+{
+    return arena_printf(&sandbox->arena, "%s/%s", sandbox->trial, name);
+}
+
+int sandbox_open(struct sandbox *out, const struct program *program, struct err *err)
+{
+    *out = (struct sandbox){0};
+    struct arena *arena = &out->arena;
+    signal(SIGCHLD, SIG_DFL);
+    sigset_t awaited = awaited_signals();
+    sigprocmask(SIG_BLOCK, &awaited, &out->old_mask);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    int result = install_find(arena, &out->install, err);
+    if (result) return result;
+    out->command = program_command_line(arena, program, &out->install);
+    char path[PATH_MAX];
+    if (!getcwd(path, sizeof path)) return err_errno(err, "cannot find the current folder");
+    out->folder = arena_printf(arena, "%s", path);
+
+    const char *temporary = getenv("TMPDIR");
+    if (!temporary || !realpath(temporary, path) || strpbrk(path, ": ")) snprintf(path, sizeof path, "/tmp");
+    char *scratch = arena_printf(arena, "%s/caulk-XXXXXX", path);
+    if (!mkdtemp(scratch)) return err_errno(err, "cannot make a folder for the trials in %s", path);
+    out->scratch = scratch;
+    out->trial = arena_printf(arena, "%s/trial", scratch);
+    /* LD_PRELOAD cannot hold a space, and the place where caulk is installed may have one. */
+    const char *library = arena_printf(arena, "%s/../libtrial.so", out->install.boot_folder);
+    if (access(library, R_OK) || symlink(library, arena_printf(arena, "%s/libtrial.so", scratch)))
+        return err_errno(err, "cannot use %s", library);
+    return 0;
+}
+
+void sandbox_close(struct sandbox *sandbox)
+{
+    if (sandbox->scratch) folders_remove(sandbox->scratch);
+    arena_free(&sandbox->arena);
+    if (sandbox->interruption) launch_end_like(sandbox->interruption);
+    sigprocmask(SIG_SETMASK, &sandbox->old_mask, NULL);
+}
+
+int sandbox_reset(struct sandbox *sandbox, struct err *err)
+{
+    static const char *const folders[] = {"", "files", "gone", "traces", "results", "tmp"};
+    folders_remove(sandbox->trial);
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        if (mkdir(sandbox_path(sandbox, folders[i]), 0700)) return err_errno(err, "cannot write to %s", sandbox->trial);
+    return 0;
+}
+
+static void redirect(int descriptor, const char *path, int flags)
+{
+    int opened = open(path, flags, 0600);
+    if (opened < 0 || dup2(opened, descriptor) < 0) _exit(126);
+    if (opened != descriptor) close(opened);
+}
+
+/* Forks. The child has its own session, and writes into the folder. */
+static pid_t start_child(struct sandbox *sandbox, const char *folder)
+{
+    pid_t pid = fork();
+    if (pid) return pid;
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    sigprocmask(SIG_SETMASK, &sandbox->old_mask, NULL);
+    /* A file can be read again by each trial. A pipe or a keyboard cannot. */
+    struct stat input;
+    if (fstat(STDIN_FILENO, &input) || !S_ISREG(input.st_mode) || lseek(STDIN_FILENO, 0, SEEK_SET))
+        redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
+    int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND;
+    redirect(STDOUT_FILENO, arena_printf(&sandbox->arena, "%s/stdout", folder), flags);
+    redirect(STDERR_FILENO, arena_printf(&sandbox->arena, "%s/stderr", folder), flags);
+    return 0;
+}
+
+static _Noreturn void become(char *const *command)
+{
+    execvp(command[0], command);
+    dprintf(STDERR_FILENO, "cannot run %s: %s\n", command[0], strerror(errno));
+    _exit(127);
+}
+
+/* Launchers put their children in sessions of their own. As their reaper, caulk inherits them one level at a time. */
+static void end_descendants(pid_t leader)
+{
+    char path[64], children[4096];
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
+    kill(-leader, SIGKILL);
+    while (file_peek(path, children, sizeof children) && children[0]) {
+        pid_t child = (pid_t)strtol(children, NULL, 10);
+        if (child <= 0 || kill(child, SIGKILL) || waitpid(child, NULL, 0) < 0) break;
+    }
+}
+
+static double seconds_on(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static double children_processor_seconds(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+static int await(struct sandbox *sandbox, pid_t pid, sandbox_watcher *watcher, void *context,
+                 struct sandbox_outcome *out, struct err *err)
+{
+    if (pid < 0) return err_errno(err, "cannot start a process");
+    *out = (struct sandbox_outcome){0};
+    sigset_t awaited = awaited_signals();
+    double start = seconds_on(CLOCK_MONOTONIC), processor = children_processor_seconds();
+    uint64_t kills_before = cgroup_kill_count();
+    int status = 0;
+    while (waitpid(pid, &status, WNOHANG) == 0) {
+        int signal = sigtimedwait(&awaited, NULL, &(struct timespec){0, 200000000});
+        if (signal > 0 && signal != SIGCHLD) sandbox->interruption = signal;
+        if (!out->was_cut) out->was_cut = watcher && watcher(context, seconds_on(CLOCK_MONOTONIC) - start);
+        if (out->was_cut || sandbox->interruption) kill(pid, SIGKILL);
+    }
+    end_descendants(pid);
+    out->end = program_ending(status, kills_before);
+    out->seconds = seconds_on(CLOCK_MONOTONIC) - start;
+    out->processor_seconds = children_processor_seconds() - processor;
+    return sandbox->interruption ? err_set(err, -EINTR, "interrupted; no file was changed") : 0;
+}
+
+static void set_environment(struct sandbox *sandbox, const char *mode, const char *direct)
+{
+    struct arena *arena = &sandbox->arena;
+    const char *preloaded = getenv("LD_PRELOAD");
+    program_set_environment(arena, &sandbox->install, sandbox_path(sandbox, "traces"), getppid());
+    setenv("LD_PRELOAD", arena_printf(arena, "%s/libtrial.so %s", sandbox->scratch, preloaded ? preloaded : ""), 1);
+    setenv("CAULK_TRIAL", sandbox->trial, 1);
+    setenv("CAULK_TRIAL_MODE", mode, 1);
+    setenv("CAULK_TRIAL_DIRECT", direct, 1);
+    setenv("TMPDIR", sandbox_path(sandbox, "tmp"), 1);
+    setenv("PYTHONUNBUFFERED", "1", 1);
+    setenv("PYTHONHASHSEED", "0", 0);
+    /* Every trial would compile its kernels anew, and would start a run of its own on the tracking service. */
+    setenv("TORCHINDUCTOR_CACHE_DIR", arena_printf(arena, "%s/inductor", sandbox->scratch), 1);
+    setenv("TRITON_CACHE_DIR", arena_printf(arena, "%s/triton", sandbox->scratch), 1);
+    if (!getenv("WANDB_MODE") || !str_is(getenv("WANDB_MODE"), "disabled")) setenv("WANDB_MODE", "offline", 1);
+    /* The compiler cannot trace a probe. */
+    if (str_is(mode, "probe")) setenv("TORCHDYNAMO_DISABLE", "1", 1);
+}
+
+int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
+                struct sandbox_outcome *out, struct err *err)
+{
+    pid_t pid = start_child(sandbox, sandbox->trial);
+    if (pid) return await(sandbox, pid, watcher, context, out, err);
+    const char *direct = confine_direct_folders(&sandbox->arena, sandbox->scratch, sandbox->folder);
+    set_environment(sandbox, mode, direct);
+    confine_writes(&sandbox->arena, direct);
+    become(sandbox->command);
+}
+
+int sandbox_run_tool(struct sandbox *sandbox, const char *module, struct err *err)
+{
+    struct arena *arena = &sandbox->arena;
+    pid_t pid = start_child(sandbox, sandbox->scratch);
+    if (!pid) {
+        /* No file of the user's may pass for a module that the tool imports. */
+        unsetenv("CAULK_TRACE_DIR");
+        setenv("PYTHONPATH", arena_printf(arena, "%s/../..", sandbox->install.boot_folder), 1);
+        if (chdir(sandbox->scratch)) _exit(126);
+        become((char *[]){(char *)sandbox->install.python, "-m", (char *)module, NULL});
+    }
+    struct sandbox_outcome outcome = {0};
+    int result = await(sandbox, pid, NULL, NULL, &outcome, err);
+    if (result || (outcome.end.how == ENDED_EXIT && !outcome.end.status)) return result;
+    struct text errors = folders_get_file(arena, arena_printf(arena, "%s/stderr", sandbox->scratch), MB);
+    while (errors.count && errors.at[errors.count - 1] == '\n') errors.at[--errors.count] = '\0';
+    return err_set(err, -EIO, "%s", str_after_last(errors.at, '\n'));
+}

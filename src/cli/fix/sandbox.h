@@ -1,0 +1,46 @@
+/* sandbox.h: runs one trial of the program where it can change none of the user's files.
+ *
+ * A trial's folder has `files` and `gone` (see trial/overlay.h), `traces`, `results`, `tmp`, `stdout` and `stderr`. It
+ * has the same path in every trial, so that a path which the program prints does not differ. */
+#ifndef CAULK_SANDBOX_H
+#define CAULK_SANDBOX_H
+
+#include <signal.h>
+
+#include "base/arena.h"
+#include "cli/program.h"
+
+struct sandbox {
+    const char *scratch, *trial; /* folders */
+    const char *folder;          /* the current one */
+    struct install install;
+    char **command;
+    sigset_t old_mask;
+    int interruption; /* the signal that asked caulk to end, or 0 */
+    struct arena arena;
+};
+
+/* Until sandbox_close, signals that would end caulk set `interruption` and end the running trial. */
+int sandbox_open(struct sandbox *out, const struct program *program, struct err *err);
+/* Removes the scratch folder. After an interruption, it ends caulk by that signal. */
+void sandbox_close(struct sandbox *sandbox);
+const char *sandbox_path(struct sandbox *sandbox, const char *name);
+/* Empties the trial's folder. */
+int sandbox_reset(struct sandbox *sandbox, struct err *err);
+
+/* Asked about five times a second. True ends the trial at once. */
+typedef bool sandbox_watcher(void *context, double seconds);
+
+struct sandbox_outcome {
+    struct rec_end end;
+    bool was_cut;
+    double seconds, processor_seconds;
+};
+
+/* `mode` is for caulk_trial.py. No process of the trial outlives the call. */
+int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
+                struct sandbox_outcome *out, struct err *err);
+/* Runs a module of caulk's own in the scratch folder. Its last line on stderr becomes the error. */
+int sandbox_run_tool(struct sandbox *sandbox, const char *module, struct err *err);
+
+#endif

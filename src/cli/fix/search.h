@@ -1,0 +1,52 @@
+/* search.h: takes the findings in turn, and tries candidates on each until one is proven. */
+#ifndef CAULK_FIX_SEARCH_H
+#define CAULK_FIX_SEARCH_H
+
+#include "cli/fix/candidates.h"
+
+/* A finding that a proven patch cures. */
+struct cure {
+    const struct finding *finding;
+    const char *title, *remark;
+};
+
+/* One that has none. */
+struct suggestion {
+    const struct finding *finding;
+    const char *obstacle;        /* why nothing could be tried, or NULL */
+    const char *title, *changes; /* of the best change that is the user's to make; NULL without one */
+    struct patch patch;          /* that change alone */
+    bool was_measured;           /* to cure the finding */
+};
+
+/* A version of the program, and how it ran. */
+struct version {
+    struct patch patch;
+    const struct trial *trial;
+    struct sameness sameness;
+    const char *title, *remark;
+    bool reorders;
+};
+
+struct search {
+    struct trials trials;
+    const struct trial *original, *again;
+    struct version best;
+    VEC(struct cure) cures;
+    VEC(struct suggestion) suggestions;
+    VEC(struct trial *) kept;
+    struct arena arena;
+};
+
+static inline bool search_wants(const struct finding *finding)
+{
+    return finding->severity != SEVERITY_NOTE && !finding->is_accepted;
+}
+
+/* Runs the program as it is. */
+int search_begin(struct search *search, struct err *err);
+/* `own`, if it is not NULL, is tried in place of caulk's candidates. */
+int search_for_cures(struct search *search, struct candidate *own, struct err *err);
+void search_free(struct search *search);
+
+#endif

@@ -1,0 +1,77 @@
+#include "cli/program.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/cgroup.h"
+#include "base/util.h"
+#include "cli/cli.h"
+
+bool program_follows_later(char *const *args)
+{
+    return *args && **args == '-' && !str_is(*args, "-m") && !str_is(*args, "-c") && !str_is(*args, "--");
+}
+
+int program_parse(char **args, const char *command, struct program *out)
+{
+    out->is_command = *args && str_is(*args, "--");
+    out->words = args += out->is_command;
+    if (!*args) return cli_fail("nothing to run; use `caulk %s SCRIPT [ARGS]`", command);
+    if (out->is_command) return 0;
+    if (**args == '-') return args[1] ? 0 : cli_fail("%s needs an argument", *args);
+    if (!access(*args, R_OK)) return 0;
+    if (errno == ENOENT && !strchr(*args, '.') && !strchr(*args, '/'))
+        return cli_fail("there is no script named %s; to run a command, use `caulk %s -- %s ...`", *args, command,
+                        *args);
+    return cli_fail("cannot open %s: %s", *args, strerror(errno));
+}
+
+int program_parse_steps(const char *text, uint64_t *steps)
+{
+    if (!text) return 0;
+    *steps = strspn(text, "0123456789") == strlen(text) ? strtoull(text, NULL, 10) : 0;
+    return *steps ? 0 : cli_fail("--steps takes a whole number above 0, not '%s'", text);
+}
+
+int program_check_json(const char *path)
+{
+    if (path && !path[0]) return cli_fail("--json needs a file name");
+    if (!path || !str_ends(path, ".py")) return 0;
+    return cli_fail("--json takes the file to write, and %s is a script: use `--json report.json %s`", path, path);
+}
+
+char **program_command_line(struct arena *arena, const struct program *program, const struct install *install)
+{
+    if (program->is_command) return program->words;
+    size_t count = 0;
+    while (program->words[count]) count++;
+    char **command = (char **)arena_alloc(arena, count + 2, sizeof *command);
+    command[0] = arena_printf(arena, "%s", install->python);
+    memcpy((void *)(command + 1), (void *)program->words, count * sizeof *command);
+    return command;
+}
+
+void program_set_environment(struct arena *arena, const struct install *install, const char *folder, int launcher)
+{
+    const char *path = getenv("PYTHONPATH");
+    setenv("PYTHONPATH",
+           path && path[0] ? arena_printf(arena, "%s:%s", install->boot_folder, path) : install->boot_folder, 1);
+    setenv("CAULK_TRACE_DIR", folder, 1);
+    setenv("CAULK_LAUNCHER", arena_printf(arena, "%d", launcher), 1);
+}
+
+struct rec_end program_ending(int status, uint64_t kills_before)
+{
+    struct rec_end end = {.how = WIFSIGNALED(status) ? ENDED_SIGNAL : ENDED_EXIT,
+                          .status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)};
+    struct rusage usage;
+    if (!getrusage(RUSAGE_CHILDREN, &usage)) end.peak_resident = (uint64_t)usage.ru_maxrss * 1024;
+    /* A shell that wraps the program passes its death on as 128 plus the signal. */
+    bool was_killed = end.status == (end.how == ENDED_SIGNAL ? SIGKILL : 128 + SIGKILL);
+    if (was_killed && cgroup_kill_count() > kills_before) end.how = ENDED_OUT_OF_MEMORY;
+    return end;
+}
