@@ -26,9 +26,11 @@ int main(int argc, char **argv)
         const char *name;
         int (*run)(char **args);
     } commands[] = {
-        {"run", command_run},         {"report", command_report}, {"diff", command_diff},
-        {"fix", command_fix},         {"top", command_top},       {"export", command_export},
-        {"inspect", command_inspect}, {"explain", command_explain}, {"schema", command_schema}, {"completion", command_completion},
+        {"run", command_run},         {"report", command_report},
+        {"diff", command_diff},       {"fix", command_fix},
+        {"top", command_top},         {"export", command_export},
+        {"inspect", command_inspect}, {"explain", command_explain},
+        {"schema", command_schema},   {"completion", command_completion},
     };
 
     if (argc < 2 || cli_is_help(argv[1]) || str_is(argv[1], "help")) {

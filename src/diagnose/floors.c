@@ -92,7 +92,7 @@ void floors_summarise(const struct evidence *e)
         growth->first_in_use = growth->chart[0];
         growth->last_in_use = to_u64(in_use.at[in_use.count - 1].value);
     }
-    if (resident.count) growth->resident = (uint64_t)fmin(resident.at[resident.count - 1].value, 1e18);
+    growth->resident_slope = series_floor_slope(e->arena, series_from(resident, (double)e->steps / 4));
     if (resident.count) growth->resident = to_u64(resident.at[resident.count - 1].value);
     growth->limit = e->trace->process.memory_limit;
 

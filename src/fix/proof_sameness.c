@@ -11,7 +11,7 @@
 /* Two runs of a noisy program drift apart. Steps are compared only while they are closer than this. */
 #define MOST_NOISE 2e-3
 #define NOISE_MARGIN 5
-#define PRINTED_TOLERANCE 1e-5
+#define PRINTED_TOLERANCE 1e-6
 enum { TRAINING = (1 << RESULT_WITNESS) - 1, FIRST_STEPS = 3 };
 
 void trial_free(struct trial *trial)

@@ -24,7 +24,8 @@ __attribute__((constructor)) static void configure(void)
     if (!folder) return;
     snprintf(direct, sizeof direct, "%s", prefixes ? prefixes : "");
     snprintf(marks, sizeof marks, "%s/gone", folder);
-    mirror_length = (size_t)snprintf(mirror, sizeof mirror, "%s/files", folder);
+    snprintf(mirror, sizeof mirror, "%s/files", folder);
+    mirror_length = strnlen(mirror, sizeof mirror);
 }
 
 int overlay_stat(int folder, const char *path, struct stat *status, int flags)
@@ -76,7 +77,7 @@ static bool folder_name(int folder, char *name)
     snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
     long length = folder == AT_FDCWD ? syscall(SYS_getcwd, name, PATH_MAX)
                                      : syscall(SYS_readlinkat, AT_FDCWD, link, name, PATH_MAX - 1);
-    if (length <= 0 || name[0] != '/') return false;
+    if (length <= 0 || length > PATH_MAX || name[0] != '/') return false;
     if (folder != AT_FDCWD) name[length] = 0;
     return true;
 }

@@ -181,7 +181,8 @@ static void set_environment(struct sandbox *sandbox, const char *mode, const cha
     /* Every trial would compile its kernels anew, and would start a run of its own on the tracking service. */
     setenv("TORCHINDUCTOR_CACHE_DIR", arena_printf(arena, "%s/inductor", sandbox->scratch), 1);
     setenv("TRITON_CACHE_DIR", arena_printf(arena, "%s/triton", sandbox->scratch), 1);
-    if (!getenv("WANDB_MODE") || !str_is(getenv("WANDB_MODE"), "disabled")) setenv("WANDB_MODE", "offline", 1);
+    const char *tracking = getenv("WANDB_MODE");
+    if (!tracking || !str_is(tracking, "disabled")) setenv("WANDB_MODE", "offline", 1);
     /* The compiler cannot trace a probe. */
     if (str_is(mode, "probe")) setenv("TORCHDYNAMO_DISABLE", "1", 1);
 }
