@@ -14,7 +14,7 @@ MB = 10**6
 # On one line, so that the cases' line numbers stay. The room is counted from what the imports took.
 LIMIT = (
     "import os, resource, torch._dynamo; pages = open('/proc/self/statm').read().split(); "
-    "open('start', 'w').write(f'{os.getpid()} {int(pages[1]) * 4096}'); "
+    "open('draft', 'w').write(f'{os.getpid()} {int(pages[1]) * 4096}'); os.rename('draft', 'start'); "
     "room = int(os.environ.get('ROOM', 0)); limit = int(pages[0]) * 4096 + room; "
     "room and resource.setrlimit(resource.RLIMIT_AS, (limit, limit))"
 )
@@ -52,7 +52,6 @@ def until_it_is_killed(workspace, source, room):
     workspace.write("train.py", source)
     with workspace.start(CAULK, "run", "--json", "report.json", "train.py") as process:
         workspace.wait_for("start", process)
-        time.sleep(0.05)
         pid, resident = map(int, (workspace.folder / "start").read_text().split())
         deadline = time.monotonic() + TIMEOUT
         while int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 < resident + room:
