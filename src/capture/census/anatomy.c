@@ -120,7 +120,10 @@ static void name_module(struct tree *tree, struct map *wanted, struct rec_part *
     if (part->category == CATEGORY_ACTIVATIONS && head->kind != ANATOMY_STEP)
         edges_each(module, shape_of(Py_TYPE(module)),
                    &(struct edge_sink){.visit = find_training_flag, .context = &is_evaluating});
-    if (is_evaluating && peak.forward_serial) head->evaluation_bytes += part->at_peak;
+    if (!is_evaluating) return;
+    lock_take();
+    if (peak.forward_serial) head->evaluation_bytes += part->at_peak;
+    lock_release();
 }
 
 void anatomy_gather(struct tree *tree, struct map *wanted, struct rec_anatomy *head)

@@ -4,7 +4,7 @@
 
 #include <setjmp.h>
 #include <signal.h>
-#include <stddef.h>
+#include <sys/syscall.h>
 
 #include "capture/core/lock.h"
 
@@ -63,4 +63,15 @@ bool guard_run(void (*work)(void *), void *context)
 void guard_give_up(void)
 {
     siglongjmp(*escape, 1);
+}
+
+/* The kernel reads the new mask before it sees that the request makes no sense. */
+static bool can_read_word(uintptr_t address)
+{
+    return address && !(syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) && errno == EFAULT);
+}
+
+bool guard_can_read(const void *start, size_t size)
+{
+    return can_read_word((uintptr_t)start) && can_read_word((uintptr_t)start + size - sizeof(uint64_t));
 }

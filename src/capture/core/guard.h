@@ -6,10 +6,15 @@
 #define CAULK_GUARD_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* False if the work faulted or gave up. Guards may nest. */
 bool guard_run(void (*work)(void *), void *context);
 _Noreturn void guard_give_up(void);
+
+/* Asks the kernel about both ends of a short range. For where a bad address is likely: a fault is survived, but it
+ * stops a native debugger. */
+bool guard_can_read(const void *start, size_t size);
 
 /* For allocations inside a guard. */
 static inline void guard_need(bool succeeded)

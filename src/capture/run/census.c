@@ -50,7 +50,10 @@ static void note_what_is_hidden(struct tree *tree, struct rec_census *head)
                                      excess(TWIG(tree, 0)->total, tree->ledger_bytes + tree->unreported_bytes));
     head->python_bytes = heaps.python_used;
     head->malloc_free = heaps.malloc_free;
-    if (blocks.in_pool[POOL_MAPPED]) totals_read_shared_memory(head);
+    lock_take();
+    bool shares_memory = blocks.in_pool[POOL_MAPPED];
+    lock_release();
+    if (shares_memory) totals_read_shared_memory(head);
     head->unreported_bytes = tree->unreported_bytes;
 }
 

@@ -46,7 +46,11 @@ static void follow(void *context)
 {
     struct chase *chase = context;
     const void *object = pointer_at(chase->base, chase->offset);
-    for (int hop = 1; hop < chase->hops; hop++) object = pointer_at(object, 0);
+    for (int hop = 1; hop < chase->hops; hop++) {
+        guard_need(guard_can_read(object, WORD));
+        object = pointer_at(object, 0);
+    }
+    guard_need(guard_can_read(object, chase->inner_end));
     chase->inner = offset_of(object, 0, chase->inner_end, chase->value);
 }
 
