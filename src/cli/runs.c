@@ -153,7 +153,7 @@ static bool has_vanished(const struct trace *trace)
 {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
-    return str_is(host, trace_string(trace, trace->process.host)) && trace->process.pid > 0 &&
+    return !trace->ends.count && str_is(host, trace_string(trace, trace->process.host)) && trace->process.pid > 0 &&
            trace->process.pid < INT_MAX && kill((pid_t)trace->process.pid, 0) && errno == ESRCH;
 }
 
