@@ -6,6 +6,7 @@ import shutil
 import stat
 import struct
 import subprocess
+import sys
 from textwrap import dedent
 
 import pytest
@@ -119,7 +120,7 @@ def test_no_object_lives_longer_and_none_is_collected_early(workspace):
     assert_finds_the_leak(run)
 
 
-@pytest.mark.parametrize("compiled", ["whole_step", "optimizer.step"])
+@pytest.mark.parametrize("compiled", ["whole_step", pytest.param("optimizer.step", marks=pytest.mark.thorough)])
 def test_the_compiler_makes_the_same_graphs_and_breaks(workspace, compiled):
     source = program(f"""
         from torch._dynamo.utils import counters
@@ -189,6 +190,32 @@ def test_training_in_a_thread_that_blocks_every_signal(workspace):
     """)
     prelude = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())"
     assert_finds_the_leak(same_as_plain(workspace, source, prelude=prelude))
+
+
+@pytest.mark.parametrize("blocked", ["[]", "signal.valid_signals()"])
+def test_a_bad_address_on_the_heap_stops_only_caulk(workspace, blocked):
+    source = program(f"""
+        import ctypes, gc, signal
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, {blocked})
+        gc.disable()
+        broken = (model, optimizer)
+        ctypes.c_size_t.from_address(id(broken) + tuple.__basicsize__).value = 64
+        train(100)
+    """)
+    run = same_as_plain(workspace, source)
+    assert run.stderr == "caulk: watching stopped early: the heap could not be read; the program goes on\n"
+    assert run.report["verdict"] == "inconclusive"
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(not shutil.which("gdb"), reason="gdb is not installed")
+def test_a_native_debugger_meets_no_fault_of_caulks(workspace):
+    workspace.write("train.py", "import torch\nfor _ in range(30): torch.ones(3, requires_grad=True).sum().backward()")
+    debugger = ["gdb", "-batch", "-iex", "set auto-solib-add off", "-ex", "run", "--args", sys.executable]
+    run = workspace.watch("--", *debugger, "train.py")
+    assert "exited normally" in run.stdout
+    assert run.report["steps"] == 30
 
 
 def test_a_timer_fires_every_millisecond(workspace):
@@ -335,6 +362,8 @@ def test_os_exit_ends_the_trace_and_exec_does_not_pass_for_an_ending(workspace):
     healthy = program("train(each_step=lambda step: outputs.pop(0) if step else None)\nsys.stdout.flush()\n")
     run = same_as_plain(workspace, healthy + "os._exit(0)")
     assert (run.report["verdict"], run.report["steps"]) == ("steady", 30)
+    (workspace.folder / "traces" / "launcher.caulk").unlink()
+    assert workspace.report("traces").report["ended"] == "exit", "its own word is enough"
     run = same_as_plain(workspace, healthy + "os.execvp('echo', ['echo', 'replaced'])")
     assert (run.stdout.split()[1], run.report["verdict"]) == ("replaced", "inconclusive")
     assert "left by exec" in run.report["blind_spots"][0]

@@ -79,11 +79,12 @@ bool writer_is_full(const struct writer *writer)
 /* Padding covers what is left of a longer tail, so that one write takes the file from whole to whole. */
 static void put_tail(struct writer *writer)
 {
+    enum { EMPTY_FRAME = 6 };
     static const char zeros[127];
     struct text *pending = &writer->pending;
     if (writer->interim.tick) codec_put_record(pending, RECORD_SAMPLE, &writer->interim, sizeof writer->interim);
     for (uint64_t gap; !pending->failed && (gap = excess(writer->extent, writer->size + pending->count));)
-        codec_put_frame(pending, RECORD_PADDING, zeros, min_u64(gap, sizeof zeros));
+        codec_put_frame(pending, RECORD_PADDING, zeros, min_u64(excess(gap, EMPTY_FRAME), sizeof zeros));
 }
 
 /* This needs neither a descriptor nor a free block. A limit on the file's size may forbid the one more byte. */

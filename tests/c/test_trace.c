@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -113,6 +114,60 @@ TEST(flushes_append_to_a_private_file)
     writer_free(&intruder);
 }
 
+static void assert_file_has(const char *path, size_t samples, uint64_t last_step, bool is_torn)
+{
+    struct trace trace;
+    struct err err;
+    assert_int_equal(trace_load(&trace, path, &err), 0);
+    assert_int_equal(trace.samples.count, samples);
+    assert_int_equal(vec_last(&trace.samples)->step, last_step);
+    assert_int_equal(trace.unread_bytes != 0, is_torn);
+    trace_free(&trace);
+}
+
+TEST(a_tail_is_overwritten_and_a_failed_write_is_marked_until_it_is_mended)
+{
+    char folder[] = P_tmpdir "/caulk-test-XXXXXX", path[sizeof folder + 16];
+    assert_non_null(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/1" TRACE_SUFFIX, folder);
+    struct writer writer;
+    struct err err;
+    assert_int_equal(writer_init(&writer, path, &err), 0);
+    writer_sample(&writer, &(struct rec_sample){.step = 1, .tick = 1});
+    for (uint64_t step = 2, seed = 1; step < 200; step++) {
+        struct rec_sample interim;
+        fill(&interim, sizeof interim, &seed);
+        interim.step = interim.tick = step;
+        writer_interim(&writer, &interim);
+        assert_int_equal(writer_flush(&writer, &err), 0);
+        assert_file_has(path, 2, step, false);
+    }
+    assert_true(writer.extent < 400);
+
+    writer_sample(&writer, &(struct rec_sample){.step = 200, .tick = 200});
+    struct rlimit before;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, before.rlim_max}), 0);
+    int result = writer_flush(&writer, &err);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
+    assert_int_equal(result, -EMFILE);
+    assert_file_has(path, 1, 1, true);
+    assert_int_equal(writer_flush(&writer, &err), 0);
+    assert_file_has(path, 2, 200, false);
+    assert_int_equal(unlink(path) || rmdir(folder), 0);
+    writer_free(&writer);
+}
+
+TEST(a_writer_is_full_before_a_reader_would_refuse)
+{
+    struct writer writer = writer_in_memory();
+    for (size_t n = 0; n <= TRACE_MAX_CENSUSES && !writer_is_full(&writer); n++)
+        writer_census(&writer, &(struct rec_census){0});
+    struct trace trace = trace_written_by(&writer);
+    assert_true(trace.censuses.count > TRACE_MAX_CENSUSES / 2);
+    trace_free(&trace);
+}
+
 TEST(every_prefix_is_readable)
 {
     size_t ends[SAMPLE_RECORDS + 1], whole = 0;
@@ -221,6 +276,8 @@ int main(void)
         cmocka_unit_test(every_record_type_round_trips),
         cmocka_unit_test(strings_are_written_once_and_any_number_may_be_asked_for),
         cmocka_unit_test(flushes_append_to_a_private_file),
+        cmocka_unit_test(a_tail_is_overwritten_and_a_failed_write_is_marked_until_it_is_mended),
+        cmocka_unit_test(a_writer_is_full_before_a_reader_would_refuse),
         cmocka_unit_test(every_prefix_is_readable),
         cmocka_unit_test(a_flipped_bit_stops_reading_at_its_record),
         cmocka_unit_test(foreign_files_and_newer_versions_are_refused),

@@ -6,6 +6,7 @@
 #include "report/export/export.h"
 #include "report/html/html.h"
 #include "report/html/privacy.h"
+#include "report/html/html.h"
 #include "report/report.h"
 #include "report/report_peak.h"
 #include "report/top/journal.h"
@@ -154,6 +155,16 @@ static void show_live(const struct diagnosis *process)
     board_free(&board);
 }
 
+static void make_page(const struct diagnosis *run, const struct trace *trace)
+{
+    struct text out = {0};
+    struct html *html = html_new(run, false);
+    html_add_trace(html, trace);
+    html_write(html, &out);
+    html_free(html);
+    text_free(&out);
+}
+
 static void export(const struct export_format *format, const struct trace *trace)
 {
     struct text out = {0};
@@ -184,6 +195,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     }
     diagnosis_conclude(&run);
     report(&run);
+    make_page(&run, &trace);
     if (size % 7 < 2) draw_page(&run, &trace, size % 7);
     diagnosis_free(&run);
     export(formats[size % COUNT_OF(formats)], &trace);

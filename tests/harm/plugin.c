@@ -5,8 +5,11 @@
 
 void park(void);
 
+static size_t leaked;
+
 void *NAME(void)
 {
+    leaked += 200000;
     return memset(malloc(200000), 1, 200000);
 }
 
@@ -39,5 +42,15 @@ static void chosen(void) __attribute__((ifunc("resolve")));
 void call_chosen(void)
 {
     chosen();
+}
+#elif defined(GIVES_TOTALS)
+/* ThreadSanitizer's malloc has no totals, and without them caulk would never sample it. */
+struct totals {
+    size_t before[7], used, after[2];
+};
+
+struct totals mallinfo2(void)
+{
+    return (struct totals){.used = leaked ? 1000000000 + leaked : 0};
 }
 #endif
