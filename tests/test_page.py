@@ -323,6 +323,26 @@ def test_a_million_steps_are_merged_and_keep_their_spike(workspace, show):
     assert size_in(legend(page, "peak within").inner_text()) == 180 * MB
 
 
+@pytest.mark.thorough
+def test_a_leak_without_a_holder_has_a_band_of_its_own(workspace, show):
+    source = """
+        import ctypes, torch
+        weight = torch.ones(4, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=0.0)
+        for step in range(43):
+            weight.sum().backward()
+            optimizer.step()
+            ctypes.CDLL(None).malloc(1_000_000)
+    """
+    assert workspace.diagnose(source, "--html", "page.html").faults[0]["cause"] == "native-growth"
+    page = show(workspace.folder / "page.html")
+    page.locator(".layer").first.wait_for()
+    for key in ["Home", *["ArrowRight"] * 7]:
+        page.locator(".plot").press(key)
+    assert size_in(legend(page, "growth outside any name").inner_text()) == pytest.approx(5 * MB, rel=0.3)
+    expect(page.locator(".chain li")).to_contain_text("(native)")
+
+
 def test_a_thousand_ranks_are_listed_and_a_few_are_drawn(leak, workspace, show):
     [real] = [path for path in (leak.folder / "run").glob("*.caulk") if path.stem != "launcher"]
     leaking = [*range(700, 720)]

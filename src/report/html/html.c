@@ -97,6 +97,13 @@ void html_add_trace(struct html *html, const struct trace *trace)
     arena_free(&arena);
 }
 
+static double rate_of(const struct diagnosis *member)
+{
+    if (member->verdict != VERDICT_GROWING) return 0;
+    double rate = figures_rate(member);
+    return rate < 1 && member->findings.count ? member->findings.at->bytes_per_step : rate;
+}
+
 static void put_member(struct json *json, const struct diagnosis *member, const struct diagnosis *run)
 {
     json_open(json, NULL, '[');
@@ -106,7 +113,7 @@ static void put_member(struct json *json, const struct diagnosis *member, const 
     json_int(json, NULL, member - run->members.at);
     json_string(json, NULL, verdict_name(member->verdict));
     json_int(json, NULL, (int64_t)member->steps);
-    json_int(json, NULL, member->verdict == VERDICT_GROWING ? llround(fmin(figures_rate(member), 1e18)) : 0);
+    json_int(json, NULL, llround(fmin(rate_of(member), 1e18)));
     json_int(json, NULL, (int64_t)member->growth.peak_in_use);
     json_close(json, ']');
 }
@@ -161,7 +168,7 @@ static void put_body(const struct html *html, struct text *out)
     text_put(out, peak_leads ? course : peak);
     text_printf(out,
                 "<section id=\"holders\" hidden></section>\n<section id=\"processes\" hidden></section>\n</main>\n"
-                "<footer>%s%sSizes are decimal: 1 MB is 1,000,000 bytes.</footer>\n",
+                "<footer>%s%sSizes are decimal: 1&nbsp;MB is 1,000,000 bytes.</footer>\n",
                 text_str(&html->versions), html->no_source ? "Source text and folders are left out. " : "");
 }
 

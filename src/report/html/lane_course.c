@@ -139,6 +139,7 @@ static void put_rows(const struct chart *c, unsigned coarseness)
 void lane_put_course(struct json *json, const struct study *study, uint64_t device, unsigned coarseness)
 {
     struct chart chart = {json, &study->e, owners_choose(study, device), !study->e.trace->devices.count};
+    json_bool(json, "hasNamelessLeak", chart.owners.has_nameless_leak);
     json_open(json, "owners", '[');
     for (const struct owner *owner = chart.owners.at; owner < chart.owners.at + chart.owners.count; owner++) {
         json_open(json, NULL, '{');

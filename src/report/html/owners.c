@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "report/figures.h"
+
 bool owners_can_use(const struct retention *r)
 {
     return r->census->head.kind == CENSUS_STEP && !(r->census->head.flags & CENSUS_PARTIAL);
@@ -13,14 +15,21 @@ static uint64_t bytes_on(const struct rec_group *group, uint64_t device)
     return device ? data : data + amounts_bytes(&group->own) - group->own.tensor_bytes;
 }
 
-uint64_t *owners_subtrees(const struct retention *r, uint64_t device)
+static uint64_t *unclaimed_bytes(const struct retention *r, uint64_t device, const struct map *claimed)
 {
     uint64_t *bytes = arena_alloc(r->arena, r->size, sizeof *bytes);
     for (uint32_t v = r->size - 1; v > 0; v--) {
-        bytes[v] += bytes_on(retention_group(r, v), device);
-        bytes[retention_parent(r, v)] += bytes[v];
+        const struct rec_group *group = retention_group(r, v);
+        bool is_out = group->flags & GROUP_BEYOND || map_get(claimed, group->key);
+        bytes[v] = is_out ? 0 : bytes[v] + bytes_on(group, device);
+        bytes[group->parent] += bytes[v];
     }
     return bytes;
+}
+
+uint64_t *owners_subtrees(const struct retention *r, uint64_t device)
+{
+    return unclaimed_bytes(r, device, &(struct map){0});
 }
 
 /* A name that holds different types at different times has several keys, and is one owner. */
@@ -53,8 +62,12 @@ static void add_blamed(struct owners *owners, const struct study *study)
     vec_each (finding, &study->diagnosis->findings) {
         if (finding->severity == SEVERITY_NOTE || !str_is(finding->device, finding_device(&study->e, owners->device)))
             continue;
+        if (!finding->holder_count && finding->severity == SEVERITY_LEAK &&
+            !figures_only_resident_grows(study->diagnosis))
+            owners->has_nameless_leak = true;
         for (size_t i = 0; i < finding->holder_count && owners->count < MAX_BLAMED_OWNERS; i++) {
             struct sighting seen = study_find_holder(study, finding, finding->holders[i]);
+            if (!seen.r && !i && finding->severity == SEVERITY_LEAK) owners->has_nameless_leak = true;
             if (!seen.r) continue;
             seen.vertex = named_above(seen.r, seen.vertex);
             double share = (double)finding->bytes / (double)max_u64(retention_bytes(seen.r, seen.vertex), 1);
@@ -87,17 +100,16 @@ static bool is_mere_wrapper(const struct retention *r, uint32_t vertex, const ui
     return !is_unit && bytes[vertex] > bytes[0] / 2 && in_attributes > bytes[vertex] / 2;
 }
 
-/* By vertex, the bytes below it that no owner has yet. */
-static uint64_t *unclaimed_bytes(const struct owners *owners, const struct retention *r)
+void owners_keep_names(const struct retention *r, uint64_t *bytes)
 {
-    uint64_t *bytes = arena_alloc(r->arena, r->size, sizeof *bytes);
-    for (uint32_t v = r->size - 1; v > 0; v--) {
-        const struct rec_group *group = retention_group(r, v);
-        bool is_out = group->flags & GROUP_BEYOND || map_get(&owners->position_of_key, group->key);
-        bytes[v] = is_out ? 0 : bytes[v] + bytes_on(group, owners->device);
-        bytes[group->parent] += bytes[v];
+    bool *is_opened = arena_alloc(r->arena, r->size, sizeof *is_opened);
+    is_opened[0] = true;
+    for (uint32_t v = 1; v < r->size; v++) {
+        bool is_reached = is_opened[retention_parent(r, v)];
+        is_opened[v] = is_reached && is_mere_wrapper(r, v, bytes);
+        if (!is_reached || is_opened[v]) bytes[v] = 0;
     }
-    return bytes;
+    bytes[0] = 0;
 }
 
 /* A band under `least` bytes could not be seen. */
@@ -107,18 +119,14 @@ static void add_largest(struct owners *owners, const struct evidence *e, uint64_
     EACH_CENSUS (r, e) {
         /* A loop's turns before the first step lie inside its forward pass, and find only that pass's locals. */
         if (!owners_can_use(r) || (e->steps && r->census->head.clock != e->clock)) continue;
-        const uint64_t *bytes = unclaimed_bytes(owners, r);
-        bool *is_opened = arena_alloc(e->arena, r->size, sizeof *is_opened);
-        is_opened[0] = true;
-        for (uint32_t v = 1; v < r->size; v++) {
-            if (!is_opened[retention_parent(r, v)] || bytes[v] <= bytes[0] / 100) continue;
-            is_opened[v] = is_mere_wrapper(r, v, bytes);
-            if (!is_opened[v]) (void)vec_add(&candidates, (struct candidate){{r, v}, bytes[v]});
-        }
+        uint64_t *bytes = unclaimed_bytes(r, owners->device, &owners->position_of_key);
+        owners_keep_names(r, bytes);
+        for (uint32_t v = 1; v < r->size; v++)
+            if (bytes[v] > least) (void)vec_add(&candidates, (struct candidate){{r, v}, bytes[v]});
     }
     vec_sort(&candidates, by_size);
     vec_each (candidate, &candidates)
-        if (candidate->bytes > max_u64(least, candidates.at->bytes / 100))
+        if (candidate->bytes > candidates.at->bytes / 100)
             add_owner(owners, candidate->seen, (struct owner){.scale = 1}, MAX_OWNERS);
     vec_free(&candidates);
 }

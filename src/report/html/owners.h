@@ -22,12 +22,15 @@ struct owners {
     struct owner at[MAX_OWNERS];
     size_t count;
     struct map position_of_key; /* plus 1 */
+    bool has_nameless_leak;     /* one that no census shows, such as native code's */
 };
 
 /* Whether the census can be compared with the others: a whole one, between two steps. */
 bool owners_can_use(const struct retention *r);
-/* By vertex, the bytes on the device that were first reached through it. */
+/* By vertex, the bytes on the device that were first reached through it, but for what only a full census finds. */
 uint64_t *owners_subtrees(const struct retention *r, uint64_t device);
+/* Of those figures, keeps the ones worth a name: the roots', or where one root holds most, its attributes'. */
+void owners_keep_names(const struct retention *r, uint64_t *bytes);
 
 struct owners owners_choose(const struct study *study, uint64_t device);
 /* Fills one figure for each owner, and after them one for all other names. */

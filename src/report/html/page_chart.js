@@ -9,7 +9,8 @@ class Chart {
     if (this.rows.filter((row) => row.isMain).length < 2) this.axis = "time";
     // A limit far above the data would flatten it.
     const near = 1.6 * this.highest(this.shownRows(), (series) => !series.mayBeFar);
-    this.hidden = new Set(this.lines.filter((line) => line.mayBeFar && Math.max(...line.values) > near));
+    this.far = this.lines.filter((line) => line.mayBeFar && Math.max(...line.values) > near);
+    this.hidden = new Set(this.far);
     this.plot = html("div", { class: "plot", tabindex: 0, role: "img", "aria-label": "Memory over the run" });
     this.legend = html("div", { class: "legend" });
     this.readout = html("p", { class: "readout", "aria-live": "polite" });
@@ -50,6 +51,13 @@ class Chart {
     return [low, Math.max(end, high, low + 1e-3)];
   }
 
+  showLimit(toLimit) {
+    this.toLimit = toLimit;
+    for (const line of this.far.filter(({ name }) => name === "limit")) this.hidden[toLimit ? "delete" : "add"](line);
+    this.makeLegend();
+    this.zoom(null);
+  }
+
   zoom(range) {
     const [low, high] = this.extent();
     const least = this.axis === "step" ? 2 : 0.01;
@@ -61,11 +69,11 @@ class Chart {
 
   draw() {
     const width = this.plot.clientWidth;
-    const height = clamp(width * 0.46, 230, 340);
+    const height = clamp(width * 0.5, 230, 340);
     const [low, high] = this.range ?? this.extent();
     const all = this.shownRows();
     const shown = all.filter((_, n) => this.at(all[n + 1] ?? all[n]) >= low && this.at(all[n - 1] ?? all[n]) <= high);
-    const isShown = (series) => !this.hidden.has(series) || (this.toLimit && series.name === "limit");
+    const isShown = (series) => !this.hidden.has(series);
     const forecast = this.forecast()?.start < high && this.forecast();
     const ahead = forecast && Math.min(high, forecast.end);
     const top = 1.06 * Math.max(this.highest(shown, isShown), forecast ? forecast.valueAt(ahead) : 0);
@@ -235,11 +243,11 @@ function showCourse(lane) {
   const title = lane.device === "cpu" ? "Memory over the run" : `Memory on ${lane.device} over the run`;
   if (lane.rows.length < 2) return showSection("course", heading("h2", title), hint("Too few steps to draw."));
   const chart = new Chart(lane);
-  const change = (settings) => Object.assign(chart, settings, { cursor: null }).zoom(null);
+  const setAxis = (i) => Object.assign(chart, { axis: i ? "time" : "step", cursor: null }).zoom(null);
   showSection("course",
     heading("h2", title, chart.resetButton,
-      lane.forecast && switcher("Span", ["This run", "To the limit"], 0, (i) => change({ toLimit: i === 1 })),
-      chart.axis === "step" && switcher("Axis", ["Steps", "Time"], 0, (i) => change({ axis: i ? "time" : "step" }))),
+      lane.forecast && switcher("Span", ["This run", "To the limit"], 0, (i) => chart.showLimit(i === 1)),
+      chart.axis === "step" && switcher("Axis", ["Steps", "Time"], 0, setAxis)),
     html("div", { class: "chart" }, chart.plot, chart.legend),
     hint("Drag to zoom, or use ← → + − 0. Click a name to hide or show it. Ticks under the axis are censuses."));
 }

@@ -52,6 +52,16 @@ function ownerLayers(lane, rows) {
   return layers.filter((layer) => layer.values.some(Boolean)).reverse();
 }
 
+// Where a leak has no holder to measure, it shows as the rise of the rest since the first steps.
+function restLayers(lane, rows, rest) {
+  const name = lane.device === "cpu" ? "Python, libraries, the rest" : "reached by no name";
+  const base = lane.hasNamelessLeak ? (rest[rows.findIndex((row) => row.step >= 3)] ?? Infinity) : Infinity;
+  return [
+    { name, colour: "rest", values: rest.map((value) => Math.min(value, base)) },
+    { name: "growth outside any name", colour: "nameless", values: rest.map((value) => Math.max(0, value - base)) },
+  ];
+}
+
 function courseOf(lane) {
   const rows = readRows(lane);
   const column = (name, options) => bridge(rows, rows.map((row) => row[name]), options);
@@ -60,7 +70,6 @@ function courseOf(lane) {
   const extra = column("extra", { before: 0 });
   const measuredRest = rows.map((row, i) => (row.used == null ? null : Math.max(0, row.used + extra[i] - owned[i])));
   const rest = bridge(rows, measuredRest, { before: measuredRest.find((value) => value != null) ?? 0 });
-  const restName = lane.device === "cpu" ? "Python, libraries, the rest" : "reached by no name";
   const peak = rows.map((row, i) =>
     row.swing == null ? null : rest[i] + owned[i] + Math.max(0, row.swing - extra[i]),
   );
@@ -75,7 +84,7 @@ function courseOf(lane) {
   ];
   return {
     rows,
-    layers: [{ name: restName, colour: "rest", values: rest }, ...owners].filter((layer) => layer.values.some(Boolean)),
+    layers: [...restLayers(lane, rows, rest), ...owners].filter((layer) => layer.values.some(Boolean)),
     lines: lines.filter((line) => line.values.some(Boolean)),
   };
 }

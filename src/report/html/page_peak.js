@@ -13,15 +13,18 @@ function readParts(moment, names) {
 // Only the ends and the highest point of each phase are measured, so the lines between them are schematic.
 function profile(moment) {
   const node = html("div", { class: "profile", role: "img", "aria-label": `Step ${moment.step} by phase` });
-  const phases = PHASES.flatMap((name, i) => (moment.peaks[i] || moment.levels[i + 1] ? [{ name, i }] : []));
-  if (!phases.length) return null;
-  const points = [{ at: 0, value: moment.levels[0] }];
+  const ran = (i) => moment.peaks[i] || moment.levels[i];
+  const phases = PHASES.flatMap((name, i) => (ran(i) || !moment.isWhole ? [{ name, i }] : []));
+  const points = moment.levels[0] ? [{ at: 0, value: moment.levels[0] }] : [];
   phases.forEach(({ i }, n) => {
-    const [start, end] = [points.at(-1).value, moment.levels[n === phases.length - 1 && moment.isWhole ? 3 : i + 1]];
+    if (!ran(i)) return;
+    const start = points.at(-1)?.value ?? 0;
+    const end = moment.levels[n === phases.length - 1 && moment.isWhole ? 3 : i + 1];
     const rises = moment.peaks[i] > Math.max(start, end) && bytes(moment.peaks[i]) !== bytes(Math.max(start, end));
     if (rises || !end) points.push({ at: n + 0.5, value: Math.max(moment.peaks[i], start), isPeak: true });
     if (end) points.push({ at: n + 1, value: end });
   });
+  if (points.length < 2) return null;
   return whenResized(node, () => {
     const [width, height, bottom] = [node.clientWidth, 210, 150];
     const highest = points.reduce((a, b) => (b.value > a.value ? b : a));
@@ -31,17 +34,18 @@ function profile(moment) {
     const label = (point, i) => {
       const isBelow = !point.isPeak && [points[i - 1], points[i + 1]].some((other) => other?.value > point.value);
       const below = y(point.value) + 18 < bottom - 2 ? y(point.value) + 18 : bottom + 15;
-      const anchor = !i ? "start" : point.at === phases.length ? "end" : "middle";
+      const anchor = !point.at ? "start" : point.at === phases.length ? "end" : "middle";
       const place = { x: x(point.at), y: isBelow ? below : y(point.value) - 10, "text-anchor": anchor };
       return svg("text", { ...place, class: point === highest ? "figure highest" : "figure" }, bytes(point.value));
     };
     const caption = ({ name, i }, n) => [
       n > 0 && svg("line", { class: "grid", x1: x(n), x2: x(n), y1: bottom + 24, y2: height }),
       svg("text", { class: "phase", x: x(n + 0.5), y: bottom + 37, "text-anchor": "middle" }, name),
-      svg("text", { x: x(n + 0.5), y: bottom + 54, "text-anchor": "middle" }, `${bytes(moment.allocated[i])} made`),
+      svg("text", { x: x(n + 0.5), y: bottom + 54, "text-anchor": "middle" },
+        ran(i) ? `${bytes(moment.allocated[i])} made` : "not reached"),
     ];
     replace(node, svg("svg", { width, height },
-      svg("polygon", { points: `${x(0)},${bottom} ${path} ${x(points.at(-1).at)},${bottom}` }),
+      svg("polygon", { points: `${x(points[0].at)},${bottom} ${path} ${x(points.at(-1).at)},${bottom}` }),
       svg("line", { class: "grid", x1: x(0), x2: x(phases.length), y1: bottom, y2: bottom }),
       svg("polyline", { points: path }),
       points.map((point) => svg("circle", { cx: x(point.at), cy: y(point.value), r: 3.5 })),
@@ -99,7 +103,7 @@ function icicle(root) {
   };
   const cell = (frame, pixels, children) => {
     const category = frame.byCategory.indexOf(Math.max(...frame.byCategory));
-    const isMixed = frame.byCategory[category] < 0.9 * frame.bytes;
+    const isMixed = frame === root || frame.byCategory[category] < 0.9 * frame.bytes;
     frame.button = html("button", {
       style: { background: `var(--${isMixed ? "mixed" : `kind-${category}`})` },
       "aria-label": `${frame.whole ?? frame.name}, ${bytes(frame.bytes)}`,

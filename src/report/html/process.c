@@ -73,18 +73,16 @@ static void put_holders(struct json *json, const struct evidence *e, uint64_t de
     }
     if (!last) return;
     uint64_t *before = owners_subtrees(first, device), *now = owners_subtrees(last, device);
-    /* Only full censuses reach the libraries' own names, which would seem to have grown from nothing. */
-    for (uint32_t v = last->first_child[0]; v; v = last->next_sibling[v])
-        if (retention_group(last, v)->flags & GROUP_BEYOND) now[v] = 0;
+    owners_keep_names(last, now);
     json_open(json, "holders", '{');
     json_int(json, "first", (int64_t)first->census->head.step);
     json_int(json, "last", (int64_t)last->census->head.step);
     json_open(json, "rows", '[');
     for (size_t count = 0; count < most; count++) {
-        uint32_t largest = last->first_child[0];
-        for (uint32_t v = largest; v; v = last->next_sibling[v])
+        uint32_t largest = 0;
+        for (uint32_t v = 1; v < last->size; v++)
             if (now[v] > now[largest]) largest = v;
-        if (!largest || now[largest] < KB) break;
+        if (now[largest] < KB) break;
         uint32_t earlier = retention_find(first, retention_group(last, largest)->key);
         const char *scope = paths_scope(last, largest);
         json_open(json, NULL, '[');

@@ -72,9 +72,12 @@ static void put_figures(struct text *out, struct arena *arena, const struct diag
     const struct growth *growth = &d->growth;
     markup(out, "<ul class=\"figures\">");
     if (detail[0]) markup(out, "<li>%p</li>", detail);
+    /* That peak is of the steps that ended, and the one that a run died in may have gone far higher. */
+    const char *peak =
+        phrasing_peak_leads(d) ? "" : arena_printf(arena, ", %s at the peak", BYTES(growth->peak_in_use));
     if (growth->chart_count >= 2)
-        markup(out, "<li>%p → %p in use between steps, %p at the peak</li>", BYTES(growth->first_in_use),
-               BYTES(growth->last_in_use), BYTES(growth->peak_in_use));
+        markup(out, "<li>%p → %p in use between steps%p</li>", BYTES(growth->first_in_use), BYTES(growth->last_in_use),
+               peak);
     if (d->live_processes > 1)
         markup(out, "<li>%s processes hold %p in all, shared pages counted once</li>", COUNT(d->live_processes),
                BYTES(d->proportional_bytes));
@@ -129,7 +132,8 @@ static void put_finding(struct text *out, struct arena *arena, const struct diag
     if (finding->line_is_inferred)
         put_fact(out, "line", "inferred from the source: it was not seen to keep the memory");
     if (finding->acceptance) put_fact(out, "accepted", finding->acceptance);
-    if (finding->processes) put_fact(out, "in", finding->processes);
+    if (finding->processes || d->members.count > 1)
+        put_fact(out, "in", finding->processes ? finding->processes : finding->process.name);
     if (!str_is(finding->device, "cpu")) put_fact(out, "on", finding->device);
     if (finding->severity == SEVERITY_LEAK) put_fact(out, "grows", phrasing_rate(arena, d, finding));
     for (const struct fact *fact = finding->facts; fact < finding->facts + finding->fact_count; fact++)
