@@ -44,8 +44,8 @@ def browser():
     if not chromium:
         pytest.skip("no chromium, chromium-browser or google-chrome is on the PATH")
     expect.set_options(timeout=TIMEOUT * 250)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ function showSection(id, ...children) {
 
 const readData = (id) => JSON.parse(document.getElementById(id)?.textContent ?? "null");
 const prose = (text) => text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
+const breakable = (path) => path.split(/(?=[.[])/).map((step) => [html("wbr"), step]);
 const hint = (...children) => html("p", { class: "hint" }, children);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

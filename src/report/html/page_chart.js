@@ -161,7 +161,8 @@ class Chart {
       this.figures.set(series, html("b"));
       const button = html("button", { "aria-pressed": !this.hidden.has(series), onclick },
         html("i", { class: `${kind} ${series.colour}`, style: { "--colour": `var(--${series.colour})` } }),
-        html(series.isCode ? "code" : "span", {}, series.name), this.figures.get(series));
+        series.isCode ? html("code", {}, breakable(series.name)) : html("span", {}, series.name),
+        this.figures.get(series));
       return button;
     };
     replace(this.legend, this.readout,

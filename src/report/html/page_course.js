@@ -36,17 +36,28 @@ function lateRate(rows, values) {
   return last?.[0] > middle?.[0] ? Math.max(0, (last[1] - middle[1]) / (last[0] - middle[0])) : 0;
 }
 
+// The bytes a step by which the total rose after the last census.
+function unownedRate(rows) {
+  const known = rows.slice(rows.findLastIndex((row) => row.owners)).filter((row) => row.isMain && row.used != null);
+  const [first, last] = [known[0], known.at(-1)];
+  return last?.step > first?.step ? Math.max(0, (last.used - first.used) / (last.step - first.step)) : 0;
+}
+
 // From the bottom up: what no name reaches, the small names, the large ones, and those that findings blame.
 function ownerLayers(lane, rows) {
   const blamed = lane.owners.filter((owner) => owner.blamed).length;
+  let spare = unownedRate(rows);
   const layers = [...lane.owners, { name: "other names" }].map((owner, i) => {
     const measured = rows.map((row) => row.owners?.[i] ?? null);
     const isNamed = i < lane.owners.length;
+    // A leak is known to go on. Anything else that was rising goes on only as far as the total bears it out.
+    const rate = Math.min(lateRate(rows, measured), owner.grows ? Infinity : spare);
+    spare = Math.max(0, spare - rate);
     return {
       name: owner.name,
       isCode: isNamed,
       colour: !isNamed ? "others" : owner.blamed ? `blamed-${i}` : `owner-${i - blamed}`,
-      values: bridge(rows, measured, { before: 0, rate: owner.grows ? lateRate(rows, measured) : 0 }),
+      values: bridge(rows, measured, { before: 0, rate }),
     };
   });
   return layers.filter((layer) => layer.values.some(Boolean)).reverse();

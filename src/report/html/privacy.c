@@ -116,10 +116,10 @@ static struct finding reword(struct diagnosis *bare, struct finding finding)
     return finding;
 }
 
-static void take_verdict(struct diagnosis *bare, const struct diagnosis *whole)
+static void take_verdict(struct diagnosis *bare, const struct diagnosis *whole, struct arena *arena)
 {
+    if (bare->verdict != whole->verdict) bare->reason = without_paths(arena, whole->reason);
     bare->verdict = whole->verdict;
-    bare->reason = whole->reason;
     bare->steps = whole->steps;
     bare->step_unit = whole->step_unit;
     bare->growth = whole->growth;
@@ -131,10 +131,10 @@ static void take_verdict(struct diagnosis *bare, const struct diagnosis *whole)
 void privacy_conclude(struct diagnosis *bare, const struct diagnosis *whole)
 {
     diagnosis_conclude(bare);
-    take_verdict(bare, whole);
+    take_verdict(bare, whole, &bare->arena);
     vec_each (member, &bare->members) {
         const struct diagnosis *original = find_member(whole, &member->process);
-        if (original) take_verdict(member, original);
+        if (original) take_verdict(member, original, &bare->arena);
     }
     bare->findings.count = bare->blind_spots.count = 0;
     vec_each (finding, &whole->findings) (void)vec_add(&bare->findings, reword(bare, *finding));

@@ -5,6 +5,7 @@ static uint64_t find_clock(const struct trace *trace, const struct diagnosis *d)
 {
     if (!d->steps || str_starts(d->step_unit, "optimizer")) return CLOCK_OPTIMIZER;
     if (str_starts(d->step_unit, "backward")) return CLOCK_BACKWARD;
+    if (str_starts(d->step_unit, "marked")) return CLOCK_MARKED;
     struct map lengths = {0};
     vec_each (sample, &trace->samples) map_put(&lengths, hash_mix(0, sample->clock), sample->step);
     uint64_t ended_there = 0, passed_there = CLOCK_FIRST_LOOP;
