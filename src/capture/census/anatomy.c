@@ -112,7 +112,7 @@ static void name_module(struct tree *tree, struct map *wanted, struct rec_part *
 {
     /* The address may be that of a module that is gone. Only one that the census has met is looked at. */
     PyObject *module = (PyObject *)(uintptr_t)part->module;
-    uint32_t twig = module ? (uint32_t)map_get(&tree->seen, part->module) : 0;
+    uint32_t twig = module ? tree_owner(tree, module) : 0;
     part->module = TWIG(tree, twig)->flags & GROUP_MODULE ? TWIG(tree, twig)->key : 0;
     if (!module || !part->module) return;
     guard_need(map_put(wanted, twig, 1));

@@ -5,7 +5,7 @@
 #include "capture/torch/layout.h"
 #include "trace/records.h"
 
-enum { SHAPE_CACHE = 2048, GC_HEADER = 16 };
+enum { SHAPE_CACHE = 4096, GC_HEADER = 16 };
 
 static PyObject *name_key, *file_key, *module_key, *sizeof_key, *maxlen_key;
 
@@ -137,23 +137,25 @@ static PyCFunction buffer_size_of(PyTypeObject *type)
     return NULL;
 }
 
+/* A class may be freed and its address reused, but hardly along with those of its name and its MRO. */
+struct known_shape {
+    const void *type, *name, *mro;
+    struct shape shape;
+};
+
+static __attribute__((noinline)) void learn_shape(struct known_shape *known, PyTypeObject *type)
+{
+    enum form form = form_of(type);
+    struct shape shape = {form, flags_of(type, form), hash_bytes(type->tp_name, strlen(type->tp_name)), buffer_size_of(type)};
+    *known = (struct known_shape){type, type->tp_name, type->tp_mro, shape};
+}
+
 struct shape shape_of(PyTypeObject *type)
 {
-    /* A class may be freed and its address reused, but hardly along with those of its name and its MRO. */
-    static struct {
-        const void *type, *name, *mro;
-        struct shape shape;
-    } cache[SHAPE_CACHE], *entry;
-    entry = &cache[hash_mix(0, (uintptr_t)type) % SHAPE_CACHE];
-    if (entry->type != type || entry->name != type->tp_name || entry->mro != type->tp_mro) {
-        enum form form = form_of(type);
-        entry->shape = (struct shape){form, flags_of(type, form), hash_bytes(type->tp_name, strlen(type->tp_name)),
-                                      buffer_size_of(type)};
-        entry->type = type;
-        entry->name = type->tp_name;
-        entry->mro = type->tp_mro;
-    }
-    return entry->shape;
+    static struct known_shape cache[SHAPE_CACHE];
+    struct known_shape *known = &cache[((uintptr_t)type * UINT64_C(0x9e3779b97f4a7c15) >> 40) % SHAPE_CACHE];
+    if (known->type != type || known->name != type->tp_name || known->mro != type->tp_mro) learn_shape(known, type);
+    return known->shape;
 }
 
 static uint64_t take_count(PyObject *number)

@@ -22,8 +22,10 @@ void tree_free(struct tree *tree)
     vec_free(&tree->page_samples);
     vec_free(&tree->stack);
     vec_free(&tree->finished);
-    vec_free(&tree->starts);
-    map_free(&tree->unreached);
+    vec_free(&tree->kinds);
+    map_free(&tree->kind_of_type);
+    vec_free(&tree->unreached);
+    marks_free(&tree->marks);
     map_free(&tree->twig_of_key);
     map_free(&tree->link_of_pair);
     map_free(&tree->seen);
@@ -45,7 +47,7 @@ static enum role role_of(const struct twig *parent, const struct label *label, u
     return parent->role == ROLE_STATE ? ROLE_STATE : ROLE_NONE;
 }
 
-uint32_t tree_child(struct tree *tree, uint32_t parent, const struct label *label, PyTypeObject *type)
+static uint32_t find_child(struct tree *tree, uint32_t parent, const struct label *label, PyTypeObject *type)
 {
     struct shape shape = type ? shape_of(type) : (struct shape){0};
     const struct twig above = *TWIG(tree, parent);
@@ -71,6 +73,19 @@ uint32_t tree_child(struct tree *tree, uint32_t parent, const struct label *labe
     return index;
 }
 
+uint32_t tree_child(struct tree *tree, uint32_t parent, const struct label *label, PyTypeObject *type)
+{
+    if (label->scope || (label->name && label->text)) return find_child(tree, parent, label, type);
+    /* The objects of a twig come one after the other, and have the same few labels. */
+    const void *name = label->name ? (const void *)label->name : label->text;
+    uint64_t hash = ((uintptr_t)name + 3 * (uintptr_t)type + parent + label->edge) * UINT64_C(0x9e3779b97f4a7c15);
+    struct recent_twig *recent = &tree->recent[(hash >> 48) % COUNT_OF(tree->recent)];
+    if (!recent->twig || recent->parent != parent || recent->name != name || recent->type != type ||
+        recent->edge != label->edge)
+        *recent = (struct recent_twig){name, type, parent, find_child(tree, parent, label, type), label->edge};
+    return recent->twig;
+}
+
 struct details *tree_details(struct tree *tree, uint32_t twig)
 {
     if (!TWIG(tree, twig)->details) {
@@ -89,12 +104,32 @@ uint32_t tree_claim(struct tree *tree, const void *address, uint32_t twig)
     return 0;
 }
 
+static bool takes_links(const struct tree *tree, const struct twig *twig)
+{
+    /* Libraries refer to each other's parts without end, and none of that is the user's to undo. */
+    return !(twig->flags & GROUP_CLASS) && !(twig->flags & GROUP_BEYOND && TWIG(tree, twig->root)->label.edge == EDGE_GLOBAL);
+}
+
+uint32_t tree_mark_for(const struct tree *tree, uint32_t twig)
+{
+    return takes_links(tree, TWIG(tree, twig)) ? twig : twig | MARK_NO_LINKS;
+}
+
+uint32_t tree_claim_object(struct tree *tree, const PyObject *object, uint32_t twig)
+{
+    uint32_t *mark = marks_of(&tree->marks, object), owner = tree_marked_twig(*mark);
+    if (!owner) *mark = tree_mark_for(tree, twig);
+    return owner;
+}
+
+uint32_t tree_owner(struct tree *tree, const void *object)
+{
+    return tree_marked_twig(*marks_of(&tree->marks, object));
+}
+
 void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label *label, uint64_t references)
 {
-    const struct twig *target = TWIG(tree, to);
-    if (from == to || target->parent == from || target->flags & GROUP_CLASS) return;
-    /* Libraries refer to each other's parts without end, and none of that is the user's to undo. */
-    if (target->flags & GROUP_BEYOND && TWIG(tree, target->root)->label.edge == EDGE_GLOBAL) return;
+    if (from == to || TWIG(tree, to)->parent == from || !takes_links(tree, TWIG(tree, to))) return;
     uint64_t *position = map_ensure(&tree->link_of_pair, (uint64_t)from << 32 | to);
     guard_need(position && (*position || vec_add(&tree->links, (struct tree_link){from, to, 0, *label})));
     if (!*position) *position = tree->links.count;
@@ -107,9 +142,14 @@ void tree_date(struct rec_group *group, uint64_t tick)
     group->newest = max_u64(group->newest, tick + 1);
 }
 
+void tree_check_time(struct tree *tree)
+{
+    if (watch_thread_time_us() > tree->deadline_us) tree->partial = true;
+}
+
 bool tree_has_time(struct tree *tree)
 {
-    if (++tree->objects % 4096 == 0 && watch_thread_time_us() > tree->deadline_us) tree->partial = true;
+    if (++tree->effort % 16384 == 0) tree_check_time(tree);
     return !tree->partial;
 }
 

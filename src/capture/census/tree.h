@@ -13,9 +13,14 @@
 #include "base/map.h"
 #include "base/util.h"
 #include "base/vec.h"
+#include "capture/census/marks.h"
 
 /* Deeper than the first, a repeated step folds into its ancestor, as in a linked list. Nothing goes past the second. */
 enum { FOLD_DEPTH = 12, MAX_DEPTH = 40 };
+
+/* An object's mark is its twig, or else its position among the unreached. */
+#define MARK_UNREACHED (UINT32_C(1) << 31)
+#define MARK_NO_LINKS (UINT32_C(1) << 30) /* saves a look at the twig */
 
 enum role { ROLE_NONE, ROLE_PARAMETER, ROLE_GRADIENT, ROLE_STATE };
 
@@ -61,11 +66,11 @@ struct descent {
     uint32_t next_input, oldest;
 };
 
-/* An object that no name reaches, at which a path may start. */
-struct start {
-    PyObject *object;
-    uint64_t type;
+/* The unreached objects of one type at which a path may start. */
+struct kind {
+    uint64_t name_hash;
     int familiarity;
+    uint32_t first_start;
 };
 
 struct page_sample {
@@ -73,21 +78,48 @@ struct page_sample {
     uint32_t twig, bytes;
 };
 
+/* A twig that was asked for of late, under the very same label. */
+struct recent_twig {
+    const void *name, *type;
+    uint32_t parent, twig;
+    enum edge edge;
+};
+
+/* A reference that waits for its target to be fetched from memory. */
+struct reference {
+    struct label label;
+    PyObject *target;
+    size_t mark;
+    uint32_t parent;
+};
+
+struct unreached {
+    PyObject *object;
+    uint32_t references : 29; /* from outside these objects */
+    uint32_t state : 2, may_hold_graph : 1;
+    uint32_t next_start; /* of the same kind */
+};
+
 struct tree {
     VEC(struct twig) twigs;
     VEC(struct details) details;
     VEC(struct tree_link) links;
     struct map twig_of_key, link_of_pair;
-    struct map seen;      /* address -> its twig; for a node, also the oldest tick that it reaches, in the high half */
-    struct map unreached; /* object -> its references from outside this set, and a state in the low bits */
+    struct recent_twig recent[128];
+    struct marks marks; /* for Python objects */
+    struct map seen;    /* any other address -> its twig; for a node, also the oldest tick that it reaches, in the high half */
+    VEC(struct unreached) unreached;
 
+    struct reference arriving[32]; /* a ring */
+    size_t sent, arrived;
     VEC(struct pending) queue;
     size_t queue_start;
     VEC(struct pending) views; /* wait until the objects are done: one of those may hold the whole storage */
     VEC(struct head) heads;    /* and graphs wait for both */
     VEC(struct descent) descents;
     VEC(PyObject *) stack, finished;
-    VEC(struct start) starts;
+    VEC(struct kind) kinds;
+    struct map kind_of_type;
     VEC(struct page_sample) page_samples;
     uint64_t objects_considered;
 
@@ -95,7 +127,8 @@ struct tree {
     bool beyond;          /* past what the user's names and the running frames reach */
     bool partial;         /* time ran out */
     bool found_unused_graph;
-    uint64_t deadline_us, objects;
+    uint64_t deadline_us, effort;
+    uint64_t objects; /* references followed, and nodes */
     uint64_t unreported_bytes;           /* on a device whose allocator reports nothing */
     uint64_t ledger_bytes, ledger_nodes; /* of the ledger's, those that have been reached */
 };
@@ -110,9 +143,21 @@ uint32_t tree_child(struct tree *tree, uint32_t parent, const struct label *labe
 struct details *tree_details(struct tree *tree, uint32_t twig);
 /* Marks the address as the twig's, and returns 0; or returns the twig that already has it. */
 uint32_t tree_claim(struct tree *tree, const void *address, uint32_t twig);
+/* The same for Python objects, which have marks of their own. */
+uint32_t tree_claim_object(struct tree *tree, const PyObject *object, uint32_t twig);
+/* The twig that has the object, or 0. */
+uint32_t tree_owner(struct tree *tree, const void *object);
+/* What to mark the twig's objects with, and the way back. */
+uint32_t tree_mark_for(const struct tree *tree, uint32_t twig);
+static inline uint32_t tree_marked_twig(uint32_t mark)
+{
+    return mark & MARK_UNREACHED ? 0 : mark & ~MARK_NO_LINKS;
+}
 void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label *label, uint64_t references);
 void tree_date(struct rec_group *group, uint64_t tick);
-/* Counts one object, and says whether there is time for more. */
+/* Sets `partial` if time has run out. */
+void tree_check_time(struct tree *tree);
+/* Called for each small piece of work: whether there is time for more. */
 bool tree_has_time(struct tree *tree);
 /* The twig's own amounts. */
 struct amounts tree_amounts(const struct tree *tree, uint32_t twig);

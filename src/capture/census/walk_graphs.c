@@ -50,6 +50,7 @@ static void enter(struct tree *tree, uint32_t twig, const void *node)
     bool dated = node_history(node, &run);
     struct details *details = tree_details(tree, twig);
     struct rec_group *group = &details->group;
+    tree->objects++;
     group->own.nodes++;
     group->own.node_bytes += node_bytes(node);
     if (dated) {
@@ -139,17 +140,31 @@ static void descend(struct tree *tree, uint32_t twig, const void *head)
     }
 }
 
+static struct tree *being_sorted;
+
+/* Sorting millions of heads takes time too. Once that is up, all count as equal, which ends it soon. */
 static int by_age(const void *a, const void *b)
 {
+    static unsigned comparisons;
     const struct head *x = a, *y = b;
+    if (++comparisons % 65536 == 0) tree_check_time(being_sorted);
+    if (being_sorted->partial) return 0;
     return x->sequence != y->sequence ? ORDER(x->sequence, y->sequence) : ORDER(x->twig, y->twig);
+}
+
+static void sort_heads(struct tree *tree)
+{
+    being_sorted = tree;
+    size_t sorted = 1;
+    while (sorted < tree->heads.count && by_age(&tree->heads.at[sorted - 1], &tree->heads.at[sorted]) <= 0) sorted++;
+    if (sorted < tree->heads.count) vec_sort(&tree->heads, by_age);
 }
 
 /* Oldest head first: each tensor then gets the nodes that no older tensor already keeps, so a chain goes to the first
  * tensor that holds all of it, and not to a loss computed from it later. */
 void walk_graphs(struct tree *tree)
 {
-    vec_sort(&tree->heads, by_age);
+    sort_heads(tree);
     for (size_t i = 0; i < tree->heads.count && tree_has_time(tree); i++) {
         struct head head = tree->heads.at[i];
         uint32_t owner = (uint32_t)map_get(&tree->seen, (uintptr_t)head.node);

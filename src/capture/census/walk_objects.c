@@ -26,43 +26,63 @@ static bool is_plain_library_function(const struct tree *tree, PyObject *object,
            !function->func_kwdefaults && !function->func_dict;
 }
 
-static void count_leaf(struct tree *tree, uint32_t parent, PyObject *object, struct shape shape)
+static void count_leaf(struct tree *tree, const struct reference *reference, struct shape shape)
 {
-    bool met_only_here = Py_REFCNT(object) == 1 && !PyObject_IS_GC(object);
-    if (!parent || (!met_only_here && tree_claim(tree, object, parent))) return;
-    uint64_t bytes = shapes_object_bytes(object, shape);
+    uint32_t parent = reference->parent, *mark = &tree->marks.all.at[reference->mark];
+    if (!parent || tree_marked_twig(*mark)) return;
+    *mark = tree_mark_for(tree, parent);
+    uint64_t bytes = shapes_object_bytes(reference->target, shape);
     TWIG(tree, parent)->object_bytes += bytes;
-    copies_consider(tree, parent, object, bytes);
+    copies_consider(tree, parent, reference->target, bytes);
     if (shape.form == FORM_NUMBER) TWIG(tree, parent)->number_bytes += bytes;
     TWIG(tree, parent)->fanout++;
 }
 
-void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, PyObject *object)
+static void follow(struct tree *tree, const struct reference *reference)
 {
-    if (!tree_has_time(tree)) return;
+    uint32_t parent = reference->parent, mark = tree->marks.all.at[reference->mark], owner = tree_marked_twig(mark);
+    tree->objects++;
+    if (!tree_has_time(tree) || (owner && mark & MARK_NO_LINKS)) return;
+    PyObject *object = reference->target;
     struct shape shape = shape_of(Py_TYPE(object));
     if (is_leaf(object, shape) || is_plain_library_function(tree, object, shape)) {
-        count_leaf(tree, parent, object, shape);
+        count_leaf(tree, reference, shape);
         return;
     }
-    uint32_t owner = (uint32_t)map_get(&tree->seen, (uintptr_t)object);
-    if (owner && parent) tree_link(tree, parent, owner, label, 1);
+    if (owner && parent) tree_link(tree, parent, owner, &reference->label, 1);
     if (owner || shape.form == FORM_MODULE) return;
     if (shape.form == FORM_CLASS && !tree->beyond && !shapes_is_user_class((PyTypeObject *)object)) return;
 
-    uint32_t twig = tree_child(tree, parent, label, Py_TYPE(object));
-    tree_claim(tree, object, twig);
+    uint32_t twig = tree_child(tree, parent, &reference->label, Py_TYPE(object));
+    tree->marks.all.at[reference->mark] = tree_mark_for(tree, twig);
     if (!TWIG(tree, twig)->count++) TWIG(tree, twig)->first = object;
     /* Not `parent`: the far end of a linked list is folded into a twig above it. */
     TWIG(tree, TWIG(tree, twig)->parent)->fanout++;
     guard_need(vec_add(&tree->queue, (struct pending){object, twig, false}));
 }
 
+void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, PyObject *object)
+{
+    follow(tree, &(struct reference){*label, object, marks_place(&tree->marks, object), parent});
+}
+
+static void follow_oldest(struct tree *tree)
+{
+    follow(tree, &tree->arriving[tree->arrived++ % COUNT_OF(tree->arriving)]);
+}
+
+/* A walk mostly waits for memory. So references are followed a little later, in order, and the waits overlap. */
 static int reach_edge(const struct label *label, PyObject *target, void *context)
 {
     struct visit *visit = context;
-    walk_reach(visit->tree, visit->twig, label, target);
-    return visit->tree->partial;
+    struct tree *tree = visit->tree;
+    if (tree->sent - tree->arrived == COUNT_OF(tree->arriving)) follow_oldest(tree);
+    size_t mark = marks_place(&tree->marks, target);
+    __builtin_prefetch(target);
+    __builtin_prefetch(&tree->marks.all.at[mark]);
+    __builtin_prefetch(label->name);
+    tree->arriving[tree->sent++ % COUNT_OF(tree->arriving)] = (struct reference){*label, target, mark, visit->twig};
+    return tree->partial;
 }
 
 static void count_native_part(struct tree *tree, uint32_t twig, PyObject *object, struct shape shape)
@@ -91,7 +111,7 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
     if (sink.bare_attributes) bytes += BARE_ATTRIBUTES_HEADER + sink.bare_attributes * sizeof(PyObject *);
     for (size_t i = 0; i < COUNT_OF(sink.own_dicts); i++) {
         PyObject *dict = sink.own_dicts[i];
-        if (dict && PyDict_Check(dict) && !tree_claim(tree, dict, twig))
+        if (dict && PyDict_Check(dict) && !tree_claim_object(tree, dict, twig))
             bytes += shapes_object_bytes(dict, shape_of(&PyDict_Type));
     }
     copies_consider(tree, twig, object, bytes);
@@ -106,15 +126,31 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
     count_native_part(tree, twig, object, shape);
 }
 
+/* The object itself, and when that has come, the table that it points to. GCC drops a call that only prefetches. */
+static inline __attribute__((always_inline)) void fetch_ahead(const struct tree *tree)
+{
+    enum { AHEAD = 6 };
+    if (tree->queue_start + 2 * (size_t)AHEAD >= tree->queue.count) return;
+    const struct pending *soon = &tree->queue.at[tree->queue_start + AHEAD];
+    __builtin_prefetch(soon[AHEAD].thing);
+    __builtin_prefetch((const char *)soon[AHEAD].thing + 48);
+    __builtin_prefetch(&TWIG(tree, soon[AHEAD].twig)->object_bytes);
+    if (soon->is_tensor) return;
+    if (PyDict_CheckExact(soon->thing)) __builtin_prefetch(((const PyDictObject *)soon->thing)->ma_keys);
+    if (PyList_CheckExact(soon->thing)) __builtin_prefetch((const void *)((const PyListObject *)soon->thing)->ob_item);
+}
+
 void walk_drain(struct tree *tree)
 {
     while ((tree->queue.count || tree->heads.count) && !tree->partial) {
         for (; tree->queue_start < tree->queue.count && !tree->partial; tree->queue_start++) {
             struct pending next = tree->queue.at[tree->queue_start];
+            fetch_ahead(tree);
             if (next.is_tensor)
                 walk_tensor(tree, next.twig, next.thing, TENSOR_VISIBLE);
             else
                 count_object(tree, next.twig, (PyObject *)next.thing);
+            while (tree->queue_start + 1 == tree->queue.count && tree->arrived < tree->sent) follow_oldest(tree);
         }
         tree->queue.count = tree->queue_start = 0;
         walk_views(tree);

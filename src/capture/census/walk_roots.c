@@ -26,7 +26,7 @@ static int reach_root(const struct label *label, PyObject *object, void *context
         return 0;
     if (session_owns(label, object)) return 0;
     size_t before = tree->twigs.count;
-    uint32_t owner = (uint32_t)map_get(&tree->seen, (uintptr_t)object);
+    uint32_t owner = tree_owner(tree, object);
     if (!owner) {
         walk_reach(tree, 0, label, object);
     } else if (is_second_name(roots, TWIG(tree, owner), object)) {
@@ -66,10 +66,7 @@ static void reach_session(struct roots *roots)
 static void reach_globals(struct roots *roots, PyObject *globals)
 {
     /* Marked, so that a reference to the dict itself does not lead to its variables a second time. */
-    uint64_t *mark = map_ensure(&roots->tree->seen, (uintptr_t)globals);
-    guard_need(mark != NULL);
-    if (*mark) return;
-    *mark = roots->tree->interpreter;
+    if (tree_claim_object(roots->tree, globals, roots->tree->interpreter)) return;
     edges_of_globals(globals, reach_root, roots);
 }
 
@@ -135,7 +132,7 @@ static void reach_failed_frames(struct roots *roots, enum edge edge)
 void walk_from_user(struct tree *tree, bool after_failure)
 {
     tree->interpreter = tree_child(tree, 0, &(struct label){.edge = EDGE_NATIVE, .text = "interpreter"}, &PyType_Type);
-    tree_claim(tree, PyImport_GetModuleDict(), tree->interpreter);
+    tree_claim_object(tree, PyImport_GetModuleDict(), tree->interpreter);
     struct roots roots = {tree, true};
     PyObject *main = PyDict_GetItemString(PyImport_GetModuleDict(), "__main__");
     if (main && PyModule_Check(main) && shapes_is_user_module(PyModule_GetDict(main)))

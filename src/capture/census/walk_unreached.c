@@ -7,44 +7,54 @@
 #include "capture/torch/node.h"
 #include "capture/torch/tensor.h"
 
-enum state { UNDECIDED, HELD, ORDERED, STATE_MASK = 3, ONE_REFERENCE = 4 };
+enum state { UNDECIDED, HELD, ORDERED };
+enum { AHEAD = 8 };
+#define NO_START UINT32_MAX
 
 static int gather(PyObject *name, PyObject *object, void *context)
 {
     (void)name;
     struct tree *tree = context;
-    if (!map_get(&tree->seen, (uintptr_t)object))
-        guard_need(map_put(&tree->unreached, (uintptr_t)object, (uint64_t)Py_REFCNT(object) * ONE_REFERENCE));
+    /* The list cannot be read ahead, but it often runs in the order of the addresses. */
+    __builtin_prefetch((const char *)object + 256);
+    uint32_t *mark = marks_of(&tree->marks, object);
+    if (!*mark) {
+        *mark = MARK_UNREACHED | (uint32_t)tree->unreached.count;
+        uint32_t references = (uint32_t)min_u64((uint64_t)Py_REFCNT(object), (1U << 29) - 1);
+        guard_need(vec_add(&tree->unreached, (struct unreached){object, references, .state = UNDECIDED}));
+    }
     return !tree_has_time(tree);
+}
+
+/* NULL once the object has been reached. */
+static struct unreached *entry_of(struct tree *tree, PyObject *object)
+{
+    uint32_t mark = *marks_of(&tree->marks, object);
+    return mark & MARK_UNREACHED ? &tree->unreached.at[mark & ~MARK_UNREACHED] : NULL;
 }
 
 static int discount(PyObject *target, void *context)
 {
-    uint64_t *entry = map_find(&((struct tree *)context)->unreached, (uintptr_t)target);
-    if (entry && *entry >= ONE_REFERENCE) *entry -= ONE_REFERENCE;
-    return 0;
-}
-
-static uint64_t *entry_of(struct tree *tree, PyObject *object)
-{
-    return map_find(&tree->unreached, (uintptr_t)object);
+    struct unreached *entry = entry_of(context, target);
+    if (entry && entry->references) entry->references--;
+    return !tree_has_time(context);
 }
 
 static int push_undecided(PyObject *target, void *context)
 {
     struct tree *tree = context;
-    const uint64_t *entry = entry_of(tree, target);
-    if (entry && (*entry & STATE_MASK) == UNDECIDED) guard_need(vec_add(&tree->stack, target));
-    return 0;
+    const struct unreached *entry = entry_of(tree, target);
+    if (entry && entry->state == UNDECIDED) guard_need(vec_add(&tree->stack, target));
+    return !tree_has_time(tree);
 }
 
 static void mark_held(struct tree *tree, PyObject *start)
 {
     push_undecided(start, tree);
-    while (tree->stack.count) {
+    while (tree->stack.count && !tree->partial) {
         PyObject *object = tree->stack.at[--tree->stack.count];
-        if ((*entry_of(tree, object) & STATE_MASK) != UNDECIDED) continue;
-        *entry_of(tree, object) |= HELD;
+        if (entry_of(tree, object)->state != UNDECIDED) continue;
+        entry_of(tree, object)->state = HELD;
         Py_TYPE(object)->tp_traverse(object, push_undecided, tree);
     }
 }
@@ -54,15 +64,15 @@ static void mark_held(struct tree *tree, PyObject *start)
 static void order_garbage(struct tree *tree, PyObject *start)
 {
     push_undecided(start, tree);
-    while (tree->stack.count) {
+    while (tree->stack.count && !tree->partial) {
         PyObject *object = *vec_last(&tree->stack);
         if (!object) {
             tree->stack.count -= 2;
             guard_need(vec_add(&tree->finished, tree->stack.at[tree->stack.count]));
-        } else if ((*entry_of(tree, object) & STATE_MASK) != UNDECIDED) {
+        } else if (entry_of(tree, object)->state != UNDECIDED) {
             tree->stack.count--;
         } else {
-            *entry_of(tree, object) |= ORDERED;
+            entry_of(tree, object)->state = ORDERED;
             guard_need(vec_add(&tree->stack, NULL));
             Py_TYPE(object)->tp_traverse(object, push_undecided, tree);
         }
@@ -82,23 +92,29 @@ static int familiarity(PyObject *object)
 /* Then by type, so that cycles of one kind are all entered at the same place, wherever their objects lie. */
 static int by_familiarity(const void *a, const void *b)
 {
-    const struct start *x = a, *y = b;
+    const struct kind *x = a, *y = b;
     if (x->familiarity != y->familiarity) return ORDER(y->familiarity, x->familiarity);
-    return ORDER(x->type, y->type);
+    return ORDER(x->name_hash, y->name_hash);
 }
 
-/* Lists the garbage, or else the objects that native code refers to. */
+/* Sorts the garbage by type, or else the objects that native code refers to. */
 static void list_starts(struct tree *tree, bool of_garbage)
 {
-    tree->starts.count = 0;
-    for (size_t i = 0; i < tree->unreached.cap; i++) {
-        const struct map_slot *slot = &tree->unreached.slots[i];
-        PyObject *object = (PyObject *)slot->key;
-        if (!object || (of_garbage ? slot->value != 0 : slot->value < ONE_REFERENCE)) continue;
-        struct start start = {object, shape_of(Py_TYPE(object)).name_hash, familiarity(object)};
-        guard_need(vec_add(&tree->starts, start));
+    tree->kinds.count = 0;
+    map_free(&tree->kind_of_type);
+    for (size_t i = tree->unreached.count; i-- > 0;) {
+        struct unreached *entry = &tree->unreached.at[i];
+        if (i >= AHEAD) __builtin_prefetch(entry[-AHEAD].object);
+        if (of_garbage ? entry->state != UNDECIDED : !entry->references) continue;
+        if (!tree_has_time(tree)) return;
+        PyTypeObject *type = Py_TYPE(entry->object);
+        uint64_t *position = map_ensure(&tree->kind_of_type, (uintptr_t)type);
+        guard_need(position && (*position || vec_add(&tree->kinds, (struct kind){shape_of(type).name_hash, familiarity(entry->object), NO_START})));
+        if (!*position) *position = tree->kinds.count;
+        entry->next_start = tree->kinds.at[*position - 1].first_start;
+        tree->kinds.at[*position - 1].first_start = (uint32_t)i;
     }
-    vec_sort(&tree->starts, by_familiarity);
+    vec_sort(&tree->kinds, by_familiarity);
 }
 
 /* A tensor that a graph has saved keeps its Python object, but that graph is its holder. */
@@ -131,32 +147,49 @@ static bool holds_its_own_graph(PyObject *object)
     return node && edges_each(object, shape, &(struct edge_sink){.visit = is_own_output, .context = (void *)node});
 }
 
-void walk_unreached(struct tree *tree)
+static void find_held(struct tree *tree)
 {
-    if (py_tracked_objects(gather, tree)) return;
-    const struct map_slot *slots = tree->unreached.slots, *end = slots + tree->unreached.cap;
-    for (const struct map_slot *slot = slots; slot != end; slot++)
-        if (slot->key) Py_TYPE((PyObject *)slot->key)->tp_traverse((PyObject *)slot->key, discount, tree);
-    for (const struct map_slot *slot = slots; slot != end; slot++)
-        if (slot->value >= ONE_REFERENCE) mark_held(tree, (PyObject *)slot->key);
+    vec_each (entry, &tree->unreached) {
+        if (entry + AHEAD <= vec_last(&tree->unreached)) __builtin_prefetch(entry[AHEAD].object);
+        if (Py_TYPE(entry->object)->tp_traverse(entry->object, discount, tree)) return;
+        entry->may_hold_graph = (shape_of(Py_TYPE(entry->object)).flags & (GROUP_TENSOR | GROUP_CONTEXT)) != 0;
+    }
+    vec_each (entry, &tree->unreached)
+        if (entry->references) mark_held(tree, entry->object);
+}
 
-    for (const struct map_slot *slot = slots; slot != end; slot++)
-        if (slot->key && holds_its_own_graph((PyObject *)slot->key))
-            walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, (PyObject *)slot->key);
-    walk_drain(tree);
-
+static void walk_garbage(struct tree *tree)
+{
     list_starts(tree, true);
-    vec_each (start, &tree->starts) order_garbage(tree, start->object);
-    while (tree->finished.count) {
+    vec_each (kind, &tree->kinds)
+        for (uint32_t at = kind->first_start; at != NO_START && !tree->partial; at = tree->unreached.at[at].next_start)
+            order_garbage(tree, tree->unreached.at[at].object);
+    while (tree->finished.count && !tree->partial) {
         walk_reach(tree, 0, &(struct label){.edge = EDGE_GARBAGE}, tree->finished.at[--tree->finished.count]);
         walk_drain(tree);
     }
+}
 
-    /* Tensors that only a graph holds come after that graph's own Python objects, so that the graph claims them. */
+/* Tensors that only a graph holds come after that graph's own Python objects, so that the graph claims them. */
+static void walk_held(struct tree *tree)
+{
     list_starts(tree, false);
-    vec_each (start, &tree->starts) {
-        if (!is_counted_tensor(tree, start->object))
-            walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, start->object);
-        if (start == vec_last(&tree->starts) || start[1].familiarity != start->familiarity) walk_drain(tree);
+    vec_each (kind, &tree->kinds) {
+        for (uint32_t at = kind->first_start; at != NO_START && !tree->partial; at = tree->unreached.at[at].next_start)
+            if (!is_counted_tensor(tree, tree->unreached.at[at].object))
+                walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, tree->unreached.at[at].object);
+        if (kind == vec_last(&tree->kinds) || kind[1].familiarity != kind->familiarity) walk_drain(tree);
     }
+}
+
+void walk_unreached(struct tree *tree)
+{
+    if (py_tracked_objects(gather, tree)) return;
+    find_held(tree);
+    vec_each (entry, &tree->unreached)
+        if (entry->may_hold_graph && tree_has_time(tree) && holds_its_own_graph(entry->object))
+            walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, entry->object);
+    walk_drain(tree);
+    walk_garbage(tree);
+    walk_held(tree);
 }
