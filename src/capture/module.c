@@ -10,7 +10,7 @@
 #include "capture/run/lifecycle.h"
 #include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
-#include "capture/run/steps.h"
+#include "capture/run/sources.h"
 
 static PyObject *start(PyObject *module, PyObject *args)
 {
@@ -58,7 +58,7 @@ static PyObject *after_optimizer(PyObject *module, PyObject *const *args, Py_ssi
     (void)module, (void)args, (void)count;
     hooks_phase = PHASE_FORWARD;
     hooks_in_optimizer = false;
-    safe_point_run(steps_optimizer_stepped);
+    safe_point_run(sources_optimizer_stepped);
     return requests_raise_stop() ? NULL : Py_NewRef(Py_None);
 }
 

@@ -9,6 +9,7 @@
 #include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
+#include "capture/run/sources.h"
 #include "capture/run/steps.h"
 #include "capture/run/terms.h"
 #include "capture/torch/sweep.h"
@@ -35,7 +36,7 @@ static void look_for_terms(void)
 static void before_pass(void)
 {
     hooks_backward_site = pass.site = attribution_site_here();
-    steps_backward_began();
+    sources_backward_began();
     look_for_terms();
     passes_begin(&pass);
 }
@@ -83,7 +84,7 @@ static PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssiz
 
     pass = this_pass;
     if (result)
-        safe_point_run(steps_backward_ended);
+        safe_point_run(sources_backward_ended);
     else if (failed_as_second_pass())
         safe_point_run(after_second_pass);
     if (result && requests_raise_stop()) Py_CLEAR(result);

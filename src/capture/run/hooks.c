@@ -15,7 +15,7 @@
 #include "capture/run/attribution.h"
 #include "capture/run/exits.h"
 #include "capture/run/journal.h"
-#include "capture/run/steps.h"
+#include "capture/run/sources.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
 #define FREE_CPU "_ZN3c108free_cpuEPv"
@@ -56,7 +56,7 @@ static unsigned number_of(struct device device)
 static void leave_ledger(void)
 {
     lock_release();
-    steps_request_safe_point();
+    sources_request_safe_point();
 }
 
 static APART void note_allocation(const void *address, uint64_t bytes, unsigned device, enum pool pool)
@@ -66,7 +66,7 @@ static APART void note_allocation(const void *address, uint64_t bytes, unsigned 
     uint32_t origin = attribution_origin(top, bytes, device);
     /* That may have let go of the lock, and frames are freed once watching has ended. */
     if (watching() && ledger_allocated(address, bytes, origin, device, pool))
-        steps_observe_allocation(current_phase() == PHASE_FORWARD ? top : NULL);
+        sources_observe_allocation(current_phase() == PHASE_FORWARD ? top : NULL);
     leave_ledger();
 }
 
@@ -81,7 +81,7 @@ static APART void note_free(const void *address, enum pool pool)
 static APART void note_failure(unsigned device, uint64_t requested)
 {
     if (!lock_enter_hook()) return;
-    steps_observe_failure(device, requested, attribution_site(py_frame_current()), current_phase());
+    sources_observe_failure(device, requested, attribution_site(py_frame_current()), current_phase());
     leave_ledger();
 }
 

@@ -6,7 +6,7 @@
 #include "capture/core/lock.h"
 #include "capture/ledger/ledger.h"
 #include "capture/run/hooks.h"
-#include "capture/run/steps.h"
+#include "capture/run/sources.h"
 
 struct journal journal;
 THREAD_LOCAL struct journal_pen journal_pen;
@@ -40,7 +40,7 @@ static __attribute__((flatten, noinline)) void book_entries(const struct journal
         }
     }
     booked = end;
-    steps_observe_batch(forward_allocations, highest);
+    sources_observe_batch(forward_allocations, highest);
 }
 
 static void start_page(void)
@@ -48,7 +48,7 @@ static void start_page(void)
     booked = journal_pen.next = journal.entries;
     atomic_store_explicit(&journal.written, journal.entries, memory_order_relaxed);
     /* Finding a loop's turns, and naming the first steps' operators, take a look at each allocation as it happens. */
-    journal_pen.end = journal.entries + (peak_is_past_first_steps() ? min_u64(steps_patience(), JOURNAL_ENTRIES) : 0);
+    journal_pen.end = journal.entries + (peak_is_past_first_steps() ? min_u64(sources_patience(), JOURNAL_ENTRIES) : 0);
     journal_pen.bytes_left = JOURNAL_BYTES;
 }
 

@@ -19,6 +19,7 @@
 #include "capture/run/pressure.h"
 #include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
+#include "capture/run/sources.h"
 #include "capture/run/steps.h"
 #include "capture/torch/layout.h"
 
@@ -88,6 +89,7 @@ void lifecycle_forked(void)
         return;
     }
     watch_open(text_str(&folder), true);
+    sources_forget();
     steps_forget();
     passes_forget();
     census_forget();

@@ -70,7 +70,7 @@ static bool needs_full(const struct schedule *schedule, uint64_t step)
     objects = objects && last->hidden_heap_bytes > schedule->heap_at_full + 16 * KB;
     tensors = tensors && hidden_tensors(last) > schedule->hidden_at_full + schedule->hidden_at_full / 8;
     return (objects || tensors) && 2 * step >= (schedule->fulls < 4 ? 3 : 5) * schedule->last_full_step &&
-           (schedule->fulls < 3 || budget_allows(&full_budget, 2500000, 0.015));
+           (schedule->fulls < 3 || budget_allows(&full_budget, 1300000, 0.005));
 }
 
 static void steer_sampler(const struct schedule *schedule, const struct rec_census *now)
@@ -85,6 +85,11 @@ static void steer_sampler(const struct schedule *schedule, const struct rec_cens
 bool schedule_is_record(uint64_t peak_bytes)
 {
     return peak_bytes > recorded_peak + recorded_peak / 8 + MB;
+}
+
+bool schedule_wants_heaps(const struct schedule *schedule, uint64_t step)
+{
+    return (step - schedule->looked_step) * (alert ? 32 : 8) > schedule->looked_step || step <= 16;
 }
 
 static bool is_rising(const struct schedule *schedule, const struct rec_sample *sample)
@@ -119,6 +124,7 @@ bool schedule_has_copied(uint64_t private_bytes)
 bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked)
 {
     bool rising = is_rising(schedule, sample), is_record = schedule_is_record(peak_bytes);
+    schedule->looked_step = sample->step;
     is_asked = schedule_has_copied(sample->private_bytes) || is_asked;
     if (!is_due(schedule, sample, rising) && !is_record && !is_asked) return false;
     bool with_anatomy =
@@ -126,7 +132,7 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
     if (is_record) recorded_peak = peak_bytes;
     struct budget *budget = &near_budgets[sample->clock >= CLOCK_FIRST_LOOP];
     bool is_first = sample->clock < CLOCK_FIRST_LOOP && sample->step <= 2;
-    if (!is_asked && !is_first && !budget_allows(budget, rising ? 1500000 : 200000, rising ? 0.015 : 0.003))
+    if (!is_asked && !is_first && !budget_allows(budget, rising ? 1000000 : 200000, rising ? 0.005 : 0.002))
         return false;
 
     struct rec_census head = {.kind = CENSUS_STEP, .clock = sample->clock, .step = sample->step};

@@ -11,7 +11,7 @@
 
 /* One for each clock. A zeroed schedule is a new one. */
 struct schedule {
-    uint64_t last_step;
+    uint64_t last_step, looked_step; /* of the last census, and of the last sample that was judged */
     uint64_t last_in_use, last_free;
     struct rec_census previous;
     /* The census at which each kind of hidden memory began to rise, and in how many it has risen since. */
@@ -24,7 +24,9 @@ struct schedule {
 
 /* Whether a step that reached this peak should be sampled, and get a census, out of turn. */
 bool schedule_is_record(uint64_t peak_bytes);
-/* Called after each sample, with the peak of the step if that was a whole one, and else 0. True if it took a census. */
+/* Whether the step's sample should have the heaps' totals, and be judged. */
+bool schedule_wants_heaps(const struct schedule *schedule, uint64_t step);
+/* Judges a sample, with the peak of the step if that was a whole one, and else 0. True if it took a census. */
 bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked);
 /* Takes a census for a reason that arose in the middle of a step, if it is urgent or the budget allows. */
 bool schedule_extra(struct rec_census *head, bool is_urgent);

@@ -4,24 +4,20 @@
 #include "capture/core/lock.h"
 #include "capture/follow/probes.h"
 #include "capture/follow/search.h"
-#include "capture/ledger/blocks.h"
-#include "capture/ledger/loops.h"
 #include "capture/ledger/nodes.h"
 #include "capture/ledger/peak.h"
 #include "capture/ledger/sites.h"
 #include "capture/ledger/spans.h"
 #include "capture/ledger/totals.h"
-#include "capture/run/attribution.h"
 #include "capture/run/identity.h"
 #include "capture/run/journal.h"
 #include "capture/run/passes.h"
 #include "capture/run/pressure.h"
 #include "capture/run/requests.h"
-#include "capture/run/safe_point.h"
+#include "capture/run/samples.h"
 #include "capture/run/schedule.h"
 
 enum { MAX_CLOCKS = CLOCK_MARKED + 1, FLUSH_INTERVAL_US = 500000, SAMPLES_PER_DOUBLING = 64 };
-enum { ALLOCATIONS_PATIENCE = 256 };
 
 struct clock {
     uint64_t loop, step, reviewed_step, probed_step;
@@ -29,85 +25,15 @@ struct clock {
     struct schedule schedule;
 };
 
-/* How long a better source has been silent, counted in the events of a lesser one. */
-struct silence {
-    uint64_t length, longest;
-    bool ever_broken;
+/* Why a step gets a sample. The clock on the wall adds samples, but has no say in which steps get a census. */
+struct occasion {
+    bool is_asked, is_counted, flushes;
 };
 
 static struct clock clocks[MAX_CLOCKS];
 static uint64_t current_clock, flushed_us;
-static struct budget heaps_budget, sharing_budget;
-static uint64_t sharing_tick, least_age_us = UINT64_MAX;
-
-/* Under the lock. */
-static struct silence allocations_without_backward;
-static struct loop_turn due_turn;
-static uint64_t highest_peak;
-static atomic_bool safe_point_is_due;
-
-static struct silence passes_without_optimizer;
-static struct {
-    uint32_t site, rival_site, others;
-    bool backward_since, backward_ever;
-} leader;
-
-static void break_silence(struct silence *silence)
-{
-    if (silence->ever_broken) silence->longest = max_u64(silence->longest, silence->length);
-    silence->length = 0;
-    silence->ever_broken = true;
-}
-
-static bool outlasts_silence(struct silence *silence, uint64_t patience)
-{
-    return ++silence->length > patience + 4 * silence->longest || !silence->ever_broken;
-}
-
-static void close_tick(struct clock *clock)
-{
-    lock_take();
-    struct extremes extremes = blocks_tick();
-    uint64_t nodes_low = nodes.low, tick = blocks.tick;
-    nodes.low = nodes.live;
-    highest_peak = max_u64(highest_peak, extremes.peak);
-    /* Until an optimizer has shown itself, parts of its first step pass for steps of other clocks. */
-    if (clock->step == 1) extremes.peak = highest_peak;
-    lock_release();
-
-    struct rec_sample *window = &clock->window;
-    window->tensor_low = window->tick ? min_u64(window->tensor_low, extremes.low) : extremes.low;
-    window->nodes_low = window->tick ? min_u64(window->nodes_low, nodes_low) : nodes_low;
-    if (extremes.peak >= window->tensor_peak) {
-        window->tensor_peak = extremes.peak;
-        window->carried_at_peak = extremes.carried_at_peak;
-    }
-    window->tick = tick;
-    window->clock = (uint64_t)(clock - clocks);
-    window->step = clock->step;
-    window->time_us = watch_elapsed_us();
-}
-
-static struct rec_sample close_window(struct clock *clock, bool is_at_step)
-{
-    struct rec_sample sample = clock->window;
-    if (is_at_step) sample.resident = totals_sizes(&sample.virtual_bytes);
-    if (is_at_step && budget_allows(&heaps_budget, schedule_is_alert() ? 300000 : 50000, 0.001)) {
-        uint64_t start = watch_thread_time_us();
-        totals_read_heaps(&sample);
-        heaps_budget.spent_us += watch_thread_time_us() - start;
-    }
-    if (watch.has_company &&
-        (!is_at_step || (sample.tick > 2 * sharing_tick && budget_allows(&sharing_budget, 250000, 0.001)))) {
-        uint64_t start = watch_thread_time_us();
-        totals_read_sharing(&sample);
-        sharing_budget.spent_us += watch_thread_time_us() - start;
-        sharing_tick = sample.tick;
-    }
-    writer_sample(&watch.writer, &sample);
-    clock->window = (struct rec_sample){0};
-    return sample;
-}
+static uint64_t least_age_us = UINT64_MAX;
+static atomic_bool is_marked;
 
 void steps_flush(void)
 {
@@ -138,7 +64,7 @@ static bool is_old_enough(void)
     return !least_age_us || watch_elapsed_us() >= least_age_us;
 }
 
-static void serve_pressure(void)
+void steps_serve_pressure(void)
 {
     if (!is_old_enough()) return;
     struct rec_census head = {0};
@@ -161,133 +87,70 @@ static bool ends_a_whole_step(uint64_t id, uint64_t step)
     return is_whole;
 }
 
-static void advance(uint64_t id, uint64_t step)
+/* Ends the clock's window with a sample, and takes a census if that calls for one. True if it took one. */
+static bool review(struct clock *clock, uint64_t peak_bytes, bool is_whole, struct occasion occasion)
 {
-    if (!is_old_enough() || (clocks[CLOCK_MARKED].step && id != CLOCK_MARKED)) return;
+    if (occasion.is_counted) clock->reviewed_step = clock->step;
+    bool is_pressing = occasion.is_asked || schedule_is_record(peak_bytes);
+    bool wants_heaps = occasion.is_counted && (is_pressing || schedule_wants_heaps(&clock->schedule, clock->step));
+    struct rec_sample sample = samples_write(&clock->window, wants_heaps        ? HEAPS_DUE
+                                                             : occasion.flushes ? HEAPS_IF_CHEAP
+                                                                                : HEAPS_SKIPPED);
+    bool counted = (wants_heaps || (occasion.is_counted && sample.private_bytes)) &&
+                   schedule_step(&clock->schedule, &sample, peak_bytes, occasion.is_asked);
+    pressure_review(is_whole ? &sample : NULL);
+    steps_serve_pressure();
+    if (counted || (clock->step - clock->probed_step) * (occasion.flushes ? 128 : 16) > clock->probed_step) {
+        probes_publish();
+        clock->probed_step = clock->step;
+    }
+    return counted;
+}
+
+static void advance(uint64_t id, uint64_t step, bool may_stop)
+{
+    if (!is_old_enough() || (steps_are_marked() && id != CLOCK_MARKED)) return;
     if (id < CLOCK_FIRST_LOOP && step <= 2 && identity_update()) writer_process(&watch.writer, &watch.process);
-    if (peak.course.kind == ANATOMY_OUT_OF_MEMORY) serve_pressure();
+    if (peak.course.kind == ANATOMY_OUT_OF_MEMORY) steps_serve_pressure();
     struct clock *clock = &clocks[id];
     clock->step = step;
     bool is_whole = ends_a_whole_step(id, step);
     if (is_whole) current_clock = id;
+    if (id == CLOCK_MARKED) is_marked = true;
     uint64_t peak_bytes = is_whole ? peak.course.bytes : 0;
-    close_tick(clock);
+    samples_add_tick(&clock->window, id, step);
     probes_step(id, step);
 
-    /* In a run of days, twice a second would fill the disk. */
     uint64_t now = clock->window.time_us;
-    bool is_asked = requests_poll(now);
-    /* A loop that calls no model is only setting things up. */
-    if (is_whole && (id < CLOCK_FIRST_LOOP || id == CLOCK_MARKED || (peak.has_module_call && !leader.backward_ever)))
-        requests_note_step(step);
-    bool flush_is_due = is_asked || now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
-    /* The clock on the wall adds samples, but has no say in which steps get a census. */
-    bool review_is_due = is_asked || (step - clock->reviewed_step) * SAMPLES_PER_DOUBLING > clock->reviewed_step ||
-                         schedule_is_record(peak_bytes);
-    if (review_is_due) clock->reviewed_step = step;
-    if (flush_is_due || review_is_due) {
-        struct rec_sample sample = close_window(clock, true);
-        bool counted = review_is_due && schedule_step(&clock->schedule, &sample, peak_bytes, is_asked);
-        flush_is_due = flush_is_due || counted;
-        pressure_review(is_whole ? &sample : NULL);
-        serve_pressure();
-        if (counted || (step - clock->probed_step) * (flush_is_due ? 128 : 16) > clock->probed_step) {
-            probes_publish();
-            clock->probed_step = step;
-        }
-    }
+    struct occasion occasion = {.is_asked = requests_poll(now)};
+    if (is_whole && may_stop) requests_note_step(step);
+    /* In a run of days, twice a second would fill the disk. */
+    occasion.flushes = occasion.is_asked || now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
+    occasion.is_counted = occasion.is_asked || schedule_is_record(peak_bytes) ||
+                          (step - clock->reviewed_step) * SAMPLES_PER_DOUBLING > clock->reviewed_step;
+    bool has_census = (occasion.flushes || occasion.is_counted) && review(clock, peak_bytes, is_whole, occasion);
     if (is_whole) {
         pressure_note_step();
         lock_take();
         peak_next_window();
         lock_release();
     }
-    if (flush_is_due)
+    if (occasion.flushes || has_census)
         steps_flush();
     else if (excess(now, watch.flushed_us) > FLUSH_INTERVAL_US)
         flush_interim(clock);
     search_step();
 }
 
+void steps_advance(uint64_t clock, uint64_t steps)
+{
+    advance(clock, clocks[clock].step + steps, true);
+}
+
 void steps_mark(void)
 {
-    advance(CLOCK_MARKED, clocks[CLOCK_MARKED].step + 1);
-}
-
-/* With several optimizers, the steps are those of one call in the source: the first, until another has overtaken it. */
-void steps_optimizer_stepped(void)
-{
-    break_silence(&passes_without_optimizer);
-    lock_take();
-    break_silence(&allocations_without_backward);
-    lock_release();
-    if (leader.backward_ever && !leader.backward_since) return;
-    uint32_t site = attribution_user_line();
-    uint64_t steps = 1;
-    if (clocks[CLOCK_OPTIMIZER].step && site != leader.site) {
-        bool is_second_in_a_row = site == leader.rival_site;
-        if (!leader.rival_site) leader.rival_site = site;
-        if (!is_second_in_a_row && ++leader.others < 16) return;
-        steps = 2;
-    }
-    leader.site = site;
-    leader.rival_site = leader.others = 0;
-    leader.backward_since = false;
-    advance(CLOCK_OPTIMIZER, clocks[CLOCK_OPTIMIZER].step + steps);
-}
-
-static void note_backward(bool begins)
-{
-    leader.backward_since = leader.backward_ever = true;
-    lock_take();
-    /* The first silence includes all the setting up, so only its forward pass is taken as a measure. */
-    if (!allocations_without_backward.ever_broken)
-        allocations_without_backward.longest = blocks.serial - peak.setup_serial;
-    break_silence(&allocations_without_backward);
-    peak_note_backward(begins);
-    lock_release();
-}
-
-void steps_backward_began(void)
-{
     journal_claim();
-    serve_pressure();
-    note_backward(true);
-}
-
-void steps_backward_ended(void)
-{
-    note_backward(false);
-    if (outlasts_silence(&passes_without_optimizer, 64)) advance(CLOCK_BACKWARD, clocks[CLOCK_BACKWARD].step + 1);
-}
-
-void steps_observe_allocation(struct py_frame *top)
-{
-    struct loop_turn turn;
-    if (top && current_clock != CLOCK_MARKED && outlasts_silence(&allocations_without_backward, ALLOCATIONS_PATIENCE) &&
-        loops_observe(top, &turn)) {
-        due_turn = turn;
-        safe_point_is_due = true;
-    }
-    if (pressure_note_allocation(peak.live)) safe_point_is_due = true;
-}
-
-uint64_t steps_patience(void)
-{
-    const struct silence *silence = &allocations_without_backward;
-    if (current_clock == CLOCK_MARKED) return UINT64_MAX;
-    return silence->ever_broken ? excess(ALLOCATIONS_PATIENCE + 4 * silence->longest, silence->length) : 0;
-}
-
-void steps_observe_batch(uint64_t forward_allocations, uint64_t highest)
-{
-    allocations_without_backward.length += forward_allocations;
-    if (pressure_note_allocation(highest)) safe_point_is_due = true;
-}
-
-void steps_observe_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase)
-{
-    if (pressure_note_failure(device, requested, site, phase)) safe_point_is_due = true;
+    steps_advance(CLOCK_MARKED, 1);
 }
 
 static uint64_t clock_of_loop(uint64_t loop)
@@ -299,22 +162,21 @@ static uint64_t clock_of_loop(uint64_t loop)
     return CLOCK_FIRST_LOOP + MAX_LOOPS - 1;
 }
 
-static void at_safe_point(void)
+void steps_turn(struct loop_turn turn, bool program_trains)
 {
-    serve_pressure();
-    lock_take();
-    struct loop_turn turn = due_turn;
-    due_turn.loop = 0;
-    lock_release();
-    if (!turn.loop) return;
     uint64_t id = clock_of_loop(turn.loop);
-    advance(id, max_u64(turn.turns, clocks[id].step + 1));
+    /* A loop that calls no model is only setting things up. */
+    advance(id, max_u64(turn.turns, clocks[id].step + 1), peak.has_module_call && !program_trains);
 }
 
-void steps_request_safe_point(void)
+uint64_t steps_count(uint64_t clock)
 {
-    if (atomic_load_explicit(&safe_point_is_due, memory_order_relaxed) && atomic_exchange(&safe_point_is_due, false))
-        safe_point_request(at_safe_point);
+    return clocks[clock].step;
+}
+
+bool steps_are_marked(void)
+{
+    return atomic_load_explicit(&is_marked, memory_order_relaxed);
 }
 
 void steps_date(struct rec_census *head)
@@ -326,10 +188,10 @@ void steps_date(struct rec_census *head)
 void steps_finish(void)
 {
     search_stop();
-    if (watching()) serve_pressure();
+    if (watching()) steps_serve_pressure();
     uint64_t private_bytes = 0;
     for (struct clock *clock = clocks; clock < clocks + MAX_CLOCKS; clock++)
-        if (clock->window.tick) private_bytes = close_window(clock, false).private_bytes;
+        if (clock->window.tick) private_bytes = samples_write_last(&clock->window).private_bytes;
     /* What the end of the program leaves behind, if a census is quick; and what a worker has copied. */
     struct rec_census head = {.kind = CENSUS_RELEASE};
     steps_date(&head);
@@ -342,13 +204,10 @@ void steps_finish(void)
 void steps_forget(void)
 {
     memset(clocks, 0, sizeof clocks);
-    memset(&leader, 0, sizeof leader);
-    allocations_without_backward = passes_without_optimizer = (struct silence){0};
-    current_clock = flushed_us = highest_peak = due_turn.loop = 0;
-    heaps_budget = sharing_budget = (struct budget){0};
-    sharing_tick = 0;
+    current_clock = flushed_us = 0;
+    is_marked = false;
     least_age_us = UINT64_MAX;
-    loops_forget();
+    samples_forget();
     spans_forget();
     probes_forget();
     search_forget();

@@ -1,0 +1,75 @@
+#include "capture/run/samples.h"
+
+#include "base/util.h"
+#include "capture/core/lock.h"
+#include "capture/ledger/blocks.h"
+#include "capture/ledger/nodes.h"
+#include "capture/ledger/totals.h"
+#include "capture/run/schedule.h"
+
+static struct budget due_budget, cheap_budget, sharing_budget;
+static uint64_t sharing_tick, highest_peak;
+
+void samples_add_tick(struct rec_sample *window, uint64_t clock, uint64_t step)
+{
+    lock_take();
+    struct extremes extremes = blocks_tick();
+    uint64_t nodes_low = nodes.low, tick = blocks.tick;
+    nodes.low = nodes.live;
+    lock_release();
+    highest_peak = max_u64(highest_peak, extremes.peak);
+    /* Until an optimizer has shown itself, parts of its first step pass for steps of other clocks. */
+    if (step == 1) extremes.peak = highest_peak;
+
+    window->tensor_low = window->tick ? min_u64(window->tensor_low, extremes.low) : extremes.low;
+    window->nodes_low = window->tick ? min_u64(window->nodes_low, nodes_low) : nodes_low;
+    if (extremes.peak >= window->tensor_peak) {
+        window->tensor_peak = extremes.peak;
+        window->carried_at_peak = extremes.carried_at_peak;
+    }
+    window->tick = tick;
+    window->clock = clock;
+    window->step = step;
+    window->time_us = watch_elapsed_us();
+}
+
+static void charge(struct budget *budget, void (*read)(struct rec_sample *), struct rec_sample *sample)
+{
+    uint64_t start = watch_thread_time_us();
+    read(sample);
+    budget->spent_us += watch_thread_time_us() - start;
+}
+
+static struct rec_sample write_window(struct rec_sample *window)
+{
+    struct rec_sample sample = *window;
+    writer_sample(&watch.writer, &sample);
+    *window = (struct rec_sample){0};
+    return sample;
+}
+
+struct rec_sample samples_write(struct rec_sample *window, enum heaps heaps)
+{
+    window->resident = totals_sizes(&window->virtual_bytes);
+    if (heaps == HEAPS_DUE && budget_allows(&due_budget, schedule_is_alert() ? 400000 : 150000, 0.001))
+        charge(&due_budget, totals_read_heaps, window);
+    else if (heaps == HEAPS_IF_CHEAP && budget_allows(&cheap_budget, 0, 0.0005))
+        charge(&cheap_budget, totals_read_heaps, window);
+    if (watch.has_company && window->tick > 2 * sharing_tick && budget_allows(&sharing_budget, 250000, 0.001)) {
+        charge(&sharing_budget, totals_read_sharing, window);
+        sharing_tick = window->tick;
+    }
+    return write_window(window);
+}
+
+struct rec_sample samples_write_last(struct rec_sample *window)
+{
+    if (watch.has_company) totals_read_sharing(window);
+    return write_window(window);
+}
+
+void samples_forget(void)
+{
+    due_budget = cheap_budget = sharing_budget = (struct budget){0};
+    sharing_tick = highest_peak = 0;
+}
