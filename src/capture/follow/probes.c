@@ -9,6 +9,7 @@
 enum { MAX_BRANCHES = 256 };
 
 struct probe probes[MAX_PROBES];
+size_t probes_used;
 
 struct pursuit {
     const struct probe *probe;
@@ -112,6 +113,7 @@ void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t
         .facts = {.key = key, .clock = clock, .step = step, .first_step = step, .last_rise = step},
         .weight = weight,
         .climb_start = step,
+        .read_step = step,
         .follows_identity = end->flags & (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB),
         .has_no_length = key != end->key,
         .unpublished = key == end->key,
@@ -132,6 +134,7 @@ void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t
     release(slot);
     Py_INCREF(probe.scope);
     *slot = probe;
+    probes_used = max_u64(probes_used, (size_t)(slot - probes) + 1);
 }
 
 static void update(struct probe *probe, uint64_t length, uint64_t step)
@@ -154,11 +157,14 @@ static void update(struct probe *probe, uint64_t length, uint64_t step)
     probe->unpublished = true;
 }
 
-/* One that has long stood still is read less often. */
+/* The longer one has stood still, the less often it is read. */
 static bool is_due(const struct probe *probe, uint64_t clock, uint64_t step)
 {
-    return probe->facts.key && probe->facts.clock == clock &&
-           step - probe->facts.step > (probes_is_rising(probe) ? 0 : 7);
+    enum { SHORTEST_PAUSE = 7, LONGEST_PAUSE = 127 };
+    if (!probe->facts.key || probe->facts.clock != clock) return false;
+    uint64_t still = step - max_u64(probe->facts.last_rise, probe->facts.last_drop);
+    uint64_t pause = min_u64(max_u64(still / 64, SHORTEST_PAUSE), LONGEST_PAUSE);
+    return step - probe->read_step > (probes_is_rising(probe) ? 0 : pause);
 }
 
 static void read_all(void *context)
@@ -167,6 +173,7 @@ static void read_all(void *context)
     for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
         if (!is_due(probe, now->clock, now->step)) continue;
         struct reading reading = probes_read(probe);
+        probe->read_step = now->step;
         if (probe->has_no_length)
             probe->facts.step = now->step;
         else if (reading.found)
@@ -177,7 +184,7 @@ static void read_all(void *context)
 void probes_step(uint64_t clock, uint64_t step)
 {
     bool any = false;
-    for (const struct probe *probe = probes; probe < probes + MAX_PROBES; probe++)
+    for (const struct probe *probe = probes; probe < probes + probes_used; probe++)
         any = any || is_due(probe, clock, step);
     if (any) guard_run(read_all, &(struct rec_probe){.clock = clock, .step = step});
 }

@@ -16,7 +16,7 @@ struct hop {
 struct probe {
     struct rec_probe facts; /* key 0 marks a free slot */
     uint64_t weight;        /* bytes that it last grew by */
-    uint64_t climb_start, highest;
+    uint64_t climb_start, highest, read_step;
     bool follows_identity; /* a value that is replaced, not a container that is added to */
     bool has_no_length;    /* the start of a linked list: it serves only to find the line */
     bool unpublished, blamed;
@@ -32,6 +32,7 @@ struct reading {
 };
 
 extern struct probe probes[MAX_PROBES];
+extern size_t probes_used; /* the slots beyond have always been free */
 
 /* Starts a probe for the holder with this key, unless it has one, or all slots have holders that grow faster. The twig
  * is the holder, or else the start of a linked list that leads to it. */

@@ -173,7 +173,7 @@ static bool settle_attribute(struct attribute *attribute)
 void search_step(void)
 {
     bool wanted = false;
-    for (size_t i = 0; i < MAX_PROBES; i++) {
+    for (size_t i = 0; i < probes_used; i++) {
         /* One sighting will do for a holder that grows seldom. */
         uint64_t needed = probes[i].facts.longest_gap > 4 ? 1 : SIGHTINGS_NEEDED;
         if (watched[i].key == probes[i].facts.key && watched[i].sightings >= needed) probes[i].blamed = true;
