@@ -6,21 +6,16 @@
 
 struct look {
     struct certainty *c;
-    const struct tree *tree;
+    struct tree *tree;
     uint32_t twig;
     bool leads;
 };
 
-/* The census also remembers tensors' C++ halves, nodes and data, none of which starts like an object of its twig. */
 static void gather_objects(struct certainty *c, const struct tree *tree, const struct map *keepers)
 {
-    for (const struct map_slot *slot = tree->seen.slots; slot < tree->seen.slots + tree->seen.cap; slot++) {
-        uint32_t twig = (uint32_t)slot->value;
-        const void *address = (const void *)slot->key;
-        if (!address || address == walk_data_mark(address) || !map_get(keepers, twig)) continue;
-        if (Py_TYPE((PyObject *)address) == TWIG(tree, twig)->type && !(TWIG(tree, twig)->flags & GROUP_SUBJECT))
-            guard_need(vec_add(&c->objects, (struct pending){address, twig, false}));
-    }
+    vec_each (object, &tree->listed)
+        if (map_get(keepers, object->twig) && !(TWIG(tree, object->twig)->flags & GROUP_SUBJECT))
+            guard_need(vec_add(&c->objects, *object));
 }
 
 static int look_at_edge(const struct label *label, PyObject *target, void *context)
@@ -29,7 +24,7 @@ static int look_at_edge(const struct label *label, PyObject *target, void *conte
     struct look *look = context;
     if (!map_get(&look->c->leading, (uintptr_t)target)) return 0;
     look->leads = true;
-    uint32_t owner = (uint32_t)map_get(&look->tree->seen, (uintptr_t)target);
+    uint32_t owner = tree_owner(look->tree, target);
     guard_need(map_put(&look->c->pairs, (uint64_t)look->twig << 32 | owner, 1));
     return 0;
 }
@@ -39,7 +34,7 @@ static const void *tensor_in(PyObject *object)
     return shape_of(Py_TYPE(object)).form == FORM_TENSOR ? tensor_of_object(object) : NULL;
 }
 
-static bool leads(struct certainty *c, const struct tree *tree, const struct pending *candidate, const void *wanted)
+static bool leads(struct certainty *c, struct tree *tree, const struct pending *candidate, const void *wanted)
 {
     PyObject *object = (PyObject *)candidate->thing;
     struct look look = {c, tree, candidate->twig, false};

@@ -36,7 +36,7 @@ static void claim_subject(struct job *job)
     job->subject = tree_child(tree, 0, &SUBJECT, Py_TYPE(job->object));
     /* References to a class are usually left out. */
     TWIG(tree, job->subject)->flags = (TWIG(tree, job->subject)->flags & ~(unsigned)GROUP_CLASS) | GROUP_SUBJECT;
-    tree_claim(tree, job->object, job->subject);
+    tree_claim_object(tree, job->object, job->subject);
     if (tensor_behind(job->object)) tree_claim(tree, tensor_behind(job->object), job->subject);
 }
 
@@ -53,7 +53,7 @@ static void enter_subject(struct job *job)
 {
     struct tree *tree = &job->tree;
     uint64_t owner;
-    map_take(&tree->seen, (uintptr_t)job->object, &owner);
+    *marks_of(&tree->marks, job->object) = 0;
     if (tensor_behind(job->object)) map_take(&tree->seen, (uintptr_t)tensor_behind(job->object), &owner);
     tree->beyond = false;
     walk_reach(tree, 0, &SUBJECT, job->object);
@@ -100,7 +100,8 @@ static void work(void *context)
     struct job *job = context;
     struct tree *tree = &job->tree;
     tree_init(tree, watch_thread_time_us() + LONGEST_WALK_US);
-    tree_claim(tree, job->box, tree_child(tree, 0, &BOX, &PyType_Type));
+    tree->lists_objects = job->object != NULL;
+    tree_claim_object(tree, job->box, tree_child(tree, 0, &BOX, &PyType_Type));
     if (job->object) claim_subject(job);
     walk_from_user(tree, false);
     walk_from_libraries(tree);

@@ -9,7 +9,8 @@ enum { PER_PAGE = MARKS_PAGE / MARKS_GRAIN, PER_REGION = MARKS_REGION / MARKS_PA
 static __attribute__((noinline)) uint64_t add_region(struct marks *marks, uint64_t region)
 {
     size_t start = max_u64(marks->pages.count, PER_REGION);
-    guard_need(vec_reserve(&marks->pages, max_u64(start + PER_REGION, FIRST_ROOM)) && map_put(&marks->regions, region, start));
+    guard_need(vec_reserve(&marks->pages, max_u64(start + PER_REGION, FIRST_ROOM)) &&
+               map_put(&marks->regions, region, start));
     marks->pages.count = start + PER_REGION;
     return start;
 }

@@ -146,7 +146,8 @@ struct known_shape {
 static __attribute__((noinline)) void learn_shape(struct known_shape *known, PyTypeObject *type)
 {
     enum form form = form_of(type);
-    struct shape shape = {form, flags_of(type, form), hash_bytes(type->tp_name, strlen(type->tp_name)), buffer_size_of(type)};
+    struct shape shape = {form, flags_of(type, form), hash_bytes(type->tp_name, strlen(type->tp_name)),
+                          buffer_size_of(type)};
     *known = (struct known_shape){type, type->tp_name, type->tp_mro, shape};
 }
 

@@ -15,6 +15,7 @@ void tree_free(struct tree *tree)
     vec_free(&tree->twigs);
     vec_free(&tree->details);
     vec_free(&tree->links);
+    vec_free(&tree->listed);
     vec_free(&tree->queue);
     vec_free(&tree->views);
     vec_free(&tree->heads);
@@ -107,7 +108,8 @@ uint32_t tree_claim(struct tree *tree, const void *address, uint32_t twig)
 static bool takes_links(const struct tree *tree, const struct twig *twig)
 {
     /* Libraries refer to each other's parts without end, and none of that is the user's to undo. */
-    return !(twig->flags & GROUP_CLASS) && !(twig->flags & GROUP_BEYOND && TWIG(tree, twig->root)->label.edge == EDGE_GLOBAL);
+    return !(twig->flags & GROUP_CLASS) &&
+           !(twig->flags & GROUP_BEYOND && TWIG(tree, twig->root)->label.edge == EDGE_GLOBAL);
 }
 
 uint32_t tree_mark_for(const struct tree *tree, uint32_t twig)

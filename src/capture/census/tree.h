@@ -107,11 +107,14 @@ struct tree {
     struct map twig_of_key, link_of_pair;
     struct recent_twig recent[128];
     struct marks marks; /* for Python objects */
-    struct map seen;    /* any other address -> its twig; for a node, also the oldest tick that it reaches, in the high half */
+    struct map
+        seen; /* any other address -> its twig; for a node, also the oldest tick that it reaches, in the high half */
     VEC(struct unreached) unreached;
 
     struct reference arriving[32]; /* a ring */
     size_t sent, arrived;
+    bool lists_objects; /* if the caller sets it, each object that joins a twig is listed */
+    VEC(struct pending) listed;
     VEC(struct pending) queue;
     size_t queue_start;
     VEC(struct pending) views; /* wait until the objects are done: one of those may hold the whole storage */
@@ -128,7 +131,7 @@ struct tree {
     bool partial;         /* time ran out */
     bool found_unused_graph;
     uint64_t deadline_us, effort;
-    uint64_t objects; /* references followed, and nodes */
+    uint64_t objects;                    /* references followed, and nodes */
     uint64_t unreported_bytes;           /* on a device whose allocator reports nothing */
     uint64_t ledger_bytes, ledger_nodes; /* of the ledger's, those that have been reached */
 };

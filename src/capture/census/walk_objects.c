@@ -59,6 +59,7 @@ static void follow(struct tree *tree, const struct reference *reference)
     /* Not `parent`: the far end of a linked list is folded into a twig above it. */
     TWIG(tree, TWIG(tree, twig)->parent)->fanout++;
     guard_need(vec_add(&tree->queue, (struct pending){object, twig, false}));
+    if (tree->lists_objects) guard_need(vec_add(&tree->listed, *vec_last(&tree->queue)));
 }
 
 void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, PyObject *object)

@@ -53,13 +53,13 @@ static void reach_session(struct roots *roots)
 {
     struct tree *tree = roots->tree;
     PyObject *shell = session_shell();
-    bool is_deferred = shell && !tree_claim(tree, shell, tree->interpreter);
+    bool is_deferred = shell && !tree_claim_object(tree, shell, tree->interpreter);
     session_results(reach_session_root, roots);
     walk_drain(tree);
     session_places(reach_session_root, roots);
     walk_drain(tree);
-    if (is_deferred && map_take(&tree->seen, (uintptr_t)shell, &(uint64_t){0}))
-        reach_session_root(&(struct label){.edge = EDGE_GLOBAL, .text = SESSION_SHELL}, shell, roots);
+    if (is_deferred) *marks_of(&tree->marks, shell) = 0;
+    if (is_deferred) reach_session_root(&(struct label){.edge = EDGE_GLOBAL, .text = SESSION_SHELL}, shell, roots);
     walk_drain(tree);
 }
 

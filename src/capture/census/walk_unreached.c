@@ -109,7 +109,9 @@ static void list_starts(struct tree *tree, bool of_garbage)
         if (!tree_has_time(tree)) return;
         PyTypeObject *type = Py_TYPE(entry->object);
         uint64_t *position = map_ensure(&tree->kind_of_type, (uintptr_t)type);
-        guard_need(position && (*position || vec_add(&tree->kinds, (struct kind){shape_of(type).name_hash, familiarity(entry->object), NO_START})));
+        guard_need(position &&
+                   (*position || vec_add(&tree->kinds, (struct kind){shape_of(type).name_hash,
+                                                                     familiarity(entry->object), NO_START})));
         if (!*position) *position = tree->kinds.count;
         entry->next_start = tree->kinds.at[*position - 1].first_start;
         tree->kinds.at[*position - 1].first_start = (uint32_t)i;
@@ -147,6 +149,13 @@ static bool holds_its_own_graph(PyObject *object)
     return node && edges_each(object, shape, &(struct edge_sink){.visit = is_own_output, .context = (void *)node});
 }
 
+/* A function's name keeps it apart from the others, so that its group can say where it was defined. */
+static void reach_start(struct tree *tree, enum edge edge, PyObject *object)
+{
+    PyObject *name = PyFunction_Check(object) ? ((PyFunctionObject *)object)->func_qualname : NULL;
+    walk_reach(tree, 0, &(struct label){.edge = edge, .name = name}, object);
+}
+
 static void find_held(struct tree *tree)
 {
     vec_each (entry, &tree->unreached) {
@@ -165,7 +174,7 @@ static void walk_garbage(struct tree *tree)
         for (uint32_t at = kind->first_start; at != NO_START && !tree->partial; at = tree->unreached.at[at].next_start)
             order_garbage(tree, tree->unreached.at[at].object);
     while (tree->finished.count && !tree->partial) {
-        walk_reach(tree, 0, &(struct label){.edge = EDGE_GARBAGE}, tree->finished.at[--tree->finished.count]);
+        reach_start(tree, EDGE_GARBAGE, tree->finished.at[--tree->finished.count]);
         walk_drain(tree);
     }
 }
@@ -177,7 +186,7 @@ static void walk_held(struct tree *tree)
     vec_each (kind, &tree->kinds) {
         for (uint32_t at = kind->first_start; at != NO_START && !tree->partial; at = tree->unreached.at[at].next_start)
             if (!is_counted_tensor(tree, tree->unreached.at[at].object))
-                walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, tree->unreached.at[at].object);
+                reach_start(tree, EDGE_NATIVE, tree->unreached.at[at].object);
         if (kind == vec_last(&tree->kinds) || kind[1].familiarity != kind->familiarity) walk_drain(tree);
     }
 }
@@ -188,7 +197,7 @@ void walk_unreached(struct tree *tree)
     find_held(tree);
     vec_each (entry, &tree->unreached)
         if (entry->may_hold_graph && tree_has_time(tree) && holds_its_own_graph(entry->object))
-            walk_reach(tree, 0, &(struct label){.edge = EDGE_NATIVE}, entry->object);
+            reach_start(tree, EDGE_NATIVE, entry->object);
     walk_drain(tree);
     walk_garbage(tree);
     walk_held(tree);

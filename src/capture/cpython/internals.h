@@ -41,6 +41,15 @@ int py_frame_loop_objects(struct py_frame *frame, py_visit *visit, void *context
 /* The variable of the outermost of those loops, or NULL. */
 PyObject *py_frame_loop_variable(struct py_frame *frame);
 
+/* fingerprint.c */
+/* A frame that cannot move for now, and the fingerprint of the stack up to it; or zeros. */
+struct py_stack_part {
+    struct py_frame *top;
+    uint64_t fingerprint;
+};
+/* Of each frame's instruction, and of the first argument of each call of `method`. Only for the thread itself. */
+uint64_t py_stack_fingerprint(PyThreadState *thread, struct py_stack_part known, const PyCodeObject *method);
+
 /* heap.c */
 /* Visits the instance's attributes without making its __dict__. If it has one, sets *dict. */
 int py_attributes(PyObject *object, PyObject **dict, py_visit *visit, void *context);

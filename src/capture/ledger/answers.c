@@ -2,31 +2,29 @@
 
 #include "base/util.h"
 
-static uint16_t *slot_of(struct answers *answers, uint64_t question)
+enum { FIRST_SLOTS = 256 };
+
+static void enter(struct answers *answers, uint32_t position)
 {
-    size_t at = question % COUNT_OF(answers->slots);
-    while (answers->slots[at] && answers->all[answers->slots[at]].question != question)
-        at = (at + 1) % COUNT_OF(answers->slots);
-    return &answers->slots[at];
+    uint64_t at = answers->all[position] >> ANSWER_BITS;
+    while (answers->slots[at & answers->mask]) at++;
+    answers->slots[at & answers->mask] = (uint16_t)position;
 }
 
-static const struct answer *move_to(struct answers *answers, uint32_t position)
+static void resize(struct answers *answers, uint32_t slots)
 {
-    answers->all[answers->last].next = position;
-    answers->last = position;
-    return &answers->all[position];
+    memset(answers->slots, 0, (answers->mask + 1) * sizeof *answers->slots);
+    answers->mask = slots - 1;
+    for (uint32_t position = 1; position <= answers->count; position++) enter(answers, position);
 }
 
-__attribute__((noinline)) const struct answer *answers_search(struct answers *answers, uint64_t question)
+void answers_add(struct answers *answers, uint64_t question, uint32_t answer)
 {
-    uint32_t position = *slot_of(answers, question);
-    return position ? move_to(answers, position) : NULL;
-}
-
-void answers_add(struct answers *answers, uint64_t question, uint32_t value)
-{
-    if (answers->count + 1 == MAX_ANSWERS) memset(answers, 0, sizeof *answers);
-    answers->all[++answers->count] = (struct answer){question, value, 0};
-    *slot_of(answers, question) = (uint16_t)answers->count;
-    move_to(answers, answers->count);
+    if (!answer || answer > MAX_ANSWER) return;
+    if (answers->count + 1 == MAX_ANSWERS) answers->count = 0;
+    if (!answers->count) resize(answers, FIRST_SLOTS);
+    if (4 * answers->count > answers->mask && answers->mask + 1 < COUNT_OF(answers->slots))
+        resize(answers, 2 * (answers->mask + 1));
+    answers->all[++answers->count] = (question & ~(uint64_t)MAX_ANSWER) | answer;
+    enter(answers, answers->count);
 }

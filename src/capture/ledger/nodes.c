@@ -1,5 +1,6 @@
 #include "capture/ledger/nodes.h"
 
+#include "base/util.h"
 #include "base/vec.h"
 #include "capture/core/watch.h"
 
@@ -42,7 +43,7 @@ static bool make_room(struct thread_nodes *own)
         if (nodes.deaths_are_unseen ? run->was_met || is_recent : run->live != 0) own->runs.at[kept++] = *run;
     }
     own->runs.count = kept;
-    return vec_reserve(&own->runs, 2 * kept + 64);
+    return vec_reserve(&own->runs, 2 * kept + 16);
 }
 
 void nodes_born(struct node_id id, uint32_t site, uint64_t tick)
@@ -66,20 +67,34 @@ void nodes_born(struct node_id id, uint32_t site, uint64_t tick)
     nodes.live += !nodes.deaths_are_unseen;
 }
 
+/* Nodes are mostly asked for near the last one, so the search widens from there. */
+static size_t search_runs(const struct thread_nodes *own, size_t at, uint64_t sequence)
+{
+    const struct node_run *runs = own->runs.at;
+    size_t end = at + 1;
+    for (size_t stride = 1; at && runs[at].first > sequence; stride *= 2) {
+        end = at;
+        at = excess(at, stride);
+    }
+    for (size_t stride = 1; end < own->runs.count && runs[end].first <= sequence; stride *= 2) {
+        at = end;
+        end = min_u64(end + stride, own->runs.count);
+    }
+    while (end - at > 1) {
+        size_t middle = at + (end - at) / 2;
+        *(runs[middle].first <= sequence ? &at : &end) = middle;
+    }
+    return at;
+}
+
 static struct node_run *find_run(struct thread_nodes *own, uint64_t sequence)
 {
-    size_t at = own->last_found;
-    if (at >= own->runs.count || sequence - own->runs.at[at].first >= own->runs.at[at].count) {
-        if (!own->runs.count) return NULL;
-        at = 0;
-        for (size_t end = own->runs.count; end - at > 1;) {
-            size_t middle = at + (end - at) / 2;
-            *(own->runs.at[middle].first <= sequence ? &at : &end) = middle;
-        }
-        if (sequence - own->runs.at[at].first >= own->runs.at[at].count) return NULL;
-        own->last_found = at;
-    }
-    return &own->runs.at[at];
+    if (!own->runs.count) return NULL;
+    struct node_run *run = &own->runs.at[min_u64(own->last_found, own->runs.count - 1)];
+    if (sequence - run->first < run->count) return run;
+    own->last_found = search_runs(own, (size_t)(run - own->runs.at), sequence);
+    run = &own->runs.at[own->last_found];
+    return sequence - run->first < run->count ? run : NULL;
 }
 
 struct node_run *nodes_find(struct node_id id)

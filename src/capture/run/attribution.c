@@ -1,5 +1,6 @@
 #include "capture/run/attribution.h"
 
+#include "base/util.h"
 #include "capture/core/lock.h"
 #include "capture/ledger/answers.h"
 #include "capture/ledger/operators.h"
@@ -14,41 +15,17 @@
 #define FOR_USER_LINE (UINT64_MAX - 1)
 
 static struct answers owners_answers, others_answers;
-static THREAD_LOCAL struct pin {
-    struct py_frame *frame;
-    uint64_t hash;
-} pin;
+static THREAD_LOCAL struct py_stack_part pin;
 
 static unsigned current_phase(void)
 {
     return atomic_load_explicit(&hooks_phase, memory_order_relaxed);
 }
 
-static inline uint64_t fold(uint64_t hash, uint64_t value)
+static inline uint64_t key_of(PyThreadState *thread, uint64_t bytes, unsigned device)
 {
-    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
-/* Of all that an origin depends on: each frame's instruction, and the modules that are being called. */
-static inline uint64_t hash_stack(struct py_frame *frame)
-{
-    uint64_t hash = pin.hash;
-    for (; frame && frame != pin.frame; frame = py_frame_caller(frame)) {
-        struct py_place place = py_frame_place(frame);
-        /* A freed code object's address may be reused, but hardly along with those of its file and its name. */
-        uint64_t code = (uintptr_t)place.code + ((uintptr_t)place.code->co_filename << 11) +
-                        ((uintptr_t)place.code->co_name << 23) + ((uint64_t)place.code->co_firstlineno << 5);
-        hash = fold(hash, code + ((uint64_t)place.offset << 47));
-        if (place.code == layout.module_call) hash = fold(hash, (uintptr_t)py_frame_first_argument(frame));
-    }
-    return hash;
-}
-
-/* Never 0. */
-static inline uint64_t key_of(struct py_frame *top, uint64_t bytes, unsigned device)
-{
-    return fold(hash_stack(top), bytes ^ (uint64_t)(device << 2 | current_phase()) << 46) | UINT64_C(1) << 63;
+    uint64_t rest = bytes ^ (uint64_t)(device << 2 | current_phase()) << 46;
+    return hash_mix(py_stack_fingerprint(thread, pin, layout.module_call), rest);
 }
 
 static struct answers *answers(void)
@@ -92,23 +69,22 @@ static uint32_t read_origin(struct py_frame *top, uint64_t bytes, unsigned devic
 uint32_t attribution_origin(struct py_frame *top, uint64_t bytes, unsigned device)
 {
     if (!top || origins_is_thorough()) return read_origin(top, bytes, device);
-    uint64_t key = key_of(top, bytes, device);
-    const struct answer *known = answers_find(answers(), key);
-    return known ? known->value : remember(key, read_origin(top, bytes, device));
+    uint64_t key = key_of(PyGILState_GetThisThreadState(), bytes, device);
+    uint32_t known = answers_find(answers(), key);
+    return known ? known : remember(key, read_origin(top, bytes, device));
 }
 
 uint32_t attribution_site(struct py_frame *top)
 {
     if (!top) return read_site(top);
-    uint64_t key = key_of(top, FOR_SITE, 0);
-    const struct answer *known = answers_find(answers(), key);
-    return known ? known->value : remember(key, read_site(top));
+    uint64_t key = key_of(PyGILState_GetThisThreadState(), FOR_SITE, 0);
+    uint32_t known = answers_find(answers(), key);
+    return known ? known : remember(key, read_site(top));
 }
 
-uint32_t attribution_known_origin(uint64_t bytes)
+__attribute__((flatten, noinline)) uint32_t attribution_known_origin(uint64_t bytes)
 {
-    const struct answer *known = answers_find(&owners_answers, key_of(py_frame_top(journal_pen.thread), bytes, 0));
-    return known ? known->value : 0;
+    return answers_find(&owners_answers, key_of(journal_pen.thread, bytes, 0));
 }
 
 uint32_t attribution_known_site(void)
@@ -120,9 +96,8 @@ static uint32_t site_at_step(uint64_t question)
 {
     uint32_t site = journal_pen.thread ? attribution_known_origin(question) : 0;
     if (site) return site;
-    struct py_frame *top = py_frame_current();
-    site = question == FOR_SITE ? sites_here() : sites_user_line(top);
-    return site && journal_pen.thread ? remember(key_of(top, question, 0), site) : site;
+    site = question == FOR_SITE ? sites_here() : sites_user_line(py_frame_current());
+    return journal_pen.thread ? remember(key_of(journal_pen.thread, question, 0), site) : site;
 }
 
 uint32_t attribution_site_here(void)
@@ -137,12 +112,12 @@ uint32_t attribution_user_line(void)
 
 void attribution_pin_stack(void)
 {
-    struct py_frame *top = py_frame_top(PyThreadState_Get());
+    PyThreadState *thread = PyThreadState_Get();
     attribution_unpin_stack();
-    pin = (struct pin){top, hash_stack(top)};
+    pin = (struct py_stack_part){py_frame_top(thread), py_stack_fingerprint(thread, pin, layout.module_call)};
 }
 
 void attribution_unpin_stack(void)
 {
-    pin = (struct pin){0};
+    pin = (struct py_stack_part){0};
 }

@@ -1,4 +1,5 @@
-/* samples.h: sums up the steps since a clock's last sample, and writes that with the process's totals. Needs the GIL. */
+/* samples.h: sums up the steps since a clock's last sample, and writes that with the process's totals. Needs the GIL.
+ */
 #ifndef CAULK_SAMPLES_H
 #define CAULK_SAMPLES_H
 
