@@ -9,6 +9,7 @@
 #include "capture/run/hooks.h"
 #include "capture/run/lifecycle.h"
 #include "capture/run/requests.h"
+#include "capture/run/routine.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/sources.h"
 
@@ -50,6 +51,7 @@ static PyObject *before_optimizer(PyObject *module, PyObject *const *args, Py_ss
     (void)module, (void)args, (void)count;
     hooks_phase = PHASE_OPTIMIZER;
     hooks_in_optimizer = true;
+    routine_begin_optimizer();
     Py_RETURN_NONE;
 }
 
@@ -58,6 +60,7 @@ static PyObject *after_optimizer(PyObject *module, PyObject *const *args, Py_ssi
     (void)module, (void)args, (void)count;
     hooks_phase = PHASE_FORWARD;
     hooks_in_optimizer = false;
+    routine_end(PHASE_OPTIMIZER);
     safe_point_run(sources_optimizer_stepped);
     return requests_raise_stop() ? NULL : Py_NewRef(Py_None);
 }

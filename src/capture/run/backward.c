@@ -7,6 +7,7 @@
 #include "capture/run/hooks.h"
 #include "capture/run/passes.h"
 #include "capture/run/requests.h"
+#include "capture/run/routine.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
 #include "capture/run/sources.h"
@@ -37,6 +38,7 @@ static void before_pass(void)
 {
     hooks_backward_site = pass.site = attribution_site_here();
     sources_backward_began();
+    routine_begin_backward(pass.site);
     look_for_terms();
     passes_begin(&pass);
 }
@@ -78,6 +80,7 @@ static PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssiz
     attribution_pin_stack();
     PyObject *result = PyObject_Vectorcall(original, args, (size_t)count, keywords);
     attribution_unpin_stack();
+    routine_end(PHASE_BACKWARD);
     /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
     hooks_phase = hooks_in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD;
     hooks_backward_site = 0;

@@ -15,6 +15,7 @@
 #include "capture/run/attribution.h"
 #include "capture/run/exits.h"
 #include "capture/run/journal.h"
+#include "capture/run/routine.h"
 #include "capture/run/sources.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
@@ -114,7 +115,8 @@ static void *hook_alloc(size_t bytes)
     void *address = real_alloc(bytes);
     outstanding = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
     bool fits = address && journal_has_room() && bytes < journal_pen.bytes_left && watching();
-    uint32_t origin = fits ? attribution_known_origin(bytes) : 0;
+    uint32_t origin = fits && bytes < ROUTINE_SMALL_BYTES ? journal_pen.routine_origins[current_phase()] : 0;
+    if (fits && !origin) origin = attribution_known_origin(bytes);
     if (origin) {
         journal_pen.bytes_left -= bytes;
         journal_add((struct journal_entry){(uintptr_t)address, (uint32_t)bytes, (uint16_t)origin, JOURNAL_ALLOCATION});

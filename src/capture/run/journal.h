@@ -1,7 +1,7 @@
 /* journal.h: lets the thread that makes the steps note its blocks and nodes without the lock, and books them later.
  *
  * Between two allocations PyTorch runs enough code to push the ledger's code and tables out of the nearest caches. An
- * entry here takes a few instructions, and a batch of them is booked with warm caches. Nothing is dropped or sampled.
+ * entry here takes a few instructions, and a batch of them is booked with warm caches. Nothing is dropped.
  *
  * Invariant: only the owner writes entries, and whoever takes the lock books them first. A free
  * is noted before it happens, so no thread can be given an address whose release is not at least in the journal. */
@@ -27,6 +27,7 @@ extern THREAD_LOCAL struct journal_pen {
     uint64_t bytes_left;
     PyThreadState *thread;
     uint64_t torch_thread;
+    uint16_t routine_origins[PHASE_COUNT]; /* see routine.h */
 } journal_pen;
 
 /* It closes when a watch ends and the statics are zeroed, perhaps under the owner's hands. So nothing that the owner

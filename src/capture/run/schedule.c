@@ -89,7 +89,8 @@ bool schedule_is_record(uint64_t peak_bytes)
 
 bool schedule_wants_heaps(const struct schedule *schedule, uint64_t step)
 {
-    return (step - schedule->looked_step) * (alert ? 32 : 8) > schedule->looked_step || step <= 16;
+    uint64_t closeness = alert ? 32 : step < 1000 ? 8 : 4;
+    return (step - schedule->looked_step) * closeness > schedule->looked_step || step <= 16;
 }
 
 static bool is_rising(const struct schedule *schedule, const struct rec_sample *sample)
