@@ -40,6 +40,10 @@ def describe(value: Any, depth: int = 0) -> dict[str, Any]:
             fact["has_history"], fact["is_leaf"] = value.requires_grad, value.is_leaf
         with suppress(RuntimeError, TypeError, ValueError):  # sparse, or on a foreign buffer
             fact["is_pinning"] = backing_bytes(value) > 2 * value.nbytes + 64
+    elif hasattr(type(value), "__dataclass_fields__") and depth < 2:
+        names = list(type(value).__dataclass_fields__)[:16]
+        fact["fields"] = names
+        fact["items"] = [describe(getattr(value, name, None), depth + 1) for name in names]
     elif isinstance(value, (tuple, list, dict)) and depth < 2:
         items = islice(value.values() if isinstance(value, dict) else value, 8)
         fact["items"] = list({repr(item): item for item in (describe(item, depth + 1) for item in items)}.values())

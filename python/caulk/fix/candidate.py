@@ -216,21 +216,30 @@ class _Apply(cst.CSTTransformer):
     ) -> None:
         self.rewrites, self.before, self.after = rewrites, before, after
         self.successors: dict[cst.CSTNode, Any] = {}
+        # The comments and blank lines above a statement that is removed go to the next one.
+        self.orphans: list[cst.EmptyLine] = []
+        self.heirs: dict[cst.CSTNode, list[cst.EmptyLine]] = {}
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        if self.orphans and isinstance(node, cst.BaseStatement):
+            self.heirs[node], self.orphans = self.orphans, []
+        return True
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         new = self.successors[original_node] = updated_node
+        if inherited := self.heirs.get(original_node):
+            kept = inherited if any(line.comment for line in inherited) or not new.leading_lines else []
+            new = new.with_changes(leading_lines=[*kept, *new.leading_lines])
+        leading = getattr(new, "leading_lines", ())
         for rewrite in self.rewrites.get(original_node, ()):
             new = rewrite(new)
+        is_suite = isinstance(new, cst.SimpleStatementSuite)
+        is_gone = new is cst.RemovalSentinel.REMOVE or (isinstance(new, cst.SimpleStatementLine) and not new.body)
         before, after = self.before.get(original_node, []), self.after.get(original_node, [])
         if not before and not after:
+            self.orphans += leading if is_gone else ()
             return new
-        is_suite = isinstance(new, cst.SimpleStatementSuite)
-        own = _as_line(new) if is_suite else new
-        is_gone = isinstance(own, cst.SimpleStatementLine) and not own.body
-        if before or is_gone:
-            # Blank lines and comments stay at the top.
-            lines = [*before, *([] if is_gone else [own.with_changes(leading_lines=())]), *after]
-            lines[0] = lines[0].with_changes(leading_lines=own.leading_lines)
-        else:
-            lines = [own, *after]
+        own = [] if is_gone else [(_as_line(new) if is_suite else new).with_changes(leading_lines=())]
+        first, *rest = *before, *own, *after
+        lines = [first.with_changes(leading_lines=leading), *rest]
         return cst.IndentedBlock(lines) if is_suite else cst.FlattenSentinel(lines)

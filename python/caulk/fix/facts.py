@@ -27,6 +27,7 @@ class Fact:
 
     types: tuple[str, ...]
     items: tuple[Fact, ...] = ()
+    fields: tuple[str, ...] = ()  # of a dataclass: the names of the items
     is_scalar: bool = False
     has_history: bool = False
     is_leaf: bool = False
@@ -35,8 +36,8 @@ class Fact:
 
     @staticmethod
     def read(entry: dict[str, Any]) -> Fact:
-        items = tuple(map(Fact.read, entry.get("items", ())))
-        return Fact(**{**entry, "types": tuple(entry["types"]), "items": items})
+        lists = {key: tuple(entry.get(key, ())) for key in ("types", "fields")}
+        return Fact(**{**entry, **lists, "items": tuple(map(Fact.read, entry.get("items", ())))})
 
     @property
     def is_tensor(self) -> bool:
@@ -54,7 +55,7 @@ class Evidence:
         self.is_leak = request["severity"] == "leak"
         self.holders: list[str] = request["holders"]
         self.holder_words = re.findall(r"\w+", self.holders[0].split("  (")[0]) if self.holders else []
-        statement = project.statement_at(*request["kept_at"])
+        statement = project.statement_at(*request["kept_at"], hint=self.holder_words)
         if not statement:
             raise Unpatchable("the file has no statement at that line any more")
         self.statement = statement
@@ -113,4 +114,4 @@ class Evidence:
         """The user's statements that were running when this one did, from the one that called it outwards."""
         stack = next((self.stacks[node] for node in descendants(statement) if node in self.stacks), [])
         found = (self.project.statement_at(path, line) for path, line in stack if is_users(path))
-        return [caller for caller in dict.fromkeys(found) if caller and caller is not statement]
+        return [caller for caller in dict.fromkeys(found) if caller and not self.project.is_inside(caller, statement)]

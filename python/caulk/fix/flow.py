@@ -133,7 +133,7 @@ class Flow:
             self.escape(node)
 
     def enter_function(self, call: cst.Call, arg: cst.Arg, depth: Depth) -> bool:
-        """True if the callee is the user's, so that the value is followed inside."""
+        """Follows the value into the user's functions of that name. True if the callee is sure to be one of them."""
         functions = []
         for found in self.project.definitions_of(last_name(call)):
             inner = [f for f in find(found, cst.FunctionDef) if f.name.value == "__init__"]
@@ -148,7 +148,8 @@ class Flow:
                 taken = [] if any(a.star for a in call.args[: position + 1]) else named[position : position + 1]
             for parameter in taken or find(function.params, cst.Param):
                 self.store(self.project.variable(parameter.name), depth if taken else None)
-        return bool(functions)
+        owner = receiver(call)
+        return bool(functions) and (not owner or code(owner) == "self")
 
     def index(self, node: cst.CSTNode, depth: Depth) -> None:
         """The value, or what contains it, is indexed."""

@@ -6,7 +6,7 @@ import os
 import re
 import sysconfig
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -224,12 +224,14 @@ class Project:
     def where(self, node: cst.CSTNode) -> str:
         return f"{self.short(self.path_of(node))}:{self.number_of(node)}"
 
-    def statement_at(self, path: str, line: int) -> cst.CSTNode | None:
-        """The innermost that covers the line."""
+    def statement_at(self, path: str, line: int, hint: Collection[str] = ()) -> cst.CSTNode | None:
+        """The innermost that covers the line. Between semicolons, one that has a word of the hint."""
         kinds = (cst.BaseSmallStatement, cst.BaseCompoundStatement)
         found = [node for node in descendants(self.module(path)) if isinstance(node, kinds)]
         found = [node for node in found if self.positions[node].start.line <= line <= self.positions[node].end.line]
-        return found[-1] if found else None
+        small = (node for node in found if isinstance(node, cst.BaseSmallStatement))
+        hinted = [node for node in small if any(name.value in hint for name in find(node, cst.Name))]
+        return (hinted or found)[-1] if found else None
 
     def is_read(self, node: cst.CSTNode) -> bool:
         parent = self.parents.get(node)

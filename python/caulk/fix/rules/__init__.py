@@ -15,6 +15,7 @@ KEPT_DATA: list[Rule] = [
     containers.clear_where_skipped,
     containers.keep_what_is_read,
     containers.bound_cache,
+    stored.cut_history,
     stored.copy_views,
     stored.keep_numbers,
     containers.suggest_bound,
@@ -23,7 +24,7 @@ KEPT_GRAPHS: list[Rule] = [state.make_local, stored.cut_history, containers.clea
 
 RULES: dict[str, list[Rule]] = {
     "graph-accumulated": [terms.backward_each, state.restart_parameter, stored.cut_history, recording.no_grad_update],
-    "graph-stored": [*KEPT_GRAPHS, state.detach_carried, containers.keep_what_is_read],
+    "graph-stored": [*KEPT_GRAPHS, state.detach_carried, containers.keep_what_is_read, containers.bound_cache],
     "graph-unused": [recording.no_grad_evaluation, *KEPT_GRAPHS, recording.no_grad_call],
     "graph-carried": [recording.no_grad_evaluation, state.restart_parameter, state.detach_carried, stored.cut_history],
     "graph-retained": [retained.drop_keyword, retained.release_gradients, stored.cut_history, retained.let_go],

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
-from caulk.fix.facts import Evidence
+from caulk.fix.facts import Evidence, Fact
 from caulk.fix.project import Project, calls, code, find, mentions, targets
+from caulk.fix.rules.stored import convert, leaves
+
+
+def is_tensor(fact: Fact) -> bool:
+    return fact.is_tensor
 
 
 def context_of(function: cst.FunctionDef) -> str:
@@ -71,11 +77,17 @@ def save_for_backward(evidence: Evidence) -> Iterator[Candidate]:
         candidate.insert_after([*saved][-1], statement(f"{context}.save_for_backward({', '.join(parts)})", **parts))
         read_saved(candidate, backwards[0], [name for name, _ in everything])
         yield candidate
-    if saved:
-        candidate = Candidate(project, f"keep detached tensors on `{context}`, which have no way back to it")
-        for _, value in everything:
-            candidate.wrap(value, "X.detach()")
-        yield candidate
+    stores = [a for a in find(forward, cst.Assign) if any(code(t).startswith(f"{context}.") for t in targets(a))]
+    if nodes := [node for store in stores for node in leaves(evidence, is_tensor, store)]:
+        yield convert(evidence, nodes, is_tensor, lambda _: ".detach()")
+
+
+def is_computed(evidence: Evidence, name: str) -> bool:
+    return any(fact.has_history and not fact.is_leaf for fact in evidence.facts_of_name(name))
+
+
+def with_more_parameters(new: list[cst.Param], old: cst.Parameters) -> cst.Parameters:
+    return old.with_changes(params=[*old.params, *new])
 
 
 def detach_in_hook(evidence: Evidence) -> Iterator[Candidate]:
@@ -91,12 +103,16 @@ def detach_in_hook(evidence: Evidence) -> Iterator[Candidate]:
         used = dict.fromkeys(
             n.value for n in find(hook.body, cst.Name) if project.is_read(n) and not mentions(hook.params, n.value)
         )
-        names = [n for n in used if any(f.has_history and not f.is_leaf for f in evidence.facts_of_name(n))]
+        names = [n for n in used if is_computed(evidence, n)]
         tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
         defaults = [cst.Param(cst.Name(n), equal=tight, default=expression(f"{n}.detach()")) for n in names]
-        if names:
-            candidate = Candidate(project, f"give the hook {' and '.join(f'`{n}.detach()`' for n in names)}")
-            yield candidate.replace(hook.params, hook.params.with_changes(params=[*hook.params.params, *defaults]))
+        bound = [p for p in hook.params.params if p.default and is_computed(evidence, code(p.default))]
+        if names or bound:
+            listed = [*names, *(code(p.default or p) for p in bound)]
+            candidate = Candidate(project, f"give the hook {' and '.join(f'`{n}.detach()`' for n in listed)}")
+            for parameter in bound:
+                candidate.wrap(parameter.default or parameter, "X.detach()")
+            yield candidate.rewrite(hook.params, partial(with_more_parameters, defaults))
 
 
 def recursive_functions(project: Project, statements: list[cst.CSTNode]) -> list[cst.FunctionDef]:

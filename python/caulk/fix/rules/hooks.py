@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import cast
 
 import libcst as cst
 
@@ -60,24 +61,22 @@ def loop_over_targets(evidence: Evidence, call: cst.Call) -> cst.For | None:
 
 
 def register_once(evidence: Evidence) -> Iterator[Candidate]:
+    """Moves the call, or that of the function which makes it, out of a loop that changes nothing in it."""
     project = evidence.project
     if not (call := registration(evidence)):
         return
-    moved = loop_over_targets(evidence, call) or project.line_of(call)
-    loops = project.loops_around(moved)
-    if (
-        not loops
-        or not isinstance(moved, (cst.For, cst.SimpleStatementLine))
-        or project.parents[moved] is not loops[0].body
-    ):
-        return
-    changing = {code(t) for node in descendants(loops[-1]) if not project.is_inside(node, moved) for t in targets(node)}
-    changing |= {function.name.value for function in find(loops[-1], cst.FunctionDef)}
-    if not mentions(moved, *changing):
-        candidate = Candidate(
-            project, f"register the hook once, before the loop at {project.where(loops[-1])}", risk=RISK
-        )
-        yield candidate.remove(moved).insert_before(loops[-1], moved.with_changes(leading_lines=()))
+    callers = [caller for caller in evidence.callers(project.line_of(call))[:1] if isinstance(caller, cst.Expr)]
+    for moved in (loop_over_targets(evidence, call) or project.line_of(call), *map(project.line_of, callers)):
+        loops = project.loops_around(moved)
+        if not loops or project.parents[moved] is not loops[0].body:
+            continue
+        others = (node for node in descendants(loops[-1]) if not project.is_inside(node, moved))
+        changing = {code(target) for node in others for target in targets(node)}
+        changing |= {function.name.value for function in find(loops[-1], cst.FunctionDef)}
+        if not mentions(moved, *changing):
+            title = f"register the hook once, before the loop at {project.where(loops[-1])}"
+            candidate = Candidate(project, title, risk=RISK).remove(moved)
+            yield candidate.insert_before(loops[-1], cast(cst.BaseStatement, moved).with_changes(leading_lines=()))
 
 
 def remove_after_use(evidence: Evidence) -> Iterator[Candidate]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
@@ -111,7 +112,7 @@ def let_go(evidence: Evidence) -> Iterator[Candidate]:
         else:
             facts = evidence.facts_of_name(name)
             value = conversion(
-                facts, lambda f: f.has_history, lambda _: ".detach()", name, lambda: candidate.imported(body, "torch")
+                facts, lambda f: f.has_history, lambda _: ".detach()", name, partial(candidate.imported, body)
             )
             candidate.insert_after(body.body[-1], statement(f"{name} = {value}"))
     if deleted:

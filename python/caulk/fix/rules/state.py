@@ -69,9 +69,7 @@ def detach_carried(evidence: Evidence) -> Iterator[Candidate]:
         candidate.risk = "gradients no longer reach back into earlier steps (truncated backpropagation)"
         for name in names:
             facts = {f for f in evidence.facts_of_name(code(name)) if not comes_after or "NoneType" not in f.types}
-            value = conversion(
-                facts, has_history, lambda _: ".detach()", "X", partial(candidate.imported, kept, "torch")
-            )
+            value = conversion(facts, has_history, lambda _: ".detach()", "X", partial(candidate.imported, kept))
             (candidate.insert_after if comes_after else candidate.insert_before)(
                 place, statement(f"X = {value}", X=name)
             )

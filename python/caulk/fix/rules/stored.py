@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import libcst as cst
 
@@ -14,6 +15,7 @@ from caulk.fix.rules import terms
 
 Wanted = Callable[[Fact], bool]
 Suffix = Callable[[set[Fact]], str]
+KEEP_ARGUMENTS = {"dict", "list", "tuple", "partial", "update", "__setitem__", "setattr", *ADDERS}
 CONVERSIONS = {"numpy", "cpu", "detach", "data", "clone"}
 
 
@@ -28,6 +30,8 @@ def parts_of(evidence: Evidence, node: cst.CSTNode, is_own_past: bool) -> list[c
         return [element.value for element in node.elements]
     if isinstance(node, (cst.ListComp, cst.GeneratorExp, cst.DictComp)):
         return [node.value if isinstance(node, cst.DictComp) else node.elt]
+    if isinstance(node, cst.Lambda):
+        return [node.body]
     if isinstance(node, cst.IfExp):
         return [node.body, node.orelse]
     if isinstance(node, cst.BinaryOperation):
@@ -36,8 +40,8 @@ def parts_of(evidence: Evidence, node: cst.CSTNode, is_own_past: bool) -> list[c
         return sides if is_own_past or is_scaling or not is_data else []
     if isinstance(node, cst.Call) and (is_own_past or not is_data):
         owner = receiver(node) if is_own_past and is_data else None
-        # A function's result need not contain its arguments, so only a class is looked into.
-        is_made_of_them = is_own_past or last_name(node)[:1].isupper() or last_name(node) in ("dict", "list", "tuple")
+        # A function need not keep its arguments, so only a class and a few others are looked into.
+        is_made_of_them = is_own_past or last_name(node)[:1].isupper() or last_name(node) in KEEP_ARGUMENTS
         return [*([owner] if owner else []), *(arg.value for arg in node.args)] if is_made_of_them else []
     return []
 
@@ -52,7 +56,7 @@ def leaves(evidence: Evidence, wanted: Wanted, statement: cst.CSTNode) -> list[c
     while waiting:
         node = waiting.pop(0)
         facts = evidence.facts(node)
-        if code(node) in holders:
+        if code(node) in holders or (evidence.has_type(node, "Tensor", "ndarray") and not has(facts, wanted)):
             continue
         parts = parts_of(evidence, node, mentions(node, *holders))
         is_plain = all(f.is_tensor or f.is_array or f.types[0] in ("tuple", "list", "dict") for f in facts)
@@ -67,23 +71,30 @@ def leaves(evidence: Evidence, wanted: Wanted, statement: cst.CSTNode) -> list[c
     return found
 
 
-def conversion(facts: set[Fact], wanted: Wanted, suffix: Suffix, name: str, torch: Callable[[], str]) -> str:
+def conversion(facts: set[Fact], wanted: Wanted, suffix: Suffix, name: str, imported: Callable[[str], str]) -> str:
     """A template that applies the suffix to the wanted values in `name`, whatever contains them."""
-    items = {item for fact in facts for item in fact.items}
-    if not any(map(wanted, facts)) and has(items, wanted):
+    if chosen := {fact for fact in facts if wanted(fact)}:
+        is_mixed = any(fact.is_tensor for fact in chosen) and not all(fact.is_tensor for fact in facts)
+        return name + suffix(chosen) + (f" if {imported('torch')}.is_tensor({name}) else {name}" if is_mixed else "")
+    outer = next(fact for fact in facts if has(fact.items, wanted))
+    if outer.fields:
+        columns = zip(*(fact.items for fact in facts if fact.fields == outer.fields), strict=True)
+        new = (
+            f"{field}={conversion(set(column), wanted, suffix, f'{name}.{field}', imported)}"
+            for field, column in zip(outer.fields, columns, strict=True)
+            if has(column, wanted)
+        )
+        converted = f"{imported('dataclasses')}.replace({name}, {', '.join(new)})"
+    else:
         item = "part" if name != "part" else "piece"
-        inner = conversion(items, wanted, suffix, item, torch)
-        kind = next(fact for fact in facts if fact.items).types
-        if "dict" in kind:
+        inner = conversion({each for fact in facts for each in fact.items}, wanted, suffix, item, imported)
+        if "dict" in outer.types:
             converted = f"{{key: {inner} for key, {item} in {name}.items()}}"
-        elif "list" in kind:
+        elif "list" in outer.types:
             converted = f"[{inner} for {item} in {name}]"
         else:
-            converted = f"{'tuple' if kind[0] == 'tuple' else f'{name}._make'}({inner} for {item} in {name})"
-        return f"{name} and {converted}" if any("NoneType" in fact.types for fact in facts) else converted
-    chosen = {fact for fact in facts if wanted(fact)}
-    is_mixed = any(fact.is_tensor for fact in chosen) and not all(fact.is_tensor for fact in facts)
-    return name + suffix(chosen) + (f" if {torch()}.is_tensor({name}) else {name}" if is_mixed else "")
+            converted = f"{'tuple' if outer.types[0] == 'tuple' else f'{name}._make'}({inner} for {item} in {name})"
+    return f"{name} and {converted}" if any("NoneType" in fact.types for fact in facts) else converted
 
 
 def without_conversions(node: cst.BaseExpression) -> cst.BaseExpression:
@@ -103,7 +114,7 @@ def convert(
     titles = []
     for node in nodes:
         facts = evidence.facts(node) | ({Fact(("float",))} if guarded else set())
-        template = conversion(facts, wanted, suffix, "X", lambda: candidate.imported(nodes[0], "torch"))
+        template = conversion(facts, wanted, suffix, "X", partial(candidate.imported, node))
         is_inside_a_sum = isinstance(project.parents[node], (cst.BinaryOperation, cst.IfExp))
         template = f"({template})" if is_inside_a_sum and " " in template and template[0] == "X" else template
 
@@ -194,7 +205,7 @@ def cut_history(evidence: Evidence) -> Iterator[Candidate]:
             convert(evidence, chosen, has_history, detached),
         ):
             yield require_gradients_checked(candidate, chosen)
-    if nodes and other_sources(evidence, nodes):
+    if other_sources(evidence, nodes) and all(evidence.has_type(node, "Tensor") for node in nodes):
         yield require_gradients_checked(convert(evidence, nodes, has_history, detached, guarded=True), nodes)
 
 

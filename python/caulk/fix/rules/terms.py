@@ -91,7 +91,7 @@ def move_zeroing(candidate: Candidate, first: cst.CSTNode, backward: cst.Expr) -
     """A zero_grad between the terms and the old backward call would now wipe their gradients."""
     project = candidate.project
     between = range(project.number_of(first) + 1, project.number_of(backward))
-    for call in calls(project.unit_of(backward), "zero_grad"):
+    for call in calls(project.module_of(backward), "zero_grad"):
         if project.number_of(call) not in between:
             continue
         loops = [loop for loop in project.loops_around(first) if not project.is_inside(backward, loop)]

@@ -1,0 +1,246 @@
+/* The parts of `caulk fix` that need no process: diffs, applying, and what counts as a proof. */
+#include "support.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "fix/folders.h"
+#include "fix/patch.h"
+#include "fix/proof.h"
+
+static struct text text_of(const char *string)
+{
+    return (struct text){(char *)string, strlen(string)};
+}
+
+static const char *diff(struct arena *arena, const char *path, const char *before, const char *after)
+{
+    struct patch patch = {{{path, text_of(before), text_of(after)}}, 1};
+    struct text out = {0};
+    patch_diff(&patch, patch_root(arena, &patch, "/work"), 1, &out);
+    return arena_take(arena, &out);
+}
+
+TEST(a_diff_has_the_form_that_git_takes)
+{
+    struct arena arena = {0};
+    assert_string_equal(diff(&arena, "/work/my model/a.py", "1\n2\n3\r\n4\n5\n6\n7", "1\n2\nthree\r\n4\n5\n6\n7\n"),
+                        "--- a/my model/a.py\t\n+++ b/my model/a.py\t\n@@ -2,3 +2,3 @@\n 2\n-3\r\n+three\r\n 4\n"
+                        "@@ -6,2 +6,2 @@\n 6\n-7\n\\ No newline at end of file\n+7\n");
+    assert_string_equal(diff(&arena, "/lib/a\"\n.py", "", "x\n"),
+                        "--- \"a/lib/a\\042\\012.py\"\n+++ \"b/lib/a\\042\\012.py\"\n@@ -0,0 +1,1 @@\n+x\n");
+    assert_string_equal(diff(&arena, "/work/a.py", "x\n", "x\n"), "");
+    arena_free(&arena);
+}
+
+static const char *random_lines(struct arena *arena, uint64_t *seed)
+{
+    struct text text = {0};
+    for (uint64_t n = random_below(seed, 14); n; n--) text_printf(&text, "%c\n", (char)('a' + random_below(seed, 3)));
+    return arena_take(arena, &text);
+}
+
+TEST(a_diff_turns_any_text_into_any_other)
+{
+    uint64_t seed = 1;
+    for (int round = 0; round < 3000; round++) {
+        struct arena arena = {0};
+        const char *before = random_lines(&arena, &seed), *after = random_lines(&arena, &seed), *rest = before;
+        struct text rebuilt = {0};
+        for (const char *line = strchr(diff(&arena, "/work/a", before, after), '@'); line && *line;
+             line = strchr(line, '\n') + 1) {
+            if (*line == '@') {
+                char *end;
+                long first = strtol(line + 4, &end, 10), count = strtol(end + 1, NULL, 10);
+                for (; rest < before + 2 * (first - (count > 0)); rest += 2) text_add(&rebuilt, rest, 2);
+                continue;
+            }
+            if (*line != '+') assert_int_equal(line[1], *rest), rest += 2;
+            if (*line != '-') text_add(&rebuilt, line + 1, 2);
+        }
+        text_put(&rebuilt, rest);
+        assert_string_equal(arena_take(&arena, &rebuilt), after);
+        arena_free(&arena);
+    }
+}
+
+static void count_file(void *count, const char *path)
+{
+    (void)path;
+    ++*(int *)count;
+}
+
+TEST(a_patch_is_applied_whole_or_not_at_all)
+{
+    struct arena arena = {0};
+    struct err err;
+    char folder[] = "/tmp/caulk-test-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    const char *a = arena_printf(&arena, "%s/a.py", folder), *b = arena_printf(&arena, "%s/sub/b.py", folder);
+    const char *link = arena_printf(&arena, "%s/link.py", folder);
+    struct text old = text_of("old\n"), edited = text_of("edited\n"), new = text_of("new\n");
+    assert_int_equal(folders_put_file(&arena, a, &old, 0700, &err), 0);
+    assert_int_equal(folders_put_file(&arena, b, &edited, 0600, &err), 0);
+    assert_int_equal(symlink("a.py", link), 0);
+    struct patch patch = {{{link, old, new}, {b, old, new}}, 2};
+    struct timespec later = {time(NULL) + 5}, earlier = {time(NULL) - 5};
+
+    assert_int_not_equal(patch_apply(&patch, later, &err), 0);
+    assert_non_null(strstr(err.message, "b.py changed"));
+    patch.files[1].before = edited;
+    assert_int_not_equal(patch_apply(&patch, earlier, &err), 0);
+    assert_string_equal(folders_get_file(&arena, a, 99).at, "old\n");
+
+    assert_int_equal(patch_apply(&patch, later, &err), 0);
+    assert_string_equal(folders_get_file(&arena, a, 99).at, "new\n");
+    assert_string_equal(folders_get_file(&arena, b, 99).at, "new\n");
+    struct stat status;
+    assert_true(!lstat(link, &status) && S_ISLNK(status.st_mode));
+    assert_true(!stat(a, &status) && (status.st_mode & 0777) == 0700);
+    int files = 0;
+    folders_visit(folder, count_file, &files);
+    assert_int_equal(files, 2);
+    folders_remove(folder);
+    assert_int_not_equal(access(folder, F_OK), 0);
+    arena_free(&arena);
+}
+
+static void add_result(struct trial *trial, enum result_kind kind, uint64_t step, double value)
+{
+    struct result result = {1, trial->results.count, kind, step, hash_bytes(&value, sizeof value), value * value};
+    for (int k = 0; k < PROJECTIONS; k++) result.projections[k] = value;
+    assert_true(vec_add(&trial->results, result));
+}
+
+/* Thirty steps. From `from` on, the parameters are off by `error`, which grows `drift` times a step. */
+static struct trial training(uint64_t from, double error, double drift, int terms, const char *output)
+{
+    struct trial trial = {0};
+    for (uint64_t step = 1; step <= 30; step++) {
+        for (int term = 0; term < terms; term++) add_result(&trial, RESULT_LOSS, step, 1.0 / terms);
+        add_result(&trial, RESULT_PARAMETERS, step, step < from ? 1 : 1 + error * pow(drift, (double)(step - from)));
+    }
+    results_sort(&trial.results);
+    printed_parse(&trial.out, &trial.arena, output);
+    printed_sort(&trial.out);
+    return trial;
+}
+
+/* What the proof says of the two, led by whether it holds. It frees them. */
+static const char *judged(struct trial original, struct trial *again, struct trial patched, bool reorders)
+{
+    static char words[400];
+    struct sameness found = proof_of_sameness(&original.arena, &original, again, &patched, reorders);
+    snprintf(words, sizeof words, "%s: %s", found.holds ? "yes" : "no", found.training ? found.training : found.output);
+    trial_free(&original);
+    trial_free(&patched);
+    if (again) trial_free(again);
+    return words;
+}
+
+#define PLAIN training(1, 0, 1, 1, "")
+#define assert_starts(text, start) assert_memory_equal(text, start, strlen(start))
+
+TEST(one_bit_of_difference_fails_unless_a_sum_is_reordered)
+{
+    assert_string_equal(judged(PLAIN, NULL, PLAIN, false),
+                        "yes: the same: losses and parameters are identical over 30 steps");
+    assert_starts(judged(PLAIN, NULL, training(29, 1e-15, 1, 1, ""), false), "no: parameters differ");
+    assert_string_equal(judged(PLAIN, NULL, training(1, 0, 1, 4, ""), false), "no: losses differ by 75% at step 1");
+    assert_starts(judged(PLAIN, NULL, training(1, 1e-6, 1, 4, ""), true), "yes: the same but for rounding");
+    assert_string_equal(judged(PLAIN, NULL, training(7, 0.01, 1, 4, ""), true),
+                        "no: parameters differ by 0.99% at step 7");
+    struct trial shorter = PLAIN;
+    shorter.results.count--;
+    assert_string_equal(judged(PLAIN, NULL, shorter, false), "no: parameters differ at step 30");
+    assert_starts(judged((struct trial){0}, NULL, (struct trial){0}, false), "no: the program has no loss");
+}
+
+TEST(a_noisy_program_is_held_to_its_own_noise)
+{
+    struct trial again = training(1, 1e-6, 2, 1, "");
+    const char *words = judged(PLAIN, &again, training(1, 2e-6, 2, 1, ""), false);
+    assert_starts(words, "yes: the same within its noise");
+    assert_non_null(strstr(words, "over 11 steps"));
+    again = training(1, 1e-6, 2, 1, "");
+    assert_starts(judged(PLAIN, &again, training(1, 1e-3, 1, 1, ""), false), "no: parameters differ by 0.1% at step 1");
+    again = training(2, 0.5, 1, 1, "");
+    assert_starts(judged(PLAIN, &again, PLAIN, false), "no: two runs of the original disagree");
+}
+
+static bool prints_the_same(const char *original, const char *patched)
+{
+    return str_starts(judged(training(1, 0, 1, 1, original), NULL, training(1, 0, 1, 1, patched), false), "yes");
+}
+
+TEST(printed_results_count_and_printed_costs_do_not)
+{
+    assert_true(prints_the_same("2026-01-02 10:11:12,345 loss 0.5 in 1.2s, rss: 900, 31 it/s, 7.1 GB at 0x7f01\n",
+                                "2026-01-02 10:12:00,001 loss 0.5 in 0.9s, rss: 200, 40 it/s, 0.2 GB at 0x55aa\n"));
+    assert_true(prints_the_same("tensor(1.5, grad_fn=<AddBackward0>)\n", "tensor(1.5)\n"));
+    assert_true(prints_the_same("a.py:3: UserWarning: one\ntwo\n  float(x)\nb\na\n 1%\r 9%\n", "a\r\nb\r\n"));
+    assert_false(prints_the_same("a.py:3: UserWarning: one\n  float(x)\nloss 1\n", "loss 2\n"));
+    assert_false(prints_the_same("loss 0.5001 after 3 steps\n", "loss 0.5002 after 3 steps\n"));
+    assert_false(prints_the_same("loss -0.5\n", "loss 0.5\n"));
+    assert_false(prints_the_same("loss 0.5", "loss nan"));
+    assert_false(prints_the_same("a\n", "a\nb\n"));
+
+    struct trial again = training(1, 0, 1, 1, "run k3j\nloss 1\n");
+    assert_starts(judged(training(1, 0, 1, 1, "run x9z\nloss 1\n"), &again, training(1, 0, 1, 1, "run q\nloss 1\n"), 0),
+                  "yes");
+    again = training(1, 0, 1, 1, "run k3j\nloss 1\n");
+    assert_string_equal(
+        judged(training(1, 0, 1, 1, "run x9z\nloss 1\n"), &again, training(1, 0, 1, 1, "run q\nloss 2\n"), false),
+        "no: it prints `loss 2` in place of `loss 1`");
+}
+
+static struct finding leak(const char *cause, const char *statement, double rate)
+{
+    return (struct finding){SEVERITY_LEAK,
+                            cause,
+                            .title = "",
+                            .bytes_per_step = rate,
+                            .process.role = "main",
+                            .kept_at = {"a.py", .statement = statement}};
+}
+
+static bool is_cured(enum verdict verdict, struct finding *left, size_t count)
+{
+    struct arena arena = {0};
+    struct finding had[] = {leak("graph-stored", "a.append(x)", 10000), leak("tensors-stored", "b.append(y)", 5000)};
+    struct diagnosis before = {VERDICT_GROWING, .findings = {had, 2}}, after = {verdict, "", .findings = {left, count}};
+    bool holds = !proof_of_memory(&arena, &before, had, &after).objection;
+    arena_free(&arena);
+    return holds;
+}
+
+TEST(nine_tenths_of_the_bytes_must_go)
+{
+    assert_true(is_cured(VERDICT_STEADY, NULL, 0));
+    assert_false(is_cured(VERDICT_INCONCLUSIVE, NULL, 0));
+    struct finding left[] = {leak("tensors-stored", "a.append(x.detach())", 900),
+                             leak("tensors-stored", "b.append(y)", 5100), leak("heap-fragmented", "", 50000)};
+    assert_true(is_cured(VERDICT_GROWING, left, 3));
+    left[0].bytes_per_step = 1100;
+    assert_false(is_cured(VERDICT_GROWING, left, 3));
+    /* In a run that was cut short, what remains is only a suspect. */
+    left[0].severity = SEVERITY_NOTE;
+    left[0].is_suspect = true;
+    assert_false(is_cured(VERDICT_INCONCLUSIVE, left, 1));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_diff_has_the_form_that_git_takes),
+        cmocka_unit_test(a_diff_turns_any_text_into_any_other),
+        cmocka_unit_test(a_patch_is_applied_whole_or_not_at_all),
+        cmocka_unit_test(one_bit_of_difference_fails_unless_a_sum_is_reordered),
+        cmocka_unit_test(a_noisy_program_is_held_to_its_own_noise),
+        cmocka_unit_test(printed_results_count_and_printed_costs_do_not),
+        cmocka_unit_test(nine_tenths_of_the_bytes_must_go),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
