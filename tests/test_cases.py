@@ -197,3 +197,4 @@ def test_the_example(workspace):
     run = workspace.watch(ROOT / "examples" / "running_loss.py")
     assert run.report["verdict"] == "growing"
     assert [(fault["cause"], fault["fix"]) for fault in run.faults] == [("graph-accumulated", "total += loss.item()")]
+    assert "`caulk fix" in run.prose

@@ -120,7 +120,7 @@ def test_a_write_past_libc_is_refused(workspace):
     make_project(workspace.folder)
     openat = {"x86_64": 257, "aarch64": 56}[platform.machine()]
     call = f"ctypes.CDLL(None).syscall({openat}, -100, b'a', os.O_WRONLY | os.O_TRUNC)"
-    workspace.write("train.py", f"import ctypes, os\nraise SystemExit(f'opened as {{{call}}}')")
+    workspace.write("train.py", f"import ctypes, os\nraise SystemExit('opened as %d' % {call})")
     assert "opened as -1" in workspace.caulk("fix", "train.py").stderr
     assert (workspace.folder / "a").read_text() == "the user's a"
 

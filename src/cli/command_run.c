@@ -70,6 +70,7 @@ static int report(const char *folder, struct rec_end end, const struct options *
             .verdict = VERDICT_INCONCLUSIVE, .reason = "nothing could be seen", .ended = end.how, .signal = end.status};
         (void)vec_add(&diagnosis.blind_spots, why);
     }
+    diagnosis.program = program_quoted(&diagnosis.arena, &options->program);
     accept_by_config(&diagnosis, &options->gating.config);
     struct output wanted = {.json_path = options->json_path,
                             .page = options->page,

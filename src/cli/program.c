@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/cgroup.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
 
@@ -53,6 +54,21 @@ char **program_command_line(struct arena *arena, const struct program *program, 
     command[0] = arena_printf(arena, "%s", install->python);
     memcpy((void *)(command + 1), (void *)program->words, count * sizeof *command);
     return command;
+}
+
+const char *program_quoted(struct arena *arena, const struct program *program)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%";
+    if (!program->is_command && str_is(program->words[0], "-c")) return NULL;
+    struct text text = {0};
+    text_put(&text, program->is_command ? "--" : "");
+    for (char **word = program->words; *word; word++) {
+        const char *quote = **word && !(*word)[strspn(*word, plain)] ? "" : "'";
+        text_printf(&text, "%s%s", text.count ? " " : "", quote);
+        for (const char *at = *word; *at; at++) text_printf(&text, *at == '\'' ? "%c\\''" : "%c", *at);
+        text_put(&text, quote);
+    }
+    return arena_take(arena, &text);
 }
 
 void program_set_environment(struct arena *arena, const struct install *install, const char *folder, int launcher)

@@ -22,6 +22,8 @@ int program_parse_steps(const char *text, uint64_t *steps);
 int program_check_json(const char *path);
 
 char **program_command_line(struct arena *arena, const struct program *program, const struct install *install);
+/* As a shell would take it. NULL for -c, which has no file. */
+const char *program_quoted(struct arena *arena, const struct program *program);
 /* Makes this process's children write their traces to the folder. */
 void program_set_environment(struct arena *arena, const struct install *install, const char *folder, int launcher);
 /* `status` is waitpid's, and `kills_before` was cgroup_kill_count's before the start. */

@@ -88,6 +88,7 @@ struct diagnosis {
     enum ending ended;
     uint64_t signal;
     const char *exception;
+    const char *program; /* as it was given to `caulk run`, quoted for a shell; NULL in any other report */
     uint64_t steps;
     const char *step_unit; /* "optimizer step", "backward pass" or "loop turn" */
     struct growth growth;

@@ -141,6 +141,18 @@ static void put_paragraph(struct page *p, enum style style, const char *label, c
     terminal_end_line(p->t);
 }
 
+static void put_next_steps(struct page *p, const struct finding *first)
+{
+    const char *program = p->d->program, *fixing = "";
+    if (program && first->kept_at.file && !first->ended_the_run && !first->is_accepted)
+        fixing = strlen(program) <= 50
+                     ? arena_printf(&p->arena, "`caulk fix %s` tries a change and measures it. ", program)
+                     : "`caulk fix`, with the same program, tries a change and measures it. ";
+    put_paragraph(p, STYLE_PLAIN, "",
+                  arena_printf(&p->arena, "%s`caulk explain %s` says more.", fixing,
+                               first->ended_the_run ? "second-backward" : first->cause));
+}
+
 void report_text(const struct diagnosis *diagnosis, struct terminal *t)
 {
     struct page page = {.t = t, .d = diagnosis}, *p = &page;
@@ -176,10 +188,6 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
         put_paragraph(p, STYLE_PLAIN, "",
                       arena_printf(&p->arena, "%zu smaller findings are left out; --json has them all.",
                                    faults - MAX_SHOWN_FAULTS));
-    if (faults)
-        put_paragraph(
-            p, STYLE_PLAIN, "",
-            arena_printf(&p->arena, "`caulk explain %s` says more.",
-                         diagnosis->findings.at->ended_the_run ? "second-backward" : diagnosis->findings.at->cause));
+    if (faults) put_next_steps(p, diagnosis->findings.at);
     arena_free(&page.arena);
 }

@@ -195,6 +195,10 @@ CALL(int, lchown, replaced_fchownat(HERE, path, user, group, LINK), str path, ui
 CALL(int, utimensat, ON(CHANGING(at, path, FOLLOWS(flags)), syscall(SYS_utimensat, at, path, times, flags)), int at, str path, const struct timespec *times, int flags)
 CALL(int, utime, ON(CHANGING(HERE, path, true), NEXT(utime)(path, times)), str path, const struct utimbuf *times)
 CALL(int, setxattr, ON(CHANGING(HERE, path, true), syscall(SYS_setxattr, path, key, value, size, flags)), str path, str key, const void *value, size_t size, int flags)
+CALL(int, lsetxattr, ON(CHANGING(HERE, path, false), syscall(SYS_lsetxattr, path, key, value, size, flags)), str path, str key, const void *value, size_t size, int flags)
+CALL(int, removexattr, ON(CHANGING(HERE, path, true), syscall(SYS_removexattr, path, key)), str path, str key)
+CALL(int, lremovexattr, ON(CHANGING(HERE, path, false), syscall(SYS_lremovexattr, path, key)), str path, str key)
+CALL(int, lchmod, replaced_fchmodat(HERE, path, mode, LINK), str path, mode_t mode)
 
 ALIAS(open, open64) ALIAS(openat, openat64) ALIAS(__open_2, __open64_2) ALIAS(__openat_2, __openat64_2)
 ALIAS(fopen, fopen64) ALIAS(freopen, freopen64) ALIAS(creat, creat64) ALIAS(truncate, truncate64)

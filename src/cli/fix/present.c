@@ -91,7 +91,7 @@ static void put_proof(struct search *search, struct terminal *t)
     bool cures_holes = false;
     vec_each (cure, &search->cures) {
         put_row(t, "fixed", STYLE_PLAIN, name_finding(arena, cure->finding));
-        put_row(t, "by", STYLE_PLAIN, cure->title);
+        put_row(t, "change", STYLE_PLAIN, cure->title);
         put_row(t, "mind", STYLE_WARN, cure->remark);
         cures_holes |= str_is(cure->finding->cause, "heap-fragmented") && !growth_of(before, false);
     }
@@ -156,16 +156,16 @@ int present_text(struct search *search, bool with_diff, struct err *err)
     struct terminal t = terminal_for(STDERR_FILENO);
     if (search->cures.count) {
         struct text diff = diff_of(search, &search->best.patch, 3);
-        fputc('\n', stderr);
         if (with_diff && isatty(STDOUT_FILENO)) {
             struct terminal screen = terminal_for(STDOUT_FILENO);
-            put_diff(search, &screen, &diff, 0);
             terminal_end_line(&screen);
+put_diff(search, &screen, &diff, 0);
             terminal_flush(&screen, STDOUT_FILENO);
         } else if (with_diff && (fwrite(diff.at, 1, diff.count, stdout) < diff.count || fflush(stdout))) {
             return err_errno(err, "cannot write the diff");
         }
-        put_proof(search, &t);
+        terminal_end_line(&t);
+put_proof(search, &t);
     }
     vec_each (suggestion, &search->suggestions) put_suggestion(search, &t, suggestion);
     if (!search->cures.count && !search->suggestions.count) put_nothing(search, &t);

@@ -123,7 +123,7 @@ def convert(
 
         candidate.rewrite(node, rewrite)
         titles.append(f"`{code(rewrite(node))}`")
-    candidate.title = f"keep {' and '.join(dict.fromkeys(titles))} at {project.where(nodes[0])}"
+    candidate.title = f"use {' and '.join(dict.fromkeys(titles))} at {project.where(nodes[0])}"
     if not guarded:
         candidate.require_runs(other_sources(evidence, nodes), "it may give something that is no tensor")
     return candidate
@@ -240,7 +240,7 @@ def drop_tracebacks(evidence: Evidence) -> Iterator[Candidate]:
     if not (nodes := [node for node in found if evidence.has_type(node, "BaseException")]):
         return
     for template in ("X.with_traceback(None)", "str(X)"):
-        title = f"keep `{code(expression(template, X=nodes[0]))}` at {evidence.project.where(nodes[0])}"
+        title = f"use `{code(expression(template, X=nodes[0]))}` at {evidence.project.where(nodes[0])}"
         candidate = Candidate(evidence.project, title, remark="the stored exceptions no longer say where they arose")
         for node in nodes:
             candidate.wrap(node, template)
