@@ -455,6 +455,31 @@ RULES = {
               print(torch.cat(recent[-3:]).sum().item(), recent[-1].sum().item())
         """,
     ),
+    "a list that each epoch filters": (
+        "tensors-stored",
+        """
+          outputs = []
+          for epoch in range(3):
+              for x in data:
+                  outputs.append((epoch, x + 1))  # kept
+              print(sum(x for n, x in outputs if n == epoch).sum().item())
+        +     outputs.clear()
+        """,
+    ),
+    "a cache": (
+        "tensors-stored",
+        """
+          squares = {}
+          def square(n):
+              if n not in squares:
+        +         if len(squares) >= 128:
+        +             del squares[next(iter(squares))]
+                  squares[n] = data * n  # kept
+              return squares[n]
+          print(square(1).sum().item())
+        """,
+        "squares[*]",
+    ),
     "a figure that is returned": (
         "objects-stored",
         """
@@ -496,6 +521,18 @@ def test_rule(propose, name):
     assert unmarked(candidate["path"].read_text()) == unmarked(after)
     assert "changes" not in candidate
     assert printed_by(candidate["path"]) == candidate["expected"]
+
+
+def test_a_list_that_has_another_name_is_not_trimmed(propose):
+    source = PRELUDE + dedent("""
+        def note(recent, x):
+            recent.append(x + 1)  # kept
+            return recent[-2:]
+        everything = []
+        for x in data:
+            note(everything, x)
+        """)
+    assert all("changes" in candidate for candidate in propose(source, "tensors-stored", "everything[*]"))
 
 
 def test_a_history_that_is_read_whole_is_only_suggested(propose):

@@ -55,7 +55,8 @@ class Evidence:
         self.is_leak = request["severity"] == "leak"
         self.holders: list[str] = request["holders"]
         self.holder_words = re.findall(r"\w+", self.holders[0].split("  (")[0]) if self.holders else []
-        statement = project.statement_at(*request["kept_at"], hint=self.holder_words)
+        path, line = request["kept_at"]
+        statement = project.statement_at(path, line, self.holder_words)
         if not statement:
             raise Unpatchable("the file has no statement at that line any more")
         self.statement = statement

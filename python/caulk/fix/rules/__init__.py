@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator
 
 from caulk.fix.candidate import Candidate
 from caulk.fix.facts import Evidence
-from caulk.fix.rules import containers, cycles, hooks, libraries, recording, retained, state, stored, terms
+from caulk.fix.rules import caches, containers, cycles, hooks, libraries, recording, retained, state, stored, terms
 
 Rule = Callable[[Evidence], Iterator[Candidate]]
 
+CACHES: list[Rule] = [caches.bound_function, caches.bound_dict]
 KEPT_DATA: list[Rule] = [
     libraries.repeat_without_saving,
     libraries.bound_queue,
     libraries.reset_metric,
     containers.clear_where_skipped,
+    containers.clear_where_consumed,
     containers.keep_what_is_read,
-    containers.bound_cache,
+    *CACHES,
     stored.cut_history,
     stored.copy_views,
     stored.keep_numbers,
@@ -24,7 +26,13 @@ KEPT_GRAPHS: list[Rule] = [state.make_local, stored.cut_history, containers.clea
 
 RULES: dict[str, list[Rule]] = {
     "graph-accumulated": [terms.backward_each, state.restart_parameter, stored.cut_history, recording.no_grad_update],
-    "graph-stored": [*KEPT_GRAPHS, state.detach_carried, containers.keep_what_is_read, containers.bound_cache],
+    "graph-stored": [
+        *KEPT_GRAPHS,
+        state.detach_carried,
+        containers.keep_what_is_read,
+        caches.bound_function,
+        caches.bound_dict,
+    ],
     "graph-unused": [recording.no_grad_evaluation, *KEPT_GRAPHS, recording.no_grad_call],
     "graph-carried": [recording.no_grad_evaluation, state.restart_parameter, state.detach_carried, stored.cut_history],
     "graph-retained": [retained.drop_keyword, retained.release_gradients, stored.cut_history, retained.let_go],
@@ -34,7 +42,12 @@ RULES: dict[str, list[Rule]] = {
     "shared-memory-kept": KEPT_DATA,
     "objects-stored": [libraries.close_figure, stored.drop_tracebacks, *KEPT_DATA],
     "hooks-piled": [hooks.register_once, hooks.remove_after_use, hooks.remove_with_owner, hooks.replace_previous],
-    "models-kept": [libraries.free_accelerator, containers.keep_what_is_read, containers.suggest_bound],
+    "models-kept": [
+        libraries.free_accelerator,
+        *CACHES,
+        containers.keep_what_is_read,
+        containers.suggest_bound,
+    ],
     "cycle-uncollected": [cycles.save_for_backward, cycles.forget_recursive_function, cycles.collect],
     "worker-copies": [libraries.pack_into_array],
     "native-growth": [libraries.free_buffer],

@@ -10,12 +10,10 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, expression, operand, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import ADDERS
-from caulk.fix.project import Project, Variable, calls, code, find, last_name, mentions, receiver, targets
+from caulk.fix.project import Project, Variable, calls, code, find, mentions, receiver, targets
 
-CACHE_SIZES = (128, 8)
+FILLERS = {*ADDERS, "extend", "update"}
 SUGGESTED_LENGTH = 1000
-CACHE_REMARK = "an entry that was dropped is computed again when it is next wanted; choose the size to suit"
-MAY_NOT_BE_A_CACHE = "the run was cut short, so it does not show that an entry is the same when it is computed again"
 
 
 @dataclass
@@ -25,11 +23,12 @@ class Container:
     reads: list[cst.BaseExpression]  # of its contents, anywhere but on that line
     clears: list[cst.CSTNode]
     is_rebuilt: bool  # by an assignment, such as of torch.cat's result
+    is_shared: bool  # it came from elsewhere, where it may be read under another name
 
 
 def container_of(evidence: Evidence) -> Container | None:
     project, kept = evidence.project, evidence.statement
-    added = [owner for call in calls(kept, *ADDERS, "extend") if (owner := receiver(call))]
+    added = [owner for call in calls(kept, *FILLERS) if (owner := receiver(call))]
     assigned = [t.value if isinstance(t, cst.Subscript) else t for t in targets(kept)]
     for node in (*added, *assigned):
         variable = project.variable(node) if isinstance(node, (cst.Name, cst.Attribute)) else None
@@ -42,11 +41,12 @@ def container_of(evidence: Evidence) -> Container | None:
         for read in project.reads(variable):
             parent = project.parents[read]
             method = parent.attr.value if isinstance(parent, cst.Attribute) else ""
-            if method == "clear" or isinstance(project.parents[parent], cst.Del):
+            if method in ("clear", "reset") or isinstance(project.parents[parent], cst.Del):
                 cleared.append(project.small_statement_of(read))
-            elif method not in ADDERS and not project.is_inside(read, kept):
+            elif method not in FILLERS - {"setdefault"} and not project.is_inside(read, kept):
                 reads.append(read)
-        return Container(node, variable, reads, cleared, node in targets(kept))
+        is_shared = not clears or any(isinstance(s.value, (cst.Name, cst.Attribute, cst.Subscript)) for s in clears)
+        return Container(node, variable, reads, cleared, node in targets(kept), is_shared)
     return None
 
 
@@ -113,12 +113,16 @@ def tail_length(project: Project, read: cst.CSTNode) -> cst.BaseExpression | Non
     return start.expression if isinstance(start, cst.UnaryOperation) and isinstance(start.operator, cst.Minus) else None
 
 
+def is_constant(length: cst.CSTNode) -> bool:
+    return all(word.value.isupper() or word.value == "max" for word in find(length, cst.Name))
+
+
 def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
     project, kept = evidence.project, evidence.statement
     container = container_of(evidence)
     found = [tail_length(project, read) for read in container.reads] if container else []
     lengths = [length for length in found if length]
-    if not container or not lengths or len(lengths) < len(found):
+    if not container or container.is_shared or not lengths or len(lengths) < len(found):
         return
     name = code(container.node)
     numbers = [length for length in lengths if isinstance(length, cst.Integer)]
@@ -126,13 +130,7 @@ def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
     bounds = [*others.values(), *sorted(numbers, key=lambda n: n.evaluated_value)[-1:]]
     bounds = [bound for bound in bounds if code(bound) != "1"] or bounds
     bound = bounds[0] if len(bounds) == 1 else expression(f"max({', '.join(map(code, bounds))})")
-    is_constant = all(word.value.isupper() or word.value == "max" for word in find(bound, cst.Name))
-
     last = max(container.reads, key=project.number_of)
-    if not is_constant and not container.is_rebuilt:
-        candidate = Candidate(project, f"clear `{code(last)}` where it is consumed")
-        candidate.insert_last(last, statement("X.clear()", X=last), lambda _: True)
-        yield witness_reads(candidate, container.reads)
     title = f"keep only the last {code(bound)} of `{name}`, which is all that is ever read"
     if container.is_rebuilt and isinstance(kept, cst.Assign):
         candidate = Candidate(project, title).rewrite(
@@ -140,7 +138,7 @@ def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
         )
         yield witness_reads(candidate, container.reads)
         return
-    places = [(kept, container.node), *([] if is_constant else [(last, last)])]
+    places = [(kept, container.node), *([] if is_constant(bound) else [(last, last)])]
     for place, node in places:
         candidate = Candidate(project, title).insert_last(
             place, statement("del X[:-N]", X=node, N=bound), lambda _: True
@@ -148,34 +146,28 @@ def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
         yield witness_reads(candidate, container.reads)
 
 
-def bound_cache(evidence: Evidence) -> Iterator[Candidate]:
-    """functools.cache, or a dict that is filled wherever it lacks a key."""
-    project, kept = evidence.project, evidence.statement
-    functions = [
-        d for word in evidence.holder_words for d in project.definitions_of(word) if isinstance(d, cst.FunctionDef)
-    ]
-    decorators = [
-        d.decorator for f in functions for d in f.decorators if last_name(d.decorator) in ("cache", "lru_cache")
-    ]
-    container, choice = container_of(evidence), project.enclosing(kept, cst.If)
-    is_memo = bool(container and choice and isinstance(targets(kept)[0] if targets(kept) else None, cst.Subscript))
-    if container and is_memo:
-        is_only_looked_up = (
-            isinstance(project.parents[r], (cst.Subscript, cst.ComparisonTarget)) or ".get" in code(project.parents[r])
-            for r in container.reads
-        )
-        is_memo = all(project.is_inside(r, project.unit_of(kept)) for r in container.reads) and all(is_only_looked_up)
-    for size in CACHE_SIZES:
-        candidate = Candidate(project, "", remark=CACHE_REMARK, needs_whole_run=MAY_NOT_BE_A_CACHE)
-        if decorators:
-            old = decorators[0].func if isinstance(decorators[0], cst.Call) else decorators[0]
-            new = code(old) if last_name(old) == "lru_cache" else f"{candidate.imported(old, 'functools')}.lru_cache"
-            candidate.title = f"keep at most {size} results of `{functions[0].name.value}`"
-            yield candidate.replace(decorators[0], expression(f"{new}(maxsize={size})"))
-        elif container and is_memo:
-            candidate.title = f"keep at most {size} entries in the cache `{code(container.node)}`"
-            evict = statement(f"if len(X) >= {size}:\n    del X[next(iter(X))]", X=container.node)
-            yield candidate.insert_before(kept, evict)
+def clear_where_consumed(evidence: Evidence) -> Iterator[Candidate]:
+    """Where one place reads it, again and again. That is right only if old items never count, as the trial shows."""
+    project = evidence.project
+    container = container_of(evidence)
+    if not container or container.is_shared or not container.reads or container.is_rebuilt or container.clears:
+        return
+    last = max(container.reads, key=project.number_of)
+    is_called = project.enclosing(last, cst.FunctionDef) not in (None, project.unit_of(evidence.statement))
+    is_repeated = is_called or bool(project.loops_around(last))
+    lengths = [tail_length(project, read) for read in container.reads]
+    is_one_place = all(project.line_of(read) in project.block_of(last) for read in container.reads)
+    if not is_repeated or not is_one_place or all(length and is_constant(length) for length in lengths):
+        return
+    candidate = Candidate(project, f"clear `{code(last)}` where it is consumed")
+    candidate.risk = f"{project.where(last)} then sees only what was added since it last ran"
+    if not all(lengths):
+        candidate.needs_whole_run = "the run was cut short, so it does not show that old items never count"
+    # The best item may be the newest all through one run, and not in the next.
+    if any(calls(project.line_of(read), "min", "max", "any", "all", "sorted") for read in container.reads):
+        candidate.changes = None if all(lengths) else candidate.risk
+    candidate.insert_last(last, statement("X.clear()", X=last), lambda _: True)
+    yield witness_reads(candidate, container.reads)
 
 
 def suggest_bound(evidence: Evidence) -> Iterator[Candidate]:

@@ -82,20 +82,20 @@ def reset_metric(evidence: Evidence) -> Iterator[Candidate]:
         variable = project.variable(metric) if metric else None
         if not metric or not variable or not evidence.has_type(metric, "Metric", "MetricCollection"):
             continue
-        name = code(metric)
-        if computed := project.calls_of("compute"):
+        everywhere = project.calls_of("compute")
+        # An attribute keeps its name. Any other variable may be computed under another.
+        computed = [c for c in everywhere if not variable.is_attribute or last_name(receiver(c) or c) == variable.name]
+        uses = (project.parents[read] for read in project.reads(variable))
+        if computed:
             owner = receiver(computed[-1]) or metric
             candidate = Candidate(project, f"reset `{code(owner)}` where it is computed")
-            candidate.risk = "each value then covers only the batches since the last one"
-            candidate.needs_whole_run = candidate.risk
+            candidate.risk = candidate.needs_whole_run = "each value then covers only the batches since the last one"
             candidate.insert_last(computed[-1], statement("X.reset()", X=owner), lambda _: True)
-            yield witness_reads(candidate, [*computed])
-        elif all(isinstance(project.parents[read], cst.Call) for read in project.reads(variable)):
-            candidate = Candidate(
-                project, f"reset `{name}` after each call, since nothing computes it over all batches"
-            )
-            candidate.insert_last(kept, statement("X.reset()", X=metric), lambda _: True)
-            yield witness_reads(candidate, [call])
+            yield witness_reads(candidate, [*everywhere])
+        elif all(isinstance(use, cst.Call) or last_name(use) in ("update", "to", "reset") for use in uses):
+            title = f"reset `{code(metric)}` after each call, since nothing computes it over all batches"
+            candidate = Candidate(project, title).insert_last(kept, statement("X.reset()", X=metric), lambda _: True)
+            yield witness_reads(candidate, [call, *everywhere])
 
 
 def free_accelerator(evidence: Evidence) -> Iterator[Candidate]:

@@ -1,0 +1,53 @@
+"""Caches without a size. A bound changes no result only if an entry is the same when it is computed again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from caulk.fix.candidate import Candidate, expression, statement
+from caulk.fix.facts import Evidence
+from caulk.fix.project import Project, code, last_name, targets
+from caulk.fix.rules.containers import container_of
+
+SIZES = (128, 8, 1)
+
+
+def bounding(project: Project, title: str) -> Candidate:
+    return Candidate(
+        project,
+        title,
+        remark="an entry that was dropped is computed again when it is next wanted; choose the size to suit",
+        needs_whole_run="the run was cut short, so it does not show that a dropped entry comes out the same",
+    )
+
+
+def bound_function(evidence: Evidence) -> Iterator[Candidate]:
+    project = evidence.project
+    for function in (found for word in evidence.holder_words for found in project.definitions_of(word)):
+        for decorator in (d.decorator for d in function.decorators if last_name(d.decorator) in ("cache", "lru_cache")):
+            old = decorator.func if isinstance(decorator, cst.Call) else decorator
+            is_unbounded = last_name(old) == "cache" or "None" in code(decorator)
+            for size in SIZES if is_unbounded else SIZES[1:]:
+                candidate = bounding(project, f"keep at most {size} of the results of `{function.name.value}`")
+                new = code(old) if last_name(old) != "cache" else f"{candidate.imported(old, 'functools')}.lru_cache"
+                yield candidate.replace(decorator, expression(f"{new}(maxsize={size})"))
+
+
+def bound_dict(evidence: Evidence) -> Iterator[Candidate]:
+    """One that is filled where it lacks a key, and that only the same function looks into."""
+    project, kept = evidence.project, evidence.statement
+    container = container_of(evidence)
+    is_filled = project.enclosing(kept, cst.If) and any(isinstance(t, cst.Subscript) for t in targets(kept))
+    if not container or container.is_shared or not container.reads or not is_filled:
+        return
+    for read in container.reads:
+        use = project.parents[read]
+        is_lookup = isinstance(use, (cst.Subscript, cst.ComparisonTarget)) or last_name(use) == "get"
+        if not is_lookup or not project.is_inside(read, project.unit_of(kept)):
+            return
+    for size in SIZES[:2]:
+        candidate = bounding(project, f"keep at most {size} entries in the cache `{code(container.node)}`")
+        evict = statement(f"if len(X) >= {size}:\n    del X[next(iter(X))]", X=container.node)
+        yield candidate.insert_before(kept, evict)
