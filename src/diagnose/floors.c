@@ -114,3 +114,21 @@ void floors_summarise(const struct evidence *e)
         growth->seconds_per_step =
             (double)excess(last->time_us, middle->time_us) / 1e6 / (double)(last->step - middle->step);
 }
+
+void floors_carry_on(const struct evidence *e)
+{
+    struct growth *growth = &e->out->growth;
+    const struct rec_sample *read = NULL, *last = NULL;
+    vec_each (sample, &e->trace->samples) {
+        if (sample->clock != e->clock) continue;
+        if (sample->malloc_used || sample->python_used) read = sample;
+        last = sample;
+    }
+    if (!read) return;
+    uint64_t at_the_rate = to_u64(growth->bytes_per_step * (double)excess(last->step, read->step));
+    uint64_t in_tensors = excess(last->tensor_low, read->tensor_low);
+    uint64_t beside = excess(at_the_rate, in_tensors);
+    if (last->resident) beside = min_u64(beside, excess(last->resident, read->resident));
+    growth->last_in_use += in_tensors + beside;
+    growth->peak_in_use = max_u64(growth->peak_in_use, last->tensor_peak + rec_sample_beside_tensors(read) + beside);
+}

@@ -31,5 +31,8 @@ struct rise {
 struct rise floors_rise(const struct evidence *e, enum total total, double tilt);
 /* Fills the diagnosis's chart, its first and last figures, and what the forecast needs. */
 void floors_summarise(const struct evidence *e);
+/* malloc's total is dear to read in a large heap, so the last reading may be old. This brings it up to the last step.
+ */
+void floors_carry_on(const struct evidence *e);
 
 #endif

@@ -170,6 +170,7 @@ static void set_rates(const struct evidence *e, const struct holders *holders)
     growth->resident_per_step =
         fmax(0, series_floor_slope(e->arena, series_from(floors_series(e, TOTAL_RESIDENT), start)));
     growth->unexplained_per_step = fmax(0, growth->bytes_per_step - explained);
+    floors_carry_on(e);
 }
 
 static void judge_holders(const struct evidence *e, const struct holders *holders, bool structure_only)

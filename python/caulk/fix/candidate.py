@@ -240,6 +240,6 @@ class _Apply(cst.CSTTransformer):
             self.orphans += leading if is_gone else ()
             return new
         own = [] if is_gone else [(_as_line(new) if is_suite else new).with_changes(leading_lines=())]
-        first, *rest = [*before, *own, *after]
-        lines = [first.with_changes(leading_lines=leading), *rest]
+        lines = [*before, *own, *after]
+        lines[0] = lines[0].with_changes(leading_lines=leading)
         return cst.IndentedBlock(lines) if is_suite else cst.FlattenSentinel(lines)
