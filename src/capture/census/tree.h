@@ -63,7 +63,7 @@ struct tree_link {
 
 struct descent {
     const void *node;
-    uint32_t next_input, oldest;
+    uint32_t next_input, oldest, tick;
 };
 
 /* The unreached objects of one type at which a path may start. */

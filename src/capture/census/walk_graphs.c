@@ -52,11 +52,12 @@ static void enter(struct tree *tree, uint32_t twig, const void *node)
     struct rec_group *group = &details->group;
     tree->objects++;
     group->own.nodes++;
-    group->own.node_bytes += node_bytes(node);
+    uint64_t bytes = node_bytes(node);
+    group->own.node_bytes += bytes;
     if (dated) {
         tree->ledger_nodes++;
         tree_date(group, run.tick);
-        vote_cast(&details->made_site, run.site, node_bytes(node));
+        vote_cast(&details->made_site, run.site, bytes);
     }
     if (saved == SAVED_RELEASED) {
         group->own.released_nodes++;
@@ -68,7 +69,8 @@ static void enter(struct tree *tree, uint32_t twig, const void *node)
         group->own.unused_bytes += visit.saved_bytes;
         stamp(tree, node, twig);
     }
-    guard_need(vec_add(&tree->descents, (struct descent){node, 0, dated ? (uint32_t)run.tick : UNDATED}));
+    guard_need(
+        vec_add(&tree->descents, (struct descent){node, 0, dated ? (uint32_t)run.tick : UNDATED, (uint32_t)run.tick}));
 }
 
 static uint32_t oldest_reached(const struct tree *tree, const void *node)
@@ -96,7 +98,7 @@ static void leave(struct tree *tree, uint32_t twig, struct descent done)
 {
     *map_find(&tree->seen, (uintptr_t)done.node) |= (uint64_t)~done.oldest << 32;
     struct node_run run;
-    if (!node_history(done.node, &run) || !reaches_back(done.oldest, run.tick)) return;
+    if (!reaches_back(done.oldest, done.tick) || !node_history(done.node, &run)) return;
     struct details *details = tree_details(tree, twig);
     details->group.spine++;
     details->group.spine_computing += node_role(done.node) == NODE_COMPUTES;

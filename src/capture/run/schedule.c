@@ -1,7 +1,7 @@
 #include "capture/run/schedule.h"
 
 #include "base/util.h"
-#include "capture/core/watch.h"
+#include "capture/core/lock.h"
 #include "capture/ledger/native.h"
 #include "capture/ledger/peak.h"
 #include "capture/ledger/totals.h"
@@ -170,8 +170,11 @@ bool schedule_extra(struct rec_census *head, bool is_urgent)
 {
     /* Loading a large model sets many new highs, and must leave something for the first steps. */
     if (!is_urgent && !budget_allows(&extra_budget, head->step ? 600000 : 300000, 0.002)) return false;
+    lock_take();
+    uint64_t peak_bytes = peak.course.bytes;
+    lock_release();
     bool with_anatomy =
-        head->kind != CENSUS_BACKWARD && (head->kind != CENSUS_RELEASE || schedule_is_record(peak.course.bytes));
+        head->kind != CENSUS_BACKWARD && (head->kind != CENSUS_RELEASE || schedule_is_record(peak_bytes));
     bool taken = census_take(head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_MIDWAY} : NULL);
     extra_budget.spent_us += head->cost_us;
     return taken;

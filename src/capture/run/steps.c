@@ -72,8 +72,24 @@ void steps_serve_pressure(void)
     if (pressure_serve(&head)) steps_flush();
 }
 
+/* Other threads' hooks go on changing the ledger. */
+struct standing {
+    uint64_t peak_bytes;
+    struct nodes nodes;
+    bool has_failed, has_forward, has_module_call;
+};
+
+static struct standing read_standing(void)
+{
+    lock_take();
+    struct standing now = {peak.course.bytes, nodes, peak.course.kind == ANATOMY_OUT_OF_MEMORY,
+                           peak.forward_serial != 0, peak.has_module_call};
+    lock_release();
+    return now;
+}
+
 /* Until an optimizer or a second backward pass has shown itself, a tick may fall in the middle of the first step. */
-static bool ends_a_whole_step(uint64_t id, uint64_t step)
+static bool ends_a_whole_step(uint64_t id, uint64_t step, const struct standing *now)
 {
     enum { LONGEST_FORWARD_LOOP = 4096 };
     static uint64_t turns, nodes_before;
@@ -81,8 +97,8 @@ static bool ends_a_whole_step(uint64_t id, uint64_t step)
     /* While a graph is only being added to, its backward pass may still come. */
     bool is_whole = id < CLOCK_FIRST_LOOP
                         ? id == CLOCK_OPTIMIZER || step > 1
-                        : !peak.forward_serial || 2 * nodes.low < nodes_before || ++turns > LONGEST_FORWARD_LOOP;
-    nodes_before = nodes.live;
+                        : !now->has_forward || 2 * now->nodes.low < nodes_before || ++turns > LONGEST_FORWARD_LOOP;
+    nodes_before = now->nodes.live;
     if (id < CLOCK_FIRST_LOOP) turns = 0;
     return is_whole;
 }
@@ -111,13 +127,14 @@ static void advance(uint64_t id, uint64_t step, bool may_stop)
 {
     if (!is_old_enough() || (steps_are_marked() && id != CLOCK_MARKED)) return;
     if (id < CLOCK_FIRST_LOOP && step <= 2 && identity_update()) writer_process(&watch.writer, &watch.process);
-    if (peak.course.kind == ANATOMY_OUT_OF_MEMORY) steps_serve_pressure();
+    struct standing standing = read_standing();
+    if (standing.has_failed) steps_serve_pressure();
     struct clock *clock = &clocks[id];
     clock->step = step;
-    bool is_whole = ends_a_whole_step(id, step);
+    bool is_whole = ends_a_whole_step(id, step, &standing);
     if (is_whole) current_clock = id;
     if (id == CLOCK_MARKED) is_marked = true;
-    uint64_t peak_bytes = is_whole ? peak.course.bytes : 0;
+    uint64_t peak_bytes = is_whole ? standing.peak_bytes : 0;
     samples_add_tick(&clock->window, id, step);
     probes_step(id, step);
 
@@ -166,7 +183,7 @@ void steps_turn(struct loop_turn turn, bool program_trains)
 {
     uint64_t id = clock_of_loop(turn.loop);
     /* A loop that calls no model is only setting things up. */
-    advance(id, max_u64(turn.turns, clocks[id].step + 1), peak.has_module_call && !program_trains);
+    advance(id, max_u64(turn.turns, clocks[id].step + 1), read_standing().has_module_call && !program_trains);
 }
 
 uint64_t steps_count(uint64_t clock)
