@@ -87,7 +87,7 @@ def test_a_lost_trace_is_an_error_only_for_the_report(workspace):
 def test_hundreds_of_starts_and_stops_beside_working_threads(workspace):
     workspace.env["STARTS"] = "300"
     run = workspace.python(SCENARIOS, "check_other_threads_may_work_through_starts_and_stops")
-    assert (run.status, list(json.loads(run.stdout).values())) == (0, [None])
+    assert (run.status, list(json.loads(run.stdout).values()), run.stderr) == (0, [None], "")
 
 
 @pytest.mark.thorough

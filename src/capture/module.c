@@ -31,7 +31,7 @@ static PyObject *attach(PyObject *module, PyObject *args)
 {
     (void)module;
     PyObject *version, *specimens;
-    if (!PyArg_ParseTuple(args, "UO!", &version, &PyDict_Type, &specimens)) return NULL;
+    if (!PyArg_ParseTuple(args, "UO!", &version, &PyList_Type, &specimens)) return NULL;
     char text[NAME_SIZE];
     lifecycle_attach(names_utf8(version, text), specimens);
     Py_RETURN_NONE;
@@ -87,7 +87,7 @@ static PyObject *finish(PyObject *module, PyObject *unused)
 
 static PyMethodDef functions[] = {
     {"start", start, METH_VARARGS, "start(trace_folder, command, script, library_folders)"},
-    {"attach", attach, METH_VARARGS, "attach(torch_version, specimens)"},
+    {"attach", attach, METH_VARARGS, "attach(torch_version, sets_of_specimens)"},
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
     {"before_optimizer", (PyCFunction)(void (*)(void))before_optimizer, METH_FASTCALL, "An optimizer's pre hook."},
     {"after_optimizer", (PyCFunction)(void (*)(void))after_optimizer, METH_FASTCALL, "An optimizer's post hook."},

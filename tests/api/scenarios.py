@@ -157,6 +157,21 @@ def check_any_mode_at_the_start():
     assert torch.equal(state, torch.get_rng_state())
 
 
+def check_one_misleading_set_of_specimens_is_outvoted():
+    """As when a stale pointer lies in a specimen's unwritten bytes."""
+    from caulk._start import boot
+
+    specimens, trainer = boot.caulk_specimens, Trainer()
+    make = specimens.make
+    try:
+        for position in range(3):
+            faults = [{"numel": 12345} if n == position else {} for n in range(3)]
+            specimens.make = lambda torch, faults=faults: make(torch) | faults.pop(0)
+            assert caulk.why(trainer.data).freed_bytes > 25_600
+    finally:
+        specimens.make = make
+
+
 def mappings():
     for line in Path("/proc/self/maps").read_text().splitlines():
         start, end, modes = re.split("[- ]", line, maxsplit=2)

@@ -68,12 +68,25 @@ void lifecycle_start(const char *trace_folder, const char *command_line)
     if (watch.process.role == ROLE_MAIN) watch_flush();
 }
 
+/* In a heap that has been used, a specimen's unwritten bytes may hold a stale pointer that happens to be the one
+ * sought. So an answer stands only when the next set of specimens gives it too, or there is no other. */
+static void discover_layout(PyObject *sets)
+{
+    unsigned char previous[sizeof layout];
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(sets); i++) {
+        memset(&layout, 0, sizeof layout);
+        if (PyDict_Check(PyList_GET_ITEM(sets, i))) layout_discover(PyList_GET_ITEM(sets, i), hooks_torch_thread());
+        PyErr_Clear();
+        if (i && !memcmp(previous, (const unsigned char *)&layout, sizeof previous)) return;
+        memcpy(previous, &layout, sizeof previous);
+    }
+}
+
 void lifecycle_attach(const char *version, PyObject *specimens)
 {
     if (!watching()) return;
     text_put(&torch_version, version);
-    layout_discover(specimens, hooks_torch_thread());
-    PyErr_Clear();
+    discover_layout(specimens);
     hooks_install();
     pressure_review(NULL);
     write_process();

@@ -5,6 +5,7 @@
 #include "capture/cpython/internals.h"
 
 void lifecycle_start(const char *folder, const char *command);
+/* `specimens` is a list of sets of them. */
 void lifecycle_attach(const char *torch_version, PyObject *specimens);
 /* In the child. It keeps the ledger, whose blocks it has inherited, and begins a trace of its own. */
 void lifecycle_forked(void);
