@@ -61,6 +61,7 @@ def run(tmp_path_factory):
             client.wait_for_ready(TIMEOUT)
             setup = """
                 import torch, weakref
+                shell = get_ipython()
                 model = torch.nn.Linear(100, 100)
                 optimizer = torch.optim.SGD(model.parameters(), 0.01)
                 def step():

@@ -19,6 +19,7 @@ PyObject *session_shell(void)
 
 bool session_owns(const struct label *label, PyObject *object)
 {
+    if (object == session.shell && label->scope) return true;
     return session.hidden && label->edge == EDGE_GLOBAL && label->scope &&
            label->scope == shapes_module_name(session.variables) &&
            PyDict_GetItem(session.hidden, label->name) == object;

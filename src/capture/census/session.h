@@ -10,7 +10,7 @@
  * put there. `places` is a tuple of (label, dict, key), looked up at each census. All are borrowed until the watch
  * ends. */
 void session_describe(PyObject *shell, PyObject *variables, PyObject *hidden, PyObject *places);
-/* Whether the shell, and not the user, has bound this variable to this object. */
+/* Whether the shell, and not the user, has bound this variable to this object; or it is a name for the shell. */
 bool session_owns(const struct label *label, PyObject *object);
 PyObject *session_shell(void);
 void session_results(edge_visit *visit, void *context);
