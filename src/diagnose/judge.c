@@ -184,9 +184,9 @@ void judge_growth(const struct evidence *e)
     struct holders holders = holders_find(e);
     double explained = weigh_against_totals(e, &holders);
     judge_holders(e, &holders, false);
-    explained += cause_cycles(e);
-    cause_native_growth(e, &holders, explained);
-    cause_unexplained(e, &holders);
+    double in_cycles = cause_cycles(e);
+    cause_native_growth(e, &holders, explained + in_cycles);
+    cause_unexplained(e, &holders, in_cycles);
     cause_heap_fragmented(e, &holders);
     set_rates(e, &holders);
 }

@@ -31,7 +31,7 @@ void cause_optimizer_state(const struct evidence *e);
 double cause_cycles(const struct evidence *e);
 void cause_native_growth(const struct evidence *e, const struct holders *holders, double explained);
 /* Asked last: growth of the total that all other rules have let pass. */
-void cause_unexplained(const struct evidence *e, const struct holders *holders);
+void cause_unexplained(const struct evidence *e, const struct holders *holders, double explained);
 void cause_heap_fragmented(const struct evidence *e, const struct holders *holders);
 
 /* "109 MB: 151,500 graph nodes, and 2.0 MB of saved tensors" */

@@ -183,9 +183,34 @@ static double report_orphans(const struct evidence *e, const struct orphans *o)
     return !grows ? 0 : rate * (1 - (double)all->tensor_bytes / (double)bytes);
 }
 
+/* Garbage that outlives the young collections waits for a full one, which comes once there is a quarter more of it than
+ * of live objects. Until then the floor rises, though the falls show that the collector is at work. */
+static double explain_old_garbage(const struct evidence *e)
+{
+    struct series garbage = series_make(e->arena, e->census_count);
+    EACH_CENSUS (r, e) {
+        if (!evidence_is_step(e, r) || !(r->census->head.flags & CENSUS_FULL)) continue;
+        uint64_t bytes = 0;
+        for (uint32_t root = r->first_child[0]; root; root = r->next_sibling[root])
+            if (retention_group(r, root)->edge == EDGE_GARBAGE) bytes += retention_bytes(r, root);
+        series_add(&garbage, (double)r->census->head.step, (double)bytes);
+    }
+    struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, 0);
+    if (rise.rate <= 0) rise = floors_rise(e, TOTAL_IN_USE, 0);
+    double fall = largest_fall(series_from(floors_series(e, TOTAL_IN_USE), WARM_UP_STEPS));
+    /* A census does not see what an extension's objects own. */
+    if (garbage.count < 2 || rise.rate <= 0 || 5 * series_slope(garbage) < rise.rate || 5 * fall < rise.bytes) return 0;
+    struct finding *note = finding_add(e, SEVERITY_NOTE, "cycle-uncollected");
+    note->bytes = to_u64(rise.bytes);
+    note->title = say(e, "%s of garbage waits for the cycle collector's next full pass", BYTES(rise.bytes));
+    return rise.rate;
+}
+
 double cause_cycles(const struct evidence *e)
 {
     struct orphans held = find_orphans(e, EDGE_NATIVE), garbage = find_orphans(e, EDGE_GARBAGE);
     const struct orphans *larger = held.bytes > garbage.bytes ? &held : &garbage;
-    return larger->r && larger->bytes >= 16 * KB ? report_orphans(e, larger) : 0;
+    size_t others = e->out->findings.count;
+    double explained = larger->r && larger->bytes >= 16 * KB ? report_orphans(e, larger) : 0;
+    return e->out->findings.count > others ? explained : explain_old_garbage(e);
 }

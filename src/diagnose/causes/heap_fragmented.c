@@ -6,7 +6,7 @@
 #include "diagnose/floors.h"
 #include "diagnose/lines.h"
 
-enum { LEAST_RATE = 20000 };
+enum { LEAST_RATE = 20000, TURNS_TO_SETTLE = 40 };
 
 /* The growing holder that takes the most blocks from malloc. Python's own small objects live elsewhere. */
 static const struct holder *find_survivors(const struct holders *holders)
@@ -20,6 +20,16 @@ static const struct holder *find_survivors(const struct holders *holders)
         best = holder;
     }
     return best;
+}
+
+/* Blocks that are kept for a while and then freed leave holes too, but the heap has room for them after some turns. */
+static bool is_settling(const struct holders *holders)
+{
+    for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++)
+        if (holder->shape == SHAPE_CYCLIC && holder->r->subtree[holder->vertex].storages > 7 &&
+            holder->course.drops < TURNS_TO_SETTLE)
+            return true;
+    return false;
 }
 
 static void name_survivors(const struct evidence *e, struct finding *finding, const struct holder *holder)
@@ -46,7 +56,8 @@ void cause_heap_fragmented(const struct evidence *e, const struct holders *holde
     const struct holder *survivors = find_survivors(holders);
     double least = survivors ? 24.0 * MB : 96.0 * MB;
     if (fmin(resident.bytes, unused.bytes) < least) return;
-    if (!resident.lasts || !unused.lasts || fmin(resident.rate, unused.rate) < fmax(LEAST_RATE, in_use)) {
+    if ((!survivors && is_settling(holders)) || !resident.lasts || !unused.lasts ||
+        fmin(resident.rate, unused.rate) < fmax(LEAST_RATE, in_use)) {
         if (in_use > LEAST_RATE) return;
         struct finding *note = finding_add(e, SEVERITY_NOTE, "allocator-reserve");
         note->bytes = to_u64(unused.bytes);

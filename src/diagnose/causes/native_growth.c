@@ -103,9 +103,8 @@ void cause_native_growth(const struct evidence *e, const struct holders *holders
     report_native(e, caller && 20 * (double)caller->bytes > rise.bytes ? caller : NULL, rise);
 }
 
-void cause_unexplained(const struct evidence *e, const struct holders *holders)
+void cause_unexplained(const struct evidence *e, const struct holders *holders, double explained)
 {
-    double explained = 0;
     for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++) {
         if (holder->shape == SHAPE_GROWING || holder->shape == SHAPE_SLOWING) explained += holder->rate;
         if (holder->shape == SHAPE_CYCLIC || holder->shape == SHAPE_LEVELLED)
