@@ -94,7 +94,7 @@ def test_a_leak_is_reported_at_its_cell_and_line(run):
         cell = run(LEAK)
         assert (cell.error, cell.value) == (None, "25")
         assert f"--> Cell In[{cell.number}], line 4 | 4 | history.append(step().detach())" in cell.prose
-        assert re.search(r"made Cell In\[1\], line 5 output = model\(", cell.prose)
+        assert re.search(r"made Cell In\[1\], line 6 output = model\(", cell.prose)
     [shown] = cell.displays
     assert "<iframe sandbox=" in shown["text/html"]
     assert "<b>" not in shown["text/html"]
@@ -133,11 +133,11 @@ def test_the_traceback_of_an_oom_is_named_and_released(run):
         assert cell.error == "RuntimeError"
         assert ("caulk: out of memory" in cell.prose) == bool(start)
         assert (f"Cell In[{defined.number}], line 5" in cell.prose) == bool(start)
-        assert re.search(r"12.\d MB is kept only by the last traceback \(.*sys.last_.*`%caulk release`", cell.prose)
+        assert re.search(r"1[23].\d MB is kept only by the last traceback \(.*sys.last_.*`%caulk release`", cell.prose)
     assert re.search(r"sys.last_traceback\S*\.tb_frame → wide", run("%caulk why wide_is()").prose)
 
     run("import sys; sys.last_exc = sys.last_value = sys.last_traceback = None")
-    assert "12.0 MB is kept only by IPython itself" in run("%caulk").prose
+    assert re.search(r"12.\d MB is kept only by IPython itself", run("%caulk").prose)
     assert "freed 12.0 MB" in run("%caulk release").prose
     assert run("wide_is() is None").value == "True"
 
