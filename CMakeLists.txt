@@ -78,9 +78,22 @@ target_compile_definitions(caulk PRIVATE
   CAULK_VERSION="${PROJECT_VERSION}" CAULK_PYTHON_VERSION="${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
 
 if(SKBUILD)
-  install(TARGETS _capture trial DESTINATION caulk)
+  set(libraries _capture trial)
+  if(SKBUILD_STATE STREQUAL "editable")
+    # The libraries are loaded by their path from the package's own files, which here stay in the checkout.
+    set(package ${CMAKE_CURRENT_SOURCE_DIR}/python/caulk)
+    set_target_properties(${libraries} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+    target_compile_definitions(caulk PRIVATE CAULK_EDITABLE_PACKAGE="${package}")
+  else()
+    install(TARGETS ${libraries} DESTINATION caulk)
+    install(FILES src/report/report.schema.json src/diff/diff.schema.json DESTINATION caulk)
+  endif()
   install(TARGETS caulk DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES python/caulk.pth DESTINATION .)
+  set(share ${SKBUILD_DATA_DIR}/share)
+  install(FILES src/cli/completion/caulk.bash DESTINATION ${share}/bash-completion/completions RENAME caulk)
+  install(FILES src/cli/completion/caulk.zsh DESTINATION ${share}/zsh/site-functions RENAME _caulk)
+  install(FILES src/cli/completion/caulk.fish DESTINATION ${share}/fish/vendor_completions.d)
 endif()
 
 if(CAULK_TESTS)

@@ -13,6 +13,9 @@
 
 static const char *find_boot_folder(struct arena *arena, const char *prefix)
 {
+#ifdef CAULK_EDITABLE_PACKAGE
+    if (!access(CAULK_EDITABLE_PACKAGE "/_boot/sitecustomize.py", R_OK)) return CAULK_EDITABLE_PACKAGE "/_boot";
+#endif
     /* A virtual environment or --user; Fedora; Debian's own Python; pip's --target. */
     static const char *const places[] = {"lib/" PYTHON "/site-packages", "lib64/" PYTHON "/site-packages",
                                          "lib/" PYTHON "/dist-packages", "."};
@@ -32,7 +35,7 @@ int install_find(struct arena *arena, struct install *out, struct err *err)
     out->boot_folder = find_boot_folder(arena, dirname(self));
     if (!out->boot_folder)
         return err_set(err, -ENOENT,
-                       "the caulk package for Python " CAULK_PYTHON_VERSION " is not installed beside %s; reinstall it",
+                       "the caulk package for Python " CAULK_PYTHON_VERSION " is not installed beside %s; to run caulk from another folder, link to it rather than copy it, or else reinstall it",
                        folder);
     if (strchr(out->boot_folder, ':'))
         return err_set(err, -EINVAL, "caulk is installed under %s, and PYTHONPATH cannot hold a colon", folder);
