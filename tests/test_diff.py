@@ -50,7 +50,8 @@ def test_a_saved_report_stands_for_its_run(recordings):
     expected = recordings.as_json("diff", before, after).report
     assert recordings.as_json("diff", f"{before}.json", f"{after}.json").report == expected
     resaved = recordings.folder / "runs/baseline"
-    resaved.write_text(json.dumps(recordings.recorded("before").report, sort_keys=True), encoding="utf-8-sig")
+    quoted = json.loads(before.with_suffix(".json").read_text(), parse_int=str)
+    resaved.write_text(json.dumps(quoted, sort_keys=True), encoding="utf-8-sig")
     assert recordings.as_json("diff", resaved, after).report == expected
     piped = recordings.run("bash", "-c", '"$0" diff --json - <(cat "$1") "$2"', CAULK, resaved, after)
     assert json.loads(piped.stdout) == expected

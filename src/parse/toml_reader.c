@@ -100,6 +100,7 @@ static bool read_word(struct scanner *s, struct value *value)
         length += 1 + strspn(s->at + length + 1, BARE "+.:");
     const char *word = value->text = arena_copy(s->arena, s->at, length);
     s->at += length;
+    if (!length && str_starts(s->at, "\u00a0")) return scanner_fail(s, "a no-break space stands where a value should");
     if (!length) return scanner_fail(s, "expected a value%s", *s->at & 0x80 ? "; strings take straight quotes" : "");
     if (strchr("0123456789+-", word[0]) || str_is(word, "true") || str_is(word, "false") || str_is(word, "inf") ||
         str_is(word, "nan"))

@@ -26,7 +26,7 @@ const char *value_string(const struct value *table, const char *key, const char 
 double value_number(const struct value *table, const char *key, double otherwise)
 {
     const struct value *value = value_get(table, key);
-    if (!value || value->kind != VALUE_WORD) return otherwise;
+    if (!value || !value->text[0]) return otherwise;
     if (str_is(value->text, "true") || str_is(value->text, "false")) return value->text[0] == 't';
     char *end;
     double number = strtod(value->text, &end);

@@ -31,6 +31,7 @@ const struct value *value_first(const struct value *parent);
 /* NULL if there is none. */
 struct value *value_get(const struct value *table, const char *key);
 const char *value_string(const struct value *table, const char *key, const char *otherwise);
+/* Also of one in quotes. True and false are 1 and 0. */
 double value_number(const struct value *table, const char *key, double otherwise);
 
 #endif

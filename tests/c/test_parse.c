@@ -128,6 +128,7 @@ TEST(a_fault_in_toml_is_named_with_its_line)
     check(toml_parse, "a = 1\na = 2", "f:2: `a` was already set on line 1");
     check(toml_parse, "a = 1\n[a.b]", "f:2: `a` was set on line 1, and is not a table");
     check(toml_parse, "a = \"src\\models\"", "f:1: a backslash in a string must be doubled");
+    check(toml_parse, "a =\u00a0'x'", "f:1: a no-break space stands where a value should");
     check(toml_parse, "a: 1", "f:1: expected = after `a`");
 }
 
