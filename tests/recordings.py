@@ -73,12 +73,16 @@ for _ in range(60):
     "wasteful": (
         "src/wasteful.py",
         f"""{STEP}
+import caulk
+
 first_row = torch.randn(4000, 4000)[0]  # pins
 for _ in range(40):
-    step()
+    with caulk.phase("training"):
+        step()
+    caulk.step()
 """,
     ),
-    "short": ("src/short.py", f"{STEP}\nstep()\ntorch.empty(25_000_000)\n"),
+    "short": ("src/short.py", f"{STEP}\nstep()\ntorch.empty(1_000_000)\n"),
     "out-of-memory": (
         "src/huge.py",
         f"{STEP}\nfor _ in range(20):\n    step()\ntorch.empty(1 << 60, dtype=torch.int8)\n",

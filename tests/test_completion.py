@@ -59,6 +59,9 @@ def test_every_command_and_option_in_the_help_is_completed(workspace):
         ("schema ", "report diff"),
         ("completion ", "bash zsh fish"),
         ("diff a ", ":files"),
+        ("fix --a", "--apply"),
+        ("fix --json ", ":files"),
+        ("fix --steps 5 ", ":files"),
         ("nonsense -", ""),
     ],
 )

@@ -61,7 +61,7 @@ def test_report_exits_as_the_gate_says(recordings, name, options, status):
     assert ("gate passed" in run.stdout) <= (status == PASSED)
 
 
-@pytest.mark.parametrize(("name", "spike"), [("steady", 300 * MB), ("short", 100 * MB)])
+@pytest.mark.parametrize(("name", "spike"), [("steady", 300 * MB), ("short", 4 * MB)])
 def test_a_peak_outside_the_steps_counts_to_the_byte(recordings, name, spike):
     trace, highest = recordings.trace(name), recordings.recorded(name).report["highest"]
     assert spike <= highest["tensor_bytes"] < spike + 2 * MB

@@ -4,7 +4,6 @@ import json
 import os
 import platform
 import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
@@ -12,18 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import CAULK, ROOT, Workspace, kept_at
+from harness import CAULK, ROOT, kept_at
+from installs import LIBRARIES, copy_checkout, new_environment, succeed
 
 pytestmark = pytest.mark.xdist_group("packaging")
-
-# Where this Python finds PyTorch and pip, which the new environments borrow.
-LIBRARIES = [path for path in sys.path if path.endswith("-packages")]
-
-
-def succeed(workspace, *command):
-    done = subprocess.run(command, cwd=workspace.folder, env=workspace.env, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def assert_diagnoses_the_example(workspace, *caulk):
@@ -34,12 +25,8 @@ def assert_diagnoses_the_example(workspace, *caulk):
 
 
 def install_into_new_environment(workspace, *what):
-    environment = workspace.folder / "an environment"
-    succeed(workspace, sys.executable, "-m", "venv", "--without-pip", environment)
-    python = environment / "bin/python"
-    succeed(workspace, sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *what)
-    [packages] = environment.glob("lib/python*/site-packages")
-    (packages / "zz_borrowed.pth").write_text("\n".join(LIBRARIES))
+    environment = new_environment(workspace, "an environment")
+    succeed(workspace, environment / "bin/pip", "install", "--no-deps", "--ignore-installed", *what)
     return environment
 
 
@@ -64,18 +51,7 @@ def test_a_link_to_the_executable_works_and_a_copy_says_why_not(workspace):
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    """A repository of the files as they are now, committed or not."""
-    if not (ROOT / ".git").exists():
-        pytest.skip("this is not a git checkout")
-    copy = Workspace(tmp_path_factory.mktemp("checkout"))
-    for name in succeed(copy, "git", "-C", ROOT, "ls-files", "-zco", "--exclude-standard").split("\0"):
-        if (ROOT / name).is_file():
-            (copy.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy.folder / name)
-    succeed(copy, "git", "init")
-    succeed(copy, "git", "add", ".")
-    succeed(copy, "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "Copy")
-    return copy
+    return copy_checkout(tmp_path_factory.mktemp("checkout"))
 
 
 @pytest.fixture(scope="module")

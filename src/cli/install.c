@@ -35,7 +35,9 @@ int install_find(struct arena *arena, struct install *out, struct err *err)
     out->boot_folder = find_boot_folder(arena, dirname(self));
     if (!out->boot_folder)
         return err_set(err, -ENOENT,
-                       "the caulk package for Python " CAULK_PYTHON_VERSION " is not installed beside %s; to run caulk from another folder, link to it rather than copy it, or else reinstall it",
+                       "the caulk package for Python " CAULK_PYTHON_VERSION
+                       " is not installed beside %s; to run caulk from another folder, link to it rather than copy it, "
+                       "or else reinstall it",
                        folder);
     if (strchr(out->boot_folder, ':'))
         return err_set(err, -EINVAL, "caulk is installed under %s, and PYTHONPATH cannot hold a colon", folder);
