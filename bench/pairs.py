@@ -1,0 +1,42 @@
+"""Runs a program twice at once on one core, plain and under a tool.
+
+Both runs then see the same machine. One after the other on a shared machine, two identical runs differ by up to 20%.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+CAULK = str(Path(sys.executable).with_name("caulk"))
+UNDER_CAULK = [CAULK, "run", "--json", "report.json"]
+MB = 10**6
+
+
+class RunError(Exception):
+    pass
+
+
+def keep_to_one_core() -> None:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def run_together(folder: Path, *commands: Sequence[str]) -> list[str]:
+    """What each command printed."""
+    env = {**os.environ, "OMP_NUM_THREADS": "1", "XDG_CACHE_HOME": str(folder / "cache")}
+    pipe = subprocess.PIPE
+    processes = [subprocess.Popen(c, cwd=folder, env=env, stdout=pipe, stderr=pipe, text=True) for c in commands]
+    printed = [process.communicate() for process in processes]
+    for command, process, (_, errors) in zip(commands, processes, printed, strict=True):
+        if process.returncode:
+            raise RunError(f"{shlex.join(command)} ended with status {process.returncode}: {errors[-300:]}")
+    return [output for output, _ in printed]
+
+
+def read_report(folder: Path) -> dict[str, Any]:
+    report: dict[str, Any] = json.loads((folder / "report.json").read_text())
+    return report

@@ -1,0 +1,137 @@
+"""The loops that cost.py times. Each takes a scale, and prints `loop SECONDS loss VALUE`.
+
+At scale 1 a loop takes a few seconds. Its time is processor time, that of threads and of loader workers included.
+"""
+
+from textwrap import dedent, indent
+
+FRAME = """
+import os, sys, threading, time
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+scale = float(sys.argv[1])
+torch.manual_seed(1)
+
+
+def make_classifier(width=24):
+    model = nn.Sequential(nn.Linear(width, 48), nn.GELU(), nn.LayerNorm(48), nn.Linear(48, 5))
+    return model, torch.optim.Adam(model.parameters(), lr=1e-4)
+
+
+def learn(optimizer, loss):
+    loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    return loss
+
+
+def seconds():
+    return time.process_time() + sum(os.times()[2:4])
+
+
+def main():
+{setup}
+    start = seconds()
+{loop}
+    print(f"loop {{seconds() - start:.4f}} loss {{loss.item():.6f}}", flush=True)
+
+
+main()
+"""
+
+CLASSIFIER = """
+model, optimizer = make_classifier()
+x, y = torch.randn(16, 24), torch.arange(16) % 5
+"""
+CLASSIFY = """
+for _ in range(int(8000 * scale)):
+    loss = learn(optimizer, F.cross_entropy(model(x), y))
+"""
+
+
+def program(setup: str, loop: str) -> str:
+    return FRAME.format(setup=indent(dedent(setup), "    "), loop=indent(dedent(loop), "    "))
+
+
+HEALTHY = {
+    "tiny steps": program(CLASSIFIER, CLASSIFY),
+    "unrolled cell": program(
+        """
+        cell = nn.GRUCell(12, 24)
+        optimizer = torch.optim.RMSprop(cell.parameters(), lr=1e-4)
+        series = torch.randn(60, 6, 12)
+        """,
+        """
+        for _ in range(int(400 * scale)):
+            state = None
+            for reading in series:
+                state = cell(reading, state)
+            loss = learn(optimizer, state.abs().mean())
+        """,
+    ),
+    "inference": program(
+        CLASSIFIER,
+        """
+        with torch.no_grad():
+            for _ in range(int(60_000 * scale)):
+                loss = F.cross_entropy(model(x), y)
+        """,
+    ),
+    "loader workers": program(
+        """
+        model, optimizer = make_classifier(256)
+        rows = torch.utils.data.TensorDataset(torch.randn(4096, 256), torch.arange(4096) % 5)
+        order = torch.randint(4096, (int(1200 * scale), 32)).tolist()
+        """,
+        """
+        for x, y in torch.utils.data.DataLoader(rows, batch_sampler=order, num_workers=2):
+            loss = learn(optimizer, F.cross_entropy(model(x), y))
+        """,
+    ),
+    "four threads": program(
+        """
+        x, y = torch.randn(16, 24), torch.arange(16) % 5
+        losses = [None] * 4
+
+        def work(number, model, optimizer):
+            for _ in range(int(2000 * scale)):
+                losses[number] = learn(optimizer, F.cross_entropy(model(x), y))
+
+        threads = [threading.Thread(target=work, args=(n, *make_classifier())) for n in range(4)]
+        """,
+        """
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        loss = sum(losses)
+        """,
+    ),
+    "five million objects": program(
+        CLASSIFIER + "samples = [(n + 0.5, f'{n}.png', [n + 1000]) for n in range(1_000_000)]\n", CLASSIFY
+    ),
+}
+
+# At scale 4 each takes about a minute.
+LEAKING = {
+    "leak of graphs": program(
+        CLASSIFIER + "total = 0\n",
+        """
+        for _ in range(int(30_000 * scale)):
+            loss = learn(optimizer, F.cross_entropy(model(x), y))
+            total = total + loss
+        """,
+    ),
+    "leak out of reach": program(
+        CLASSIFIER + "F.outputs_for_later = []\n",
+        """
+        for _ in range(int(30_000 * scale)):
+            output = model(x)
+            loss = learn(optimizer, F.cross_entropy(output, y))
+            F.outputs_for_later.append(output.detach())
+        """,
+    ),
+}

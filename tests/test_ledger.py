@@ -1,0 +1,85 @@
+"""The shortcuts that make the hooks cheap lose no block, and give none to the wrong line."""
+
+import csv
+import io
+
+import pytest
+
+from harness import kept_at, marked_line
+
+# Well into a routine, another thread frees what the stepping thread has just made and makes what that one frees, so
+# that addresses go back and forth between the journal and the lock.
+HANDOVERS = """
+import queue, threading
+import torch
+
+weight = torch.ones(4, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+there, back = queue.SimpleQueue(), queue.SimpleQueue()
+
+
+def exchange():
+    while blocks := there.get():
+        blocks.clear()
+        back.put([torch.empty(25) for _ in range(10)])
+
+
+helper = threading.Thread(target=exchange)
+helper.start()
+for step in range(1, 301):
+    if step > 100:
+        there.put([torch.empty(25) for _ in range(10)])
+        back.get().clear()
+    if step == 200:
+        kept = [torch.empty(size) for size in (1, 1000, 1_000_000)]
+    weight.sum().backward()
+    optimizer.step()
+there.put(None)
+"""
+
+
+@pytest.mark.versions
+def test_the_count_is_exact_when_threads_trade_blocks(workspace):
+    workspace.diagnose(HANDOVERS, "-o", "run")
+    rows = csv.DictReader(io.StringIO(workspace.caulk("export", "--format", "csv", "-o", "-", "run").stdout))
+    floors = {int(row["step"]): int(row["tensor_floor_bytes"]) for row in rows if row["clock"] == "optimizer step"}
+    [before] = {floor for step, floor in floors.items() if 10 < step < 200}
+    assert {floor for step, floor in floors.items() if step > 210} == {before + 4 * 1_001_001}
+
+
+# Both leaks start after a long routine. Each makes blocks of a size, and in a frame, that healthy lines use too.
+LATE_LEAKS = """
+import torch
+from torch import nn
+
+first, second = nn.Linear(32, 32), nn.Linear(32, 32)
+optimizer = torch.optim.SGD([*first.parameters(), *second.parameters()], lr=0.01)
+x = torch.randn(64, 32)
+outputs, gradients = [], []
+
+
+def note(gradient):
+    if step >= 100:
+        gradients.append(gradient.clone())  # in the pass
+
+
+for step in range(300):
+    optimizer.zero_grad()
+    if step >= 100:
+        with torch.no_grad():
+            outputs.append(first(x))  # before it
+    hidden = first(x)
+    hidden.register_hook(note)
+    second(hidden).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.versions
+def test_leaks_that_end_a_routine_get_their_own_lines(workspace):
+    run = workspace.diagnose(LATE_LEAKS)
+    lines = {marked_line(LATE_LEAKS, mark) for mark in ("in the pass", "before it")}
+    assert {kept_at(fault) for fault in run.faults} == lines
+    for fault in run.faults:
+        assert fault["allocated_at"]["line"] == fault["kept_at"]["line"]
+        assert fault["bytes_per_step"] == pytest.approx(4 * 64 * 32, rel=0.15)
