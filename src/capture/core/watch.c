@@ -56,13 +56,17 @@ void watch_open(const char *folder, bool is_forked)
     failing_since_us = watch.flushed_us = 0;
     map_free(&blind_spots);
     writer_free(&watch.writer);
+    watch.writer = (struct writer){0};
 
     /* The time keeps apart processes that reuse an id, on this host or another. */
     char path[PATH_MAX + 64];
     snprintf(path, sizeof path, "%s/%d-%llx-%d" TRACE_SUFFIX, folder, getpid(),
              (unsigned long long)watch.process.started_us, getppid());
     struct err err;
-    if (writer_init(&watch.writer, path, &err)) watch_fail(err.message);
+    if (!folder[0])
+        watch_fail("out of memory"); /* for the folder's name */
+    else if (writer_init(&watch.writer, path, &err))
+        watch_fail(err.message);
 }
 
 static bool is_hopeless(int result)
