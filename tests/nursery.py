@@ -64,7 +64,9 @@ def server():
     # By that name its frames are not the user's. It ends when its stdin does.
     start = f"exec(compile(open({str(SOURCES / 'server.py')!r}).read(), '<server>', 'exec'))"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-c", start], env=os.environ | env, bufsize=0, **pipes)
+    process = subprocess.Popen([sys.executable, "-c", start], env=os.environ | env, bufsize=0, **pipes)
+    atexit.register(process.communicate)
+    return process
 
 
 def ask(line):

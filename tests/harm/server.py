@@ -16,7 +16,7 @@ def run(job):
     os.chdir(job["folder"])
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for fd, name in (1, "stdout"), (2, "stderr"):
-        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), fd)
+        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), fd)
     sys.argv = ["train.py", *job["arguments"]]
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__ = os.path.abspath("train.py")
