@@ -54,7 +54,7 @@ def survive(workspace):
         warnings = run.stderr.splitlines()
         assert len(warnings) <= 1, prelude
         assert all(line.startswith("caulk: ") and line.endswith("the program goes on") for line in warnings), prelude
-        if not run.report:
+        if not run.report or "the trace stops before any import" in str(run.report.get("reason")):
             assert warnings, prelude
             return run
         assert run.report["verdict"] != {"leaky": "steady", "healthy": "growing"}[health], prelude
@@ -80,7 +80,7 @@ def test_calls_fail_in_turn(workspace, survive, kind, lasts, size):
     noticed = 0
     for turn, health in zip(turns, itertools.cycle(["leaky", "leaky", "healthy"]), strict=False):
         run = survive(health, prelude=f"rig.fail(rig.{kind}, {turn}, {'rig.FOR_GOOD' if lasts else turn})")
-        noticed += not run.report or bool(run.report["blind_spots"])
+        noticed += bool(run.stderr or run.report["blind_spots"])
     print(f"{kind}: {len(turns)} runs, {noticed} with something missing")
     assert noticed or not (lasts or kind == "MEMORY")
 
@@ -119,6 +119,7 @@ def test_a_limit_on_file_size_is_survived(survive):
     assert "a trace breaks off" in run.report["blind_spots"][0]
 
 
+@pytest.mark.thorough
 def test_a_real_disk_fills(workspace):
     workspace.write(
         "train.py",

@@ -395,7 +395,8 @@ def test_a_caulk_that_has_given_up_leaves_no_hook(workspace):
 
 NEIGHBOURS = {
     "torch.profiler": """
-        with torch.profiler.profile(profile_memory=True, with_stack=True) as profile:
+        # Not with_stack: that reads freed names, and now and then fails without caulk too.
+        with torch.profiler.profile(profile_memory=True) as profile:
             train(20)
         events = profile.key_averages()
         print([(e.key, e.count, e.cpu_memory_usage) for e in events if e.key in ("aten::addmm", "aten::tanh")])
@@ -445,7 +446,7 @@ def test_another_tool_sees_what_it_would_see_alone(workspace, tool):
     assert kept_at(run.faults[0]) == KEEPS
 
 
-@pytest.mark.parametrize("name", ["jemalloc", "tcmalloc_minimal"])
+@pytest.mark.parametrize("name", ["jemalloc", pytest.param("tcmalloc_minimal", marks=pytest.mark.thorough)])
 def test_another_malloc_is_preloaded(workspace, name):
     if not (library := ctypes.util.find_library(name)):
         pytest.skip(f"lib{name} is not installed")

@@ -135,7 +135,9 @@ static void set_verdict(const struct evidence *e)
         return;
     }
     if (!e->trace->process.torch && !out->blind_spots.count)
-        out->reason = "the program never imported PyTorch, so it has no steps to compare";
+        out->reason = e->trace->ends.count || out->ended != ENDED_EXIT
+                          ? "the program never imported PyTorch, so it has no steps to compare"
+                          : "the trace stops before any import of PyTorch, so it has no steps to compare";
     else if (out->steps < STEPS_FOR_A_VERDICT && out->ended != ENDED_EXIT && out->ended != ENDED_RUNNING &&
              !out->blind_spots.count)
         out->reason = say(e, "the run ended too early to tell whether memory grows; %d steps would do", STEPS_ADVISED);
