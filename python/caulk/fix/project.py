@@ -202,8 +202,10 @@ class Project:
         """Among the statement and those that follow it in its block."""
         return [self.line_of(start), *filter(is_use, self.lines_after(start))][-1]
 
-    def small_statement_of(self, node: cst.CSTNode) -> cst.BaseSmallStatement:
-        return next(above for above in self.ancestors(node) if isinstance(above, cst.BaseSmallStatement))
+    def small_statement_of(self, node: cst.CSTNode) -> cst.CSTNode:
+        """Or the compound one in whose header it stands."""
+        kinds = (cst.BaseSmallStatement, cst.BaseCompoundStatement)
+        return next(above for above in self.ancestors(node) if isinstance(above, kinds))
 
     def unit_of(self, node: cst.CSTNode) -> cst.CSTNode:
         """Its function, or at the top of a module its outermost statement."""

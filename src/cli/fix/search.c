@@ -197,7 +197,9 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
         trials_tell(&search->trials, false, arena_printf(arena, "rejected: %s", objection));
         if (!left.objection) suggest(attempt, candidate, join(arena, candidate->risk, objection), true);
     } else if (has_moved) {
-        trials_tell(&search->trials, false, arena_printf(arena, "%s, at line %" PRIu64, left.objection, new->line));
+        trials_tell(
+            &search->trials, false,
+            arena_printf(arena, "the same results, but %s:%" PRIu64 " keeps the memory too", new->file, new->line));
         *next = left.worst;
     } else {
         if (!attempt->best.trial || resident_growth(attempt, version) < 0.8 * resident_growth(attempt, &attempt->best))

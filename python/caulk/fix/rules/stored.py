@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import libcst as cst
 
-from caulk.fix.candidate import Candidate, expression
+from caulk.fix.candidate import ATOMS, Candidate, expression
 from caulk.fix.facts import Evidence, Fact
 from caulk.fix.flow import ADDERS, NewType, NoHistory, backward_calls
 from caulk.fix.project import code, last_name, mentions, receiver, targets
@@ -106,6 +107,15 @@ def without_conversions(node: cst.BaseExpression) -> cst.BaseExpression:
     return node
 
 
+def is_copied(evidence: Evidence, node: cst.CSTNode) -> bool:
+    """Whether its values go into another tensor, as by torch.cat, lerp_ or an assignment to a slice."""
+    statement = evidence.project.small_statement_of(node)
+    call = evidence.project.enclosing(node, cst.Call)
+    if call and last_name(call) not in ADDERS and evidence.has_type(call, "Tensor"):
+        return True
+    return any(isinstance(t, cst.Subscript) and evidence.has_type(t.value, "Tensor") for t in targets(statement))
+
+
 def convert(
     evidence: Evidence, nodes: list[cst.BaseExpression], wanted: Wanted, suffix: Suffix, guarded: bool = False
 ) -> Candidate:
@@ -114,15 +124,21 @@ def convert(
     titles = []
     for node in nodes:
         facts = evidence.facts(node) | ({Fact(("float",))} if guarded else set())
+        if is_copied(evidence, node):
+            facts = {replace(fact, is_pinning=fact.is_pinning and wanted is not has_history) for fact in facts}
         template = conversion(facts, wanted, suffix, "X", partial(candidate.imported, node))
         is_inside_a_sum = isinstance(project.parents[node], (cst.BinaryOperation, cst.IfExp))
         template = f"({template})" if is_inside_a_sum and " " in template and template[0] == "X" else template
 
         def rewrite(old: cst.BaseExpression, template: str = template) -> cst.BaseExpression:
-            return expression(template, X=without_conversions(old) if template == "X.item()" else old)
+            # Parentheses that only lay a name out over lines stay outside.
+            layout = {"lpar": old.lpar, "rpar": old.rpar} if old.lpar and isinstance(old, ATOMS) else {}
+            old = old.with_changes(lpar=(), rpar=()) if layout else old
+            new = expression(template, X=without_conversions(old) if template == "X.item()" else old)
+            return new.with_changes(**layout)
 
         candidate.rewrite(node, rewrite)
-        titles.append(f"`{code(rewrite(node))}`")
+        titles.append(f"`{code(rewrite(node).with_changes(lpar=(), rpar=()))}`")
     candidate.title = f"use {' and '.join(dict.fromkeys(titles))} at {project.where(nodes[0])}"
     if not guarded:
         candidate.require_runs(other_sources(evidence, nodes), "it may give something that is no tensor")
@@ -150,13 +166,8 @@ def as_numbers(
 ) -> Iterator[Candidate]:
     project = evidence.project
     scalars = [node for node in nodes if has(evidence.facts(node), lambda fact: wanted(fact) and fact.is_scalar)]
-    for node in scalars:
-        call = project.enclosing(node, cst.Call)
-        goes_into_a_tensor = call and last_name(call) not in ADDERS and evidence.has_type(call, "Tensor")
-        if goes_into_a_tensor or any(
-            evidence.has_type(t.value, "Tensor") for t in targets(evidence.statement) if isinstance(t, cst.Subscript)
-        ):
-            return
+    if any(is_copied(evidence, node) for node in scalars):
+        return
     uses = NewType(project, [node for node in scalars if not any(fact.items for fact in evidence.facts(node))])
     inside = [node for node in scalars if any(fact.items for fact in evidence.facts(node))]
     uses_inside = NewType(project, inside, depth=None)
