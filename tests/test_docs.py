@@ -159,7 +159,7 @@ def test_commands_that_build(tmp_path, block):
     clone = copy_checkout(tmp_path)
     environment = new_environment(clone, ".venv")
     shutil.copy(ROOT / "examples/running_loss.py", tmp_path / "train.py")
-    put_stand_ins(clone, STAND_INS.keys() - {"caulk"}, environment / "bin")
+    put_stand_ins(clone, STAND_INS.keys() - {"caulk"}, f"{environment}/bin:{CAULK.parent}")  # the last, for cmake
     # The whole suite would run this test again.
     commands = re.sub(r"(?m)^scripts/test\b", "scripts/test tests/test_layers.py", block.commands)
     succeed(clone, "bash", "-eo", "pipefail", "-c", commands)
