@@ -1,7 +1,8 @@
 /* frames.c: stacks, their variables, and the loops that are running in them. */
 #include "capture/cpython/private.h"
 
-enum { MAX_NESTED_LOOPS = 20 };
+/* From 3.12, FOR_ITER is followed by an inline cache, and its jump counts from there. */
+enum { MAX_NESTED_LOOPS = 20, FOR_ITER_BYTES = PY_MINOR_VERSION >= 12 ? 4 : 2 };
 
 #if PY_MINOR_VERSION == 10
 
@@ -286,12 +287,13 @@ static struct loops enclosing_loops(struct py_frame *frame)
         int op = bytes[at];
         arg = arg << 8 | bytes[at + 1];
         if (op == EXTENDED_ARG) continue;
-        if (op == FOR_ITER && place.offset < at + 2 + 2 * arg) {
+        int after_loop = at + FOR_ITER_BYTES + 2 * arg;
+        if (op == FOR_ITER && place.offset < after_loop) {
             int below = handler_depth(place.code, at / 2);
             loops.live_slots = 1 + (below > loops.live_slots ? below : loops.live_slots);
             found++;
             start = at;
-            end = at + 2 + 2 * arg;
+            end = after_loop;
         } else if (found && !loops.store_op && (op == STORE_FAST || op == STORE_NAME || op == STORE_DEREF)) {
             loops.store_op = op;
             loops.store_arg = arg;
