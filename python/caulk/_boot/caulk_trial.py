@@ -1,6 +1,6 @@
 """Runs in each process of a trial of `caulk fix`: sets the seeds, and sketches what the program computes.
 
-It allocates no tensor on the CPU, so that the trial's memory is the program's own.
+It reads tensors in place where it can, so that the trial's memory is the program's own.
 """
 
 from __future__ import annotations
@@ -46,9 +46,9 @@ def add_tensor(tensor: Any) -> None:
         tensor = tensor.coalesce().values()
     if tensor.is_meta or tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
         return
+    tensor = tensor.cpu().contiguous()
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
-    tensor = tensor.cpu().contiguous()
     width = tensor.element_size()
     _add(tensor.data_ptr(), tensor.numel() * width, width if tensor.is_floating_point() else 0)
 

@@ -177,9 +177,7 @@ def map_large_blocks(evidence: Evidence) -> Iterator[Candidate]:
     imports = [line for line in lines if isinstance(line, cst.SimpleStatementLine) and "import " in code(line)]
     if imports := [line for line in imports if project.number_of(line) < project.number_of(outermost)]:
         candidate = Candidate(project, "have glibc map large blocks apart from the heap")
-        candidate.remark = "large tensors on the CPU get slower to allocate, and the line works only with glibc"
-        # Holes that a patch leaves behind are a lesser fault, and whether they are worth that is the user's call.
-        candidate.changes = candidate.remark if project.patched else None
+        candidate.changes = "large tensors on the CPU get slower to allocate, and the line works only with glibc"
         call = f"{candidate.imported(outermost, 'ctypes')}.CDLL(None).mallopt(-3, {MAPPED_SIZE})"
         new = statement(f"{call}  # M_MMAP_THRESHOLD: keeps the heap from fragmenting")
         yield candidate.insert_after(imports[-1], new.with_changes(leading_lines=[cst.EmptyLine(indent=False)]))
