@@ -10,7 +10,7 @@ import pytest
 from harness import CAULK, ROOT, finish, thorough
 from test_cases import CASES, NAMES, check_fault_is_gone, expectation
 
-FIXED, NO_PROVEN_FIX, TROUBLE, NOTHING_TO_FIX, PARTLY_FIXED = range(5)
+FIXED, TROUBLE, NO_PROVEN_FIX, PARTLY_FIXED, NOTHING_TO_FIX = 0, 2, 3, 4, 5
 
 # It sets no seed, and does without torch.optim, which takes a second to import.
 PRELUDE = """\

@@ -22,7 +22,7 @@ static const char help[] =
     "  --try FILE=NEW    prove your own version NEW of FILE, in place of caulk's; may be repeated\n"
     "  --json FILE       also write the outcome as JSON\n"
     "\n"
-    "Exit status: 0 fixed, 1 no proven fix, 2 trouble, 3 nothing to fix, 4 partly fixed.\n";
+    "Exit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n";
 
 struct options {
     const char *json_path, *steps_text, *replacements[MAX_PATCHED_FILES];

@@ -159,13 +159,13 @@ int present_text(struct search *search, bool with_diff, struct err *err)
         if (with_diff && isatty(STDOUT_FILENO)) {
             struct terminal screen = terminal_for(STDOUT_FILENO);
             terminal_end_line(&screen);
-put_diff(search, &screen, &diff, 0);
+            put_diff(search, &screen, &diff, 0);
             terminal_flush(&screen, STDOUT_FILENO);
         } else if (with_diff && (fwrite(diff.at, 1, diff.count, stdout) < diff.count || fflush(stdout))) {
             return err_errno(err, "cannot write the diff");
         }
         terminal_end_line(&t);
-put_proof(search, &t);
+        put_proof(search, &t);
     }
     vec_each (suggestion, &search->suggestions) put_suggestion(search, &t, suggestion);
     if (!search->cures.count && !search->suggestions.count) put_nothing(search, &t);
@@ -219,7 +219,8 @@ static void open_finding(struct json *json, const struct finding *finding)
 
 void present_json(struct search *search, bool was_applied, struct text *out)
 {
-    static const char *const outcomes[] = {"fixed", "no-proven-fix", NULL, "nothing-to-fix", "partly-fixed"};
+    static const char *const outcomes[] = {"fixed", [OUTCOME_NO_PROVEN_FIX] = "no-proven-fix", "partly-fixed",
+                                           "nothing-to-fix"};
     struct json json = {.out = out};
     json_open(&json, NULL, '{');
     json_int(&json, "schema", 1);

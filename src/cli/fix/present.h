@@ -4,8 +4,8 @@
 
 #include "cli/fix/search.h"
 
-/* The exit statuses; 2 is EXIT_TROUBLE. */
-enum outcome { OUTCOME_FIXED, OUTCOME_NO_PROVEN_FIX, OUTCOME_NOTHING_TO_FIX = 3, OUTCOME_PARTLY_FIXED };
+/* The exit statuses. As with the gate, 2 is trouble and 3 is a fault that stands. */
+enum outcome { OUTCOME_FIXED, OUTCOME_NO_PROVEN_FIX = 3, OUTCOME_PARTLY_FIXED, OUTCOME_NOTHING_TO_FIX };
 
 enum outcome present_outcome(const struct search *search);
 /* The diff goes to stdout if `with_diff`, and the rest to stderr. Returns nonzero if stdout cannot be written. */
