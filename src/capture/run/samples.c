@@ -1,5 +1,7 @@
 #include "capture/run/samples.h"
 
+#include <time.h>
+
 #include "base/util.h"
 #include "capture/core/lock.h"
 #include "capture/ledger/blocks.h"
@@ -40,6 +42,12 @@ static void charge(struct budget *budget, void (*read)(struct rec_sample *), str
     budget->spent_us += watch_thread_time_us() - start;
 }
 
+/* These readings come by the clock on the wall, which says nothing of how much the program has done meanwhile. */
+static bool heaps_are_cheap(void)
+{
+    return (double)cheap_budget.spent_us <= 0.0005 * 1e6 * (double)clock() / CLOCKS_PER_SEC;
+}
+
 static struct rec_sample write_window(struct rec_sample *window)
 {
     struct rec_sample sample = *window;
@@ -53,7 +61,7 @@ struct rec_sample samples_write(struct rec_sample *window, enum heaps heaps)
     window->resident = totals_sizes(&window->virtual_bytes);
     if (heaps == HEAPS_DUE && budget_allows(&due_budget, schedule_is_alert() ? 400000 : 150000, 0.001))
         charge(&due_budget, totals_read_heaps, window);
-    else if (heaps == HEAPS_IF_CHEAP && budget_allows(&cheap_budget, 0, 0.0005))
+    else if (heaps == HEAPS_IF_CHEAP && heaps_are_cheap())
         charge(&cheap_budget, totals_read_heaps, window);
     if (watch.has_company && window->tick > 2 * sharing_tick && budget_allows(&sharing_budget, 250000, 0.001)) {
         charge(&sharing_budget, totals_read_sharing, window);
