@@ -76,6 +76,21 @@ static const char *object_to_totals(struct arena *arena, const struct diagnosis 
     return NULL;
 }
 
+/* A trial may lack a verdict for a reason that did not hide the finding before: another suspect, or an old blind spot.
+ */
+static bool could_see_it(const struct diagnosis *before, const struct diagnosis *after)
+{
+    if (after->verdict != VERDICT_INCONCLUSIVE) return true;
+    bool has_reason = after->blind_spots.count > 0;
+    vec_each (finding, &after->findings) has_reason |= finding->is_suspect;
+    vec_each (spot, &after->blind_spots) {
+        bool is_old = false;
+        vec_each (old, &before->blind_spots) is_old |= str_is(*old, *spot);
+        if (!is_old) return false;
+    }
+    return has_reason && after->steps >= before->steps - before->steps / 10;
+}
+
 struct remainder proof_of_memory(struct arena *arena, const struct diagnosis *before, const struct finding *goal,
                                  const struct diagnosis *after)
 {
@@ -96,10 +111,7 @@ struct remainder proof_of_memory(struct arena *arena, const struct diagnosis *be
     if (out.share > ALLOWED_SHARE)
         out.objection =
             arena_printf(arena, "%s%s of %s stays", BYTES(left), grows(goal) ? " a step" : "", BYTES(cost(goal)));
-    bool has_suspect = false;
-    vec_each (finding, &after->findings) has_suspect |= finding->is_suspect;
-    if (!out.objection && after->verdict == VERDICT_INCONCLUSIVE && !has_suspect &&
-        (grows(goal) || before->verdict != VERDICT_INCONCLUSIVE))
+    if (!out.objection && (grows(goal) || before->verdict != VERDICT_INCONCLUSIVE) && !could_see_it(before, after))
         out.objection = arena_printf(arena, "no verdict: %s", after->reason);
     if (!out.objection) out.objection = object_to_totals(arena, before, goal, after);
     return out;

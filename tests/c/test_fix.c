@@ -231,6 +231,19 @@ TEST(nine_tenths_of_the_bytes_must_go)
     assert_false(is_cured(VERDICT_INCONCLUSIVE, left, 1));
 }
 
+TEST(only_a_new_blind_spot_spoils_a_proof)
+{
+    struct arena arena = {0};
+    struct finding had = leak("graph-stored", "a.append(x)", 10000);
+    const char *spots[] = {"malloc is not glibc's", "a trace breaks off"};
+    struct diagnosis before = {VERDICT_GROWING, .findings = {&had, 1}, .blind_spots = {spots, 1}};
+    struct diagnosis after = {VERDICT_INCONCLUSIVE, "", .blind_spots = {spots, 1}};
+    assert_null(proof_of_memory(&arena, &before, &had, &after).objection);
+    after.blind_spots.count = 2;
+    assert_non_null(proof_of_memory(&arena, &before, &had, &after).objection);
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +254,7 @@ int main(void)
         cmocka_unit_test(a_noisy_program_is_held_to_its_own_noise),
         cmocka_unit_test(printed_results_count_and_printed_costs_do_not),
         cmocka_unit_test(nine_tenths_of_the_bytes_must_go),
+        cmocka_unit_test(only_a_new_blind_spot_spoils_a_proof),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
