@@ -52,7 +52,9 @@ def test_ctrl_c_gives_the_report_so_far(workspace):
 
     again = workspace.caulk("report")
     assert again.status == 0
-    assert run.stderr.endswith("\n\n" + again.stdout)
+    # Only `caulk run` knows the command as it was typed.
+    hint = "`caulk fix train.py` tries a change and measures it. "
+    assert run.stderr.endswith("\n\n" + again.stdout.replace("`caulk explain", hint + "`caulk explain"))
     assert workspace.report().report == run.report
 
 

@@ -136,7 +136,8 @@ def test_the_traceback_of_an_oom_is_named_and_released(run):
         assert re.search(r"1[23].\d MB is kept only by the last traceback \(.*sys.last_.*`%caulk release`", cell.prose)
     assert re.search(r"sys.last_traceback\S*\.tb_frame → wide", run("%caulk why wide_is()").prose)
 
-    run("import sys; sys.last_exc = sys.last_value = sys.last_traceback = None")
+    # The first error is garbage by now, which the collector may or may not have reached.
+    run("import gc, sys; sys.last_exc = sys.last_value = sys.last_traceback = None; _collected = gc.collect()")
     assert re.search(r"12.\d MB is kept only by IPython itself", run("%caulk").prose)
     assert "freed 12.0 MB" in run("%caulk release").prose
     assert run("wide_is() is None").value == "True"

@@ -188,18 +188,23 @@ static double report_orphans(const struct evidence *e, const struct orphans *o)
 static double explain_old_garbage(const struct evidence *e)
 {
     struct series garbage = series_make(e->arena, e->census_count);
+    double most = 0;
     EACH_CENSUS (r, e) {
         if (!evidence_is_step(e, r) || !(r->census->head.flags & CENSUS_FULL)) continue;
         uint64_t bytes = 0;
         for (uint32_t root = r->first_child[0]; root; root = r->next_sibling[root])
             if (retention_group(r, root)->edge == EDGE_GARBAGE) bytes += retention_bytes(r, root);
         series_add(&garbage, (double)r->census->head.step, (double)bytes);
+        most = fmax(most, (double)bytes);
     }
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, 0);
     if (rise.rate <= 0) rise = floors_rise(e, TOTAL_IN_USE, 0);
     double fall = largest_fall(series_from(floors_series(e, TOTAL_IN_USE), WARM_UP_STEPS));
-    /* A census does not see what an extension's objects own. */
-    if (garbage.count < 2 || rise.rate <= 0 || 5 * series_slope(garbage) < rise.rate || 5 * fall < rise.bytes) return 0;
+    if (rise.rate <= 0) return 0;
+    /* A census sees only a part of the garbage: not what an extension's objects own, and seldom the top of a tooth. */
+    bool rises_with_it = garbage.count >= 2 && 5 * series_slope(garbage) >= rise.rate && 5 * fall >= rise.bytes;
+    bool is_mostly_teeth = 6 * most >= fall && 3 * fall >= rise.bytes;
+    if (!rises_with_it && !is_mostly_teeth) return 0;
     struct finding *note = finding_add(e, SEVERITY_NOTE, "cycle-uncollected");
     note->bytes = to_u64(rise.bytes);
     note->title = say(e, "%s of garbage waits for the cycle collector's next full pass", BYTES(rise.bytes));
