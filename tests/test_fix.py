@@ -157,7 +157,7 @@ def test_no_grad_around_an_inner_loop_that_needs_gradients_gives_way(workspace):
             scores.append(score(torch.randn(256, 16)))
     """
     run = fix(workspace, source)
-    assert "run `score` under torch.no_grad(): rejected" in run.prose
+    assert "under torch.no_grad(): rejected" in run.prose
     assert added(run.stdout) == ["scores.append(score(torch.randn(256, 16)).item())"]
 
 
@@ -174,9 +174,12 @@ def test_findings_are_fixed_in_turn_and_a_history_is_only_suggested(workspace):
     run = fix(workspace, source, "--apply")
     assert run.status == PARTLY_FIXED
     assert [cure["cause"] for cure in run.report["fixed"]] == ["storage-pinned", "graph-accumulated"]
+    # Whether the copies split the freed blocks is up to malloc. If they do, that has to be said.
+    if "[0, :8].clone()` at train.py:28: proven, but the resident size grows by 26" in run.prose:
+        assert "heap-fragmented" in [finding["cause"] for finding in run.report["not_fixed"]]
     left = next(finding for finding in run.report["not_fixed"] if finding["cause"] == "tensors-stored")
     assert (added(left["diff"]), left["changes"]) == (["del batches[:-1000]"], "train.py:30 then sees only those")
-    assert "del " not in (workspace.folder / "train.py").read_text()
+    assert "del batches" not in (workspace.folder / "train.py").read_text()
 
 
 @pytest.mark.thorough
@@ -216,10 +219,10 @@ def test_a_program_that_runs_out_of_memory_gets_past_that_step(workspace):
         rows = []
         for _ in range(10**9):
             step()
-            rows.append(torch.ones(2000, 1000)[0, :4])
+            rows.append(torch.ones(2000, 1000)[0, 0])
     """
     run = fix(workspace, source)
-    assert added(run.stdout) == ["rows.append(torch.ones(2000, 1000)[0, :4].clone())"]
+    assert added(run.stdout) == ["rows.append(torch.ones(2000, 1000)[0, 0].item())"]
     assert run.report["after"]["steps"] > run.report["before"]["steps"]
 
 

@@ -75,7 +75,9 @@ def propose(tmp_path, monkeypatch):
         expected = printed_by(script)
         script.write_bytes(source)
         assert printed_by(script) == expected
-        candidates = answer({**request, "stage": "propose"}, tmp_path)["candidates"]
+        reply = answer({**request, "stage": "propose"}, tmp_path)
+        assert "obstacle" not in reply
+        candidates = reply["candidates"]
         for candidate in candidates:
             candidate["path"] = tmp_path / candidate["patch"][str(script)]
             candidate["expected"] = expected
@@ -448,7 +450,7 @@ RULES = {
     "a list of which only the end is read": (
         "tensors-stored",
         """
-          recent = []
+          recent, count = [], 0
           for x in data:
               recent.append(x + 1)  # kept
         +     del recent[:-3]

@@ -4,48 +4,51 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from caulk.fix.candidate import Candidate
 from caulk.fix.facts import Evidence
 from caulk.fix.project import Unpatchable
-from caulk.fix.rules import RULES
+from caulk.fix.rules import RULES, Rule
 
 
-def candidates(request: dict[str, Any], folder: Path) -> Iterator[Candidate]:
-    if request["cause"] not in RULES:
-        return
-    evidence = Evidence(request)
-    if request["stage"] == "probe":
-        yield evidence.probing()
-        return
-    evidence.read_probes(folder / "trial" / "seen")
-    for rule in RULES[evidence.cause]:
-        yield from rule(evidence)
+def write_versions(candidate: Candidate, folder: Path, number: int) -> dict[str, Any]:
+    entry = candidate.render()
+    for version in ("patch", "marked", "control"):
+        for index, (path, text) in enumerate(entry[version].items()):
+            entry[version][path] = name = f"{version}-{number}-{index}"
+            (folder / name).write_bytes(text)
+    keys = ("title", "changes", "risk", "remark", "needs_whole_run", "reorders")
+    return entry | {key: getattr(candidate, key) for key in keys if getattr(candidate, key)}
 
 
 def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
-    entries: list[dict[str, Any]] = []
-    patches = []
+    reply: dict[str, Any] = {"candidates": []}
+    if request["cause"] not in RULES:
+        return reply
     try:
-        for candidate in candidates(request, folder):
-            entry = candidate.render()
-            if entry["patch"] in patches:
-                continue
-            patches.append(dict(entry["patch"]))
-            for version in ("patch", "marked", "control"):
-                for number, (path, text) in enumerate(entry[version].items()):
-                    entry[version][path] = name = f"{version}-{len(entries)}-{number}"
-                    (folder / name).write_bytes(text)
-            for key in ("title", "changes", "risk", "remark", "needs_whole_run", "reorders"):
-                if getattr(candidate, key):
-                    entry[key] = getattr(candidate, key)
-            entries.append(entry)
+        evidence = Evidence(request)
     except Unpatchable as obstacle:
-        return {"candidates": entries, "obstacle": str(obstacle)}
-    return {"candidates": entries}
+        return reply | {"obstacle": str(obstacle)}
+    rules: list[Rule] = [lambda evidence: iter([evidence.probing()])]
+    if request["stage"] != "probe":
+        evidence.read_probes(folder / "trial" / "seen")
+        rules = RULES[evidence.cause]
+    patches: list[list[bytes]] = []
+    for rule in rules:
+        # Code of a shape that one rule did not foresee must not cost the other rules' candidates.
+        try:
+            for candidate in rule(evidence):
+                entry = write_versions(candidate, folder, len(patches))
+                if (patch := [(folder / name).read_bytes() for name in entry["patch"].values()]) not in patches:
+                    patches.append(patch)
+                    reply["candidates"].append(entry)
+        except Unpatchable as obstacle:
+            reply["obstacle"] = str(obstacle)
+        except Exception as error:
+            reply["obstacle"] = f"one of caulk's rules failed on this code ({rule.__name__}: {error!r})"
+    return reply
 
 
 if __name__ == "__main__":

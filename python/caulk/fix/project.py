@@ -84,6 +84,13 @@ def targets(statement: cst.CSTNode) -> list[cst.BaseExpression]:
     return found
 
 
+def pairs(assignment: cst.Assign) -> list[tuple[cst.BaseExpression, cst.BaseExpression]]:
+    """Each target with its value, where the statement spells that out."""
+    places, value = targets(assignment), assignment.value
+    values = [element.value for element in value.elements] if isinstance(value, cst.Tuple) else [value]
+    return list(zip(places, values, strict=True)) if len(places) == len(values) else []
+
+
 @dataclass(frozen=True)
 class Variable:
     """A name in a scope, or an attribute. An attribute is known by its name, and by its class where `self` tells it."""

@@ -1,31 +1,14 @@
 #include "cli/fix/search.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/units.h"
 #include "base/util.h"
+#include "cli/fix/attempt.h"
 #include "gate/accept.h"
 #include "report/report.h"
 
-/* A fault may span a few lines, and curing each only hands the memory to the next. */
-enum { MAX_LINES_OF_A_FAULT = 4, MAX_FINDINGS = 8 };
-
-/* The work on one finding. */
-struct attempt {
-    struct search *search;
-    const struct finding *goal;
-    struct version best; /* its trial is NULL until a candidate is proven */
-    struct suggestion suggestion;
-    struct err *err;
-};
-
-static struct trial *new_trial(struct search *search)
-{
-    struct trial *trial = arena_alloc(&search->arena, 1, sizeof *trial);
-    (void)vec_add(&search->kept, trial);
-    return trial;
-}
+enum { MAX_FINDINGS = 8 };
 
 static const struct finding *first_wanted(const struct diagnosis *diagnosis)
 {
@@ -53,7 +36,7 @@ static const char *describe_run(struct arena *arena, const struct trial *trial)
 int search_begin(struct search *search, struct err *err)
 {
     struct trials *trials = &search->trials;
-    struct trial *original = new_trial(search);
+    struct trial *original = search_new_trial(search);
     search->original = search->best.trial = original;
     int result = trials_run_original(trials, original, err);
     if (result) return result;
@@ -61,188 +44,10 @@ int search_begin(struct search *search, struct err *err)
     if (original->results.count || !first_wanted(&original->diagnosis)) return 0;
 
     trials->records_outputs = true;
-    search->original = search->best.trial = original = new_trial(search);
+    search->original = search->best.trial = original = search_new_trial(search);
     result = trials_run(trials, "as it is, recording the model's outputs, since there is no loss to compare",
                         &search->best.patch, &search->best.patch, original, err);
     if (!result) trials_tell(trials, false, "");
-    return result;
-}
-
-/* The original runs a second time only when there is a difference that its noise might explain. */
-static int compare_with_original(struct search *search, struct version *version, struct err *err)
-{
-    struct trials *trials = &search->trials;
-    for (;;) {
-        version->sameness =
-            proof_of_sameness(&search->arena, search->original, search->again, version->trial, version->reorders);
-        if (version->sameness.holds || search->again) return 0;
-        trials_tell(trials, false, "not the same results");
-        struct trial *again = new_trial(search);
-        const struct patch none = {0};
-        const char *label = trials->label;
-        size_t number = trials->number;
-        int result = trials_run(trials, "as it is, again, to learn its own noise", &none, &none, again, err);
-        if (result) return result;
-        trials_tell(trials, false, "");
-        trials->label = label;
-        trials->number = number;
-        search->again = again;
-    }
-}
-
-static int compare_witnesses(struct search *search, const struct candidate *candidate, const struct trial *trial,
-                             const char **objection, struct err *err)
-{
-    struct trials *trials = &search->trials;
-    const char *label = trials->label;
-    size_t number = trials->number;
-    struct trial control;
-    trials_tell(trials, false, "the same results so far");
-    int result = trials_run(trials, "without that change, to compare every value that is read from it",
-                            &candidate->control, &candidate->control, &control, err);
-    if (!result) {
-        trials_tell(trials, false, "");
-        *objection = proof_of_witnesses(&search->arena, &control, trial);
-    }
-    trials->label = label;
-    trials->number = number;
-    trial_free(&control);
-    return result;
-}
-
-static const char *what_was_not_seen(struct arena *arena, const struct candidate *candidate, const struct trial *trial)
-{
-    if (candidate->needs_whole_run && trial->was_stopped) return candidate->needs_whole_run;
-    for (size_t i = 0; i < candidate->mark_count; i++)
-        if (!strstr(trial->ran, arena_printf(arena, "\n%zu\n", i))) return candidate->marks[i];
-    return NULL;
-}
-
-static const char *what_it_costs(struct search *search, const struct trial *trial)
-{
-    const struct trial *original = search->original;
-    if (original->failure || trial->processor_seconds < 2 * original->processor_seconds + 3) return NULL;
-    return arena_printf(&search->arena, "it takes %.1f times as long",
-                        trial->processor_seconds / original->processor_seconds);
-}
-
-static void suggest(struct attempt *attempt, const struct candidate *candidate, const char *changes, bool was_measured)
-{
-    struct suggestion *suggestion = &attempt->suggestion;
-    if (suggestion->title && (suggestion->was_measured || !was_measured)) return;
-    *suggestion = (struct suggestion){attempt->goal, NULL, candidate->title, changes, {.count = 0}, was_measured};
-    for (size_t i = 0; i < candidate->patch.count; i++) {
-        struct changed_file file = candidate->patch.files[i];
-        const struct changed_file *proven = patch_find(&attempt->search->best.patch, file.path);
-        if (proven) file.before = proven->after;
-        patch_set(&suggestion->patch, file);
-    }
-}
-
-static double resident_growth(const struct attempt *attempt, const struct version *version)
-{
-    return proof_resident_growth(&version->trial->diagnosis, attempt->goal);
-}
-
-/* Whether the best candidate leaves the heap so still that no other could do noticeably better. */
-static bool is_settled(const struct attempt *attempt)
-{
-    if (!attempt->best.trial) return false;
-    const struct diagnosis *diagnosis = &attempt->best.trial->diagnosis;
-    vec_each (finding, &diagnosis->findings)
-        if (search_wants(finding) && str_is(finding->cause, "heap-fragmented")) return false;
-    double growth = resident_growth(attempt, &attempt->best);
-    return growth <= attempt->goal->bytes_per_step / 10 || growth * (double)diagnosis->steps < 4e6;
-}
-
-static const char *join(struct arena *arena, const char *first, const char *second)
-{
-    return first && second && !str_is(first, second) ? arena_printf(arena, "%s; %s", first, second)
-           : first                                   ? first
-                                                     : second;
-}
-
-/* Runs and judges one candidate. If the memory only moves to another line, *next is the finding there. */
-static int try_candidate(struct attempt *attempt, const struct candidate *candidate, const struct finding *finding,
-                         struct version *version, const struct finding **next)
-{
-    struct search *search = attempt->search;
-    struct arena *arena = &search->arena;
-    struct trial *trial = new_trial(search);
-    *version = (struct version){.patch = candidate->patch,
-                                .trial = trial,
-                                .title = join(arena, version->title, candidate->title),
-                                .remark = join(arena, version->remark, candidate->remark),
-                                .reorders = version->reorders || candidate->reorders};
-    int result =
-        trials_run(&search->trials, candidate->title, &candidate->marked, &candidate->patch, trial, attempt->err);
-    if (result) return result;
-    struct remainder left = proof_of_memory(arena, &search->best.trial->diagnosis, attempt->goal, &trial->diagnosis);
-    const struct location *old = finding_place(finding), *new = left.worst ? finding_place(left.worst) : NULL;
-    bool has_moved = left.objection && new && new->file && !(old->file && str_is(old->statement, new->statement));
-    const char *objection = trial->failure ? trial->failure : has_moved ? NULL : left.objection;
-    if (objection) {
-        trials_tell(&search->trials, false, arena_printf(arena, "rejected: %s", objection));
-        return 0;
-    }
-
-    result = compare_with_original(search, version, attempt->err);
-    if (!version->sameness.holds) objection = join(arena, version->sameness.training, version->sameness.output);
-    if (!objection) objection = what_was_not_seen(arena, candidate, trial);
-    if (!objection) objection = what_it_costs(search, trial);
-    if (!result && !objection && candidate->has_witnesses)
-        result = compare_witnesses(search, candidate, trial, &objection, attempt->err);
-    if (result) return result;
-    if (objection) {
-        trials_tell(&search->trials, false, arena_printf(arena, "rejected: %s", objection));
-        if (!left.objection) suggest(attempt, candidate, join(arena, candidate->risk, objection), true);
-    } else if (has_moved) {
-        trials_tell(
-            &search->trials, false,
-            arena_printf(arena, "the same results, but %s:%" PRIu64 " keeps the memory too", new->file, new->line));
-        *next = left.worst;
-    } else {
-        if (!attempt->best.trial || resident_growth(attempt, version) < 0.8 * resident_growth(attempt, &attempt->best))
-            attempt->best = *version;
-        trials_tell(&search->trials, true,
-                    is_settled(attempt) ? "proven"
-                                        : arena_printf(arena, "proven, but the resident size grows by %s a step",
-                                                       BYTES(resident_growth(attempt, version))));
-    }
-    return 0;
-}
-
-static int try_all(struct attempt *attempt, const struct candidates *candidates, const struct finding *finding,
-                   const struct version *base, int depth);
-
-/* NOLINTNEXTLINE(misc-no-recursion): at most MAX_LINES_OF_A_FAULT deep */
-static int cure(struct attempt *attempt, const struct finding *finding, const struct version *base, int depth)
-{
-    struct search *search = attempt->search;
-    struct candidates candidates;
-    int result = candidates_find(&search->trials, &search->arena, finding, &base->patch, &candidates, attempt->err);
-    if (!depth) attempt->suggestion.obstacle = candidates.obstacle;
-    return result ? result : try_all(attempt, &candidates, finding, base, depth);
-}
-
-static int try_all(struct attempt *attempt, const struct candidates *candidates, const struct finding *finding,
-                   const struct version *base, int depth)
-{
-    bool has_followed = depth + 1 >= MAX_LINES_OF_A_FAULT;
-    int result = 0;
-    for (size_t i = 0; i < candidates->count && !result && !is_settled(attempt); i++) {
-        const struct candidate *candidate = &candidates->at[i];
-        if (candidate->changes) {
-            if (!depth) suggest(attempt, candidate, candidate->changes, false);
-            continue;
-        }
-        struct version version = *base;
-        const struct finding *next = NULL;
-        result = try_candidate(attempt, candidate, finding, &version, &next);
-        if (result || !next || has_followed) continue;
-        has_followed = true;
-        result = cure(attempt, next, &version, depth + 1);
-    }
     return result;
 }
 
@@ -256,20 +61,42 @@ static const struct finding *next_goal(const struct search *search)
     return NULL;
 }
 
+/* A patch that frees large blocks and keeps small ones can leave the resident size growing as fast as before. A short
+ * trial is too little for the diagnosis to call that a leak, but here the rate that it replaces is known. */
+static void note_holes(struct search *search)
+{
+    const struct diagnosis *after = &search->best.trial->diagnosis;
+    double in_use = 0;
+    vec_each (finding, &after->findings) {
+        if (search_wants(finding) && str_is(finding->cause, "heap-fragmented")) return;
+        in_use += finding->bytes_per_step;
+    }
+    vec_each (cure, &search->cures) {
+        double rate = proof_resident_growth(after, cure->finding) - in_use, cured = cure->finding->bytes_per_step;
+        if (2 * rate < cured || rate > 2 * cured || rate * (double)after->steps < 12e6) continue;
+        struct finding *holes = arena_alloc(&search->arena, 1, sizeof *holes);
+        *holes = (struct finding){SEVERITY_LEAK, "heap-fragmented", "cpu", .bytes_per_step = rate};
+        holes->title = arena_printf(&search->arena,
+                                    "what is still kept stops malloc from reusing what is now freed, "
+                                    "so the resident size grows by %s a step",
+                                    BYTES(rate));
+        holes->kept_at = cure->finding->kept_at;
+        holes->fix = "write into one tensor allocated before the loop, or run with MALLOC_MMAP_THRESHOLD_=131072";
+        (void)vec_add(&search->suggestions, (struct suggestion){holes});
+        return;
+    }
+}
+
 int search_for_cures(struct search *search, struct candidate *own, struct err *err)
 {
     for (const struct finding *goal; (goal = next_goal(search));) {
         struct attempt attempt = {search, goal, .suggestion = {goal}, .err = err};
-        struct version base = search->best;
-        base.title = base.remark = NULL;
         size_t done = search->cures.count + search->suggestions.count;
         int result = 0;
         if (goal->ended_the_run)
             attempt.suggestion.obstacle = "the program fails here, so it has no results that a patch could be held to";
-        else if (own && !done)
-            result = try_all(&attempt, &(struct candidates){own, 1}, goal, &base, MAX_LINES_OF_A_FAULT);
-        else if (!own && done < MAX_FINDINGS)
-            result = cure(&attempt, goal, &base, 0);
+        else if (done < (own ? 1 : MAX_FINDINGS))
+            result = attempt_cure(&attempt, own);
         if (result) return result;
         if (!attempt.best.trial) {
             (void)vec_add(&search->suggestions, attempt.suggestion);
@@ -287,6 +114,7 @@ int search_for_cures(struct search *search, struct candidate *own, struct err *e
         if (stays) search->suggestions.at[left++] = *suggestion;
     }
     search->suggestions.count = left;
+    note_holes(search);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* search.h: takes the findings in turn, and tries candidates on each until one is proven. */
+/* search.h: runs the program as it is, and takes its findings in turn. */
 #ifndef CAULK_FIX_SEARCH_H
 #define CAULK_FIX_SEARCH_H
 
@@ -41,6 +41,14 @@ struct search {
 static inline bool search_wants(const struct finding *finding)
 {
     return finding->severity != SEVERITY_NOTE && !finding->is_accepted;
+}
+
+/* It lives as long as the search. */
+static inline struct trial *search_new_trial(struct search *search)
+{
+    struct trial *trial = arena_alloc(&search->arena, 1, sizeof *trial);
+    (void)vec_add(&search->kept, trial);
+    return trial;
 }
 
 /* Runs the program as it is. */

@@ -10,7 +10,7 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, expression, operand, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import ADDERS
-from caulk.fix.project import Project, Variable, calls, code, find, mentions, receiver, targets
+from caulk.fix.project import Project, Variable, calls, code, find, last_name, mentions, pairs, receiver, targets
 
 FILLERS = {*ADDERS, "extend", "update"}
 SUGGESTED_LENGTH = 1000
@@ -26,6 +26,15 @@ class Container:
     is_shared: bool  # it came from elsewhere, where it may be read under another name
 
 
+def makes_its_own(setter: cst.CSTNode, name: str) -> bool:
+    values = [setter.value] if isinstance(setter, cst.AnnAssign) else []
+    if isinstance(setter, cst.Assign):
+        values = [value for target, value in pairs(setter) if last_name(target) == name]
+    return bool(values) and not any(
+        isinstance(value, (cst.Name, cst.Attribute, cst.Subscript)) and code(value) != "None" for value in values
+    )
+
+
 def container_of(evidence: Evidence) -> Container | None:
     project, kept = evidence.project, evidence.statement
     added = [owner for call in calls(kept, *FILLERS) if (owner := receiver(call))]
@@ -36,8 +45,10 @@ def container_of(evidence: Evidence) -> Container | None:
             continue
         if node not in added and variable.name not in evidence.holder_words:
             continue
-        reads, clears = [], [s for s in project.assignments(variable) if s is not kept]
-        cleared: list[cst.CSTNode] = [*clears[1:]]
+        setters = [project.small_statement_of(o) for o in project.occurrences(variable) if not project.is_read(o)]
+        setters = [setter for setter in setters if setter is not kept and not isinstance(setter, cst.AugAssign)]
+        reads = []
+        cleared: list[cst.CSTNode] = [s for s in setters[1:] if isinstance(s, cst.Assign) and len(targets(s)) == 1]
         for read in project.reads(variable):
             parent = project.parents[read]
             method = parent.attr.value if isinstance(parent, cst.Attribute) else ""
@@ -45,7 +56,7 @@ def container_of(evidence: Evidence) -> Container | None:
                 cleared.append(project.small_statement_of(read))
             elif method not in FILLERS - {"setdefault"} and not project.is_inside(read, kept):
                 reads.append(read)
-        is_shared = not clears or any(isinstance(s.value, (cst.Name, cst.Attribute, cst.Subscript)) for s in clears)
+        is_shared = not setters or not all(makes_its_own(setter, variable.name) for setter in setters)
         return Container(node, variable, reads, cleared, node in targets(kept), is_shared)
     return None
 

@@ -9,7 +9,7 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence, Fact
-from caulk.fix.project import Project, calls, code, find, mentions, targets
+from caulk.fix.project import Project, calls, code, find, mentions, pairs, targets
 from caulk.fix.rules.stored import convert, leaves
 
 
@@ -19,12 +19,6 @@ def is_tensor(fact: Fact) -> bool:
 
 def context_of(function: cst.FunctionDef) -> str:
     return function.params.params[0].name.value if function.params.params else ""
-
-
-def pairs(assignment: cst.Assign) -> list[tuple[cst.BaseExpression, cst.BaseExpression]]:
-    places, value = targets(assignment), assignment.value
-    values = [element.value for element in value.elements] if isinstance(value, cst.Tuple) else [value]
-    return list(zip(places, values, strict=True)) if len(places) == len(values) else []
 
 
 def read_saved(candidate: Candidate, backward: cst.FunctionDef, attributes: list[str]) -> None:
