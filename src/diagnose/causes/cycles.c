@@ -141,6 +141,16 @@ static double largest_fall(struct series series)
     return fall;
 }
 
+/* Of the heaps beside tensors. They are read at far more steps than have a census, so no tooth slips between. */
+static double largest_heap_fall(const struct evidence *e)
+{
+    struct series heaps = series_make(e->arena, e->trace->samples.count);
+    vec_each (sample, &e->trace->samples)
+        if (sample->clock == e->clock && sample->malloc_used)
+            series_add(&heaps, (double)sample->step, (double)rec_sample_beside_tensors(sample));
+    return largest_fall(series_from(heaps, WARM_UP_STEPS));
+}
+
 static double report_orphans(const struct evidence *e, const struct orphans *o)
 {
     const struct amounts *all = &o->r->subtree[o->root];
@@ -149,10 +159,11 @@ static double report_orphans(const struct evidence *e, const struct orphans *o)
     enum total total = are_tensors ? TOTAL_HIDDEN_TENSORS : TOTAL_HIDDEN_HEAP;
     struct rise rise = floors_rise(e, total, 0);
     double fall = largest_fall(series_from(floors_series(e, total), WARM_UP_STEPS));
+    bool is_collected = is_garbage && !are_tensors && !all->nodes && 4 * largest_heap_fall(e) >= rise.bytes;
     double rate = rise.rate * (are_tensors ? (double)bytes / (double)all->tensor_bytes : 1);
     double seen_for = (double)o->r->census->head.step - fmax(rise.onset - WARM_UP_STEPS, 0);
-    bool grows = (rise.lasts || (rise.goes_on && o->closer)) && fall < rise.bytes / 2 && rate >= LEAST_LEAK_RATE &&
-                 8 * (double)o->bytes > rate * seen_for;
+    bool grows = !is_collected && (rise.lasts || (rise.goes_on && o->closer)) && fall < rise.bytes / 2 &&
+                 rate >= LEAST_LEAK_RATE && 8 * (double)o->bytes > rate * seen_for;
     bool wastes =
         is_garbage && bytes >= 8 * MB && fall >= (double)bytes / 4 && (!are_tensors || 5 * bytes >= e->tensor_peak);
     if (!grows && !wastes) return 0;
@@ -199,11 +210,11 @@ static double explain_old_garbage(const struct evidence *e)
     }
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, 0);
     if (rise.rate <= 0) rise = floors_rise(e, TOTAL_IN_USE, 0);
-    double fall = largest_fall(series_from(floors_series(e, TOTAL_IN_USE), WARM_UP_STEPS));
+    double fall = largest_heap_fall(e);
     if (rise.rate <= 0) return 0;
     /* A census sees only a part of the garbage: not what an extension's objects own, and seldom the top of a tooth. */
     bool rises_with_it = garbage.count >= 2 && 5 * series_slope(garbage) >= rise.rate && 5 * fall >= rise.bytes;
-    bool is_mostly_teeth = 6 * most >= fall && 3 * fall >= rise.bytes;
+    bool is_mostly_teeth = 6 * most >= fall && 4 * fall >= rise.bytes;
     if (!rises_with_it && !is_mostly_teeth) return 0;
     struct finding *note = finding_add(e, SEVERITY_NOTE, "cycle-uncollected");
     note->bytes = to_u64(rise.bytes);
