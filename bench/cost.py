@@ -19,15 +19,15 @@ from pairs import UNDER_CAULK, RunError, keep_to_one_core, read_report, run_toge
 from programs import HEALTHY, LEAKING
 
 TARGETS = {"steady": 1.02, "growing": 1.05}
+PEERS = ("memray", "scalene", "torch.profiler")
+# Under these the program leaves at once: what they do afterwards can take minutes, and is no part of the loop.
+LEAVE = "\nimport posix, sys\nsys.stdout.flush()\nposix._exit(0)\n"
 
-# It leaves before the profiler stops: sorting the events takes longer than the loop, and is no part of it.
 PROFILER = """
-import os, runpy, sys, torch
+import runpy, sys, torch
 del sys.argv[0]
 with torch.profiler.profile(profile_memory=True):
     runpy.run_path(sys.argv[0], run_name="__main__")
-    sys.stdout.flush()
-    os._exit(0)
 """
 LAUNCHERS = {
     "plain": [sys.executable],
@@ -45,13 +45,13 @@ def loop_of(output: str) -> tuple[float, str]:
     return float(found[1]), found[2]
 
 
-def measure(tool: str, source: str, scale: float, verdict: str) -> tuple[float, float]:
+def measure(tool: str, source: str, scale: float, verdict: str, timeout: float) -> tuple[float, float]:
     """The ratio, and the plain loop's seconds."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "train.py").write_text(source)
+        (folder / "train.py").write_text(source + LEAVE if tool in PEERS else source)
         commands = ([*LAUNCHERS[launcher], "train.py", str(scale)] for launcher in ("plain", tool))
-        (plain, expected), (watched, loss) = map(loop_of, run_together(folder, *commands))
+        (plain, expected), (watched, loss) = map(loop_of, run_together(folder, *commands, timeout=timeout))
         if loss != expected:
             raise RunError(f"the loss changed from {expected} to {loss}")
         report = read_report(folder) if tool == "caulk" else None
@@ -69,6 +69,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=4, help="for plain and caulk (default: %(default)s)")
     parser.add_argument("--peer-pairs", type=int, default=1, help="for the other tools (default: %(default)s)")
     parser.add_argument("--peer-scale", type=float, default=0.25, help="for the other tools (default: %(default)s)")
+    parser.add_argument("--timeout", type=float, default=900, help="seconds for one run (default: %(default)s)")
     options = parser.parse_args()
     if min(options.pairs, options.peer_pairs, options.scale, options.peer_scale) <= 0:
         parser.error("pairs and scales must be above 0")
@@ -87,14 +88,15 @@ def main() -> int:
     for name, source in options.programs.items():
         verdict = "growing" if source in LEAKING.values() else "steady"
         for tool in options.tools:
-            is_peer = tool not in ("plain", "caulk")
+            is_peer = tool in PEERS
             pairs, scale = (options.peer_pairs, options.peer_scale) if is_peer else (options.pairs, options.scale)
             try:
-                ratios, seconds = zip(*(measure(tool, source, scale, verdict) for _ in range(pairs)), strict=True)
+                runs = [measure(tool, source, scale, verdict, options.timeout) for _ in range(pairs)]
             except RunError as error:
                 print(f"{name}, {tool}: failed: {error}", flush=True)
                 has_missed |= tool == "caulk"
                 continue
+            ratios, seconds = zip(*runs, strict=True)
             ratio = statistics.median(ratios)
             misses = tool == "caulk" and ratio > TARGETS[verdict]
             has_missed |= misses

@@ -6,6 +6,7 @@ Both runs then see the same machine. One after the other on a shared machine, tw
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -25,12 +26,23 @@ def keep_to_one_core() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 
-def run_together(folder: Path, *commands: Sequence[str]) -> list[str]:
+def run_together(folder: Path, *commands: Sequence[str], timeout: float | None = None) -> list[str]:
     """What each command printed."""
     env = {**os.environ, "OMP_NUM_THREADS": "1", "XDG_CACHE_HOME": str(folder / "cache")}
     pipe = subprocess.PIPE
-    processes = [subprocess.Popen(c, cwd=folder, env=env, stdout=pipe, stderr=pipe, text=True) for c in commands]
-    printed = [process.communicate() for process in processes]
+    processes = [
+        subprocess.Popen(command, cwd=folder, env=env, stdout=pipe, stderr=pipe, text=True, preexec_fn=os.setpgrp)
+        for command in commands
+    ]
+    try:
+        printed = [process.communicate(timeout=timeout) for process in processes]
+    except subprocess.TimeoutExpired:
+        raise RunError(f"it did not end within {timeout:.0f} s") from None
+    finally:
+        for process in processes:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
     for command, process, (_, errors) in zip(commands, processes, printed, strict=True):
         if process.returncode:
             raise RunError(f"{shlex.join(command)} ended with status {process.returncode}: {errors[-300:]}")
