@@ -613,7 +613,11 @@ def test_a_patch_keeps_encoding_line_ends_and_layout(propose, encoding, newline)
 
 
 def test_an_installed_package_is_never_patched(tmp_path):
+    (tmp_path / "tool-1.dist-info").mkdir()
+    (tmp_path / "tool-1.dist-info" / "RECORD").write_text("tool.py,,\n")
+    (tmp_path / "tool.py").write_text("kept = []\n")
     request = {"stage": "probe", "folder": str(tmp_path), "cause": "graph-stored", "severity": "leak", "holders": []}
-    reply = answer({**request, "patched": {}, "kept_at": [torch.nn.modules.linear.__file__, 100]}, tmp_path)
-    assert reply["candidates"] == []
-    assert "installed package" in reply["obstacle"]
+    for path in (torch.nn.modules.linear.__file__, str(tmp_path / "tool.py")):
+        reply = answer({**request, "patched": {}, "kept_at": [path, 1]}, tmp_path)
+        assert reply["candidates"] == []
+        assert "installed package" in reply["obstacle"]

@@ -24,12 +24,21 @@ class Unpatchable(Exception):
     """Says why caulk will not change a file."""
 
 
+def is_installed(path: Path) -> bool:
+    """By pip into any folder, as with --target: then a record beside its package lists it."""
+    records = ((folder, record) for folder in path.parents for record in folder.glob("*.dist-info/RECORD"))
+    return any(
+        os.fsencode(f"\n{path.relative_to(folder)},") in b"\n" + record.read_bytes() for folder, record in records
+    )
+
+
 def is_users(path: str) -> bool:
     libraries = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)))
     return (
         os.path.isfile(path)
         and not re.search(r"/(site|dist)-packages/", os.path.realpath(path))
         and not any(path.startswith(library + "/") for library in libraries)
+        and not is_installed(Path(path))
     )
 
 
