@@ -16,9 +16,7 @@ from typing import Any
 
 from caulk import _session
 from caulk._command import Error, Traces
-from caulk._start import BOOT_FOLDER, boot, new_run
-
-_PACKAGE = os.path.dirname(BOOT_FOLDER)
+from caulk._start import boot, new_run
 
 _lock = threading.RLock()
 _users = 0
@@ -30,7 +28,7 @@ _finder: Any = None
 @cache
 def _capture() -> Any:
     try:
-        capture = sys.modules.get("caulk._capture") or boot.load_capture(_PACKAGE)
+        capture = boot.capture_module()
     except ImportError as error:
         raise Error(str(error)) from error
     os.register_at_fork(after_in_child=_after_fork)
@@ -79,7 +77,7 @@ def _start(capture: Any) -> None:
     _folder, _folder_owner = _make_folder(), os.getpid()
     # Unlike under `caulk run`, argv[0] may be a library's, such as a kernel's launcher.
     script = "<string>" if sys.argv[:1] == ["-c"] else "<stdin>"
-    capture.start(_folder, " ".join(sys.orig_argv[1:]), script, (os.path.dirname(os.__file__), _PACKAGE))
+    capture.start(_folder, " ".join(sys.orig_argv[1:]), script)
     if "torch" not in sys.modules:
         _finder = boot.TorchFinder(capture)
         sys.meta_path.insert(0, _finder)

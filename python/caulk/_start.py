@@ -1,4 +1,4 @@
-"""What `caulk.auto` and `caulk.watch` both need to get going."""
+"""The way from the package to the start-up code in _boot, and to a folder for a new run."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ try:
 finally:
     sys.path.remove(BOOT_FOLDER)
 
-__all__ = ["BOOT_FOLDER", "boot", "new_run"]
+__all__ = ["boot", "new_run"]
 
 
 def new_run() -> str:

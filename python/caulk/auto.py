@@ -8,13 +8,13 @@ import sys
 
 
 def _start() -> None:
-    from caulk._start import BOOT_FOLDER, boot, new_run
+    from caulk._start import boot, new_run
 
     folder = os.path.abspath(os.environ.get("CAULK_TRACE_DIR") or new_run())
     os.makedirs(folder, mode=0o700, exist_ok=True)
     os.environ["CAULK_TRACE_DIR"] = folder
     os.environ.setdefault("CAULK_LAUNCHER", str(os.getppid()))
-    boot.start(BOOT_FOLDER)
+    boot.start()
 
 
 try:

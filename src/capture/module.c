@@ -3,6 +3,7 @@
 
 #include "base/lasting.h"
 #include "capture/api/methods.h"
+#include "capture/core/installed.h"
 #include "capture/core/watch.h"
 #include "capture/run/backward.h"
 #include "capture/run/disguise.h"
@@ -13,16 +14,32 @@
 #include "capture/run/safe_point.h"
 #include "capture/run/sources.h"
 
+static PyObject *set_libraries(PyObject *module, PyObject *args)
+{
+    (void)module;
+    PyObject *standard, *own;
+    if (!PyArg_ParseTuple(args, "UU", &standard, &own)) return NULL;
+    names_set_libraries(standard, own);
+    Py_RETURN_NONE;
+}
+
+static PyObject *is_user_file(PyObject *module, PyObject *path)
+{
+    (void)module;
+    bool is_user = names_is_user_file(path);
+    /* A watch must find the extension as it was loaded. */
+    if (!watch.folder) installed_forget();
+    return PyBool_FromLong(is_user);
+}
+
 static PyObject *start(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *folder, *command, *script, *libraries;
-    if (!PyArg_ParseTuple(args, "UUUO!", &folder, &command, &script, &PyTuple_Type, &libraries)) return NULL;
+    PyObject *folder, *command, *script;
+    if (!PyArg_ParseTuple(args, "UUU", &folder, &command, &script)) return NULL;
     if (watch.folder) return PyErr_Format(PyExc_RuntimeError, "this process is being watched already");
     char first[NAME_SIZE], second[NAME_SIZE];
     names_set_script(names_utf8(script, first));
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(libraries); i++)
-        names_add_library(names_utf8(PyTuple_GET_ITEM(libraries, i), first));
     lifecycle_start(names_utf8(folder, first), names_utf8(command, second));
     Py_RETURN_NONE;
 }
@@ -86,7 +103,9 @@ static PyObject *finish(PyObject *module, PyObject *unused)
 }
 
 static PyMethodDef functions[] = {
-    {"start", start, METH_VARARGS, "start(trace_folder, command, script, library_folders)"},
+    {"set_libraries", set_libraries, METH_VARARGS, "set_libraries(standard_library, caulk_package)"},
+    {"is_user_file", is_user_file, METH_O, "Whether the file at this absolute path is the user's, and no library's."},
+    {"start", start, METH_VARARGS, "start(trace_folder, command, script)"},
     {"attach", attach, METH_VARARGS, "attach(torch_version, sets_of_specimens)"},
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
     {"before_optimizer", (PyCFunction)(void (*)(void))before_optimizer, METH_FASTCALL, "An optimizer's pre hook."},

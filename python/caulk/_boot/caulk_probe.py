@@ -61,9 +61,13 @@ def write(**entry: Any) -> None:
             file.write(line + "\n")
 
 
+def is_users(path: str) -> bool:
+    return bool(sys.modules["caulk._capture"].is_user_file(path))
+
+
 def list_modules() -> None:
     paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    write(modules=[os.path.abspath(path) for path in paths if isinstance(path, str) and "-packages/" not in path])
+    write(modules=[os.path.abspath(path) for path in paths if isinstance(path, str) and is_users(path)])
 
 
 def note_progress(passes_so_far: int) -> None:
@@ -85,7 +89,7 @@ def see(number: int, value: Any) -> Any:
         stack = []
         frame: FrameType | None = sys._getframe(1)
         while frame:
-            if "-packages/" not in frame.f_code.co_filename:
+            if is_users(frame.f_code.co_filename):
                 stack.append([os.path.abspath(frame.f_code.co_filename), frame.f_lineno])
             frame = frame.f_back
         write(probe=number, fact=describe(value), stack=stack)

@@ -9,6 +9,7 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleS
 
 import caulk_specimens
 
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 IS_TRIAL = "CAULK_TRIAL" in os.environ  # of `caulk fix`
 if IS_TRIAL:
     import caulk_trial
@@ -28,8 +29,16 @@ def load_capture(package: str) -> Any:
             raise ImportError("caulk works in CPython 3.10 to 3.14, and not in a free-threaded build")
         raise ImportError("caulk was installed for another Python; install it into this one")
     loader = ExtensionFileLoader("caulk._capture", path)
-    # caulk.step() looks for it there.
-    return sys.modules.setdefault(loader.name, loader.create_module(ModuleSpec(loader.name, loader, origin=path)))
+    return loader.create_module(ModuleSpec(loader.name, loader, origin=path))
+
+
+def capture_module() -> Any:
+    """The process's one extension. caulk.step() looks for it in sys.modules."""
+    if "caulk._capture" not in sys.modules:
+        sys.modules["caulk._capture"] = load_capture(PACKAGE)
+    capture = sys.modules["caulk._capture"]
+    capture.set_libraries(os.path.dirname(os.__file__), PACKAGE)
+    return capture
 
 
 # What takes each of attach's changes back, for a watch that ends before the process does.
@@ -104,17 +113,16 @@ def forked(capture: Any) -> None:
 has_started = False
 
 
-def start(boot_folder: str) -> None:
+def start() -> None:
     global has_started
     folder = os.environ.get("CAULK_TRACE_DIR")
     if not folder or has_started:
         return
     has_started = True
-    package = os.path.dirname(boot_folder)
-    capture = load_capture(package)
+    capture = capture_module()
     script = sys.argv[0] if sys.argv else ""
     script = {"-c": "<string>", "-": "<stdin>", "": "<stdin>"}.get(script) or os.path.join(os.getcwd(), script)
-    capture.start(folder, " ".join(sys.orig_argv[1:]), script, (os.path.dirname(os.__file__), package))
+    capture.start(folder, " ".join(sys.orig_argv[1:]), script)
     atexit.register(capture.finish)
     os.register_at_fork(after_in_child=lambda: forked(capture))
     if "torch" in sys.modules:

@@ -14,7 +14,7 @@ def _start_watching():
     try:
         import caulk_start
 
-        caulk_start.start(_FOLDER)
+        caulk_start.start()
     except Exception as error:
         sys.stderr.write("caulk: cannot watch Python " + sys.version.split()[0] + " (" + str(error) + ")\n")
     finally:

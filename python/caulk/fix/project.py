@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import sysconfig
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import libcst as cst
 from libcst import metadata
+
+from caulk._start import boot
 
 Node = TypeVar("Node", bound=cst.CSTNode)
 Line = cst.SimpleStatementLine | cst.SimpleStatementSuite | cst.BaseCompoundStatement
@@ -24,22 +26,14 @@ class Unpatchable(Exception):
     """Says why caulk will not change a file."""
 
 
-def is_installed(path: Path) -> bool:
-    """By pip into any folder, as with --target: then a record beside its package lists it."""
-    records = ((folder, record) for folder in path.parents for record in folder.glob("*.dist-info/RECORD"))
-    return any(
-        os.fsencode(f"\n{path.relative_to(folder)},") in b"\n" + record.read_bytes() for folder, record in records
-    )
-
-
 def is_users(path: str) -> bool:
-    libraries = (sysconfig.get_path("stdlib"), os.path.dirname(os.path.dirname(__file__)))
-    return (
-        os.path.isfile(path)
-        and not re.search(r"/(site|dist)-packages/", os.path.realpath(path))
-        and not any(path.startswith(library + "/") for library in libraries)
-        and not is_installed(Path(path))
-    )
+    """Under its real name too, because a patch goes through a link."""
+    return os.path.isfile(path) and all(map(is_users_name, {os.path.abspath(path), os.path.realpath(path)}))
+
+
+@cache
+def is_users_name(path: str) -> bool:
+    return bool(boot.capture_module().is_user_file(path))
 
 
 def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:

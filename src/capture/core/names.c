@@ -1,9 +1,11 @@
 #include "capture/core/names.h"
 
+#include "base/lasting.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "capture/core/installed.h"
 
-static struct text libraries; /* folders with their last slash, each ended by a zero byte */
+static LASTING char standard_library[NAME_SIZE], own_package[NAME_SIZE];
 static struct text script;
 
 const char *names_utf8(PyObject *string, char *out)
@@ -24,15 +26,22 @@ const char *names_utf8(PyObject *string, char *out)
     return out;
 }
 
-void names_add_library(const char *folder)
+void names_set_libraries(PyObject *standard, PyObject *own)
 {
-    text_put(&libraries, folder);
-    text_add(&libraries, "/", 2);
+    /* Once: another thread's hook may be reading them. */
+    if (standard_library[0]) return;
+    names_utf8(standard, standard_library);
+    names_utf8(own, own_package);
 }
 
 void names_set_script(const char *path)
 {
     text_put(&script, path);
+}
+
+static bool is_under(const char *file, const char *folder)
+{
+    return folder[0] && str_starts(file, folder) && file[strlen(folder)] == '/';
 }
 
 bool names_is_user_file(PyObject *path)
@@ -44,7 +53,5 @@ bool names_is_user_file(PyObject *path)
     /* Generated code has a name in angle brackets, or lies in the compiler's cache. */
     if (!file[0] || file[0] == '<' || strstr(file, "/torchinductor_")) return false;
     if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/")) return false;
-    for (size_t at = 0; at < libraries.count; at += strlen(libraries.at + at) + 1)
-        if (str_starts(file, libraries.at + at)) return false;
-    return true;
+    return !is_under(file, standard_library) && !is_under(file, own_package) && !installed_has(file);
 }

@@ -9,10 +9,11 @@ enum { NAME_SIZE = 1024 };
 /* Fills out, which has NAME_SIZE bytes, and returns it. Longer text is cut, and what is no str gives "". */
 const char *names_utf8(PyObject *string, char *out);
 
-/* Files under this folder belong to a library. */
-void names_add_library(const char *folder);
+/* The folders of the standard library and of caulk. They outlast a watch. */
+void names_set_libraries(PyObject *standard, PyObject *own);
 /* This file is the user's wherever it lies. */
 void names_set_script(const char *path);
+/* The one rule, for `caulk fix` too. */
 bool names_is_user_file(PyObject *path);
 
 #endif
