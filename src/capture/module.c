@@ -47,11 +47,10 @@ static PyObject *start(PyObject *module, PyObject *args)
 static PyObject *attach(PyObject *module, PyObject *args)
 {
     (void)module;
-    PyObject *version, *specimens;
-    if (!PyArg_ParseTuple(args, "UO!", &version, &PyList_Type, &specimens)) return NULL;
+    PyObject *version, *make_specimens;
+    if (!PyArg_ParseTuple(args, "UO", &version, &make_specimens)) return NULL;
     char text[NAME_SIZE];
-    lifecycle_attach(names_utf8(version, text), specimens);
-    Py_RETURN_NONE;
+    return lifecycle_attach(names_utf8(version, text), make_specimens) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *fail(PyObject *module, PyObject *why)
@@ -106,7 +105,7 @@ static PyMethodDef functions[] = {
     {"set_libraries", set_libraries, METH_VARARGS, "set_libraries(standard_library, caulk_package)"},
     {"is_user_file", is_user_file, METH_O, "Whether the file at this absolute path is the user's, and no library's."},
     {"start", start, METH_VARARGS, "start(trace_folder, command, script)"},
-    {"attach", attach, METH_VARARGS, "attach(torch_version, sets_of_specimens)"},
+    {"attach", attach, METH_VARARGS, "attach(torch_version, make_specimens)"},
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
     {"before_optimizer", (PyCFunction)(void (*)(void))before_optimizer, METH_FASTCALL, "An optimizer's pre hook."},
     {"after_optimizer", (PyCFunction)(void (*)(void))after_optimizer, METH_FASTCALL, "An optimizer's post hook."},

@@ -51,7 +51,7 @@ def ignore(hook: object, optimizer: object, args: object, kwargs: object) -> Non
 
 def attach(capture: Any, torch: Any) -> None:
     try:
-        capture.attach(str(torch.__version__), [caulk_specimens.make(torch) for _ in range(3)])
+        capture.attach(str(torch.__version__), lambda: caulk_specimens.make(torch))
         if IS_TRIAL:
             caulk_trial.attach(torch)
         optimizers = sys.modules["torch.optim.optimizer"]

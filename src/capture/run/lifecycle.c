@@ -21,7 +21,7 @@
 #include "capture/run/safe_point.h"
 #include "capture/run/sources.h"
 #include "capture/run/steps.h"
-#include "capture/torch/layout.h"
+#include "capture/torch/election.h"
 
 static struct text folder, command, torch_version;
 static bool parent_was_watching;
@@ -68,29 +68,21 @@ void lifecycle_start(const char *trace_folder, const char *command_line)
     if (watch.process.role == ROLE_MAIN) watch_flush();
 }
 
-/* In a heap that has been used, a specimen's unwritten bytes may hold a stale pointer that happens to be the one
- * sought. So an answer stands only when the next set of specimens gives it too, or there is no other. */
-static void discover_layout(PyObject *sets)
+bool lifecycle_attach(const char *version, PyObject *make_specimens)
 {
-    unsigned char previous[sizeof layout];
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(sets); i++) {
-        memset(&layout, 0, sizeof layout);
-        if (PyDict_Check(PyList_GET_ITEM(sets, i))) layout_discover(PyList_GET_ITEM(sets, i), hooks_torch_thread());
-        PyErr_Clear();
-        if (i && !memcmp(previous, (const unsigned char *)&layout, sizeof previous)) return;
-        memcpy(previous, &layout, sizeof previous);
-    }
-}
-
-void lifecycle_attach(const char *version, PyObject *specimens)
-{
-    if (!watching()) return;
+    if (!watching()) return true;
     text_put(&torch_version, version);
-    discover_layout(specimens);
+    enum election outcome = election_hold(make_specimens, hooks_torch_thread());
+    if (outcome == ELECTION_RAISED) return false;
+    /* Another thread may have ended the watch meanwhile. */
+    if (!watching()) return true;
+    if (outcome == ELECTION_UNDECIDED)
+        watch_blind("caulk's self-test could not settle on how this PyTorch lays out its objects");
     hooks_install();
     pressure_review(NULL);
     write_process();
     if (watch.process.role == ROLE_MAIN || !identity_least_age_us(watch.folder)) watch_flush();
+    return true;
 }
 
 void lifecycle_forked(void)

@@ -5,8 +5,8 @@
 #include "capture/cpython/internals.h"
 
 void lifecycle_start(const char *folder, const char *command);
-/* `specimens` is a list of sets of them. */
-void lifecycle_attach(const char *torch_version, PyObject *specimens);
+/* False, with the exception set, if `make_specimens` raises one. */
+bool lifecycle_attach(const char *torch_version, PyObject *make_specimens);
 /* In the child. It keeps the ledger, whose blocks it has inherited, and begins a trace of its own. */
 void lifecycle_forked(void);
 /* Writes the record of an ending by this exception; anything else stands for none. */
