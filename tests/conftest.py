@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("nursery", "harness", "export_readers")
+pytest.register_assert_rewrite("nursery", "harness", "harm_programs", "export_readers")
 
 from harness import Workspace  # noqa: E402
 

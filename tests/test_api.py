@@ -1,4 +1,4 @@
-"""The Python API. One process runs all of api/scenarios.py, which also shows that a watch can be repeated."""
+"""The Python API. One process runs all the scenarios in api/, which also shows that a watch can be repeated."""
 
 import json
 import re
@@ -8,7 +8,8 @@ import pytest
 from harness import ROOT, Workspace, kept_at, marked_line
 from test_device import MODEL, SOURCES, libraries  # noqa: F401
 
-SCENARIOS = ROOT / "tests/api/scenarios.py"
+SCENARIOS = ROOT / "tests/api"
+SOURCE = "".join(path.read_text() for path in sorted(SCENARIOS.glob("*.py")))
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def scenarios(tmp_path_factory):
 
 
 @pytest.mark.xdist_group("api")
-@pytest.mark.parametrize("name", re.findall(r"^def check_(\w+)", SCENARIOS.read_text(), re.MULTILINE))
+@pytest.mark.parametrize("name", re.findall(r"^def check_(\w+)", SOURCE, re.MULTILINE))
 def test_scenario(scenarios, name):
     failure = json.loads(scenarios.stdout)[f"check_{name}"]
     if failure:

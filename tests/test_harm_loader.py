@@ -1,0 +1,83 @@
+"""Libraries that are loaded and unloaded while caulk patches them and names their addresses."""
+
+import json
+import shutil
+import subprocess
+from textwrap import dedent
+
+import pytest
+
+import nursery
+from harm_programs import NATIVE, THREADS
+from harness import ROOT
+from nursery import same_as_plain
+
+pytestmark = nursery.shares_the_nursery
+
+
+def leaking_function(run):
+    [fault] = run.faults
+    assert fault["cause"] == "native-growth"
+    return json.dumps(fault)
+
+
+def test_a_library_is_found_by_origin_while_threads_allocate(workspace):
+    source = NATIVE + dedent("""
+        threads.threads_start(2, 0)
+        train(60, lambda: (first.first_leaks(), print(first.load_neighbour(b"libsecond.so"), end="")))
+        threads.threads_join()
+    """)
+    run = same_as_plain(workspace, source, prelude=THREADS)
+    assert run.stdout == "1" * 60
+    assert "first_leaks() in libfirst.so" in leaking_function(run)
+
+
+def test_a_library_takes_the_place_of_one_that_is_unloaded(workspace):
+    source = NATIVE + dedent("""
+        import _ctypes
+
+        train(60, first.first_leaks)
+        _ctypes.dlclose(first._handle)
+        second = rig.plugin("second")
+        train(int(sys.argv[1]), second.second_leaks if sys.argv[2] == "second" else lambda: None)
+        print("libfirst" in open("/proc/self/maps").read())
+    """)
+    run = same_as_plain(workspace, source, "20", "nothing", prelude=THREADS)
+    assert run.stdout == "False\n"
+    assert "libsecond" not in json.dumps(run.report), "it leaked nothing"
+    run = nursery.run(workspace, "200", "second", prelude=THREADS)
+    assert "second_leaks() in libsecond.so" in leaking_function(run)
+
+
+@pytest.mark.parametrize("library", ["constructing", "relocating"])
+def test_training_goes_on_while_another_thread_is_inside_dlopen(workspace, library):
+    source = NATIVE + dedent(f"""
+        leak, let_go, path = first.first_leaks, threads.let_go, f"{{rig.LIBRARIES}}/lib{library}.so".encode()
+        train(1, leak)
+        threads.park_in_loader(path)
+        train(60, leak)
+        let_go()
+        print("loaded")
+    """)
+    assert "first_leaks() in libfirst.so" in leaking_function(same_as_plain(workspace, source, prelude=THREADS))
+
+
+def test_a_child_is_forked_while_another_thread_lists_the_libraries(workspace):
+    source = NATIVE + dedent("""
+        train(40, first.first_leaks)
+        threads.park_in_loader(None)
+        if not (pid := os.fork()):
+            train(40, first.first_leaks)
+            os._exit(7)
+        threads.let_go()
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    """)
+    assert same_as_plain(workspace, source, prelude=THREADS).stdout == "7\n"
+
+
+@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-gcc is not installed")
+def test_musl_is_refused_when_building():
+    command = ["musl-gcc", "-fsyntax-only", "-D_GNU_SOURCE", "-Isrc", "src/capture/core/libraries.c"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert result.returncode
+    assert "musl (Alpine) is not supported" in result.stderr
