@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from textwrap import dedent
 
 import pytest
@@ -75,9 +74,12 @@ def test_a_child_is_forked_while_another_thread_lists_the_libraries(workspace):
     assert same_as_plain(workspace, source, prelude=THREADS).stdout == "7\n"
 
 
-@pytest.mark.skipif(not shutil.which("musl-gcc"), reason="musl-gcc is not installed")
-def test_musl_is_refused_when_building():
-    command = ["musl-gcc", "-fsyntax-only", "-D_GNU_SOURCE", "-Isrc", "src/capture/core/libraries.c"]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert result.returncode
-    assert "musl (Alpine) is not supported" in result.stderr
+@pytest.mark.parametrize("compiler", ["cc", "musl-gcc"])
+def test_another_libc_is_refused_when_building(workspace, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    disguise = "#include <features.h>\n#undef __GLIBC__\n" * (compiler == "cc")
+    workspace.write("main.c", f'{disguise}#include "capture/core/libraries.h"')
+    run = workspace.run(compiler, "-E", "-D_GNU_SOURCE", f"-I{ROOT}/src", "main.c")
+    assert run.status
+    assert "musl (Alpine) is not supported" in run.stderr

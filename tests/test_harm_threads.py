@@ -40,9 +40,11 @@ def test_an_allocation_inside_a_hook_passes_through(workspace):
 
         rig.faults().inside_mmap = ctypes.cast(rig.threads().allocate_once, ctypes.c_void_p).value
         crowd = [torch.ones(1) for _ in range(10_000)]  # the ledger has to grow
+        open("entries", "w").write(str(rig.calls()))
         train()
     """)
     assert_finds_the_leak(same_as_plain(workspace, source, prelude=THREADS))
+    assert int((workspace.folder / "entries").read_text()) > 0
 
 
 def test_greenlets_switch_in_the_middle_of_a_step(workspace):

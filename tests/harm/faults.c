@@ -51,13 +51,20 @@ static bool fails(enum kind kind, int error, const void *caller)
     return true;
 }
 
+static void intrude(const void *caller)
+{
+    if (!faults.inside_mmap || !is_caulk(caller)) return;
+    faults_calls++;
+    faults.inside_mmap();
+}
+
 #define CALLER __builtin_return_address(0)
 #define FILE_FAILS() (fails(FILES, EIO, CALLER) || fails(INTERRUPTIONS, EINTR, CALLER))
 #define ALIAS(name, other) __asm__(".globl " #other "\n.type " #other ", %function\n.set " #other ", " #name)
 
 void *mmap(void *at, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    if (faults.inside_mmap && is_caulk(CALLER)) faults.inside_mmap();
+    intrude(CALLER);
     return fails(MEMORY, ENOMEM, CALLER) ? MAP_FAILED
                                          : (void *)syscall(SYS_mmap, at, size, protection, flags, fd, offset);
 }
@@ -69,6 +76,7 @@ void *mremap(void *block, size_t old_size, size_t size, int flags, ...)
     va_start(more, flags);
     void *at = flags & MREMAP_FIXED ? va_arg(more, void *) : NULL;
     va_end(more);
+    intrude(CALLER);
     return fails(MEMORY, ENOMEM, CALLER) ? MAP_FAILED : (void *)syscall(SYS_mremap, block, old_size, size, flags, at);
 }
 
