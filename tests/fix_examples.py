@@ -399,6 +399,42 @@ EXAMPLES = {
         """,
         "squares[*]",
     ),
+    "a function's cache that tells types apart": Example(
+        "tensors-stored",
+        """
+          import functools
+        - @functools.lru_cache(None, typed=True)
+        + @functools.lru_cache(maxsize=128, typed=True)
+          def filled(n):
+              return torch.full([3], n)  # kept
+          print(filled(1.0), filled(True))
+        """,
+        "filled",
+    ),
+    "a function's cache without a size": Example(
+        "tensors-stored",
+        """
+          import functools
+        - @functools.cache
+        + @functools.lru_cache(maxsize=128)
+          def filled(n):
+              return torch.full([3], n)  # kept
+          print(filled(1))
+        """,
+        "filled",
+    ),
+    "a hook that takes any arguments": Example(
+        "graph-cycle",
+        """
+          def forward(x):
+              h = model(x)
+        -     h.register_hook(lambda *grads: grads[0] / (1 + h.abs()))  # kept
+        +     h.register_hook(lambda *grads, h=h.detach(): grads[0] / (1 + h.abs()))
+              return h
+          forward(data[0]).sum().backward()
+          print(model[0].weight.grad.norm().item())
+        """,
+    ),
     "a figure that is returned": Example(
         "objects-stored",
         """

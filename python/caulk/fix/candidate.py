@@ -9,7 +9,8 @@ from typing import Any, cast
 
 import libcst as cst
 
-from caulk.fix.project import Project, Unpatchable, code, descendants, find
+from caulk.fix.project import Project, Unpatchable
+from caulk.fix.syntax import code, descendants, find
 
 Rewrite = Callable[[Any], Any]
 ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BaseList, cst.BaseDict, cst.BaseSet, cst.BaseString)

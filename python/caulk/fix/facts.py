@@ -12,7 +12,8 @@ from typing import Any
 import libcst as cst
 
 from caulk.fix.candidate import Candidate
-from caulk.fix.project import Project, Unpatchable, code, descendants, is_users
+from caulk.fix.project import Project, Unpatchable, is_users
+from caulk.fix.syntax import code, descendants
 
 PROBED = (
     *(cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation, cst.UnaryOperation, cst.IfExp),

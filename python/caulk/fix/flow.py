@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 import libcst as cst
 
-from caulk.fix.project import Project, Variable, calls, code, find, last_name, receiver, targets
+from caulk.fix.project import Project, Variable
+from caulk.fix.syntax import calls, code, find, last_name, receiver, targets
 
 # How many containers lie around the value: 0 for the value itself, and None where that is not known.
 Depth = int | None

@@ -9,14 +9,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import libcst as cst
 from libcst import metadata
 
 from caulk._start import boot
+from caulk.fix.syntax import Node, code, descendants, find, last_name, receiver
 
-Node = TypeVar("Node", bound=cst.CSTNode)
 Line = cst.SimpleStatementLine | cst.SimpleStatementSuite | cst.BaseCompoundStatement
 LOOPS = (cst.For, cst.While)
 MAX_SOURCE_SIZE = 2_000_000
@@ -36,62 +35,9 @@ def is_users_name(path: str) -> bool:
     return bool(boot.capture_module().is_user_file(path))
 
 
-def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    """In the order of the source, beginning with the node itself."""
-    stack = [node]
-    while stack:
-        node = stack.pop()
-        yield node
-        stack.extend(reversed(node.children))
-
-
-def find(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
-    return [found for found in descendants(node) if isinstance(found, kind)]
-
-
-def code(node: cst.CSTNode) -> str:
-    """On one line, for comparing and for sentences."""
-    return " ".join(re.sub(r"#[^\n'\"]*\n", "\n", cst.Module([]).code_for_node(node)).split())
-
-
-def last_name(node: cst.CSTNode) -> str:
-    """`c` for `a.b.c`, and for a call of it."""
-    if isinstance(node, cst.Call):
-        node = node.func
-    return node.attr.value if isinstance(node, cst.Attribute) else node.value if isinstance(node, cst.Name) else ""
-
-
-def receiver(call: cst.Call) -> cst.BaseExpression | None:
-    return call.func.value if isinstance(call.func, cst.Attribute) else None
-
-
-def calls(node: cst.CSTNode, *names: str) -> list[cst.Call]:
-    return [call for call in find(node, cst.Call) if last_name(call) in names]
-
-
-def mentions(node: cst.CSTNode, *parts: str) -> bool:
-    kinds = (cst.Name, cst.Attribute, cst.Subscript)
-    return any(isinstance(inner, kinds) and code(inner) in parts for inner in descendants(node))
-
-
-def targets(statement: cst.CSTNode) -> list[cst.BaseExpression]:
-    """What a statement assigns to, with tuples taken apart."""
-    found: list[cst.BaseExpression] = []
-    if isinstance(statement, cst.Assign):
-        found = [target.target for target in statement.targets]
-    elif isinstance(statement, (cst.AugAssign, cst.AnnAssign, cst.For, cst.CompFor, cst.NamedExpr)):
-        found = [statement.target]
-    while any(isinstance(target, (cst.Tuple, cst.List)) for target in found):
-        groups = ([e.value for e in t.elements] if isinstance(t, (cst.Tuple, cst.List)) else [t] for t in found)
-        found = [target for group in groups for target in group]
-    return found
-
-
-def pairs(assignment: cst.Assign) -> list[tuple[cst.BaseExpression, cst.BaseExpression]]:
-    """Each target with its value, where the statement spells that out."""
-    places, value = targets(assignment), assignment.value
-    values = [element.value for element in value.elements] if isinstance(value, cst.Tuple) else [value]
-    return list(zip(places, values, strict=True)) if len(places) == len(values) else []
+def identity(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
 
 
 @dataclass(frozen=True)
@@ -107,6 +53,7 @@ class Variable:
 class Project:
     def __init__(self, folder: str, patched: dict[str, str]) -> None:
         self.folder, self.patched = folder, patched
+        self.paths: dict[tuple[int, int], str] = {}  # the first name by which each file was met
         self.texts: dict[str, bytes] = {}
         self.modules: dict[str, cst.Module] = {}
         self.names: dict[str, list[cst.Name]] = defaultdict(list)
@@ -120,8 +67,9 @@ class Project:
         waiting = [os.path.normpath(path) for path in paths]
         while waiting:
             path = waiting.pop()
-            if not is_users(path) or any(os.path.samefile(path, known) for known in self.texts):
+            if not os.path.isfile(path) or identity(path) in self.paths or not is_users(path):
                 continue
+            self.paths[identity(path)] = path
             text = self.texts[path] = Path(self.patched.get(path, path)).read_bytes()
             for line in re.findall(r"^[ \t]*(?:from|import) (.+)", text.decode(errors="replace"), re.MULTILINE):
                 words = [word.strip(".").replace(".", "/") for word in re.findall(r"[\w.]+", line)]
@@ -133,7 +81,7 @@ class Project:
         self.add_files([path])
         if not is_users(path):
             raise Unpatchable("the line is in an installed package, and caulk changes only your own files")
-        path = next(known for known in self.texts if os.path.samefile(path, known))
+        path = self.paths[identity(path)]
         if path not in self.modules:
             self.parse(path)
         return self.modules[path]

@@ -26,13 +26,7 @@ KEPT_GRAPHS: list[Rule] = [state.make_local, stored.cut_history, containers.clea
 
 RULES: dict[str, list[Rule]] = {
     "graph-accumulated": [terms.backward_each, state.restart_parameter, stored.cut_history, recording.no_grad_update],
-    "graph-stored": [
-        *KEPT_GRAPHS,
-        state.detach_carried,
-        containers.keep_what_is_read,
-        caches.bound_function,
-        caches.bound_dict,
-    ],
+    "graph-stored": [*KEPT_GRAPHS, state.detach_carried, containers.keep_what_is_read, *CACHES],
     "graph-unused": [recording.no_grad_evaluation, *KEPT_GRAPHS, recording.no_grad_call],
     "graph-carried": [recording.no_grad_evaluation, state.restart_parameter, state.detach_carried, stored.cut_history],
     "graph-retained": [retained.drop_keyword, retained.release_gradients, stored.cut_history, retained.let_go],
@@ -42,12 +36,7 @@ RULES: dict[str, list[Rule]] = {
     "shared-memory-kept": KEPT_DATA,
     "objects-stored": [libraries.close_figure, stored.drop_tracebacks, *KEPT_DATA],
     "hooks-piled": [hooks.register_once, hooks.remove_after_use, hooks.remove_with_owner, hooks.replace_previous],
-    "models-kept": [
-        libraries.free_accelerator,
-        *CACHES,
-        containers.keep_what_is_read,
-        containers.suggest_bound,
-    ],
+    "models-kept": [libraries.free_accelerator, *CACHES, containers.keep_what_is_read, containers.suggest_bound],
     "cycle-uncollected": [cycles.save_for_backward, cycles.forget_recursive_function, cycles.collect],
     "worker-copies": [libraries.pack_into_array],
     "native-growth": [libraries.free_buffer],

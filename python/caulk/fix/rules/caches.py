@@ -8,8 +8,9 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence
-from caulk.fix.project import Project, code, last_name, targets
+from caulk.fix.project import Project
 from caulk.fix.rules.containers import container_of
+from caulk.fix.syntax import code, last_name, targets
 
 SIZES = (128, 8, 1)
 
@@ -23,6 +24,14 @@ def bounding(project: Project, title: str) -> Candidate:
     )
 
 
+def typed_argument(decorator: cst.BaseExpression) -> str:
+    """It must stay: without it, 1.0 and True would share an entry."""
+    for position, arg in enumerate(decorator.args if isinstance(decorator, cst.Call) else ()):
+        if arg.keyword.value == "typed" if arg.keyword else position == 1:
+            return f", typed={code(arg.value)}"
+    return ""
+
+
 def bound_function(evidence: Evidence) -> Iterator[Candidate]:
     project = evidence.project
     for function in (found for word in evidence.holder_words for found in project.definitions_of(word)):
@@ -32,7 +41,7 @@ def bound_function(evidence: Evidence) -> Iterator[Candidate]:
             for size in SIZES if is_unbounded else SIZES[1:]:
                 candidate = bounding(project, f"keep at most {size} of the results of `{function.name.value}`")
                 new = code(old) if last_name(old) != "cache" else f"{candidate.imported(old, 'functools')}.lru_cache"
-                yield candidate.replace(decorator, expression(f"{new}(maxsize={size})"))
+                yield candidate.replace(decorator, expression(f"{new}(maxsize={size}{typed_argument(decorator)})"))
 
 
 def bound_dict(evidence: Evidence) -> Iterator[Candidate]:

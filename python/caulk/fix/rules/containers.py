@@ -10,7 +10,8 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, expression, operand, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import ADDERS
-from caulk.fix.project import Project, Variable, calls, code, find, last_name, mentions, pairs, receiver, targets
+from caulk.fix.project import Project, Variable
+from caulk.fix.syntax import calls, code, find, last_name, mentions, pairs, receiver, targets
 
 FILLERS = {*ADDERS, "extend", "update"}
 SUGGESTED_LENGTH = 1000
@@ -87,9 +88,9 @@ def witness_reads(candidate: Candidate, reads: list[cst.BaseExpression]) -> Cand
 def clear_where_skipped(evidence: Evidence) -> Iterator[Candidate]:
     """The program empties it, but not on every path: not on every rank, or only when it logs."""
     project = evidence.project
-    container = container_of(evidence)
-    for clear in container.clears if container else ():
-        assert container
+    if not (container := container_of(evidence)):
+        return
+    for clear in container.clears:
         copy = cst.SimpleStatementLine([clear.with_changes(semicolon=cst.MaybeSentinel.DEFAULT)])  # type: ignore[list-item]
         title = f"run `{code(clear)}` on the paths that skip it"
         earlier = project.block_of(clear)[: project.block_of(clear).index(project.line_of(clear))]

@@ -9,8 +9,9 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence, Fact
-from caulk.fix.project import Project, calls, code, find, mentions, pairs, targets
+from caulk.fix.project import Project
 from caulk.fix.rules.stored import convert, leaves
+from caulk.fix.syntax import calls, code, find, mentions, pairs, targets
 
 
 def is_tensor(fact: Fact) -> bool:
@@ -81,6 +82,9 @@ def is_computed(evidence: Evidence, name: str) -> bool:
 
 
 def with_more_parameters(new: list[cst.Param], old: cst.Parameters) -> cst.Parameters:
+    # Before a `*args`, they would take its values.
+    if isinstance(old.star_arg, cst.Param):
+        return old.with_changes(kwonly_params=[*old.kwonly_params, *new])
     return old.with_changes(params=[*old.params, *new])
 
 

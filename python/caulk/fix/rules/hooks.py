@@ -9,7 +9,7 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, assignment, statement
 from caulk.fix.facts import Evidence
-from caulk.fix.project import code, descendants, find, last_name, mentions, receiver, targets
+from caulk.fix.syntax import code, descendants, find, last_name, mentions, receiver, targets
 
 ENDINGS = ("__exit__", "close", "remove", "stop", "detach", "release", "cleanup")
 RISK = "earlier hooks no longer run"
@@ -109,7 +109,8 @@ def remove_with_owner(evidence: Evidence) -> Iterator[Candidate]:
     if not call or not owner:
         return
     loop, known = loop_over_targets(evidence, call), handle_of(evidence, call)
-    if not code(known[0]).startswith("self.") if known else not isinstance(project.parents[call], cst.Expr):
+    can_keep_handle = code(known[0]).startswith("self.") if known else isinstance(project.parents[call], cst.Expr)
+    if not can_keep_handle:
         return
     fresh = next(
         f"self.{n}" for n in ("handles" if loop else "handle", "hook_handles") if not mentions(owner, f"self.{n}")

@@ -8,8 +8,9 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence
-from caulk.fix.project import Variable, calls, code, descendants, find, last_name, mentions, receiver, targets
+from caulk.fix.project import Variable
 from caulk.fix.rules.containers import witness_reads
+from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
 
 QUEUE_LENGTH = 4
 MAPPED_SIZE = 65536
@@ -62,11 +63,10 @@ def bound_queue(evidence: Evidence) -> Iterator[Candidate]:
         if not queue or not evidence.has_type(queue, "Queue", "SimpleQueue"):
             continue
         variables = [v for v in (project.variable(queue), *(Variable(word) for word in evidence.holder_words)) if v]
-        made = [s.value for v in variables for s in project.assignments(v)]
-        made = [c for c in made if isinstance(c, cst.Call) and last_name(c) == "Queue" and not c.args]
+        values = (s.value for v in variables for s in project.assignments(v))
+        made = [c for c in values if isinstance(c, cst.Call) and last_name(c) == "Queue" and not c.args]
         unbounded = [call for call in project.calls_of("Queue") if not call.args]
         for call in (made or unbounded)[:1] if project.calls_of("get") else ():
-            assert call
             yield Candidate(
                 project,
                 f"let the producer wait once `{code(queue)}` has {QUEUE_LENGTH} items",

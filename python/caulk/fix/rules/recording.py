@@ -9,8 +9,9 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, expression
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import backward_calls
-from caulk.fix.project import Project, calls, descendants, find, last_name
+from caulk.fix.project import Project
 from caulk.fix.rules.stored import require_gradients_checked
+from caulk.fix.syntax import calls, descendants, find, last_name
 
 # Training runs these too.
 MODEL_METHODS = ("forward", "__call__", "__init__")

@@ -10,8 +10,8 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, assignment, expression, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import NoHistory, backward_calls
-from caulk.fix.project import calls, code, descendants, find, last_name, receiver, targets
 from caulk.fix.rules.stored import conversion, has
+from caulk.fix.syntax import calls, code, descendants, find, last_name, receiver, targets
 
 
 def keywords(call: cst.Call) -> list[str]:

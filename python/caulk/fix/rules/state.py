@@ -11,8 +11,8 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import backward_calls
-from caulk.fix.project import code, mentions, targets
 from caulk.fix.rules.stored import conversion, has, has_history, require_gradients_checked
+from caulk.fix.syntax import code, mentions, targets
 
 
 def make_local(evidence: Evidence) -> Iterator[Candidate]:

@@ -11,8 +11,8 @@ import libcst as cst
 from caulk.fix.candidate import ATOMS, Candidate, expression
 from caulk.fix.facts import Evidence, Fact
 from caulk.fix.flow import ADDERS, NewType, NoHistory, backward_calls
-from caulk.fix.project import code, last_name, mentions, receiver, targets
 from caulk.fix.rules import terms
+from caulk.fix.syntax import code, last_name, mentions, receiver, targets
 
 Wanted = Callable[[Fact], bool]
 Suffix = Callable[[set[Fact]], str]

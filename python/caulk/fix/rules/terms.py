@@ -11,7 +11,8 @@ from libcst import matchers as m
 from caulk.fix.candidate import Candidate, expression, operand, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import backward_calls
-from caulk.fix.project import Project, calls, code, descendants, last_name, mentions, receiver, targets
+from caulk.fix.project import Project
+from caulk.fix.syntax import calls, code, descendants, last_name, mentions, receiver, targets
 
 TERM = "__term__"
 
@@ -63,11 +64,9 @@ def backward_of_one_term(
 ) -> tuple[cst.Expr, cst.BaseExpression] | None:
     """The statement that differentiates the sum, and the same call for one term. Assignments between are inlined."""
     for node in descendants(project.enclosing(kept, cst.FunctionDef) or project.module_of(kept)):
-        if not isinstance(node, (cst.Assign, cst.AugAssign, cst.Expr)) or project.number_of(node) < project.number_of(
-            kept
-        ):
+        if not isinstance(node, (cst.Assign, cst.AugAssign, cst.Expr)):
             continue
-        if node is kept and one.known:
+        if project.number_of(node) < project.number_of(kept) or (node is kept and one.known):
             continue
         value = node.value
         if isinstance(node, cst.AugAssign) and isinstance(node.operator, (cst.DivideAssign, cst.MultiplyAssign)):
