@@ -98,3 +98,13 @@ def test_the_compiler_makes_the_same_graphs_and_breaks(workspace, compiled):
     run = same_as_plain(workspace, source)
     assert run.stderr.count("\n") == run.plain_stderr.count("\n")
     assert (run.report["verdict"], run.report["steps"]) == ("growing", 30)
+
+
+def test_a_late_start_under_any_mode_leaves_the_mode_and_finds_the_leak(workspace):
+    prelude = "import torch; torch.set_grad_enabled(False); torch.set_default_device('meta')"
+    # On one line, so that the keeping line stays.
+    start = "import torch; print(torch.is_grad_enabled(), torch.ones(1).device); "
+    start += "torch.set_grad_enabled(True); torch.set_default_device(None); "
+    run = same_as_plain(workspace, start + program("train()"), prelude=prelude)
+    assert run.stdout.startswith("False meta\n")
+    assert_finds_the_leak(run)

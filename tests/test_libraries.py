@@ -43,7 +43,7 @@ TRAINING = """
 
                 meter = Meter()
             if step >= 2:
-                own.note(meter, loss)
+                own.note(meter, loss)  # calls
 
     sys.path.insert(0, "")
     with caulk.watch() as watch:
@@ -76,6 +76,14 @@ def test_the_line_that_calls_a_package_is_blamed(workspace, folder, distribution
     [finding] = json.loads(nursery.run(workspace, folder, watched=watched).stdout)["findings"]
     line = marked_line(OWN, "keeps").replace("train", "own")
     assert (kept_at(finding), kept_at({"kept_at": finding["allocated_at"]})) == (line, line)
+
+
+@pytest.mark.parametrize("watched", [True, False], ids=["caulk run", "caulk.watch"])
+def test_the_script_is_the_users_wherever_it_lies(workspace, watched):
+    files = {"meters/__init__.py": "", "meters/running.py": LIBRARY, "own.py": OWN, "train.py": TRAINING}
+    install(workspace, ".", files)
+    [finding] = json.loads(nursery.run(workspace, ".", watched=watched).stdout)["findings"]
+    assert kept_at(finding) == marked_line(TRAINING, "calls")
 
 
 def test_a_file_is_a_librarys_only_if_a_record_lists_it(workspace):

@@ -40,6 +40,33 @@ def test_program_starts_as_it_would(workspace, program):
     assert run.status == 0
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="-P came with Python 3.11")
+def test_a_safe_path_stays_safe(workspace):
+    workspace.write("app/train.py", INTROSPECTION)
+    plain, watched = workspace.python("-P", "app/train.py"), workspace.watch("--", sys.executable, "-P", "app/train.py")
+    assert watched.stdout == plain.stdout
+    assert "safe_path=True" in plain.stdout
+    assert "never imported PyTorch" in watched.prose, "so it was watched"
+
+
+def test_a_finder_that_asks_all_the_others_still_finds_torch(workspace):
+    workspace.write("torch/__init__.py", "__version__ = '9.1'")
+    run = workspace.diagnose("""
+        import sys
+
+        class Delegating:
+            def find_spec(self, *request):
+                others = (finder for finder in sys.meta_path if finder is not self)
+                return next(filter(None, (finder.find_spec(*request) for finder in others)), None)
+
+        sys.meta_path.insert(1, Delegating())
+        import torch
+        print(torch.__version__)
+    """)
+    assert (run.status, run.stdout) == (0, "9.1\n")
+    assert "PyTorch 9.1" in run.report["blind_spots"][0], "so caulk saw the import"
+
+
 def test_pythonpath_keeps_its_order(workspace):
     workspace.env["PYTHONPATH"] = os.pathsep.join(str(workspace.folder / name) for name in ("b", "a"))
     workspace.write("train.py", INTROSPECTION)

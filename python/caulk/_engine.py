@@ -71,18 +71,23 @@ def _attach(capture: Any, torch: Any) -> None:
         capture.adopt([torch.empty(1)])
 
 
+def _script() -> str:
+    """As under `caulk run`, a script is the user's wherever it lies, and a module that -m has found need not be."""
+    main = sys.modules.get("__main__")
+    path = None if getattr(main, "__spec__", None) else getattr(main, "__file__", None)
+    return path if isinstance(path, str) else "<string>" if sys.argv[:1] == ["-c"] else "<stdin>"
+
+
 def _start(capture: Any) -> None:
     global _folder, _folder_owner, _finder
     capture.prepare()
     _folder, _folder_owner = _make_folder(), os.getpid()
-    # Unlike under `caulk run`, argv[0] may be a library's, such as a kernel's launcher.
-    script = "<string>" if sys.argv[:1] == ["-c"] else "<stdin>"
-    capture.start(_folder, " ".join(sys.orig_argv[1:]), script)
+    capture.start(_folder, " ".join(sys.orig_argv[1:]), _script())
     if "torch" not in sys.modules:
         _finder = boot.TorchFinder(capture)
         sys.meta_path.insert(0, _finder)
         return
-    # The caller may be under no_grad, autocast, a default device or a dispatch mode. A new thread has none of those.
+    # The caller may be under autocast, a dispatch mode or the like. A new thread is under none.
     thread = threading.Thread(target=_attach, args=(capture, sys.modules["torch"]), name="caulk")
     thread.start()
     try:

@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 
 
 def make(torch: Any) -> dict[str, Any]:
+    # A program that starts caulk late may have turned gradients off, or chosen a default device.
+    with torch._C.DisableTorchFunction(), torch.inference_mode(False), torch.enable_grad():
+        return make_plainly(torch)
+
+
+def make_plainly(torch: Any) -> dict[str, Any]:
     def save_both(ctx: Any, first: Any, second: Any) -> Any:
         ctx.save_for_backward(first, second)
         return first + second
@@ -19,9 +25,9 @@ def make(torch: Any) -> dict[str, Any]:
         return None
 
     custom_function: Any = type("Specimen", (torch.autograd.Function,), {"forward": staticmethod(save_both)})
-    flat = torch.zeros(7, 11, dtype=torch.float32)
-    leaf = torch.zeros(3, requires_grad=True)
-    leaf.grad = torch.zeros(3)
+    flat = torch.zeros(7, 11, dtype=torch.float32, device="cpu")
+    leaf = torch.zeros(3, device="cpu", requires_grad=True)
+    leaf.grad = torch.zeros_like(leaf)
     product = leaf * leaf
     custom = custom_function.apply(leaf, product)
     sliced = leaf.clone()
@@ -48,7 +54,7 @@ def make(torch: Any) -> dict[str, Any]:
         "storage": flat.untyped_storage(),
         "storage_address": flat.untyped_storage()._cdata,
         "data_address": flat.data_ptr(),
-        "shorts": torch.zeros(3, dtype=torch.int16),
+        "shorts": torch.zeros(3, dtype=torch.int16, device="cpu"),
         "leaf": leaf,
         "leaf_node": product.grad_fn.next_functions[0][0],
         "grad": leaf.grad,

@@ -80,13 +80,20 @@ class TorchFinder:
 
     def __init__(self, capture: Any) -> None:
         self.capture = capture
+        self.is_asking = False
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "torch":
+        # One of the others may ask all finders in its turn, and so this one again.
+        if name != "torch" or self.is_asking:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        finders = list(sys.meta_path)
+        later = finders[finders.index(self) + 1 :] if self in finders else []
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
-        spec = next(filter(None, specs), None)
+        self.is_asking = True
+        try:
+            spec = next(filter(None, specs), None)
+        finally:
+            self.is_asking = False
         if spec and hasattr(spec.loader, "__dict__"):
             self.follow(spec.loader)
         return spec

@@ -13,13 +13,13 @@ import random
 import sys
 
 import caulk_probe
+from caulk_probe import FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-FOLDER = os.environ["CAULK_TRIAL"]
 MODE = os.environ.get("CAULK_TRIAL_MODE")
 SEED = int(os.environ["RANK"]) if os.environ.get("RANK", "").isdigit() else 0
 NUMBERS_A_STEP = 2_000_000  # a larger model is sketched only every few steps
