@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <limits.h>
+#include <string.h>
 
 #include "base/err.h"
 #include "base/text.h"
@@ -70,4 +72,18 @@ int file_write_at(const char *path, int flags, int mode, size_t offset, const vo
 int file_write(const char *path, int flags, int mode, const void *bytes, size_t size, struct err *err)
 {
     return file_write_at(path, flags, mode, 0, bytes, size, err);
+}
+
+bool file_make_parents(const char *path)
+{
+    char folder[PATH_MAX];
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        size_t length = (size_t)(slash - path);
+        if (length >= sizeof folder) return errno = ENAMETOOLONG, false;
+        *(char *)mempcpy(folder, path, length) = '\0';
+        /* On some file systems mkdir refuses a folder that exists with another error than EEXIST. */
+        struct stat status;
+        if (stat(folder, &status) && mkdir(folder, 0700) && errno != EEXIST) return false;
+    }
+    return true;
 }

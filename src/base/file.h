@@ -19,5 +19,7 @@ bool file_peek(const char *path, char *buffer, size_t size);
 int file_write(const char *path, int flags, int mode, const void *bytes, size_t size, struct err *err);
 int file_write_at(const char *path, int flags, int mode, size_t offset, const void *bytes, size_t size,
                   struct err *err);
+/* Makes the folders above the path's last slash, each private to its user. False, with errno, if one cannot be made. */
+bool file_make_parents(const char *path);
 
 #endif

@@ -27,6 +27,14 @@ int cli_print(const char *text)
     return fputs(text, stdout) < 0 || fflush(stdout) ? cli_fail("cannot write to stdout: %s", strerror(errno)) : 0;
 }
 
+int cli_show(struct terminal *t, int fd)
+{
+    int status = fd == STDOUT_FILENO ? cli_print(text_str(&t->out)) : 0;
+    if (fd != STDOUT_FILENO) terminal_flush(t, fd);
+    text_free(&t->out);
+    return status;
+}
+
 bool cli_is_help(const char *arg)
 {
     return arg && (str_is(arg, "--help") || str_is(arg, "-h"));
@@ -42,4 +50,15 @@ bool cli_option(char ***args, const char *name, const char **value)
     else
         *value = **args ? *(*args)++ : "";
     return true;
+}
+
+sigset_t cli_signals_not_ignored(const int *signals, size_t count)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < count; i++) {
+        struct sigaction now;
+        if (!sigaction(signals[i], NULL, &now) && now.sa_handler != SIG_IGN) sigaddset(&set, signals[i]);
+    }
+    return set;
 }

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -129,7 +128,7 @@ static int show(const struct diagnosis *runs, const struct options *options)
 int command_diff(char **args)
 {
     for (char **arg = args; *arg; arg++)
-        if (cli_is_help(*arg)) return fputs(help, stdout) < 0;
+        if (cli_is_help(*arg)) return cli_print(help);
     struct options options = {0};
     if (parse(args, &options)) return EXIT_TROUBLE;
     struct arena arena = {0};

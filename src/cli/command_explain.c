@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
@@ -11,13 +10,12 @@ static const char help[] = "usage: caulk explain [CAUSE]\n"
 
 int command_explain(char **args)
 {
-    if (cli_is_help(args[0])) return fputs(help, stdout) < 0;
+    if (cli_is_help(args[0])) return cli_print(help);
     if (args[0] && args[1]) return cli_fail("explain takes one cause at a time");
     struct terminal t = terminal_for(STDOUT_FILENO);
     if (!args[0])
         report_list_causes(&t);
     else if (!report_explain(args[0], &t))
         return cli_fail("there is no cause named '%s'; `caulk explain` lists them", args[0]);
-    terminal_flush(&t, STDOUT_FILENO);
-    return 0;
+    return cli_show(&t, STDOUT_FILENO);
 }

@@ -1,15 +1,9 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/err.h"
-#include "base/file.h"
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/output.h"
@@ -37,7 +31,6 @@ static const struct export_format *find_format(const char *name)
     return NULL;
 }
 
-/* Only a regular file is looked into: that would take the first bytes out of a pipe, or wait for ever. */
 /* In what follows, an `output` of NULL is stdout. */
 static bool is_terminal(const char *output, const struct stat *status)
 {
@@ -86,56 +79,11 @@ static int convert(const struct export_format *format, const char *input, struct
     return result ? err_set(err, result, "cannot export %s: %s", input, cause.message) : 0;
 }
 
-/* Leaves the cause of a failure in errno, as the next two do. */
-static bool write_and_close(FILE *stream, const struct text *text)
-{
-    bool is_written = fwrite(text_str(text), 1, text->count, stream) == text->count;
-    return !fclose(stream) && is_written;
-}
-
-static bool write_draft(int fd, mode_t mode, const struct text *text)
-{
-    (void)fchmod(fd, mode); /* some file systems have no modes */
-    FILE *stream = fdopen(fd, "w");
-    if (!stream) close(fd);
-    return stream && write_and_close(stream, text);
-}
-
-/* By way of a draft beside it, so that a full disk leaves the old file as it was. A symbolic link stays one. */
-static bool replace_file(const char *path, mode_t mode, const struct text *text)
-{
-    struct arena arena = {0};
-    char resolved[PATH_MAX];
-    if (realpath(path, resolved)) path = resolved;
-    char *draft = arena_printf(&arena, "%s/.caulk-export-XXXXXX", dirname(arena_printf(&arena, "%s", path)));
-    int fd = mkstemp(draft);
-    bool is_done = fd >= 0 && write_draft(fd, mode, text) && !rename(draft, path);
-    int cause = errno;
-    if (!is_done && fd >= 0) unlink(draft);
-    arena_free(&arena);
-    errno = cause;
-    return is_done;
-}
-
-static int deliver(const char *output, const struct text *text, struct err *err)
-{
-    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like any other */
-    if (!output) return write_and_close(stdout, text) ? 0 : err_errno(err, "cannot write to stdout");
-    struct stat status;
-    bool exists = !stat(output, &status);
-    if (exists && !S_ISREG(status.st_mode)) return file_write(output, 0, 0, text->at, text->count, err);
-    mode_t mask = umask(0);
-    umask(mask);
-    return replace_file(output, exists ? status.st_mode & 0777 : 0666 & ~mask, text)
-               ? 0
-               : err_errno(err, "cannot write %s", output);
-}
-
 int command_export(char **args)
 {
     const char *input = NULL, *output = NULL, *name = "";
     while (*args) {
-        if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+        if (cli_is_help(*args)) return cli_print(help);
         if (cli_option(&args, "--format", &name) || cli_option(&args, "-o", &output)) continue;
         if (**args == '-') return cli_fail("unknown option '%s'; see `caulk export --help`", *args);
         if (input) return cli_fail("export takes one trace or folder; name the file to write with -o");
@@ -153,7 +101,7 @@ int command_export(char **args)
     int result = input ? 0 : runs_latest(&arena, &input, &err);
     if (!result) result = check_output(format, input, output, &err);
     if (!result) result = convert(format, input, &text, &err);
-    if (!result) result = deliver(output, &text, &err);
+    if (!result) result = output_replace(output, &text, &err);
     text_free(&text);
     arena_free(&arena);
     return result ? cli_fail("%s", err.message) : 0;

@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/err.h"
@@ -108,7 +107,7 @@ static int finish(struct search *search, const struct options *options, struct t
 
 int command_fix(char **args)
 {
-    if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+    if (cli_is_help(*args)) return cli_print(help);
     struct options options = {0};
     if (parse(args, &options)) return EXIT_TROUBLE;
 

@@ -1,5 +1,4 @@
 /* command_inspect.c: the executable's half of `caulk.census` and `caulk.why`. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/err.h"
@@ -33,7 +32,7 @@ int command_inspect(char **args)
 {
     const char *path = NULL, *json_path = NULL;
     while (*args) {
-        if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+        if (cli_is_help(*args)) return cli_print(help);
         if (cli_option(&args, "--json", &json_path)) continue;
         if (path || **args == '-') return cli_fail("unexpected '%s'; see `caulk inspect --help`", *args);
         path = *args++;
@@ -46,7 +45,7 @@ int command_inspect(char **args)
     int status = runs_visit(path, answer_once, &answer, &err) ? cli_fail("%s", err.message) : 0;
     if (!status && !answer.json.count) status = cli_fail("%s has no census", path);
     if (json_path && str_is(json_path, "-")) text_cut(&answer.text.out, 0);
-    terminal_flush(&answer.text, STDOUT_FILENO);
+    if (cli_show(&answer.text, STDOUT_FILENO)) status = EXIT_TROUBLE;
     if (!status && json_path && output_write(json_path, &answer.json, &err)) status = cli_fail("%s", err.message);
     text_free(&answer.json);
     return status;

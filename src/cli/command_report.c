@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/err.h"
@@ -49,7 +48,7 @@ int command_report(char **args)
     struct output wanted = {.gating = &gating};
     bool now = false;
     while (*args) {
-        if (cli_is_help(*args)) return printf("%s%s", help, gating_help) < 0;
+        if (cli_is_help(*args)) return cli_print(help) ? EXIT_TROUBLE : cli_print(gating_help);
         if (cli_option(&args, "--json", &wanted.json_path) || cli_option(&args, "--by", &wanted.by)) continue;
         if (page_option(&args, &wanted.page) || gating_option(&args, &gating)) continue;
         const char *arg = *args++;

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -61,7 +60,7 @@ static int report(const char *folder, struct rec_end end, const struct options *
     struct diagnosis diagnosis;
     struct err err;
     runs_write_ending(folder, &end, &err);
-    int result = runs_diagnose_ended(folder, &end, &diagnosis, &err);
+    int result = runs_diagnose_ended(folder, &end, NULL, &diagnosis, &err);
     if (result) {
         const char *why = result == -ENODATA
                               ? "no process imported PyTorch, or Python's -I, -E or -S option kept caulk out"
@@ -93,7 +92,7 @@ static int report_apart(const char *folder, struct rec_end end, const struct opt
 
 int command_run(char **args)
 {
-    if (cli_is_help(*args)) return printf("%s%s", help, gating_help) < 0;
+    if (cli_is_help(*args)) return cli_print(help) ? EXIT_TROUBLE : cli_print(gating_help);
     struct options options = {0};
     if (parse(args, &options)) return EXIT_TROUBLE;
 

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -131,7 +130,7 @@ int command_top(char **args)
     const char *path = NULL;
     bool once = false;
     for (; *args; args++) {
-        if (cli_is_help(*args)) return fputs(help, stdout) < 0;
+        if (cli_is_help(*args)) return cli_print(help);
         if (str_is(*args, "--once"))
             once = true;
         else if (**args == '-')

@@ -33,11 +33,12 @@ int main(int argc, char **argv)
         {"schema", command_schema},   {"completion", command_completion},
     };
 
-    if (argc < 2 || cli_is_help(argv[1]) || str_is(argv[1], "help")) {
-        fputs(help, argc < 2 ? stderr : stdout);
-        return argc < 2 ? EXIT_TROUBLE : 0;
+    if (argc < 2) {
+        fputs(help, stderr);
+        return EXIT_TROUBLE;
     }
-    if (str_is(argv[1], "--version")) return puts("caulk " CAULK_VERSION) < 0 ? EXIT_TROUBLE : 0;
+    if (cli_is_help(argv[1]) || str_is(argv[1], "help")) return cli_print(help);
+    if (str_is(argv[1], "--version")) return cli_print("caulk " CAULK_VERSION "\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (str_is(argv[1], commands[i].name)) return commands[i].run(argv + 2);
     if (str_ends(argv[1], ".py"))

@@ -46,18 +46,16 @@ static bool shows_text(int fd, const struct output *wanted)
 /* What follows the text of any report: the gate's word, the annotations, and the JSON, which it frees. */
 static int conclude(const struct diagnosis *diagnosis, struct text *json, int fd, const struct output *wanted)
 {
-    static const struct gating none;
-    const struct gating *gating = wanted->gating ? wanted->gating : &none;
+    const struct gating *gating = wanted->gating;
     struct gate gate = gate_judge(&gating->rules, diagnosis);
     if (!shows_text(fd, wanted)) fd = STDERR_FILENO;
     struct terminal t = terminal_for(fd);
     gate_text(&gate, &t);
     if (gating->annotates) gate_annotations(&gate, diagnosis, getenv("GITHUB_WORKSPACE"), &t.out);
-    terminal_flush(&t, fd);
+    int status = cli_show(&t, fd) ? EXIT_TROUBLE : gate_exit_status(&gate);
     gate_add_to_json(&gate, json);
     struct err err;
-    int status = wanted->json_path && output_write(wanted->json_path, json, &err) ? cli_fail("%s", err.message)
-                                                                                  : gate_exit_status(&gate);
+    if (wanted->json_path && output_write(wanted->json_path, json, &err)) status = cli_fail("%s", err.message);
     text_free(json);
     gate_free(&gate);
     return status;
@@ -65,6 +63,7 @@ static int conclude(const struct diagnosis *diagnosis, struct text *json, int fd
 
 int output_report(const struct diagnosis *diagnosis, int fd, const struct output *wanted)
 {
+    bool is_lost = false;
     if (shows_text(fd, wanted)) {
         struct terminal t = terminal_for(fd);
         if (fd == STDERR_FILENO) terminal_end_line(&t);
@@ -72,15 +71,15 @@ int output_report(const struct diagnosis *diagnosis, int fd, const struct output
         if (wanted->peak && wanted->by) terminal_end_line(&t);
         if (wanted->by) report_table_text(diagnosis, wanted->by, &t);
         if (!wanted->peak && !wanted->by) report_text(diagnosis, &t);
-        terminal_flush(&t, fd);
+        is_lost = cli_show(&t, fd) != 0;
     }
     struct text json = {0};
     struct err err;
     if (wanted->json_path) report_json(diagnosis, &json);
-    int status = conclude(diagnosis, &json, fd, wanted);
+    int status = conclude(diagnosis, &json, is_lost ? STDERR_FILENO : fd, wanted);
     if (wanted->page.path && page_write(diagnosis, wanted->traces, &wanted->page, &err))
         status = cli_fail("%s", err.message);
-    return status;
+    return is_lost ? EXIT_TROUBLE : status;
 }
 
 int output_snapshot(const char *path, const struct output *wanted)

@@ -13,13 +13,16 @@ struct err;
 int output_check(const char *path, struct err *err);
 /* "-" is stdout. */
 int output_write(const char *path, const struct text *text, struct err *err);
+/* The same for any bytes, and a failure leaves an old file as it was. NULL is stdout, which is then closed. */
+int output_replace(const char *path, const struct text *text, struct err *err);
+
 struct output {
     const char *json_path; /* may be NULL */
     bool peak;             /* this and `by` take the place of the usual text */
     const char *by;
     struct page_options page;
-    const char *traces;          /* what was diagnosed, for the page; NULL if nothing could be read */
-    const struct gating *gating; /* may be NULL */
+    const char *traces; /* what was diagnosed, for the page; NULL if nothing could be read */
+    const struct gating *gating;
 };
 
 /* The text goes to the descriptor. Returns the exit status: the gate's, unless something could not be written. */

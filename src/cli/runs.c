@@ -1,11 +1,9 @@
+/* runs.c: reads the traces in a run's folder. */
 #include "cli/runs.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/err.h"
@@ -14,113 +12,9 @@
 #include "gate/gate.h"
 #include "snapshot/snapshot.h"
 #include "trace/writer.h"
-
-enum { KEPT_RUNS = 20, DAYS_TO_KEEP_UNFINISHED = 30 };
-#define LAUNCHER_FILE "launcher" TRACE_SUFFIX
-
-/* The sorted matches of a pattern inside a folder, whose own name is taken literally. */
-static glob_t list(struct arena *arena, const char *folder, const char *pattern)
-{
-    struct text text = {0};
-    for (; *folder; folder++) text_printf(&text, strchr("*?[]\\", *folder) ? "\\%c" : "%c", *folder);
-    text_printf(&text, "/%s", pattern);
-    glob_t found = {0};
-    glob(arena_take(arena, &text), 0, NULL, &found);
-    return found;
-}
-
-static int make_folders(struct arena *arena, const char *path, struct err *err)
-{
-    char *partial = arena_printf(arena, "%s/", path);
-    for (char *slash = partial + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
-        *slash = '\0';
-        struct stat status;
-        if (stat(partial, &status) && mkdir(partial, 0700) && errno != EEXIST) break;
-    }
-    return access(arena_printf(arena, "%s/.", path), W_OK | X_OK)
-               ? err_errno(err, "cannot write to the folder %s", path)
-               : 0;
-}
-
-/* Clusters often have no writable home, and then the temporary folder serves. */
-static int find_cache(struct arena *arena, const char **cache, struct err *err)
-{
-    const char *xdg = getenv("XDG_CACHE_HOME"), *home = getenv("HOME"), *temporary = getenv("TMPDIR");
-    *cache = xdg && xdg[0] == '/' ? arena_printf(arena, "%s/caulk/runs", xdg)
-                                  : arena_printf(arena, "%s/.cache/caulk/runs", home ? home : "");
-    if (((xdg && xdg[0] == '/') || (home && home[0] == '/')) && !make_folders(arena, *cache, err)) return 0;
-    *cache = arena_printf(arena, "%s/caulk-%d", temporary && temporary[0] == '/' ? temporary : "/tmp", getuid());
-    struct stat status;
-    int result = make_folders(arena, *cache, err);
-    if (!result && (lstat(*cache, &status) || !S_ISDIR(status.st_mode) || status.st_uid != getuid()))
-        result = err_set(err, -EPERM, "%s belongs to someone else; choose a folder with -o", *cache);
-    return result;
-}
-
-static void remove_old_runs(struct arena *arena, const char *cache)
-{
-    glob_t runs = list(arena, cache, "[0-9]*-[0-9]*");
-    for (size_t i = 0; i + KEPT_RUNS < runs.gl_pathc; i++) {
-        struct stat status;
-        bool is_finished = !access(arena_printf(arena, "%s/" LAUNCHER_FILE, runs.gl_pathv[i]), F_OK);
-        bool is_abandoned =
-            !stat(runs.gl_pathv[i], &status) && time(NULL) - status.st_mtime > DAYS_TO_KEEP_UNFINISHED * 86400L;
-        if (!is_finished && !is_abandoned) continue;
-        glob_t files = list(arena, runs.gl_pathv[i], "*.*");
-        for (size_t f = 0; f < files.gl_pathc; f++) unlink(files.gl_pathv[f]);
-        globfree(&files);
-        rmdir(runs.gl_pathv[i]);
-    }
-    globfree(&runs);
-}
-
-int runs_create(struct arena *arena, const char *wanted, const char **folder, struct err *err)
-{
-    const char *path = wanted;
-    if (!wanted) {
-        int result = find_cache(arena, &path, err);
-        if (result) return result;
-        remove_old_runs(arena, path);
-        struct timespec now;
-        struct tm date;
-        char stamp[32];
-        clock_gettime(CLOCK_REALTIME, &now);
-        strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", gmtime_r(&now.tv_sec, &date));
-        path = arena_printf(arena, "%s/%s.%03ld-%d", path, stamp, now.tv_nsec / 1000000, getpid());
-    }
-    int result = make_folders(arena, path, err);
-    if (result) return result;
-    glob_t traces = list(arena, path, "*" TRACE_SUFFIX);
-    size_t count = traces.gl_pathc;
-    globfree(&traces);
-    if (count)
-        return err_set(err, -EEXIST, "%s already holds the traces of a run; remove them or choose another folder",
-                       path);
-    unlink(arena_printf(arena, "%s/" REQUEST_STOP, path));
-    /* The program may change its directory. */
-    char absolute[PATH_MAX];
-    if (!realpath(path, absolute)) return err_errno(err, "cannot use the folder %s", path);
-    *folder = arena_printf(arena, "%s", absolute);
-    return 0;
-}
-
-int runs_latest(struct arena *arena, const char **folder, struct err *err)
-{
-    return runs_recent(arena, 0, folder, err);
-}
-
-int runs_recent(struct arena *arena, size_t age, const char **folder, struct err *err)
-{
-    const char *cache;
-    int result = find_cache(arena, &cache, err);
-    if (result) return result;
-    glob_t runs = list(arena, cache, "[0-9]*-[0-9]*");
-    size_t count = runs.gl_pathc;
-    *folder = count > age ? arena_printf(arena, "%s", runs.gl_pathv[count - 1 - age]) : NULL;
-    globfree(&runs);
-    if (count && !*folder) return err_set(err, -ENOENT, "there is no earlier run in %s to compare with", cache);
-    return *folder ? 0 : err_set(err, -ENOENT, "there is no run in %s yet; start one with `caulk run SCRIPT`", cache);
-}
+#include "fix/folders.h"
+#include "fix/patch.h"
+#include "gate/places.h"
 
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err)
 {
@@ -190,7 +84,7 @@ static int visit_all(struct visit *visit, const char *path, struct err *err)
     if (S_ISDIR(status.st_mode)) {
         const struct rec_end *launcher = visit->launcher;
         if (!launcher && runs_read_ending(&arena, path, &end)) launcher = &end;
-        glob_t traces = list(&arena, path, "*" TRACE_SUFFIX);
+        glob_t traces = folders_list(&arena, path, "*" TRACE_SUFFIX);
         for (size_t i = 0; i < traces.gl_pathc && !result; i++)
             result = visit_trace(visit, traces.gl_pathv[i], launcher, err);
         globfree(&traces);
@@ -226,25 +120,47 @@ bool runs_includes(const char *path, const struct stat *file)
 {
     struct arena arena = {0};
     bool found = names_file(path, file);
-    glob_t traces = list(&arena, path, "*" TRACE_SUFFIX);
+    glob_t traces = folders_list(&arena, path, "*" TRACE_SUFFIX);
     for (size_t i = 0; i < traces.gl_pathc && !found; i++) found = names_file(traces.gl_pathv[i], file);
     globfree(&traces);
     arena_free(&arena);
     return found;
 }
 
-static void diagnose_process(void *run, const struct trace *trace, const struct rec_end *launcher)
+struct gathering {
+    struct diagnosis *run;
+    const struct patch *sources;
+};
+
+/* The traces of a trial hold the sources with caulk's marks in them, which no finding should quote. */
+static void swap_sources(const struct trace *trace, const struct patch *sources)
 {
-    struct diagnosis process;
-    diagnosis_of_process(&process, trace, launcher);
-    gate_read_trace(&process, trace);
-    diagnosis_merge(run, &process);
+    struct arena arena = {0};
+    vec_each (source, &trace->sources) {
+        const char *name =
+            places_join(&arena, trace_string(trace, trace->process.folder), trace_string(trace, source->file));
+        const struct changed_file *file = patch_find(sources, patch_plain_path(&arena, name));
+        if (file && source->text && source->text <= trace->strings.count)
+            trace->strings.at[source->text - 1] = file->after.at;
+    }
+    arena_free(&arena);
 }
 
-int runs_diagnose_ended(const char *path, const struct rec_end *launcher, struct diagnosis *out, struct err *err)
+static void diagnose_process(void *context, const struct trace *trace, const struct rec_end *launcher)
+{
+    const struct gathering *gathering = context;
+    struct diagnosis process;
+    if (gathering->sources) swap_sources(trace, gathering->sources);
+    diagnosis_of_process(&process, trace, launcher);
+    gate_read_trace(&process, trace);
+    diagnosis_merge(gathering->run, &process);
+}
+
+int runs_diagnose_ended(const char *path, const struct rec_end *launcher, const struct patch *sources,
+                        struct diagnosis *out, struct err *err)
 {
     *out = (struct diagnosis){0};
-    struct visit visit = {diagnose_process, out, launcher};
+    struct visit visit = {diagnose_process, &(struct gathering){out, sources}, launcher};
     int result = visit_all(&visit, path, err);
     if (!result && visit.empty_traces)
         (void)vec_add(&out->members.at->blind_spots,
@@ -256,5 +172,5 @@ int runs_diagnose_ended(const char *path, const struct rec_end *launcher, struct
 
 int runs_diagnose(const char *path, struct diagnosis *out, struct err *err)
 {
-    return runs_diagnose_ended(path, NULL, out, err);
+    return runs_diagnose_ended(path, NULL, NULL, out, err);
 }

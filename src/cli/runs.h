@@ -5,7 +5,10 @@
 #include "diagnose/diagnosis.h"
 
 struct err;
+struct patch;
 struct stat;
+
+#define LAUNCHER_FILE "launcher" TRACE_SUFFIX
 
 /* `launcher` is how the process was seen to end from outside, or NULL. Neither it nor the trace outlives the call. */
 typedef void runs_visitor(void *context, const struct trace *trace, const struct rec_end *launcher);
@@ -28,7 +31,9 @@ bool runs_is_snapshot(const char *path);
 bool runs_includes(const char *path, const struct stat *file);
 /* Diagnoses one trace, or all the traces in a folder. Findings that a comment accepts are marked. */
 int runs_diagnose(const char *path, struct diagnosis *out, struct err *err);
-/* The same for the launcher, whose own record of the ending may have found the disk full. */
-int runs_diagnose_ended(const char *path, const struct rec_end *launcher, struct diagnosis *out, struct err *err);
+/* The same for the launcher, whose own record of the ending may have found the disk full. The files of `sources`, which
+ * may be NULL, take the place of those in the traces. */
+int runs_diagnose_ended(const char *path, const struct rec_end *launcher, const struct patch *sources,
+                        struct diagnosis *out, struct err *err);
 
 #endif

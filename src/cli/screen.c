@@ -9,6 +9,7 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "report/terminal.h"
+#include "cli/cli.h"
 
 /* The alternate screen, no cursor, and no wrapping: a line that a resize has made too long must not scroll. */
 #define TAKE_OVER "\033[?1049h\033[?25l\033[?7l"
@@ -70,12 +71,7 @@ bool screen_is_available(void)
 int screen_open(struct screen *screen, struct err *err)
 {
     static const int wanted[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH};
-    sigset_t held;
-    sigemptyset(&held);
-    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
-        struct sigaction action;
-        if (!sigaction(wanted[i], NULL, &action) && action.sa_handler != SIG_IGN) sigaddset(&held, wanted[i]);
-    }
+    sigset_t held = cli_signals_not_ignored(wanted, COUNT_OF(wanted));
     *screen = (struct screen){.signal_fd = signalfd(-1, &held, SFD_CLOEXEC)};
     if (screen->signal_fd < 0) return err_errno(err, "cannot wait for signals");
     /* A background job stops here until it is brought forward. Before that, the mode is that of the shell's prompt. */

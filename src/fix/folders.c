@@ -11,13 +11,9 @@
 #include "base/text.h"
 #include "base/util.h"
 
-int folders_put_file(struct arena *arena, const char *path, const struct text *contents, int mode, struct err *err)
+int folders_put_file(const char *path, const struct text *contents, int mode, struct err *err)
 {
-    char *partial = arena_printf(arena, "%s", path);
-    for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(partial, 0700);
-    }
+    if (!file_make_parents(path)) return err_errno(err, "cannot write %s", path);
     return file_write(path, O_CREAT | O_TRUNC, mode, contents->at, contents->count, err);
 }
 
@@ -59,4 +55,14 @@ void folders_remove(const char *folder)
             remove(entry->fts_path);
     }
     if (tree) fts_close(tree);
+}
+
+glob_t folders_list(struct arena *arena, const char *folder, const char *pattern)
+{
+    struct text text = {0};
+    for (; *folder; folder++) text_printf(&text, strchr("*?[]\\", *folder) ? "\\%c" : "%c", *folder);
+    text_printf(&text, "/%s", pattern);
+    glob_t found = {0};
+    glob(arena_take(arena, &text), 0, NULL, &found);
+    return found;
 }

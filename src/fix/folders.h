@@ -3,17 +3,20 @@
 #define CAULK_FOLDERS_H
 
 #include <stddef.h>
+#include <glob.h>
 
 struct arena;
 struct err;
 struct text;
 
 /* Makes the folders above the path first. */
-int folders_put_file(struct arena *arena, const char *path, const struct text *contents, int mode, struct err *err);
+int folders_put_file(const char *path, const struct text *contents, int mode, struct err *err);
 /* The file's bytes, in the arena. Empty, with `failed` set, if it cannot be read or is over the limit. */
 struct text folders_get_file(struct arena *arena, const char *path, size_t limit);
 /* Shows the visitor each plain file under the folder, in the order of their names. Links are not followed. */
 void folders_visit(const char *folder, void (*visit)(void *context, const char *path), void *context);
+/* The sorted matches of a pattern inside a folder, whose own name is taken literally. */
+glob_t folders_list(struct arena *arena, const char *folder, const char *pattern);
 void folders_remove(const char *folder);
 
 #endif

@@ -54,11 +54,11 @@ static int write_request(const struct inquiry *q, const char *stage)
     for (size_t i = 0; i < q->base->count && !result; i++) {
         const char *copy = in_scratch(q, arena_printf(q->arena, "patched/%zu", i));
         json_string(&json, q->base->files[i].path, copy);
-        result = folders_put_file(q->arena, copy, &q->base->files[i].after, 0600, q->err);
+        result = folders_put_file(copy, &q->base->files[i].after, 0600, q->err);
     }
     json_close(&json, '}');
     json_close(&json, '}');
-    if (!result) result = folders_put_file(q->arena, in_scratch(q, "request.json"), &text, 0600, q->err);
+    if (!result) result = folders_put_file(in_scratch(q, "request.json"), &text, 0600, q->err);
     text_free(&text);
     return result;
 }

@@ -20,23 +20,33 @@
 #include "cli/fix/confine.h"
 #include "cli/launch.h"
 #include "fix/folders.h"
+#include "cli/cli.h"
+
+/* The patch writer needs a few seconds. */
+enum { USUAL_TOOL_SECONDS = 120 };
+#define TOOL_SECONDS_VARIABLE "CAULK_PATCH_SECONDS"
 
 static sigset_t awaited_signals(void)
 {
     static const int awaited[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(awaited); i++) {
-        struct sigaction now;
-        /* nohup ignores SIGHUP, and a blocked signal would be delivered all the same. */
-        if (!sigaction(awaited[i], NULL, &now) && now.sa_handler != SIG_IGN) sigaddset(&set, awaited[i]);
-    }
-    return set;
+    return cli_signals_not_ignored(awaited, COUNT_OF(awaited));
 }
 
 const char *sandbox_path(struct sandbox *sandbox, const char *name)
 {
     return arena_printf(&sandbox->arena, "%s/%s", sandbox->trial, name);
+}
+
+static int read_tool_seconds(double *seconds, struct err *err)
+{
+    const char *text = getenv(TOOL_SECONDS_VARIABLE);
+    *seconds = USUAL_TOOL_SECONDS;
+    if (!text || !text[0]) return 0;
+    char *end;
+    *seconds = strtod(text, &end);
+    return !*end && *seconds > 0
+               ? 0
+               : err_set(err, -EINVAL, TOOL_SECONDS_VARIABLE " takes a number of seconds above 0, not '%s'", text);
 }
 
 int sandbox_open(struct sandbox *out, const struct program *program, struct err *err)
@@ -47,7 +57,8 @@ int sandbox_open(struct sandbox *out, const struct program *program, struct err 
     sigset_t awaited = awaited_signals();
     sigprocmask(SIG_BLOCK, &awaited, &out->old_mask);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    int result = install_find(arena, &out->install, err);
+    int result = read_tool_seconds(&out->tool_seconds, err);
+    if (!result) result = install_find(arena, &out->install, err);
     if (result) return result;
     out->command = program_command_line(arena, program, &out->install);
     char path[PATH_MAX];
@@ -154,10 +165,10 @@ static int await(struct sandbox *sandbox, pid_t pid, sandbox_watcher *watcher, v
     uint64_t kills_before = cgroup_kill_count();
     int status = 0;
     while (waitpid(pid, &status, WNOHANG) == 0) {
+        if (!out->was_cut) out->was_cut = watcher(context, seconds_on(CLOCK_MONOTONIC) - start);
+        if (out->was_cut || sandbox->interruption) kill(pid, SIGKILL);
         int signal = sigtimedwait(&awaited, NULL, &(struct timespec){0, 200000000});
         if (signal > 0 && signal != SIGCHLD) sandbox->interruption = signal;
-        if (!out->was_cut) out->was_cut = watcher && watcher(context, seconds_on(CLOCK_MONOTONIC) - start);
-        if (out->was_cut || sandbox->interruption) kill(pid, SIGKILL);
     }
     end_descendants(pid);
     out->end = program_ending(status, kills_before);
@@ -198,6 +209,11 @@ int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watc
     become(sandbox->command);
 }
 
+static bool is_overdue(void *limit, double seconds)
+{
+    return seconds > *(const double *)limit;
+}
+
 int sandbox_run_tool(struct sandbox *sandbox, const char *module, struct err *err)
 {
     struct arena *arena = &sandbox->arena;
@@ -210,8 +226,14 @@ int sandbox_run_tool(struct sandbox *sandbox, const char *module, struct err *er
         become((char *[]){(char *)sandbox->install.python, "-m", (char *)module, NULL});
     }
     struct sandbox_outcome outcome = {0};
-    int result = await(sandbox, pid, NULL, NULL, &outcome, err);
+    int result = await(sandbox, pid, is_overdue, &sandbox->tool_seconds, &outcome, err);
     if (result || (outcome.end.how == ENDED_EXIT && !outcome.end.status)) return result;
+    if (outcome.was_cut)
+        return err_set(err, -EIO, "%s gave no answer within %g s; set " TOOL_SECONDS_VARIABLE " to wait longer", module,
+                       sandbox->tool_seconds);
+    if (outcome.end.how != ENDED_EXIT)
+        return err_set(err, -EIO, "%s was ended by a signal: %s", module,
+                       outcome.end.how == ENDED_SIGNAL ? strsignal((int)outcome.end.status) : "out of memory");
     struct text errors = folders_get_file(arena, arena_printf(arena, "%s/stderr", sandbox->scratch), MB);
     while (errors.count && errors.at[errors.count - 1] == '\n') errors.at[--errors.count] = '\0';
     return err_set(err, -EIO, "%s", str_after_last(errors.at, '\n'));

@@ -15,6 +15,7 @@ struct sandbox {
     const char *folder;          /* the current one */
     struct install install;
     char **command;
+    double tool_seconds; /* how long sandbox_run_tool waits */
     sigset_t old_mask;
     int interruption; /* the signal that asked caulk to end, or 0 */
     struct arena arena;
@@ -40,7 +41,8 @@ struct sandbox_outcome {
 /* `mode` is for caulk_trial.py. No process of the trial outlives the call. */
 int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
                 struct sandbox_outcome *out, struct err *err);
-/* Runs a module of caulk's own in the scratch folder. Its last line on stderr becomes the error. */
+/* Runs a module of caulk's own in the scratch folder. -EIO if it fails, with its last line on stderr as the error, or
+ * if it takes too long. */
 int sandbox_run_tool(struct sandbox *sandbox, const char *module, struct err *err);
 
 #endif

@@ -11,7 +11,6 @@
 #include "cli/steer.h"
 #include "fix/folders.h"
 #include "gate/accept.h"
-#include "gate/gate.h"
 #include "report/terminal.h"
 
 enum { LEAST_STEPS = 40, MANY_STEPS = 2000, SHORT_SECONDS = 10, USUAL_SECONDS = 30, LONG_SECONDS = 180 };
@@ -83,8 +82,8 @@ static int run(struct trials *trials, const char *label, const struct patch *sou
         char real[PATH_MAX];
         const char *names[] = {file->path, realpath(file->path, real) ? real : file->path};
         for (size_t i = 0; i < COUNT_OF(names) && !result; i++)
-            result = folders_put_file(arena, arena_printf(arena, "%s/files%s", sandbox->trial, names[i]), &file->after,
-                                      0700, err);
+            result =
+                folders_put_file(arena_printf(arena, "%s/files%s", sandbox->trial, names[i]), &file->after, 0700, err);
     }
     if (!result && trials->last_step) result = steer_stop_at(vigil.traces, trials->last_step, err);
     return result ? result : sandbox_run(sandbox, mode, watch, &vigil, outcome, err);
@@ -96,28 +95,6 @@ int trials_probe(struct trials *trials, const char *label, const struct patch *p
     int result = run(trials, label, probed, "probe", &outcome, err);
     trials_tell(trials, false, "");
     return result;
-}
-
-struct gathering {
-    struct trial *trial;
-    const struct patch *clean;
-};
-
-static void diagnose(void *context, const struct trace *trace, const struct rec_end *launcher)
-{
-    struct gathering *gathering = context;
-    struct arena *arena = &gathering->trial->arena;
-    vec_each (source, &trace->sources) {
-        const char *name = trace_string(trace, source->file);
-        if (name[0] != '/') name = arena_printf(arena, "%s/%s", trace_string(trace, trace->process.folder), name);
-        const struct changed_file *file = patch_find(gathering->clean, patch_plain_path(arena, name));
-        if (file && source->text && source->text <= trace->strings.count)
-            trace->strings.at[source->text - 1] = file->after.at;
-    }
-    struct diagnosis process;
-    diagnosis_of_process(&process, trace, launcher);
-    gate_read_trace(&process, trace);
-    diagnosis_merge(&gathering->trial->diagnosis, &process);
 }
 
 static void add_results(void *trial, const char *path)
@@ -185,10 +162,7 @@ int trials_run(struct trials *trials, const char *label, const struct patch *mar
     printed_sort(&out->logged);
     results_sort(&out->results);
 
-    const char *traces = sandbox_path(sandbox, "traces");
-    runs_write_ending(traces, &outcome.end, err);
-    bool is_seen = !runs_visit(traces, diagnose, &(struct gathering){out, clean}, err);
-    diagnosis_conclude(&out->diagnosis);
+    bool is_seen = !runs_diagnose_ended(sandbox_path(sandbox, "traces"), &outcome.end, clean, &out->diagnosis, err);
     accept_by_config(&out->diagnosis, &trials->config);
     if (!is_seen && !out->failure) out->failure = "no Python process of it could be watched";
     vec_each (member, &out->diagnosis.members) out->was_stopped |= member->ended == ENDED_STOPPED;
