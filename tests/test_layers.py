@@ -30,6 +30,20 @@ def included_folders(folder, pattern):
     return {found for source in sources for found in re.findall(pattern, source.read_text())}
 
 
+def test_no_folder_and_no_include_escapes_the_table():
+    assert {folder.name for folder in (ROOT / "src").iterdir()} == MAY_USE.keys()
+    assert {folder.name for folder in (ROOT / "src/capture").iterdir() if folder.is_dir()} == set(CAPTURE_ORDER)
+    for position, (layer, used) in enumerate(MAY_USE.items()):
+        assert set(used) <= set(list(MAY_USE)[:position]), f"{layer} may use a layer that is not below it"
+    for name in included_folders("", r'#include "(.*)"'):
+        assert name.endswith(".inc") or (".." not in name and (ROOT / "src" / name).is_file()), name
+
+
+@pytest.mark.parametrize("part", ["export", "html", "top"])
+def test_a_part_of_report_uses_no_other(part):
+    assert included_folders(f"report/{part}", r'#include "report/(\w+)/') == {part}
+
+
 @pytest.mark.parametrize("layer", MAY_USE)
 def test_a_layer_uses_only_those_below_it(layer):
     assert included_folders(layer, r'#include "(\w+)/') <= {layer, *MAY_USE[layer]}

@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/text.h"
 
@@ -8,9 +9,7 @@ static void put_quoted(struct text *out, const char *string)
 {
     text_put(out, "\"");
     while (*string) {
-        uint32_t c = 0xfffd;
-        size_t size = utf8_decode(string, &c);
-        string += size ? size : 1;
+        uint32_t c = utf8_take(&string);
         if (c == '"' || c == '\\')
             text_printf(out, "\\%c", (char)c);
         else if (c < 0x20 || c == 0x7f)
@@ -66,6 +65,29 @@ void json_int(struct json *json, const char *key, int64_t value)
 {
     begin_item(json, key);
     text_printf(json->out, "%" PRId64, value);
+}
+
+void json_count(struct json *json, const char *key, uint64_t value)
+{
+    json_int(json, key, value < INT64_MAX ? (int64_t)value : INT64_MAX);
+}
+
+void json_rounded(struct json *json, const char *key, double value)
+{
+    json_int(json, key, llround(fmax(-1e18, fmin(value, 1e18))));
+}
+
+void json_count_if(struct json *json, const char *key, bool is_known, uint64_t value)
+{
+    if (is_known)
+        json_count(json, key, value);
+    else
+        json_null(json, key);
+}
+
+void json_null(struct json *json, const char *key)
+{
+    json_string(json, key, NULL);
 }
 
 void json_bool(struct json *json, const char *key, bool value)

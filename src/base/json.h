@@ -22,6 +22,12 @@ void json_close(struct json *json, char bracket);
 /* A NULL string is written as null. */
 void json_string(struct json *json, const char *key, const char *value);
 void json_int(struct json *json, const char *key, int64_t value);
+/* These two saturate, since a damaged trace's figures may be of any size. */
+void json_count(struct json *json, const char *key, uint64_t value);
+void json_rounded(struct json *json, const char *key, double value);
+/* null unless it is known. */
+void json_count_if(struct json *json, const char *key, bool is_known, uint64_t value);
+void json_null(struct json *json, const char *key);
 void json_bool(struct json *json, const char *key, bool value);
 
 #endif

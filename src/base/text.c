@@ -85,3 +85,11 @@ size_t utf8_decode(const char *string, uint32_t *code_point)
     *code_point = value;
     return size;
 }
+
+uint32_t utf8_take(const char **string)
+{
+    uint32_t c = CHAR_REPLACEMENT;
+    size_t size = utf8_decode(*string, &c);
+    *string += size ? size : 1;
+    return c;
+}

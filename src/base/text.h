@@ -29,5 +29,22 @@ void text_free(struct text *text);
 
 /* Decodes one character and returns its length, or 0 where the bytes are not UTF-8. */
 size_t utf8_decode(const char *string, uint32_t *code_point);
+/* Decodes one character and moves past it. A byte that is not UTF-8 gives U+FFFD. */
+uint32_t utf8_take(const char **string);
+
+enum { CHAR_REPLACEMENT = 0xfffd };
+
+static inline bool char_is_control(uint32_t c)
+{
+    return c < 0x20 || (c >= 0x7f && c < 0xa0);
+}
+
+/* Controls, and the invisible characters that break or reorder a line. Joiners are part of some scripts, and are safe.
+ */
+static inline bool char_is_unsafe(uint32_t c)
+{
+    return char_is_control(c) || c == 0x61c || c == 0x200b || c == 0x200e || c == 0x200f ||
+           (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+}
 
 #endif

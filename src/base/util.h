@@ -48,6 +48,11 @@ static inline uint64_t hash_bytes(const void *bytes, size_t size)
     return hash_mix(h, size);
 }
 
+static inline uint64_t hash_string(const char *string)
+{
+    return hash_bytes(string, strlen(string));
+}
+
 static inline bool str_is(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;

@@ -162,7 +162,7 @@ int runs_diagnose_ended(const char *path, const struct rec_end *launcher, const 
     *out = (struct diagnosis){0};
     struct visit visit = {diagnose_process, &(struct gathering){out, sources}, launcher};
     int result = visit_all(&visit, path, err);
-    if (!result && visit.empty_traces)
+    if (visit.empty_traces && out->members.at)
         (void)vec_add(&out->members.at->blind_spots,
                       "a trace is empty, so that process is missing: it could not be written (a full disk?)");
     if (result) diagnosis_free(out);

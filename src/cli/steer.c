@@ -44,7 +44,7 @@ uint64_t steer_stop_when(const char *folder, steer_test *is_enough)
             pace = member;
     double seconds = pace->growth.seconds_per_step;
     /* A loop that only sets things up grows too. */
-    bool is_due = seconds > 0 && (!str_starts(pace->step_unit, "loop") || pace->peak.parts[CATEGORY_PARAMETERS]) &&
+    bool is_due = seconds > 0 && (!clock_is_loop(pace->clock) || pace->peak.parts[CATEGORY_PARAMETERS]) &&
                   is_enough(&d, pace->steps, (double)pace->steps * seconds);
     uint64_t step = is_due ? pace->steps + 2 + to_u64(SECONDS_OF_NOTICE / seconds) : 0;
     diagnosis_free(&d);

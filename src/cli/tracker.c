@@ -110,7 +110,7 @@ static int refresh_folder(struct tracker *tracker, struct err *err)
     struct map positions = {0};
     for (size_t i = 0; i < before.count; i++) (void)map_put(&positions, before.at[i].key, i);
     for (int i = 0; i < count; i++) {
-        struct tracked tracked = {.key = hash_bytes(names[i]->d_name, strlen(names[i]->d_name))};
+        struct tracked tracked = {.key = hash_string(names[i]->d_name)};
         uint64_t position;
         if (map_take(&positions, tracked.key, &position) && position < before.count) {
             tracked = before.at[position];

@@ -65,30 +65,10 @@ struct sighting anatomy_find_holder(const struct evidence *e, const struct rec_a
     return seen;
 }
 
-struct sized_texts sized_make(const struct evidence *e, const struct rec_anatomy *anatomy)
+struct sized_texts anatomy_new_list(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     return (struct sized_texts){
         arena_alloc(&e->out->arena, anatomy->parts + e->out->findings.count + 16, sizeof(struct sized_text)), 0};
-}
-
-void sized_add(struct sized_texts *list, const char *text, uint64_t bytes)
-{
-    size_t at = 0;
-    while (at < list->count && !str_is(list->at[at].text, text)) at++;
-    if (!bytes) return;
-    if (at == list->count) list->at[list->count++].text = text;
-    list->at[at].bytes += bytes;
-}
-
-static int by_size(const void *a, const void *b)
-{
-    const struct sized_text *x = a, *y = b;
-    return x->bytes != y->bytes ? ORDER(y->bytes, x->bytes) : strcmp(x->text, y->text);
-}
-
-void sized_sort(struct sized_texts *list)
-{
-    vec_sort(list, by_size);
 }
 
 /* NULL where the part has nothing to add to its category's name. */
@@ -126,7 +106,7 @@ static void compare(const struct evidence *e, const struct rec_anatomy *anatomy,
         if (more[c] <= notable) more[c] = 0;
     }
     peak->compared_step = before->step;
-    peak->changes = sized_make(e, anatomy);
+    peak->changes = anatomy_new_list(e, anatomy);
     sized_add(&peak->changes, "optimizer state, which the optimizer makes in its first step", more[CATEGORY_STATE]);
     sized_add(&peak->changes, "the previous step's gradients, not yet cleared", more[CATEGORY_GRADIENTS]);
     const struct sized_texts *remains = &peak->details[CATEGORY_REMAINS];
@@ -156,13 +136,13 @@ void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatom
     struct location at = evidence_location(e, anatomy->site);
     peak->is_known = true;
     peak->moment = *anatomy;
-    peak->device = finding_device(e, anatomy->device);
+    peak->device = evidence_device(e, anatomy->device);
     peak->where = at.file ? evidence_where(e, anatomy->site) : NULL;
     peak->code = at.file ? at.code : "";
     const struct rec_part *parts = trace_parts(e->trace, anatomy);
     for (enum category c = 0; c < CATEGORY_COUNT; c++) {
         peak->parts[c] = anatomy_bytes(e, anatomy, c);
-        peak->details[c] = sized_make(e, anatomy);
+        peak->details[c] = anatomy_new_list(e, anatomy);
         for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++) {
             const char *detail = part->category == c && part->at_peak ? detail_of(e, anatomy, part) : NULL;
             if (detail) sized_add(&peak->details[c], detail, part->at_peak);

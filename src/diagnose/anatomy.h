@@ -14,10 +14,8 @@ struct sighting anatomy_find(const struct evidence *e, const struct rec_anatomy 
 /* The same, but the tensor rather than its graph, and the container rather than its element. */
 struct sighting anatomy_find_holder(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
 
-/* Adds to the entry with that text, or appends one. The list has room for one entry for each part, and some more. */
-void sized_add(struct sized_texts *list, const char *text, uint64_t bytes);
-struct sized_texts sized_make(const struct evidence *e, const struct rec_anatomy *anatomy);
-void sized_sort(struct sized_texts *list);
+/* An empty list with room for one entry for each part and each finding, and some more. */
+struct sized_texts anatomy_new_list(const struct evidence *e, const struct rec_anatomy *anatomy);
 
 /* Each fills its share of the diagnosis's peak. Remedies come last, as they draw on the findings. */
 void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatomy);

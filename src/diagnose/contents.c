@@ -47,7 +47,7 @@ struct finding *contents_finding(const struct evidence *e, const struct contents
     struct finding *finding = finding_add(e, grows ? SEVERITY_LEAK : SEVERITY_WASTE, cause);
     finding->bytes = c->holder->bytes;
     finding->bytes_per_step = grows ? c->holder->rate : 0;
-    finding->device = finding_device(e, c->device);
+    finding->device = evidence_device(e, c->device);
     finding->allocated_at = evidence_location(e, c->made_site);
     finding_trace_holders(e, finding, c->r, c->holder->vertex, target ? target : c->heaviest);
     return finding;

@@ -3,6 +3,7 @@
 #define CAULK_CONTENTS_H
 
 #include "diagnose/holders.h"
+#include "diagnose/finding.h"
 
 struct contents {
     const struct holder *holder;

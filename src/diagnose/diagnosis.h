@@ -9,6 +9,8 @@
 enum severity { SEVERITY_LEAK, SEVERITY_WASTE, SEVERITY_NOTE };
 enum { MAX_HOLDERS = 6, MAX_FACTS = 10, CHART_WIDTH = 16, STEPS_FOR_A_VERDICT = 8, STEPS_ADVISED = 20 };
 
+#define REASON_BLIND_SPOTS "no growth was found, but not everything could be seen"
+
 /* `file` is NULL where there is no location. */
 struct location {
     const char *file; /* relative to the run's folder where it lies inside that */
@@ -17,6 +19,11 @@ struct location {
     const char *code;      /* that line without its indentation, or "" */
     const char *statement; /* the same with its continuation lines, and without comments */
 };
+
+static inline const char *location_name(struct arena *arena, const struct location *at)
+{
+    return line_name(arena, at->file, at->line);
+}
 
 /* One labelled line of a finding's explanation. */
 struct fact {
@@ -51,6 +58,12 @@ struct finding {
     const char *acceptance; /* by what, or why an attempt does not apply; may be NULL */
     const char *folder;     /* that relative files start from; may be NULL */
 };
+
+/* The line that a finding is about: the one that keeps the memory, or failing that the one that allocates it. */
+static inline const struct location *finding_place(const struct finding *finding)
+{
+    return finding->kept_at.file ? &finding->kept_at : &finding->allocated_at;
+}
 
 /* Over a process's whole life, and not only its steps. Set afterwards, by src/gate. */
 struct highest {
@@ -88,9 +101,9 @@ struct diagnosis {
     enum ending ended;
     uint64_t signal;
     const char *exception;
-    const char *program; /* as it was given to `caulk run`, quoted for a shell; NULL in any other report */
-    uint64_t steps;
-    const char *step_unit; /* "optimizer step", "backward pass" or "loop turn" */
+    const char *program;   /* as it was given to `caulk run`, quoted for a shell; NULL in any other report */
+    uint64_t steps, clock; /* a report that is read back knows only the clock's unit */
+    const char *step_unit;
     struct growth growth;
     struct peak peak;
     struct process process;       /* the one that `steps` and `growth` describe */

@@ -1,10 +1,22 @@
 #include "diagnose/evidence.h"
 
-#include <inttypes.h>
-
-#include "base/text.h"
 #include "diagnose/source.h"
-#include "trace/cells.h"
+
+struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, struct arena *work)
+{
+    struct evidence e = {trace, out, work, arena_alloc(work, trace->censuses.count, sizeof *e.retentions),
+                         trace->censuses.count};
+    for (size_t i = 0; i < e.census_count; i++) retention_init(&e.retentions[i], work, trace, &trace->censuses.at[i]);
+    vec_each (sample, &trace->samples) e.tensor_peak = max_u64(e.tensor_peak, sample->tensor_peak);
+    vec_each (census, &trace->censuses) e.tensor_peak = max_u64(e.tensor_peak, census->head.tensor_bytes);
+    vec_each (anatomy, &trace->anatomies) e.tensor_peak = max_u64(e.tensor_peak, anatomy->bytes);
+    return e;
+}
+
+void evidence_close(struct evidence *e)
+{
+    for (size_t i = 0; i < e->census_count; i++) retention_free(&e->retentions[i]);
+}
 
 bool evidence_is_step(const struct evidence *e, const struct retention *r)
 {
@@ -67,59 +79,10 @@ struct location evidence_location(const struct evidence *e, uint64_t site)
 const char *evidence_where(const struct evidence *e, uint64_t site)
 {
     struct location at = evidence_location(e, site);
-    return at.file ? say(e, "%s%s%" PRIu64, at.file, cells_line_separator(at.file), at.line) : "an unknown line";
+    return at.file ? location_name(&e->out->arena, &at) : "an unknown line";
 }
 
-struct finding *finding_add(const struct evidence *e, enum severity severity, const char *cause)
-{
-    (void)vec_add(&e->out->findings,
-                  (struct finding){
-                      .severity = severity, .cause = cause, .device = "cpu", .title = "", .process = e->out->process});
-    return vec_last(&e->out->findings);
-}
-
-void finding_fact(const struct evidence *e, struct finding *finding, const char *label, const char *format, ...)
-{
-    if (finding->fact_count == MAX_FACTS) return;
-    va_list args;
-    va_start(args, format);
-    finding->facts[finding->fact_count++] = (struct fact){label, arena_vprintf(&e->out->arena, format, args)};
-    va_end(args);
-}
-
-void finding_add_holder(const struct evidence *e, struct finding *finding, const char *path)
-{
-    for (size_t i = 0; i < finding->holder_count; i++)
-        if (str_is(finding->holders[i], path)) return;
-    if (finding->holder_count < MAX_HOLDERS) finding->holders[finding->holder_count++] = say(e, "%s", path);
-}
-
-static void add_path(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t vertex)
-{
-    const char *scope = paths_scope(r, vertex), *path = paths_full(r, vertex);
-    finding_add_holder(e, finding, scope ? arena_printf(e->arena, "%s  (%s)", path, scope) : path);
-}
-
-struct keepers finding_trace_holders(const struct evidence *e, struct finding *finding, const struct retention *r,
-                                     uint32_t holder, uint32_t target)
-{
-    struct keepers keepers = retention_keepers(r, holder, target);
-    add_path(e, finding, r, target);
-    for (uint32_t i = 1; i < keepers.count; i++)
-        if (retention_group(r, retention_root(r, keepers.at[i]))->flags & GROUP_NAMED)
-            add_path(e, finding, r, keepers.at[i]);
-    return keepers;
-}
-
-const char *finding_name_keepers(const struct evidence *e, const struct retention *r, const struct keepers *keepers)
-{
-    struct text text = {0};
-    for (uint32_t i = 0; i < keepers->count; i++)
-        text_printf(&text, "%s`%s`", !i ? "" : i + 1 < keepers->count ? ", " : " and ", paths_short(r, keepers->at[i]));
-    return arena_take(e->arena, &text);
-}
-
-const char *finding_device(const struct evidence *e, uint64_t device)
+const char *evidence_device(const struct evidence *e, uint64_t device)
 {
     return device_name(&e->out->arena, device);
 }

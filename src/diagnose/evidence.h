@@ -1,4 +1,4 @@
-/* evidence.h: one process's trace, arranged for the rules that judge it, and the means to state a finding. */
+/* evidence.h: one process's trace, arranged for the rules that judge it. */
 #ifndef CAULK_EVIDENCE_H
 #define CAULK_EVIDENCE_H
 
@@ -28,6 +28,10 @@ struct sighting {
 #define EACH_CENSUS(r, e)                                                                                              \
     for (const struct retention *r = (e)->retentions; r < (e)->retentions + (e)->census_count; r++)
 
+/* Its clock is yet to be chosen. It is closed before `work` is freed. */
+struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, struct arena *work);
+void evidence_close(struct evidence *e);
+
 /* Whether the census was taken at a step of the clock. */
 bool evidence_is_step(const struct evidence *e, const struct retention *r);
 /* Whether a backward pass later went through the graph at this vertex. */
@@ -40,19 +44,10 @@ struct location evidence_line(const struct evidence *e, uint64_t file, uint64_t 
 struct location evidence_location(const struct evidence *e, uint64_t site);
 /* "train.py:31" */
 const char *evidence_where(const struct evidence *e, uint64_t site);
+/* "cuda:0" */
+const char *evidence_device(const struct evidence *e, uint64_t device);
 
 /* Formats into the diagnosis's own memory. */
 const char *say(const struct evidence *e, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* The pointer is valid until the next finding is added. */
-struct finding *finding_add(const struct evidence *e, enum severity severity, const char *cause);
-void finding_fact(const struct evidence *e, struct finding *finding, const char *label, const char *format, ...)
-    __attribute__((format(printf, 4, 5)));
-void finding_add_holder(const struct evidence *e, struct finding *finding, const char *path);
-/* Adds the path to `target`, and those of the other places that keep it. */
-struct keepers finding_trace_holders(const struct evidence *e, struct finding *finding, const struct retention *r,
-                                     uint32_t holder, uint32_t target);
-/* "`output` and `loss`" */
-const char *finding_name_keepers(const struct evidence *e, const struct retention *r, const struct keepers *keepers);
-const char *finding_device(const struct evidence *e, uint64_t device);
 
 #endif

@@ -4,14 +4,23 @@
 
 enum { STRETCHES = 8 };
 
+/* False if the sample skipped that total. */
 static bool read_sample(const struct rec_sample *sample, enum total total, uint64_t *value)
 {
-    bool has_heaps = sample->malloc_used || sample->python_used;
-    *value = total == TOTAL_IN_USE     ? sample->tensor_low + rec_sample_beside_tensors(sample)
-             : total == TOTAL_TENSORS  ? sample->tensor_low
-             : total == TOTAL_RESIDENT ? sample->resident
-                                       : sample->malloc_free;
-    return total == TOTAL_TENSORS || (total == TOTAL_RESIDENT ? sample->resident != 0 : has_heaps);
+    switch (total) {
+    case TOTAL_IN_USE:
+        *value = rec_sample_in_use(sample);
+        return rec_sample_has_heaps(sample);
+    case TOTAL_HEAPS:
+        *value = rec_sample_beside_tensors(sample);
+        return sample->malloc_used != 0;
+    case TOTAL_RESIDENT:
+        *value = sample->resident;
+        return sample->resident != 0;
+    default:
+        *value = sample->malloc_free;
+        return rec_sample_has_heaps(sample);
+    }
 }
 
 /* Only censuses know the tensors on a device whose allocator reports nothing. */
@@ -105,7 +114,7 @@ void floors_summarise(const struct evidence *e)
             growth->proportional_bytes = sample->proportional_bytes;
         }
         if (sample->clock != e->clock) continue;
-        if (sample->malloc_used || sample->python_used) beside = rec_sample_beside_tensors(sample);
+        if (rec_sample_has_heaps(sample)) beside = rec_sample_beside_tensors(sample);
         growth->peak_in_use = max_u64(growth->peak_in_use, sample->tensor_peak + beside);
         if (!middle || 2 * sample->step <= e->steps) middle = sample;
         last = sample;
@@ -121,7 +130,7 @@ void floors_carry_on(const struct evidence *e)
     const struct rec_sample *read = NULL, *last = NULL;
     vec_each (sample, &e->trace->samples) {
         if (sample->clock != e->clock) continue;
-        if (sample->malloc_used || sample->python_used) read = sample;
+        if (rec_sample_has_heaps(sample)) read = sample;
         last = sample;
     }
     if (!read) return;

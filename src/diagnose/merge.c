@@ -10,7 +10,7 @@
 
 static bool trains(const struct diagnosis *d)
 {
-    return d->steps && !str_starts(d->step_unit, "loop");
+    return d->steps && !clock_is_loop(d->clock);
 }
 
 static bool is_main(const struct diagnosis *d)
@@ -95,7 +95,7 @@ static uint64_t key_of(const struct finding *finding)
     const char *place = finding->kept_at.file                ? finding->kept_at.file
                         : finding->severity == SEVERITY_NOTE ? ""
                                                              : finding->title;
-    uint64_t key = hash_mix(hash_bytes(finding->cause, strlen(finding->cause)), hash_bytes(place, strlen(place)));
+    uint64_t key = hash_mix(hash_string(finding->cause), hash_string(place));
     return hash_mix(key, finding->kept_at.line << 3 | (uint64_t)finding->severity << 1 | is_worker(&finding->process));
 }
 
@@ -179,7 +179,7 @@ static void gather_the_rest(struct diagnosis *run, const struct diagnosis *leade
     vec_each (member, &run->members) {
         vec_each (device, &member->devices) (void)vec_add(&run->devices, *device);
         vec_each (spot, &member->blind_spots) {
-            uint64_t key = hash_bytes(*spot, strlen(*spot));
+            uint64_t key = hash_string(*spot);
             if (!map_get(&spots, key) && map_put(&spots, key, 1)) (void)vec_add(&run->blind_spots, *spot);
         }
         /* Those that were alive late in the leader's run. Proportional sizes count a shared page once. */
@@ -223,6 +223,7 @@ void diagnosis_conclude(struct diagnosis *run)
                               .signal = ending->signal,
                               .exception = ending->exception,
                               .steps = leader->steps,
+                              .clock = leader->clock,
                               .step_unit = leader->step_unit,
                               .growth = leader->growth,
                               .peak = leader->peak,
@@ -233,7 +234,7 @@ void diagnosis_conclude(struct diagnosis *run)
     gather_the_rest(run, leader);
     if (run->verdict == VERDICT_STEADY && run->blind_spots.count) {
         run->verdict = VERDICT_INCONCLUSIVE;
-        run->reason = "no growth was found, but not everything could be seen";
+        run->reason = REASON_BLIND_SPOTS;
     }
     diagnosis_sort(run);
 }

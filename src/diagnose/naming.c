@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/util.h"
+#include "trace/cells.h"
 
 const char *process_role(const struct rec_process *process)
 {
@@ -30,12 +31,25 @@ struct process process_of(struct arena *arena, const struct rec_process *process
                             .host = arena_printf(arena, "%s", host)};
 }
 
+const char *line_name(struct arena *arena, const char *file, uint64_t line)
+{
+    return arena_printf(arena, "%s%s%" PRIu64, file, cells_line_separator(file), line);
+}
+
 const char *device_name(struct arena *arena, uint64_t device)
 {
     static const char *const types[] = {"cpu", "cuda", [6] = "hip", [12] = "xpu", "mps"};
     if (!device) return "cpu";
     const char *type = device / 256 < COUNT_OF(types) ? types[device / 256] : NULL;
     return arena_printf(arena, "%s:%" PRIu64, type ? type : "device", device % 256);
+}
+
+const char *clock_unit(uint64_t clock)
+{
+    return clock == CLOCK_OPTIMIZER  ? "optimizer step"
+           : clock == CLOCK_BACKWARD ? "backward pass"
+           : clock == CLOCK_MARKED   ? "marked step"
+                                     : "loop turn";
 }
 
 const char *verdict_name(enum verdict verdict)

@@ -1,4 +1,5 @@
-/* naming.h: the names of processes, devices, verdicts and endings, which every report and export shares. */
+/* naming.h: the names of processes, lines, devices, clocks, verdicts and endings, which every report and export shares.
+ */
 #ifndef CAULK_NAMING_H
 #define CAULK_NAMING_H
 
@@ -17,8 +18,17 @@ struct process {
 /* Strings are constant or live in the arena. Any number from a damaged trace is accepted. */
 struct process process_of(struct arena *arena, const struct rec_process *process, const char *host);
 const char *process_role(const struct rec_process *process);
+/* "train.py:31", or in a notebook "Cell In[3], line 4". */
+const char *line_name(struct arena *arena, const char *file, uint64_t line);
 const char *device_name(struct arena *arena, uint64_t device);
+/* What the clock counts, such as "optimizer step". */
+const char *clock_unit(uint64_t clock);
 const char *verdict_name(enum verdict verdict);
 const char *ending_name(enum ending ending);
+
+static inline bool clock_is_loop(uint64_t clock)
+{
+    return clock >= CLOCK_FIRST_LOOP && clock != CLOCK_MARKED;
+}
 
 #endif

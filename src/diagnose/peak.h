@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "trace/records.h"
+#include "diagnose/sized.h"
 
 enum table_kind { TABLE_LINE, TABLE_OP, TABLE_MODULE, TABLE_COUNT };
 
@@ -17,16 +18,6 @@ struct table_row {
 
 struct table {
     struct table_row *at; /* the most at the peak first */
-    size_t count;
-};
-
-struct sized_text {
-    uint64_t bytes;
-    const char *text;
-};
-
-struct sized_texts {
-    struct sized_text *at; /* the largest first */
     size_t count;
 };
 

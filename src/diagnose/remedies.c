@@ -1,6 +1,5 @@
 /* remedies.c: what would lower the peak, each with the bytes that it would have saved in this run. */
 #include "diagnose/anatomy.h"
-#include "trace/cells.h"
 
 /* The outermost Sequential or ModuleList above the module, and its child on the way there. */
 static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *block)
@@ -20,7 +19,7 @@ static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *b
 /* A checkpointed block keeps only its input, and is run again in backward: one block's activations stay. */
 static void add_checkpointing(const struct evidence *e, const struct rec_anatomy *anatomy, struct sized_texts *remedies)
 {
-    struct sized_texts stacks = sized_make(e, anatomy), blocks = sized_make(e, anatomy);
+    struct sized_texts stacks = anatomy_new_list(e, anatomy), blocks = anatomy_new_list(e, anatomy);
     const struct rec_part *parts = trace_parts(e->trace, anatomy);
     for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++) {
         struct sighting module = anatomy_find(e, anatomy, part->category == CATEGORY_ACTIVATIONS ? part->module : 0);
@@ -55,10 +54,8 @@ static uint64_t add_findings(const struct evidence *e, const struct peak *peak, 
         remains -= of_remains;
         in_activations += of_activations;
         sized_add(remedies,
-                  finding->kept_at.file
-                      ? say(e, "%s%s%d: %s", finding->kept_at.file, cells_line_separator(finding->kept_at.file),
-                            (int)finding->kept_at.line, finding->fix)
-                      : finding->fix,
+                  finding->kept_at.file ? say(e, "%s: %s", location_name(e->arena, &finding->kept_at), finding->fix)
+                                        : finding->fix,
                   of_remains + of_activations);
     }
     const struct sized_texts *holders = &peak->details[CATEGORY_REMAINS];
@@ -71,7 +68,7 @@ static uint64_t add_findings(const struct evidence *e, const struct peak *peak, 
 void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     struct peak *peak = &e->out->peak;
-    struct sized_texts all = sized_make(e, anatomy);
+    struct sized_texts all = anatomy_new_list(e, anatomy);
     uint64_t activations = peak->parts[CATEGORY_ACTIVATIONS], temporaries = peak->parts[CATEGORY_TEMPORARIES];
     activations -= add_findings(e, peak, &all);
     if (2 * anatomy->evaluation_bytes > activations)

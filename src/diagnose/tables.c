@@ -36,7 +36,7 @@ static struct table make_table(const struct evidence *e, const struct rec_anatom
     const struct rec_part *parts = trace_parts(e->trace, anatomy);
     for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++) {
         const char *name = row_name(e, anatomy, part, kind);
-        uint64_t key = hash_bytes(name, strlen(name)), position = map_get(&positions, key);
+        uint64_t key = hash_string(name), position = map_get(&positions, key);
         if (!position) map_put(&positions, key, position = ++table.count);
         struct table_row *row = &table.at[position - 1];
         *row = (struct table_row){name, row->allocated + part->allocated, row->at_peak + part->at_peak,
@@ -60,7 +60,7 @@ void tables_name_phases(const struct evidence *e)
     for (struct named_phase *phase = peak->named_phases; phase < peak->named_phases + peak->named_phase_count;
          phase++) {
         phase->name = say(e, "%s", trace_string(e->trace, phase->facts.name));
-        phase->device = finding_device(e, phase->facts.device);
+        phase->device = evidence_device(e, phase->facts.device);
     }
     map_free(&positions);
 }

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/util.h"
-#include "gate/accept.h"
 
 enum { MAX_WORDS = 64 };
 

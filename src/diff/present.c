@@ -1,13 +1,9 @@
 /* present.c: a diff as text and as JSON. */
 #include "diff/diff.h"
 
-#include <inttypes.h>
-#include <math.h>
-
 #include "base/json.h"
 #include "base/units.h"
 #include "base/util.h"
-#include "gate/accept.h"
 #include "report/report.h"
 
 enum { INDENT = 8, LABEL_WIDTH = 20, COLUMN_WIDTH = 15 };
@@ -89,7 +85,7 @@ static const char *describe_kind(struct arena *arena, const struct finding *find
 static const char *describe_place(struct arena *arena, const struct finding *finding)
 {
     const struct location *at = finding_place(finding);
-    return at->file ? arena_printf(arena, "%s:%" PRIu64, at->file, at->line) : "";
+    return at->file ? location_name(arena, at) : "";
 }
 
 static void put_detail(struct terminal *t, const char *text)
@@ -153,7 +149,7 @@ static void json_run(struct json *json, const char *key, const struct diagnosis 
     json_open(json, key, '{');
     json_string(json, "verdict", verdict_name(run->verdict));
     json_string(json, "ended", ending_name(run->ended));
-    json_int(json, "steps", (int64_t)run->steps);
+    json_count(json, "steps", run->steps);
     json_close(json, '}');
 }
 
@@ -163,8 +159,8 @@ static void json_figures(struct json *json, const char *key, const struct diff *
     vec_each (figure, &diff->figures) {
         if (figure->is_part != parts) continue;
         json_open(json, figure->key, '{');
-        json_int(json, "before", llround(fmin(figure->before, 1e18)));
-        json_int(json, "after", llround(fmin(figure->after, 1e18)));
+        json_rounded(json, "before", figure->before);
+        json_rounded(json, "after", figure->after);
         json_string(json, "change", changes[figure->change].name);
         json_close(json, '}');
     }
@@ -174,7 +170,7 @@ static void json_figures(struct json *json, const char *key, const struct diff *
 static void json_side(struct json *json, const char *key, const struct finding *finding)
 {
     if (!finding) {
-        json_string(json, key, NULL);
+        json_null(json, key);
         return;
     }
     json_open(json, key, '{');

@@ -20,7 +20,7 @@ void results_parse(results *out, const char *process, const char *lines)
         const char *letter = strchr(letters, *lines);
         if (!letter) continue;
         char *at = (char *)lines + 1;
-        struct result result = {hash_bytes(process, strlen(process)), out->count, (enum result_kind)(letter - letters)};
+        struct result result = {hash_string(process), out->count, (enum result_kind)(letter - letters)};
         result.step = strtoull(at, &at, 16);
         result.hash = strtoull(at, &at, 16);
         result.squares = read_number(&at);

@@ -11,10 +11,4 @@ void accept_by_comments(struct diagnosis *process, const struct trace *trace);
 /* By [tool.caulk]. For a whole run's diagnosis. */
 void accept_by_config(struct diagnosis *run, const struct config *config);
 
-/* The line that a finding is about: the one that keeps the memory, or failing that the one that allocates it. */
-static inline const struct location *finding_place(const struct finding *finding)
-{
-    return finding->kept_at.file ? &finding->kept_at : &finding->allocated_at;
-}
-
 #endif

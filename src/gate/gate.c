@@ -1,10 +1,7 @@
 #include "gate/gate.h"
 
-#include <inttypes.h>
-
 #include "base/units.h"
 #include "base/util.h"
-#include "gate/accept.h"
 #include "report/report.h"
 
 /* Beside an accepted leak, the totals' own error is not taken for another. */
@@ -52,7 +49,7 @@ static void check_findings(struct gate *gate, const struct diagnosis *d)
         if (finding->is_accepted) continue;
         const struct location *at = finding_place(finding);
         add_check(gate, GATE_FAILED, "%s[%s]%s", report_severity(finding->severity), finding->cause,
-                  at->file ? arena_printf(&gate->arena, " at %s:%" PRIu64, at->file, at->line) : "")
+                  at->file ? arena_printf(&gate->arena, " at %s", location_name(&gate->arena, at)) : "")
             ->finding = finding;
     }
     if (gate->checks.count) return;

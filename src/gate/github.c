@@ -5,7 +5,6 @@
 
 #include "base/units.h"
 #include "base/util.h"
-#include "gate/accept.h"
 #include "gate/places.h"
 #include "report/report.h"
 
@@ -13,13 +12,11 @@
 static void put_escaped(struct text *out, const char *text, bool is_property)
 {
     while (*text) {
-        uint32_t c = 0xfffd;
-        size_t size = utf8_decode(text, &c);
-        text += size ? size : 1;
+        uint32_t c = utf8_take(&text);
         if (c == '%' || c == '\r' || c == '\n' || (is_property && (c == ':' || c == ',')))
             text_printf(out, "%%%02X", c);
         else
-            text_put_utf8(out, c == '\t' ? ' ' : c < ' ' || (c >= 0x7f && c < 0xa0) ? 0xfffd : c);
+            text_put_utf8(out, c == '\t' ? ' ' : char_is_control(c) ? CHAR_REPLACEMENT : c);
     }
 }
 
@@ -44,7 +41,7 @@ static const char *describe(struct arena *arena, const struct finding *finding, 
     const struct location *at = finding_place(finding);
     struct text text = {0};
     text_put(&text, finding->title);
-    if (with_place && at->file) text_printf(&text, "\nat: %s:%" PRIu64, at->file, at->line);
+    if (with_place && at->file) text_printf(&text, "\nat: %s", location_name(arena, at));
     if (finding->processes) text_printf(&text, "\nin: %s", finding->processes);
     if (finding->severity == SEVERITY_LEAK) text_printf(&text, "\ngrows: %s a step", BYTES(finding->bytes_per_step));
     text_printf(&text, "\nholds: %s on %s", BYTES(finding->bytes), finding->device);

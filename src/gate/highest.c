@@ -10,7 +10,7 @@ static struct highest measure(const struct trace *trace)
     uint64_t beside = 0, unsampled = 0;
     struct highest highest = {0};
     vec_each (sample, &trace->samples) {
-        if (sample->malloc_used || sample->python_used) beside = rec_sample_beside_tensors(sample);
+        if (rec_sample_has_heaps(sample)) beside = rec_sample_beside_tensors(sample);
         highest.tensors = max_u64(highest.tensors, sample->tensor_peak);
         highest.in_use = max_u64(highest.in_use, sample->tensor_peak + beside);
     }

@@ -33,8 +33,8 @@ static void put_check(struct json *json, const struct gate_check *check)
     json_string(json, "text", check->text);
     if (check->limit) {
         json_string(json, "scope", check->limit->scope[0] ? check->limit->scope : "all");
-        json_int(json, "limit_bytes", (int64_t)check->limit->bytes);
-        json_int(json, "peak_bytes", (int64_t)check->peak);
+        json_count(json, "limit_bytes", check->limit->bytes);
+        json_count(json, "peak_bytes", check->peak);
     }
     json_close(json, '}');
 }

@@ -65,7 +65,7 @@ bool scanner_escape(struct scanner *s, struct text *out)
         if (!take_hex(s, 4, &low)) return false;
         if (low >> 10 == 0xdc00 >> 10) c = 0x10000 + ((c & 0x3ff) << 10 | (low & 0x3ff));
     }
-    text_put_utf8(out, !c || c > 0x10ffff || c >> 11 == 0xd800 >> 11 ? 0xfffd : c);
+    text_put_utf8(out, !c || c > 0x10ffff || c >> 11 == 0xd800 >> 11 ? CHAR_REPLACEMENT : c);
     return true;
 }
 

@@ -30,10 +30,10 @@ static const char *describe_ending(struct arena *arena, const struct diagnosis *
 static const char *describe_steps(struct arena *arena, const struct diagnosis *d)
 {
     if (!d->steps && d->ended == ENDED_EXIT) return "";
-    const char *counted = !d->steps || str_starts(d->step_unit, "optimizer") ? ""
-                          : str_starts(d->step_unit, "marked")               ? ", counted by caulk.step()"
-                          : str_starts(d->step_unit, "loop")                 ? ", counted as turns of the loop"
-                                                                             : ", counted as backward passes";
+    const char *counted = !d->steps || d->clock == CLOCK_OPTIMIZER ? ""
+                          : d->clock == CLOCK_MARKED               ? ", counted by caulk.step()"
+                          : clock_is_loop(d->clock)                ? ", counted as turns of the loop"
+                                                                   : ", counted as backward passes";
     return arena_printf(arena, "%s step%s%s%s", COUNT(d->steps), plural(d->steps), counted, describe_ending(arena, d));
 }
 

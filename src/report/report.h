@@ -23,6 +23,12 @@ static inline const char *report_severity(enum severity severity)
     return severity == SEVERITY_LEAK ? "leak" : severity == SEVERITY_WASTE ? "waste" : "note";
 }
 
+/* What a finding is shown as: its severity, unless it ended the run. */
+static inline const char *report_kind(const struct finding *finding)
+{
+    return finding->ended_the_run ? "error" : report_severity(finding->severity);
+}
+
 /* The manual's section on a cause. False if there is none. */
 bool report_explain(const char *cause, struct terminal *t);
 bool report_is_cause(const char *name);

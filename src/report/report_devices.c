@@ -53,14 +53,6 @@ void report_devices_text(const struct diagnosis *diagnosis, struct terminal *t)
     arena_free(&arena);
 }
 
-static void put_if_known(struct json *json, const char *key, uint64_t bytes, bool is_known)
-{
-    if (is_known)
-        json_int(json, key, (int64_t)bytes);
-    else
-        json_string(json, key, NULL);
-}
-
 void report_devices_json(const struct diagnosis *diagnosis, struct json *json)
 {
     json_open(json, "devices", '[');
@@ -68,17 +60,17 @@ void report_devices_json(const struct diagnosis *diagnosis, struct json *json)
         bool has_totals = !device->is_unreported || device->is_counted;
         json_open(json, NULL, '{');
         json_string(json, "device", device->name);
-        json_int(json, "pid", (int64_t)device->pid);
+        json_count(json, "pid", device->pid);
         json_string(json, "source", !device->is_unreported ? "reports" : device->is_counted ? "counters" : "censuses");
-        json_int(json, "allocated", (int64_t)device->allocated);
-        json_int(json, "peak_allocated", (int64_t)device->peak_allocated);
-        put_if_known(json, "reserved", device->reserved, has_totals);
-        put_if_known(json, "peak_reserved", device->peak_reserved, has_totals);
-        put_if_known(json, "driver_process", device->driver_process, device->driver_process);
-        put_if_known(json, "driver_used", device->driver_used, device->driver_used);
-        put_if_known(json, "driver_total", device->driver_total, device->driver_total);
-        put_if_known(json, "failures", device->failures, !device->is_unreported);
-        put_if_known(json, "pinned_host", device->pinned_host, device->pinned_host);
+        json_count(json, "allocated", device->allocated);
+        json_count(json, "peak_allocated", device->peak_allocated);
+        json_count_if(json, "reserved", has_totals, device->reserved);
+        json_count_if(json, "peak_reserved", has_totals, device->peak_reserved);
+        json_count_if(json, "driver_process", device->driver_process, device->driver_process);
+        json_count_if(json, "driver_used", device->driver_used, device->driver_used);
+        json_count_if(json, "driver_total", device->driver_total, device->driver_total);
+        json_count_if(json, "failures", !device->is_unreported, device->failures);
+        json_count_if(json, "pinned_host", device->pinned_host, device->pinned_host);
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -47,7 +47,8 @@ static void put_census(const struct inspection *census, struct terminal *t)
 
 static void put_routes(const struct route *routes, size_t count, struct terminal *t)
 {
-    for (const struct route *route = routes; route < routes + min_u64(count, SHOWN_ROUTES); route++) {
+    for (size_t i = 0; i < min_u64(count, SHOWN_ROUTES); i++) {
+        const struct route *route = &routes[i];
         terminal_printf(t, STYLE_PLAIN, "%*s", PATH_COLUMN, "");
         terminal_wrap(t, STYLE_PLAIN, PATH_COLUMN + 4, route->path);
         if (route->scope) terminal_printf(t, STYLE_FRAME, "  (%s)", route->scope);
@@ -61,9 +62,9 @@ static void put_routes(const struct route *routes, size_t count, struct terminal
 
 static void put_sizes(const struct sized_text *sizes, size_t count, struct terminal *t)
 {
-    for (const struct sized_text *size = sizes; size < sizes + count; size++) {
-        terminal_printf(t, STYLE_PLAIN, "%*s%8s  ", PATH_COLUMN, "", BYTES(size->bytes));
-        terminal_wrap(t, STYLE_PLAIN, t->column + 2, size->text);
+    for (size_t i = 0; i < count; i++) {
+        terminal_printf(t, STYLE_PLAIN, "%*s%8s  ", PATH_COLUMN, "", BYTES(sizes[i].bytes));
+        terminal_wrap(t, STYLE_PLAIN, t->column + 2, sizes[i].text);
         terminal_end_line(t);
     }
 }
@@ -127,7 +128,7 @@ static void json_sizes(struct json *json, const char *key, const char *name_key,
     for (size_t i = 0; i < count; i++) {
         json_open(json, NULL, '{');
         json_string(json, name_key, sizes[i].text);
-        json_int(json, "bytes", (int64_t)sizes[i].bytes);
+        json_count(json, "bytes", sizes[i].bytes);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -135,8 +136,8 @@ static void json_sizes(struct json *json, const char *key, const char *name_key,
 
 static void json_census(const struct inspection *census, struct json *json)
 {
-    json_int(json, "tensor_bytes", (int64_t)census->tensor_bytes);
-    json_int(json, "other_bytes", (int64_t)census->other_bytes);
+    json_count(json, "tensor_bytes", census->tensor_bytes);
+    json_count(json, "other_bytes", census->other_bytes);
     json_sizes(json, "devices", "device", census->devices.at, census->devices.count);
     json_open(json, "holders", '[');
     vec_each (holding, &census->holdings) {
@@ -144,8 +145,8 @@ static void json_census(const struct inspection *census, struct json *json)
         json_string(json, "name", holding->name);
         json_string(json, "kind", kind_name(holding->kind));
         json_string(json, "description", holding->description);
-        json_int(json, "bytes", (int64_t)holding->bytes);
-        json_int(json, "freed_bytes", (int64_t)holding->freed_bytes);
+        json_count(json, "bytes", holding->bytes);
+        json_count(json, "freed_bytes", holding->freed_bytes);
         json_string(json, "path", holding->path);
         json_string(json, "made_at", holding->made_at);
         json_string(json, "advice", holding->advice);
@@ -167,10 +168,10 @@ static void json_why(const struct inspection *why, struct json *json)
         json_close(json, '}');
     }
     json_close(json, ']');
-    json_int(json, "freed_bytes", (int64_t)why->freed_bytes);
+    json_count(json, "freed_bytes", why->freed_bytes);
     json_string(json, "made_at", why->made_at);
     json_sizes(json, "parts", "path", why->parts.at, why->parts.count);
-    json_int(json, "shared_bytes", (int64_t)why->shared_bytes);
+    json_count(json, "shared_bytes", why->shared_bytes);
     json_sizes(json, "shared_with", "name", why->sharers.at, why->sharers.count);
     json_open(json, "advice", '[');
     vec_each (advice, &why->advice) json_string(json, NULL, *advice);

@@ -1,34 +1,19 @@
 #include "report/report.h"
 
-#include <math.h>
-
 #include "base/json.h"
 #include "base/util.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
 
-static void put_rate(struct json *json, const char *key, double rate)
-{
-    json_int(json, key, llround(fmin(rate, 1e18)));
-}
-
-static void put_optional(struct json *json, const char *key, int64_t number)
-{
-    if (number < 0)
-        json_string(json, key, NULL);
-    else
-        json_int(json, key, number);
-}
-
 static void put_location(struct json *json, const char *key, const struct location *at)
 {
     if (!at->file) {
-        json_string(json, key, NULL);
+        json_null(json, key);
         return;
     }
     json_open(json, key, '{');
     json_string(json, "file", at->file);
-    json_int(json, "line", (int64_t)at->line);
+    json_count(json, "line", at->line);
     json_string(json, "code", at->code);
     json_string(json, "function", at->function && at->function[0] ? at->function : NULL);
     json_close(json, '}');
@@ -37,10 +22,10 @@ static void put_location(struct json *json, const char *key, const struct locati
 static void put_process(struct json *json, const struct process *process)
 {
     json_open(json, "process", '{');
-    json_int(json, "pid", (int64_t)process->pid);
+    json_count(json, "pid", process->pid);
     json_string(json, "role", process->role);
-    put_optional(json, "rank", process->rank);
-    put_optional(json, "worker", process->worker);
+    json_count_if(json, "rank", process->rank >= 0, (uint64_t)process->rank);
+    json_count_if(json, "worker", process->worker >= 0, (uint64_t)process->worker);
     json_string(json, "host", process->host);
     json_close(json, '}');
 }
@@ -51,8 +36,8 @@ void report_finding_json(const struct finding *finding, struct json *json)
     json_string(json, "cause", finding->cause);
     json_string(json, "title", finding->title);
     json_string(json, "device", finding->device);
-    json_int(json, "bytes", (int64_t)finding->bytes);
-    put_rate(json, "bytes_per_step", finding->bytes_per_step);
+    json_count(json, "bytes", finding->bytes);
+    json_rounded(json, "bytes_per_step", finding->bytes_per_step);
     json_open(json, "holders", '[');
     for (size_t i = 0; i < finding->holder_count; i++) json_string(json, NULL, finding->holders[i]);
     json_close(json, ']');
@@ -72,7 +57,7 @@ static void put_finding(struct json *json, const struct finding *finding)
     for (size_t i = 0; i < finding->fact_count; i++) json_string(json, NULL, finding->facts[i].text);
     json_close(json, ']');
     put_process(json, &finding->process);
-    json_int(json, "process_count", (int64_t)max_u64(finding->process_count, 1));
+    json_count(json, "process_count", max_u64(finding->process_count, 1));
     json_close(json, '}');
 }
 
@@ -82,10 +67,10 @@ static void put_member(struct json *json, const struct diagnosis *member)
     put_process(json, &member->process);
     json_string(json, "verdict", verdict_name(member->verdict));
     json_string(json, "ended", ending_name(member->ended));
-    json_int(json, "steps", (int64_t)member->steps);
-    json_int(json, "resident_bytes", (int64_t)member->growth.resident);
-    json_int(json, "private_bytes", (int64_t)member->growth.private_bytes);
-    json_int(json, "proportional_bytes", (int64_t)member->growth.proportional_bytes);
+    json_count(json, "steps", member->steps);
+    json_count(json, "resident_bytes", member->growth.resident);
+    json_count(json, "private_bytes", member->growth.private_bytes);
+    json_count(json, "proportional_bytes", member->growth.proportional_bytes);
     json_close(json, '}');
 }
 
@@ -108,18 +93,18 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     json_string(&json, "verdict", verdict_name(diagnosis->verdict));
     json_string(&json, "reason", diagnosis->reason);
     json_string(&json, "ended", ending_name(diagnosis->ended));
-    json_int(&json, "steps", (int64_t)diagnosis->steps);
+    json_count(&json, "steps", diagnosis->steps);
     json_string(&json, "step_unit", diagnosis->steps ? diagnosis->step_unit : NULL);
     json_open(&json, "growth", '{');
-    put_rate(&json, "bytes_per_step", diagnosis->growth.bytes_per_step);
-    put_rate(&json, "unexplained_per_step", diagnosis->growth.unexplained_per_step);
-    put_rate(&json, "resident_per_step", diagnosis->growth.resident_per_step);
+    json_rounded(&json, "bytes_per_step", diagnosis->growth.bytes_per_step);
+    json_rounded(&json, "unexplained_per_step", diagnosis->growth.unexplained_per_step);
+    json_rounded(&json, "resident_per_step", diagnosis->growth.resident_per_step);
     json_close(&json, '}');
-    json_int(&json, "peak_bytes", (int64_t)diagnosis->growth.peak_in_use);
+    json_count(&json, "peak_bytes", diagnosis->growth.peak_in_use);
     struct highest highest = report_highest(diagnosis);
     json_open(&json, "highest", '{');
-    json_int(&json, "in_use_bytes", (int64_t)highest.in_use);
-    json_int(&json, "tensor_bytes", (int64_t)highest.tensors);
+    json_count(&json, "in_use_bytes", highest.in_use);
+    json_count(&json, "tensor_bytes", highest.tensors);
     json_close(&json, '}');
     json_open(&json, "blind_spots", '[');
     vec_each (spot, &diagnosis->blind_spots) json_string(&json, NULL, *spot);

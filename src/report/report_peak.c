@@ -102,7 +102,7 @@ static void json_list(struct json *json, const char *key, const struct sized_tex
     for (size_t i = 0; i < list->count; i++) {
         json_open(json, NULL, '{');
         json_string(json, "what", list->at[i].text);
-        json_int(json, "bytes", (int64_t)list->at[i].bytes);
+        json_count(json, "bytes", list->at[i].bytes);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -119,18 +119,18 @@ void report_peak_json(const struct diagnosis *d, struct json *json)
 {
     const struct peak *peak = &d->peak;
     if (!peak->is_known) {
-        json_string(json, "peak", NULL);
+        json_null(json, "peak");
         return;
     }
     json_open(json, "peak", '{');
     json_string(json, "device", peak->device);
-    json_int(json, "bytes", (int64_t)peak->moment.bytes);
-    json_int(json, "requested", (int64_t)peak->moment.requested);
-    json_int(json, "step", (int64_t)peak->moment.step);
+    json_count(json, "bytes", peak->moment.bytes);
+    json_count(json, "requested", peak->moment.requested);
+    json_count(json, "step", peak->moment.step);
     json_string(json, "phase", peak_phase_name(peak->moment.phase));
     json_string(json, "at", peak->where);
     json_open(json, "parts", '{');
-    for (enum category c = 0; c < CATEGORY_COUNT; c++) json_int(json, report_peak_key(c), (int64_t)peak->parts[c]);
+    for (enum category c = 0; c < CATEGORY_COUNT; c++) json_count(json, report_peak_key(c), peak->parts[c]);
     json_close(json, '}');
     json_open(json, "details", '{');
     for (enum category c = CATEGORY_ACTIVATIONS; c < CATEGORY_UNOWNED; c++)

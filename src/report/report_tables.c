@@ -1,6 +1,5 @@
 #include "report/report_peak.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/units.h"
@@ -40,8 +39,8 @@ static void put_phases(const struct peak *peak, struct terminal *t)
     size_t count = peak->steady_step.step ? 2 : 1;
     terminal_printf(t, STYLE_BOLD, "Tensors on %-22s", peak->device);
     for (size_t i = 0; i < count; i++)
-        terminal_printf(t, STYLE_BOLD, "%*s%" PRIu64, 12 - (int)strlen(units_count(steps[i]->step).s), "step ",
-                        steps[i]->step);
+        terminal_printf(t, STYLE_BOLD, "%*s%s", 12 - (int)strlen(COUNT(steps[i]->step)), "step ",
+                        COUNT(steps[i]->step));
     terminal_end_line(t);
     for (size_t r = 0; r < COUNT_OF(phase_rows); r++) {
         if (r && phase_rows[r].name[0] != phase_rows[r - 1].name[0]) terminal_end_line(t);
@@ -98,10 +97,10 @@ static void json_named_phases(const struct peak *peak, struct json *json)
         json_open(json, NULL, '{');
         json_string(json, "name", phase->name);
         json_string(json, "device", phase->device);
-        json_int(json, "times", (int64_t)(span->entries + (span->is_open != 0)));
-        json_int(json, "allocated", llround(fmin(per_time(span, (double)span->allocated), 1e18)));
-        json_int(json, "peak", (int64_t)span->peak);
-        json_int(json, "left", llround(fmax(-1e18, fmin(bytes_left(span), 1e18))));
+        json_count(json, "times", span->entries + (span->is_open != 0));
+        json_rounded(json, "allocated", per_time(span, (double)span->allocated));
+        json_count(json, "peak", span->peak);
+        json_rounded(json, "left", bytes_left(span));
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -167,9 +166,9 @@ void report_tables_json(const struct peak *peak, struct json *json)
     const struct rec_anatomy *steps[] = {&peak->first_step, &peak->steady_step};
     for (size_t i = 0; i < COUNT_OF(steps) && steps[i]->step; i++) {
         json_open(json, NULL, '{');
-        json_int(json, "step", (int64_t)steps[i]->step);
+        json_count(json, "step", steps[i]->step);
         for (size_t r = 0; r < COUNT_OF(phase_rows); r++)
-            json_int(json, phase_rows[r].key, (int64_t)phase_figure(steps[i], &phase_rows[r]));
+            json_count(json, phase_rows[r].key, phase_figure(steps[i], &phase_rows[r]));
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -179,9 +178,9 @@ void report_tables_json(const struct peak *peak, struct json *json)
         vec_each (row, &peak->tables[kind]) {
             json_open(json, NULL, '{');
             json_string(json, "name", row->name);
-            json_int(json, "allocated", (int64_t)row->allocated);
-            json_int(json, "at_peak", (int64_t)row->at_peak);
-            json_int(json, "held", (int64_t)row->held);
+            json_count(json, "allocated", row->allocated);
+            json_count(json, "at_peak", row->at_peak);
+            json_count(json, "held", row->held);
             json_close(json, '}');
         }
         json_close(json, ']');

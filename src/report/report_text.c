@@ -9,7 +9,6 @@
 #include "report/phrasing.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
-#include "trace/cells.h"
 
 enum { HEADLINE_INDENT = 7, MAX_SHOWN_FAULTS = 5, MAX_SHOWN_NOTES = 3, MAX_SHOWN_PATHS = 3 };
 
@@ -61,7 +60,7 @@ static void put_source(struct page *p, const struct finding *finding, enum style
 {
     const struct location *at = &finding->kept_at;
     terminal_printf(p->t, STYLE_FRAME, "%*s--> ", p->gutter, "");
-    terminal_printf(p->t, STYLE_PLAIN, "%s%s%" PRIu64 "%s", at->file, cells_line_separator(at->file), at->line,
+    terminal_printf(p->t, STYLE_PLAIN, "%s%s", location_name(&p->arena, at),
                     finding->line_is_inferred ? "  (inferred: the line was not seen to keep it)" : "");
     terminal_end_line(p->t);
     if (!at->code[0]) return;
@@ -87,8 +86,7 @@ static void put_source(struct page *p, const struct finding *finding, enum style
 
 static void put_title(struct page *p, const struct finding *finding, enum style style)
 {
-    terminal_printf(p->t, style, "%s[%s]", finding->ended_the_run ? "error" : report_severity(finding->severity),
-                    finding->cause);
+    terminal_printf(p->t, style, "%s[%s]", report_kind(finding), finding->cause);
     terminal_put(p->t, STYLE_PLAIN, finding->is_accepted ? " (accepted): " : ": ");
     terminal_wrap(p->t, finding->severity == SEVERITY_NOTE ? STYLE_PLAIN : STYLE_BOLD, HEADLINE_INDENT, finding->title);
 }
@@ -113,9 +111,7 @@ static void put_fault(struct page *p, const struct finding *finding)
         put_fact(p, i ? "" : "path", STYLE_PLAIN, finding->holders[i]);
     const struct location *made = &finding->allocated_at;
     if (phrasing_is_made_elsewhere(finding))
-        put_fact(p, "made", STYLE_PLAIN,
-                 arena_printf(&p->arena, "%s%s%" PRIu64 "  %s", made->file, cells_line_separator(made->file),
-                              made->line, made->code));
+        put_fact(p, "made", STYLE_PLAIN, arena_printf(&p->arena, "%s  %s", location_name(&p->arena, made), made->code));
     if (finding->fix) put_fact(p, "fix", STYLE_GOOD, finding->fix);
     if (finding->fix_reason) put_fact(p, "", STYLE_PLAIN, arena_printf(&p->arena, "(%s)", finding->fix_reason));
 }
@@ -125,8 +121,7 @@ static void put_note(struct page *p, const struct finding *note, bool with_fix)
     put_title(p, note, STYLE_FRAME);
     if (note->kept_at.file)
         terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT,
-                      arena_printf(&p->arena, " (%s%s%" PRIu64 ")", note->kept_at.file,
-                                   cells_line_separator(note->kept_at.file), note->kept_at.line));
+                      arena_printf(&p->arena, " (%s)", location_name(&p->arena, &note->kept_at)));
     terminal_end_line(p->t);
     if (!note->fix || !with_fix) return;
     terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");

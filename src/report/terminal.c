@@ -20,12 +20,6 @@ struct terminal terminal_for(int fd)
     return t;
 }
 
-static bool is_unsafe(uint32_t c)
-{
-    bool reorders = (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
-    return c < 0x20 || (c >= 0x7f && c < 0xa0) || reorders;
-}
-
 static size_t columns_of(uint32_t c)
 {
     if (c >= 0x300 && c <= 0x36f) return 0;
@@ -41,11 +35,11 @@ static size_t escape(const char *text, const char *end, struct text *out)
         uint32_t c = (unsigned char)*text;
         size_t size = utf8_decode(text, &c), before = out->count;
         if (c == '\t') c = ' ';
-        if (!size || is_unsafe(c))
+        if (!size || char_is_unsafe(c))
             text_printf(out, c > 0xff ? "\\u%04x" : "\\x%02x", c);
         else
             text_put_utf8(out, c);
-        columns += !size || is_unsafe(c) ? out->count - before : columns_of(c);
+        columns += !size || char_is_unsafe(c) ? out->count - before : columns_of(c);
         text += size ? size : 1;
     }
     return columns;

@@ -73,6 +73,17 @@ struct snap_event {
     enum snap_action action;
 };
 
+/* What the event took from the driver, and what it gave back. */
+static inline uint64_t snap_bytes_reserved(const struct snap_event *event)
+{
+    return event->action == SNAP_SEGMENT_ALLOC || event->action == SNAP_SEGMENT_MAP ? event->size : 0;
+}
+
+static inline uint64_t snap_bytes_returned(const struct snap_event *event)
+{
+    return event->action == SNAP_SEGMENT_FREE || event->action == SNAP_SEGMENT_UNMAP ? event->size : 0;
+}
+
 struct snap_device {
     VEC(struct snap_segment) segments;
     VEC(struct snap_block) blocks;

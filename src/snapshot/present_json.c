@@ -17,33 +17,15 @@ struct finding {
     uint32_t site;
 };
 
-static void put_count(struct json *json, const char *key, uint64_t value)
-{
-    json_int(json, key, (int64_t)value);
-}
-
-static void put_null(struct json *json, const char *key)
-{
-    json_string(json, key, NULL);
-}
-
-static void put_if_known(struct json *json, const char *key, bool is_known, uint64_t value)
-{
-    if (is_known)
-        put_count(json, key, value);
-    else
-        put_null(json, key);
-}
-
 static void put_site(struct json *json, const char *key, const struct snap_site *site)
 {
     if (!site->file) {
-        put_null(json, key);
+        json_null(json, key);
         return;
     }
     json_open(json, key, '{');
     json_string(json, "file", site->file);
-    put_count(json, "line", site->line);
+    json_count(json, "line", site->line);
     json_string(json, "function", site->function);
     json_close(json, '}');
 }
@@ -65,17 +47,17 @@ static void put_finding(struct json *json, const struct snapshot *snapshot, cons
     json_string(json, "severity", finding->severity);
     json_string(json, "cause", finding->cause);
     json_string(json, "device", device);
-    put_count(json, "bytes", finding->bytes);
-    put_count(json, "bytes_per_step", finding->per_step);
+    json_count(json, "bytes", finding->bytes);
+    json_count(json, "bytes_per_step", finding->per_step);
     json_open(json, "holders", '[');
     json_close(json, ']');
-    put_null(json, "kept_at");
+    json_null(json, "kept_at");
     put_site(json, "allocated_at", &snapshot->model.sites.at[finding->site]);
     json_string(json, "fix", finding->fix);
     json_open(json, "process", '{');
-    put_null(json, "pid");
+    json_null(json, "pid");
     json_string(json, "role", "main");
-    put_null(json, "rank");
+    json_null(json, "rank");
     json_close(json, '}');
     json_close(json, '}');
 }
@@ -111,20 +93,20 @@ static void put_oom(struct json *json, const struct snap_model *model, const str
     static const char *const reasons[] = {
         [SNAP_OOM_FULL] = "full", [SNAP_OOM_FRAGMENTED] = "fragmented", [SNAP_OOM_LIMITED] = "limited"};
     if (!oom->count) {
-        put_null(json, "oom");
+        json_null(json, "oom");
         return;
     }
     json_open(json, "oom", '{');
-    put_count(json, "count", oom->count);
-    put_count(json, "event", oom->moment - 1);
+    json_count(json, "count", oom->count);
+    json_count(json, "event", oom->moment - 1);
     json_string(json, "reason", reasons[oom->reason]);
     json_bool(json, "survived", oom->is_survived);
     put_site(json, "requested_at", &model->sites.at[oom->site]);
-    put_count(json, "request_bytes", oom->request);
-    put_count(json, "in_use_bytes", oom->in_use);
-    put_count(json, "reserved_bytes", oom->reserved);
-    put_count(json, "cached_bytes", oom->cached);
-    put_count(json, "device_free_bytes", oom->device_free);
+    json_count(json, "request_bytes", oom->request);
+    json_count(json, "in_use_bytes", oom->in_use);
+    json_count(json, "reserved_bytes", oom->reserved);
+    json_count(json, "cached_bytes", oom->cached);
+    json_count(json, "device_free_bytes", oom->device_free);
     json_close(json, '}');
 }
 
@@ -136,10 +118,10 @@ static void put_lines(struct json *json, const struct snap_model *model, const s
         json_open(json, NULL, '{');
         put_site(json, "allocated_at", site);
         if (!site->file) json_string(json, "description", site->function);
-        put_if_known(json, "total_bytes", snap_has_history(analysis), line->total);
-        put_if_known(json, "peak_bytes", snap_has_history(analysis), line->at_peak);
-        put_count(json, "held_bytes", line->held);
-        if (analysis->oom.count) put_count(json, "oom_bytes", line->at_oom);
+        json_count_if(json, "total_bytes", snap_has_history(analysis), line->total);
+        json_count_if(json, "peak_bytes", snap_has_history(analysis), line->at_peak);
+        json_count(json, "held_bytes", line->held);
+        if (analysis->oom.count) json_count(json, "oom_bytes", line->at_oom);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -147,10 +129,10 @@ static void put_lines(struct json *json, const struct snap_model *model, const s
 
 static void put_reserve_totals(struct json *json, const struct snap_reserve *reserve)
 {
-    put_count(json, "segments", reserve->segments);
-    put_count(json, "reserved_bytes", reserve->reserved);
-    put_count(json, "allocated_bytes", reserve->allocated);
-    put_count(json, "requested_bytes", reserve->requested);
+    json_count(json, "segments", reserve->segments);
+    json_count(json, "reserved_bytes", reserve->reserved);
+    json_count(json, "allocated_bytes", reserve->allocated);
+    json_count(json, "requested_bytes", reserve->requested);
 }
 
 static void put_device(struct json *json, const struct snap_model *model, const struct snap_analysis *analysis)
@@ -158,20 +140,20 @@ static void put_device(struct json *json, const struct snap_model *model, const 
     const struct snap_reserve *reserve = &analysis->reserve;
     bool has_history = snap_has_history(analysis);
     json_open(json, NULL, '{');
-    put_count(json, "device", analysis->index);
+    json_count(json, "device", analysis->index);
     json_string(json, "verdict", verdict_names[analysis->growth.verdict]);
-    put_count(json, "steps", analysis->growth.steps);
+    json_count(json, "steps", analysis->growth.steps);
     put_reserve_totals(json, reserve);
-    put_count(json, "trace_events", analysis->device->events.count);
-    put_if_known(json, "start_bytes", has_history, analysis->levels.at[0]);
-    put_if_known(json, "peak_bytes", has_history, snap_peak(analysis));
-    put_if_known(json, "peak_event", has_history, excess(analysis->peak_moment, 1));
+    json_count(json, "trace_events", analysis->device->events.count);
+    json_count_if(json, "start_bytes", has_history, analysis->levels.at[0]);
+    json_count_if(json, "peak_bytes", has_history, snap_peak(analysis));
+    json_count_if(json, "peak_event", has_history, excess(analysis->peak_moment, 1));
     json_open(json, "free", '{');
-    put_count(json, "in_whole_segments_bytes", reserve->free_in_whole);
-    put_count(json, "in_split_segments_bytes", reserve->free_in_split);
-    put_count(json, "largest_block_bytes", reserve->largest_free);
-    put_count(json, "releasable_bytes", reserve->releasable);
-    put_count(json, "awaiting_bytes", reserve->awaiting_free);
+    json_count(json, "in_whole_segments_bytes", reserve->free_in_whole);
+    json_count(json, "in_split_segments_bytes", reserve->free_in_split);
+    json_count(json, "largest_block_bytes", reserve->largest_free);
+    json_count(json, "releasable_bytes", reserve->releasable);
+    json_count(json, "awaiting_bytes", reserve->awaiting_free);
     json_close(json, '}');
     put_oom(json, model, &analysis->oom);
     put_lines(json, model, analysis);
@@ -183,7 +165,7 @@ static void put_nonzero_counts(struct json *json, const char *key, const char *c
 {
     json_open(json, key, '{');
     for (size_t i = 0; i < count; i++)
-        if (counts[i]) put_count(json, names[i], counts[i]);
+        if (counts[i]) json_count(json, names[i], counts[i]);
     json_close(json, '}');
 }
 
@@ -206,7 +188,7 @@ static void put_figures(struct json *json, const struct snapshot *snapshot)
     }
     json_open(json, "snapshot", '{');
     put_reserve_totals(json, &sum);
-    put_if_known(json, "peak_bytes", actions[SNAP_ALLOC] > 0, peak);
+    json_count_if(json, "peak_bytes", actions[SNAP_ALLOC] > 0, peak);
     put_nonzero_counts(json, "blocks_by_state", states, sum.blocks, COUNT_OF(states));
     put_nonzero_counts(json, "events_by_action", snap_action_names, actions, COUNT_OF(actions));
     json_open(json, "devices", '[');
@@ -229,12 +211,12 @@ void snapshot_json(const struct snapshot *snapshot, struct text *out)
     json_int(&json, "schema", 1);
     json_string(&json, "verdict", verdict_names[worst ? worst->growth.verdict : SNAP_INCONCLUSIVE]);
     json_string(&json, "ended", ran_out ? "out-of-memory" : "running");
-    put_count(&json, "steps", worst ? worst->growth.steps : 0);
+    json_count(&json, "steps", worst ? worst->growth.steps : 0);
     json_open(&json, "growth", '{');
-    put_count(&json, "bytes_per_step", per_step);
+    json_count(&json, "bytes_per_step", per_step);
     /* No holder is known for any of it, and a snapshot says nothing about resident size. */
-    put_count(&json, "unexplained_per_step", per_step);
-    put_count(&json, "resident_per_step", 0);
+    json_count(&json, "unexplained_per_step", per_step);
+    json_count(&json, "resident_per_step", 0);
     json_close(&json, '}');
     json_open(&json, "blind_spots", '[');
     vec_each (spot, &snapshot->blind_spots) json_string(&json, NULL, *spot);

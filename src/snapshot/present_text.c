@@ -4,62 +4,17 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/util.h"
-#include "snapshot/analysis.h"
 #include "snapshot/snapshot.h"
+#include "snapshot/present_lines.h"
 
-#define SIZE(bytes) (units_bytes((double)(bytes)).s)
 #define INDENT "       " /* under the text that follows "caulk: " */
 
-enum { TABLE_ROWS = 10, CELL_WIDTH = 10, LISTED_LINES = 4, CURVE_WIDTH = 32, PATH_WIDTH = 32, FUNCTION_WIDTH = 32 };
-
-struct page {
-    struct text *out;
-    const struct snap_model *model;
-    const struct snap_analysis *analysis; /* of the device being written */
-    size_t shared_folder;                 /* the length of what all paths start with */
-    const char *bold, *red, *yellow, *cyan, *plain;
-};
-
-static bool is_separator(char c)
-{
-    return c == '/' || c == '\\';
-}
-
-static size_t shared_folder_length(const struct snap_model *model)
-{
-    if (model->sites.count == SNAP_FIRST_REAL) return 0;
-    const char *first = model->sites.at[SNAP_FIRST_REAL].file;
-    size_t length = strlen(first);
-    vec_each (site, &model->sites) {
-        size_t same = 0;
-        while (site->file && same < length && site->file[same] == first[same]) same++;
-        if (site->file) length = same;
-    }
-    while (length && !is_separator(first[length - 1])) length--;
-    return length;
-}
-
-/* A long path loses folders from its start, and a long function's name its end. */
-static void put_site(const struct page *page, uint32_t index)
-{
-    const struct snap_site *site = &page->model->sites.at[index];
-    if (!site->file) {
-        text_printf(page->out, "(%s)", site->function);
-        return;
-    }
-    const char *whole = site->file + page->shared_folder, *path = whole;
-    for (const char *c = whole; *c && strlen(path) > PATH_WIDTH; c++)
-        if (is_separator(*c)) path = c;
-    size_t length = strlen(site->function), shown = min_u64(length, FUNCTION_WIDTH);
-    while (shown && (site->function[shown] & 0xc0) == 0x80) shown--;
-    text_printf(page->out, "%s%s:%u  %.*s%s", path == whole ? "" : "…", path, site->line, (int)shown, site->function,
-                shown < length ? "…" : "");
-}
+enum { LISTED_LINES = 4, CURVE_WIDTH = 32 };
 
 static void put_location(const struct page *page, uint32_t site)
 {
     text_printf(page->out, "  %s-->%s ", page->cyan, page->plain);
-    put_site(page, site);
+    snap_put_site(page, site);
     text_put(page->out, "\n");
 }
 
@@ -83,8 +38,8 @@ __attribute__((format(printf, 3, 4))) static void put_fact(const struct page *pa
 static void put_share(const struct page *page, const char *label, uint64_t bytes, const char *unit, uint32_t site)
 {
     put_label(page, label);
-    text_printf(page->out, "%7s%s  ", SIZE(bytes), unit);
-    put_site(page, site);
+    text_printf(page->out, "%7s%s  ", BYTES(bytes), unit);
+    snap_put_site(page, site);
     text_put(page->out, "\n");
 }
 
@@ -117,12 +72,12 @@ static void put_oom(const struct page *page)
 {
     const struct snap_oom *oom = &page->analysis->oom;
     text_printf(page->out, "%scaulk: cuda:%zu ran out of memory when asked for %s%s", page->red, page->analysis->index,
-                SIZE(oom->request), page->plain);
+                BYTES(oom->request), page->plain);
     if (oom->count > 1) text_printf(page->out, " (the last of %s failures)", COUNT(oom->count));
     text_put(page->out, oom->is_survived ? ", and the program went on\n" : "\n");
     if (oom->site != SNAP_NO_STACK) put_location(page, oom->site);
-    put_fact(page, "state", "%s in use, %s free in PyTorch's reserve, %s free on the device", SIZE(oom->in_use),
-             SIZE(oom->cached), SIZE(oom->device_free));
+    put_fact(page, "state", "%s in use, %s free in PyTorch's reserve, %s free on the device", BYTES(oom->in_use),
+             BYTES(oom->cached), BYTES(oom->device_free));
     put_lines_at_oom(page);
     if (oom->reason == SNAP_OOM_FRAGMENTED) {
         put_fact(page, "why", "enough memory was free, but not in one piece: see heap-fragmented below");
@@ -132,7 +87,7 @@ static void put_oom(const struct page *page)
     } else {
         uint64_t missing = excess(oom->request, oom->cached + oom->device_free);
         if (missing)
-            put_fact(page, "why", "all free memory together was %s short of the request", SIZE(missing));
+            put_fact(page, "why", "all free memory together was %s short of the request", BYTES(missing));
         else
             put_fact(page, "why", "the device was full, apart from a few scattered pieces");
         if (page->analysis->growth.verdict == SNAP_GROWING)
@@ -165,7 +120,7 @@ static void put_curve(const struct page *page)
     text_put(page->out, INDENT);
     for (size_t column = 0; column < width; column++)
         text_put(page->out, bars[(floors[column] - bottom) / ((top - bottom) / COUNT_OF(bars) + 1)]);
-    text_printf(page->out, "  %s → %s in use, peak %s\n", SIZE(levels[0]), SIZE(levels[count - 1]), SIZE(peak));
+    text_printf(page->out, "  %s → %s in use, peak %s\n", BYTES(levels[0]), BYTES(levels[count - 1]), BYTES(peak));
 }
 
 static void put_headline(const struct page *page)
@@ -175,13 +130,13 @@ static void put_headline(const struct page *page)
     size_t device = page->analysis->index;
     text_printf(out, "%scaulk: ", page->bold);
     if (growth->verdict == SNAP_GROWING)
-        text_printf(out, "memory on cuda:%zu is growing by %s a step (%s steps)", device, SIZE(growth->per_step),
+        text_printf(out, "memory on cuda:%zu is growing by %s a step (%s steps)", device, BYTES(growth->per_step),
                     COUNT(growth->steps));
     else if (growth->verdict == SNAP_STEADY)
         text_printf(out, "memory on cuda:%zu is steady (%s steps)", device, COUNT(growth->steps));
     else if (growth->doubt == SNAP_NO_HISTORY)
         text_printf(out, "%s is allocated on cuda:%zu; the snapshot has no history, so growth cannot be judged",
-                    SIZE(page->analysis->reserve.allocated), device);
+                    BYTES(page->analysis->reserve.allocated), device);
     else
         text_printf(out, "cannot tell whether memory on cuda:%zu grows: ", device);
 
@@ -209,7 +164,7 @@ static void put_rises(const struct page *page, const char *unit)
         put_share(page, i ? "" : "made", growth->rises.at[i].per_step, unit, growth->rises.at[i].site);
         rest -= growth->rises.at[i].per_step;
     }
-    if (others) put_fact(page, "", "%7s%s  %s more line%s", SIZE(rest), unit, COUNT(others), plural(others));
+    if (others) put_fact(page, "", "%7s%s  %s more line%s", BYTES(rest), unit, COUNT(others), plural(others));
 }
 
 static void put_growth(const struct page *page)
@@ -218,10 +173,10 @@ static void put_growth(const struct page *page)
     if (!growth->rises.count) return;
     if (growth->verdict == SNAP_GROWING) {
         text_printf(page->out, "\n%sleak[unexplained]%s: each step leaves memory behind, %s so far\n", page->red,
-                    page->plain, SIZE(growth->bytes));
+                    page->plain, BYTES(growth->bytes));
     } else {
         text_printf(page->out, "\n%ssuspect%s: %s has piled up, which is a leak only if it goes on\n", page->yellow,
-                    page->plain, SIZE(growth->bytes));
+                    page->plain, BYTES(growth->bytes));
     }
     put_rises(page, growth->doubt == SNAP_ONE_PASS ? " a repeat" : " a step");
     put_fact(page, "holder", "unknown: a snapshot cannot name the holder, only the line that allocated");
@@ -233,32 +188,32 @@ static void put_reserve_findings(const struct page *page)
     uint64_t fragmented = snap_fragmented_bytes(page->analysis), cached = snap_noteworthy_reserve(page->analysis);
     if (fragmented) {
         text_printf(page->out, "\n%swaste[heap-fragmented]%s: %s is free, but in pieces between live blocks\n",
-                    page->yellow, page->plain, SIZE(fragmented));
+                    page->yellow, page->plain, BYTES(fragmented));
         put_fact(page, "why", "a request needs one piece, and one live block keeps a whole segment reserved");
         put_defragment_fix(page);
     }
     if (cached)
         text_printf(page->out,
                     "\n%snote[allocator-reserve]%s: PyTorch keeps %s for reuse, which nvidia-smi shows as used\n",
-                    page->cyan, page->plain, SIZE(cached));
+                    page->cyan, page->plain, BYTES(cached));
 }
 
 static void put_free_memory(const struct page *page)
 {
     const struct snap_reserve *reserve = &page->analysis->reserve;
     uint64_t free_bytes = reserve->free_in_split + reserve->free_in_whole;
-    text_printf(page->out, "  %8s  free       ", SIZE(free_bytes));
+    text_printf(page->out, "  %8s  free       ", BYTES(free_bytes));
     if (!free_bytes)
         text_put(page->out, "so empty_cache() cannot help\n");
     else if (!reserve->free_in_whole || !reserve->free_in_split)
         text_printf(page->out, "all of it %s", reserve->free_in_split ? "between live blocks" : "in unused segments");
     else
-        text_printf(page->out, "%s in unused segments, %s between live blocks", SIZE(reserve->free_in_whole),
-                    SIZE(reserve->free_in_split));
+        text_printf(page->out, "%s in unused segments, %s between live blocks", BYTES(reserve->free_in_whole),
+                    BYTES(reserve->free_in_split));
     if (!free_bytes) return;
-    text_printf(page->out, "; largest piece %s\n%23s", SIZE(reserve->largest_free), "");
+    text_printf(page->out, "; largest piece %s\n%23s", BYTES(reserve->largest_free), "");
     if (reserve->releasable)
-        text_printf(page->out, "empty_cache() would give %s back to the driver\n", SIZE(reserve->releasable));
+        text_printf(page->out, "empty_cache() would give %s back to the driver\n", BYTES(reserve->releasable));
     else
         text_put(page->out, "empty_cache() cannot give any of it back\n");
 }
@@ -268,84 +223,17 @@ static void put_reserve(const struct page *page)
     const struct snap_reserve *reserve = &page->analysis->reserve;
     size_t live = reserve->blocks[SNAP_ALLOCATED];
     text_printf(page->out, "\n%sWhen the snapshot was taken%s\n", page->bold, page->plain);
-    text_printf(page->out, "  %8s  reserved   from the driver, in %s %ssegment%s\n", SIZE(reserve->reserved),
+    text_printf(page->out, "  %8s  reserved   from the driver, in %s %ssegment%s\n", BYTES(reserve->reserved),
                 COUNT(reserve->segments), reserve->is_expandable ? "expandable " : "", plural(reserve->segments));
-    text_printf(page->out, "  %8s  allocated  in %s live block%s", SIZE(reserve->allocated), COUNT(live), plural(live));
+    text_printf(page->out, "  %8s  allocated  in %s live block%s", BYTES(reserve->allocated), COUNT(live),
+                plural(live));
     if (reserve->allocated > reserve->requested)
-        text_printf(page->out, ", of which %s is rounding", SIZE(reserve->allocated - reserve->requested));
+        text_printf(page->out, ", of which %s is rounding", BYTES(reserve->allocated - reserve->requested));
     text_put(page->out, "\n");
     if (reserve->awaiting_free)
         text_printf(page->out, "  %8s  waiting    freed, but still in use on another stream\n",
-                    SIZE(reserve->awaiting_free));
+                    BYTES(reserve->awaiting_free));
     put_free_memory(page);
-}
-
-static void put_cell(const struct page *page, uint64_t bytes)
-{
-    text_printf(page->out, "%*s  ", CELL_WIDTH, bytes ? SIZE(bytes) : "-");
-}
-
-static void put_cells(const struct page *page, const struct snap_line *line)
-{
-    bool has_history = snap_has_history(page->analysis);
-    if (has_history) put_cell(page, line->at_peak);
-    put_cell(page, line->held);
-    if (has_history) put_cell(page, line->total);
-}
-
-static void add_line(struct snap_line *sum, const struct snap_line *line)
-{
-    sum->at_peak += line->at_peak;
-    sum->held += line->held;
-    sum->total += line->total;
-}
-
-/* A line that has most of the memory is often a helper, and its callers say more. */
-static void put_callers(const struct page *page, const struct snap_line *line)
-{
-    const uint32_t *callers = page->model->stacks.at[line->stack.value].callers;
-    int indent = (snap_has_history(page->analysis) ? 3 : 1) * (CELL_WIDTH + 2);
-    for (size_t i = 0; i < SNAP_CALLERS && callers[i]; i++) {
-        text_printf(page->out, "%*s  %s ", indent, "", i ? "       from" : "called from");
-        put_site(page, callers[i]);
-        text_put(page->out, "\n");
-    }
-}
-
-/* The largest lines at the peak, and any other that holds much at the end. */
-static void put_table(const struct page *page)
-{
-    const struct snap_analysis *analysis = page->analysis;
-    struct snap_line all = {0}, rest = {0};
-    vec_each (line, &analysis->lines) add_line(&all, line);
-    text_printf(page->out, "\n%sBy the line that allocated it%s", page->bold, page->plain);
-    if (page->shared_folder > 1)
-        text_printf(page->out, " (in %.*s)", (int)page->shared_folder - 1, page->model->sites.at[SNAP_FIRST_REAL].file);
-    text_put(page->out, snap_has_history(analysis) ? "\n   live at       still   allocated\n"
-                                                     "  the peak        held    in total\n"
-                                                   : "\n      held\n");
-    size_t others = 0;
-    for (size_t i = 0; i < analysis->lines.count; i++) {
-        const struct snap_line *line = &analysis->lines.at[i];
-        if ((i < TABLE_ROWS && line->at_peak >= all.at_peak / 1000) || line->held > all.held / TABLE_ROWS) {
-            put_cells(page, line);
-            put_site(page, line->site);
-            text_put(page->out, "\n");
-            if (line->at_peak > all.at_peak / 2) put_callers(page, line);
-        } else {
-            add_line(&rest, line);
-            others++;
-        }
-    }
-    if (others) {
-        put_cells(page, &rest);
-        text_printf(page->out, "%s more line%s\n", COUNT(others), plural(others));
-    }
-    put_cells(page, &all);
-    text_put(page->out, "all lines\n");
-    if (snap_has_history(analysis) && analysis->levels.at[0])
-        text_printf(page->out, "The history begins with %s already in use, which \"allocated in total\" leaves out.\n",
-                    SIZE(analysis->levels.at[0]));
 }
 
 static void put_closing(const struct snapshot *snapshot, struct text *out)
@@ -369,7 +257,7 @@ void snapshot_text(const struct snapshot *snapshot, bool colour, struct text *ou
     struct page page = {
         .out = out,
         .model = &snapshot->model,
-        .shared_folder = shared_folder_length(&snapshot->model),
+        .shared_folder = snap_shared_folder(&snapshot->model),
         .bold = colour ? "\033[1m" : "",
         .red = colour ? "\033[1;31m" : "",
         .yellow = colour ? "\033[1;33m" : "",
@@ -385,7 +273,7 @@ void snapshot_text(const struct snapshot *snapshot, bool colour, struct text *ou
         put_growth(&page);
         put_reserve_findings(&page);
         put_reserve(&page);
-        if (analysis->lines.count && snapshot->model.sites.count > SNAP_FIRST_REAL) put_table(&page);
+        if (analysis->lines.count && snapshot->model.sites.count > SNAP_FIRST_REAL) snap_put_table(&page);
     }
     put_closing(snapshot, out);
 }

@@ -67,8 +67,8 @@ static void rewind_to_oom(struct snap_analysis *analysis)
     uint64_t gained = 0, returned = 0, allocated = 0;
     for (size_t i = oom->moment; i < analysis->device->events.count; i++) {
         const struct snap_event *event = &analysis->device->events.at[i];
-        if (event->action == SNAP_SEGMENT_ALLOC || event->action == SNAP_SEGMENT_MAP) gained += event->size;
-        if (event->action == SNAP_SEGMENT_FREE || event->action == SNAP_SEGMENT_UNMAP) returned += event->size;
+        gained += snap_bytes_reserved(event);
+        returned += snap_bytes_returned(event);
         oom->is_survived |= event->action == SNAP_ALLOC;
     }
     vec_each (life, &analysis->lives)

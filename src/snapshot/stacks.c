@@ -33,13 +33,6 @@ struct snap_stacks {
     struct map stack_by_hash, site_by_hash;
 };
 
-/* Controls, and the invisible characters that break or reorder a line. */
-static bool is_unsafe(uint32_t c)
-{
-    return c < 0x20 || (c >= 0x7f && c < 0xa0) || c == 0x61c || (c >= 0x200b && c <= 0x200f) ||
-           (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
-}
-
 /* Keeps the end of a long name, where a path has its file. */
 static const char *printable_copy(struct arena *arena, const char *bytes, size_t size)
 {
@@ -48,7 +41,7 @@ static const char *printable_copy(struct arena *arena, const char *bytes, size_t
     for (size_t i = 0; i < kept;) {
         uint32_t c = 0;
         size_t length = max_u64(utf8_decode(copy + i, &c), 1);
-        if (is_unsafe(c)) memset(copy + i, '?', length);
+        if (char_is_unsafe(c)) memset(copy + i, '?', length);
         i += length;
     }
     return copy;

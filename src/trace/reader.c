@@ -39,6 +39,9 @@ static bool is_sound(const struct census *census)
 
 static void gather_censuses(struct trace *trace)
 {
+    static const struct rec_group no_groups;
+    static const struct rec_link no_links;
+    static const struct rec_row no_rows;
     size_t groups = 0, links = 0, rows = 0;
     vec_each (head, &trace->closings) {
         if (head->groups > trace->groups.count - groups || head->links > trace->links.count - links ||
@@ -47,9 +50,9 @@ static void gather_censuses(struct trace *trace)
         struct census census = {
             .head = *head,
             .number = trace->censuses.count + 1,
-            .groups = head->groups ? trace->groups.at + groups : NULL,
-            .links = head->links ? trace->links.at + links : NULL,
-            .rows = head->rows ? trace->rows.at + rows : NULL,
+            .groups = head->groups ? trace->groups.at + groups : &no_groups,
+            .links = head->links ? trace->links.at + links : &no_links,
+            .rows = head->rows ? trace->rows.at + rows : &no_rows,
         };
         if (!is_sound(&census) || !vec_add(&trace->censuses, census)) return;
         groups += head->groups;
@@ -58,21 +61,20 @@ static void gather_censuses(struct trace *trace)
     }
 }
 
-static void drop_unsound_anatomies(struct trace *trace)
+static void gather_anatomies(struct trace *trace)
 {
-    size_t parts = 0, sound = 0;
-    for (; sound < trace->anatomies.count && trace->anatomies.at[sound].parts <= trace->parts.count - parts; sound++)
-        parts += trace->anatomies.at[sound].parts;
-    trace->anatomies.count = sound;
+    size_t parts = 0;
+    vec_each (anatomy, &trace->anatomies) {
+        if (anatomy->parts > trace->parts.count - parts || !vec_add(&trace->first_parts, parts)) break;
+        parts += anatomy->parts;
+    }
+    trace->anatomies.count = trace->first_parts.count;
 }
 
 const struct rec_part *trace_parts(const struct trace *trace, const struct rec_anatomy *anatomy)
 {
     static const struct rec_part none;
-    size_t before = 0;
-    for (const struct rec_anatomy *earlier = trace->anatomies.at; earlier < anatomy; earlier++)
-        before += earlier->parts;
-    return anatomy->parts ? trace->parts.at + before : &none;
+    return anatomy->parts ? trace->parts.at + trace->first_parts.at[anatomy - trace->anatomies.at] : &none;
 }
 
 static int check_header(const unsigned char *bytes, size_t size, const char *name, struct err *err)
@@ -130,7 +132,7 @@ static int finish(const struct scan *scan, size_t left, int result)
     trace->unread_bytes = scan->is_past_header ? scan->dropped_bytes + left : 0;
     if (trace->processes.count) trace->process = *vec_last(&trace->processes);
     gather_censuses(trace);
-    drop_unsound_anatomies(trace);
+    gather_anatomies(trace);
     return 0;
 }
 
@@ -192,6 +194,7 @@ void trace_free(struct trace *trace)
 #undef FREE_RECORDS
     vec_free(&trace->strings);
     vec_free(&trace->censuses);
+    vec_free(&trace->first_parts);
     arena_free(&trace->arena);
 }
 

@@ -14,6 +14,7 @@ struct err;
 struct census {
     struct rec_census head;
     uint64_t number; /* from 1 */
+    /* Never NULL, so that a loop may add a count of 0 to them. */
     const struct rec_group *groups;
     const struct rec_link *links;
     const struct rec_row *rows;
@@ -24,6 +25,7 @@ struct trace {
     TRACE_RECORDS(TRACE_VECTOR)
     VEC(const char *) strings;
     VEC(struct census) censuses;
+    VEC(size_t) first_parts;    /* of each anatomy */
     struct rec_process process; /* the latest */
     size_t unread_bytes;        /* the torn or damaged tail */
     struct arena arena;
@@ -35,7 +37,7 @@ int trace_parse(struct trace *trace, const void *bytes, size_t size, const char 
 int trace_load(struct trace *trace, const char *path, struct err *err);
 void trace_free(struct trace *trace);
 
-/* The first of the anatomy's parts. */
+/* The first of the parts of one of the trace's own anatomies. */
 const struct rec_part *trace_parts(const struct trace *trace, const struct rec_anatomy *anatomy);
 /* "" for none. */
 const char *trace_string(const struct trace *trace, uint64_t number);

@@ -7,6 +7,7 @@
 #define CAULK_RECORDS_H
 
 #include <stdint.h>
+#include <stdbool.h>
 
 #define TRACE_MAGIC "CAULKTRC"
 #define TRACE_SUFFIX ".caulk"
@@ -324,10 +325,22 @@ struct rec_end {
 enum record_type { RECORD_PADDING, RECORD_STRING, TRACE_RECORDS(RECORD_TAG) };
 #undef RECORD_TAG
 
+/* False if the sample skipped malloc's and Python's totals. */
+static inline bool rec_sample_has_heaps(const struct rec_sample *s)
+{
+    return s->malloc_used || s->python_used;
+}
+
 /* The rest of malloc, and Python's heap. 0 if the sample skipped them. */
 static inline uint64_t rec_sample_beside_tensors(const struct rec_sample *s)
 {
     return (s->malloc_used > s->tensors_in_malloc ? s->malloc_used - s->tensors_in_malloc : 0) + s->python_used;
+}
+
+/* That and the floor of the tensors. 0 if the sample skipped the heaps. */
+static inline uint64_t rec_sample_in_use(const struct rec_sample *s)
+{
+    return rec_sample_has_heaps(s) ? s->tensor_low + rec_sample_beside_tensors(s) : 0;
 }
 
 /* The most that the allocator could hold: what it has, and what is free on the device. 0 if the size is unknown. */

@@ -81,8 +81,8 @@ TEST(a_patch_is_applied_whole_or_not_at_all)
     const char *a = arena_printf(&arena, "%s/a.py", folder), *b = arena_printf(&arena, "%s/sub/b.py", folder);
     const char *link = arena_printf(&arena, "%s/link.py", folder);
     struct text old = text_of("old\n"), edited = text_of("edited\n"), new = text_of("new\n");
-    assert_int_equal(folders_put_file(&arena, a, &old, 0700, &err), 0);
-    assert_int_equal(folders_put_file(&arena, b, &edited, 0600, &err), 0);
+    assert_int_equal(folders_put_file(a, &old, 0700, &err), 0);
+    assert_int_equal(folders_put_file(b, &edited, 0600, &err), 0);
     assert_int_equal(symlink("a.py", link), 0);
     struct patch patch = {{{link, old, new}, {b, old, new}}, 2};
     struct timespec later = {time(NULL) + 5}, earlier = {time(NULL) - 5};

@@ -146,6 +146,17 @@ TEST(a_limit_holds_for_every_process_and_device)
     diagnosis_free(&d);
 }
 
+TEST(a_line_in_a_notebook_is_named_as_in_the_report)
+{
+    struct diagnosis d = {.verdict = VERDICT_GROWING};
+    assert_true(vec_add(&d.findings, leak));
+    d.findings.at->kept_at = (struct location){"Cell In[3]", 4};
+    struct gate gate = gate_judge(&(struct gate_rules){.fail_on = FAIL_ON_LEAK}, &d);
+    assert_string_equal(gate.checks.at->text, "leak[tensors-stored] at Cell In[3], line 4");
+    gate_free(&gate);
+    diagnosis_free(&d);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +165,7 @@ int main(void)
         cmocka_unit_test(a_bad_table_is_refused_with_its_line),
         cmocka_unit_test(an_accepted_leak_hides_nothing_else),
         cmocka_unit_test(a_limit_holds_for_every_process_and_device),
+        cmocka_unit_test(a_line_in_a_notebook_is_named_as_in_the_report),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,6 +18,7 @@ TEST(control_characters_are_shown_as_escapes)
         {"\xc2\x9b", "\\x9b"},
         {"\x9b\xff", "\\x9b\\xff"},
         {"\xe2\x80\xae\xe2\x80\xac", "\\u202e\\u202c"},
+        {"\xe2\x80\xa8\xe2\x80\x8f\xd8\x9c", "\\u2028\\u200f\\u061c"},
         {"\xe2\x82", "\\xe2\\x82"},
         {"é → 損失", "é → 損失"},
     };

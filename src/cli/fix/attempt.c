@@ -1,10 +1,7 @@
 #include "cli/fix/attempt.h"
 
-#include <inttypes.h>
-
 #include "base/units.h"
 #include "base/util.h"
-#include "gate/accept.h"
 
 /* A fault may span a few lines, and curing each only hands the memory to the next. */
 enum { MAX_LINES_OF_A_FAULT = 4 };
@@ -138,9 +135,8 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
         trials_tell(&search->trials, false, arena_printf(arena, "rejected: %s", objection));
         if (!left.objection) suggest(attempt, candidate, join(arena, candidate->risk, objection), true);
     } else if (has_moved) {
-        trials_tell(
-            &search->trials, false,
-            arena_printf(arena, "the same results, but %s:%" PRIu64 " keeps the memory too", new->file, new->line));
+        trials_tell(&search->trials, false,
+                    arena_printf(arena, "the same results, but %s keeps the memory too", location_name(arena, new)));
         *next = left.worst;
     } else {
         if (!attempt->best.trial || resident_growth(attempt, version) < 0.8 * resident_growth(attempt, &attempt->best))

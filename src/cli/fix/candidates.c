@@ -1,13 +1,11 @@
 #include "cli/fix/candidates.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 #include "base/err.h"
 #include "base/json.h"
 #include "base/util.h"
 #include "fix/folders.h"
-#include "gate/accept.h"
 #include "parse/value.h"
 #include "report/report.h"
 
@@ -30,7 +28,7 @@ static void put_place(const struct inquiry *q, struct json *json, const char *ke
     const char *folder = q->finding->folder ? q->finding->folder : q->sandbox->folder;
     json_open(json, key, '[');
     json_string(json, NULL, at->file[0] == '/' ? at->file : arena_printf(q->arena, "%s/%s", folder, at->file));
-    json_int(json, NULL, (int64_t)at->line);
+    json_count(json, NULL, at->line);
     json_close(json, ']');
 }
 
@@ -118,7 +116,7 @@ int candidates_find(struct trials *trials, struct arena *arena, const struct fin
     *out = (struct candidates){0};
     int result = at->file ? ask(&q, "probe", out) : 0;
     if (result || !out->count) return result;
-    const char *label = arena_printf(arena, "a look at the values around %s:%" PRIu64, at->file, at->line);
+    const char *label = arena_printf(arena, "a look at the values around %s", location_name(arena, at));
     result = trials_probe(trials, label, &out->at->marked, err);
     return result ? result : ask(&q, "propose", out);
 }

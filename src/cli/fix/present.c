@@ -1,7 +1,5 @@
 #include "cli/fix/present.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -10,7 +8,6 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "diagnose/source.h"
-#include "gate/accept.h"
 #include "report/report.h"
 
 enum { LABEL_WIDTH = 11 };
@@ -63,9 +60,8 @@ static void put_row(struct terminal *t, const char *label, enum style style, con
 static const char *name_finding(struct arena *arena, const struct finding *finding)
 {
     const struct location *at = finding_place(finding);
-    return arena_printf(arena, "%s[%s]: %s%s", finding->ended_the_run ? "error" : report_severity(finding->severity),
-                        finding->cause, finding->title,
-                        at->file ? arena_printf(arena, " (%s:%" PRIu64 ")", at->file, at->line) : "");
+    return arena_printf(arena, "%s[%s]: %s%s", report_kind(finding), finding->cause, finding->title,
+                        at->file ? arena_printf(arena, " (%s)", location_name(arena, at)) : "");
 }
 
 /* Of the bytes in use: holes in the heap are a finding of their own. */
@@ -201,9 +197,9 @@ static void put_figures(struct json *json, const char *key, const struct diagnos
 {
     json_open(json, key, '{');
     json_string(json, "verdict", verdict_name(diagnosis->verdict));
-    json_int(json, "steps", (int64_t)diagnosis->steps);
-    json_int(json, "bytes_per_step", llround(fmin(growth_of(diagnosis, false), 1e18)));
-    json_int(json, "peak_bytes", (int64_t)proof_peak(diagnosis));
+    json_count(json, "steps", diagnosis->steps);
+    json_rounded(json, "bytes_per_step", growth_of(diagnosis, false));
+    json_count(json, "peak_bytes", proof_peak(diagnosis));
     json_close(json, '}');
 }
 
@@ -214,7 +210,7 @@ static void open_finding(struct json *json, const struct finding *finding)
     json_string(json, "cause", finding->cause);
     json_string(json, "title", finding->title);
     json_string(json, "file", at->file);
-    json_int(json, "line", (int64_t)at->line);
+    json_count(json, "line", at->line);
 }
 
 void present_json(struct search *search, bool was_applied, struct text *out)
@@ -226,7 +222,7 @@ void present_json(struct search *search, bool was_applied, struct text *out)
     json_int(&json, "schema", 1);
     json_string(&json, "outcome", outcomes[present_outcome(search)]);
     json_bool(&json, "applied", was_applied);
-    json_int(&json, "runs", (int64_t)search->trials.count);
+    json_count(&json, "runs", search->trials.count);
     json_string(&json, "diff", diff_of(search, &search->best.patch, 3).at);
     put_figures(&json, "before", &search->original->diagnosis);
     put_figures(&json, "after", &search->best.trial->diagnosis);

@@ -1,11 +1,8 @@
 #include "cli/fix/search.h"
 
-#include <inttypes.h>
-
 #include "base/units.h"
 #include "base/util.h"
 #include "cli/fix/attempt.h"
-#include "gate/accept.h"
 #include "report/report.h"
 
 enum { MAX_FINDINGS = 8 };
@@ -23,7 +20,7 @@ static const char *describe_run(struct arena *arena, const struct trial *trial)
     const struct location *at = first ? finding_place(first) : NULL;
     const char *what = !first ? verdict_name(trial->diagnosis.verdict)
                               : arena_printf(arena, "%s[%s]", report_severity(first->severity), first->cause);
-    if (at && at->file) what = arena_printf(arena, "%s at %s:%" PRIu64, what, at->file, at->line);
+    if (at && at->file) what = arena_printf(arena, "%s at %s", what, location_name(arena, at));
     if (trial->failure && !first) return trial->failure;
     return arena_printf(arena, "%s (%s step%s%s, %s)", what, COUNT(trial->diagnosis.steps),
                         plural(trial->diagnosis.steps),

@@ -23,18 +23,21 @@ bool cause_summed_terms(const struct evidence *e);
 void cause_last_step_kept(const struct evidence *e, const struct rec_anatomy *anatomy);
 void cause_worker_copies(const struct evidence *e);
 void cause_left_behind(const struct evidence *e);
-void cause_gradients_never_cleared(const struct evidence *e);
+void cause_gradients_uncleared(const struct evidence *e);
 void cause_graph_unused(const struct evidence *e);
 void cause_storage_pinned_for_good(const struct evidence *e);
 void cause_optimizer_state(const struct evidence *e);
-/* Memory that no name reaches. Each returns the bytes a step, outside the tensor ledger, that it explains. */
+/* Memory that no name reaches. The first returns the bytes a step, outside the tensor ledger, that it explains. */
 double cause_cycles(const struct evidence *e);
 void cause_native_growth(const struct evidence *e, const struct holders *holders, double explained);
-/* Asked last: growth of the total that all other rules have let pass. */
+/* Growth of the total that all other rules have let pass. */
 void cause_unexplained(const struct evidence *e, const struct holders *holders, double explained);
 void cause_heap_fragmented(const struct evidence *e, const struct holders *holders);
+/* After all the others: lists the devices, and adds their findings. Where the fastest leak is on a device, makes the
+ * forecast that device's. */
+void cause_devices(const struct evidence *e);
 
-/* "109 MB: 151,500 graph nodes, and 2.0 MB of saved tensors" */
+/* "151,500 graph nodes and 2.0 MB of tensors" */
 const char *graph_summary(const struct evidence *e, const struct amounts *amounts);
 
 #endif

@@ -18,8 +18,7 @@ struct orphans {
 static uint32_t closer_of(const struct retention *r, uint32_t root)
 {
     uint32_t best = 0;
-    for (const struct rec_link *link = r->census->links; link && link < r->census->links + r->census->head.links;
-         link++) {
+    for (const struct rec_link *link = r->census->links; link < r->census->links + r->census->head.links; link++) {
         uint32_t from = (uint32_t)link->from + 1, to = (uint32_t)link->to + 1;
         bool to_own_graph = retention_parent(r, to) == root && retention_group(r, to)->edge == EDGE_GRAPH;
         if ((to == root || to_own_graph) && retention_is_within(r, from, root) &&
@@ -131,8 +130,9 @@ static void word_garbage(const struct evidence *e, const struct orphans *o, cons
     finding->fix_reason = "gc.collect() every few steps also works, at a cost in time";
 }
 
-static double largest_fall(struct series series)
+static double largest_fall(const struct evidence *e, enum total total)
 {
+    struct series series = series_from(floors_series(e, total), WARM_UP_STEPS);
     double highest = 0, fall = 0;
     for (size_t i = 0; i < series.count; i++) {
         highest = fmax(highest, series.at[i].value);
@@ -141,25 +141,21 @@ static double largest_fall(struct series series)
     return fall;
 }
 
-/* Of the heaps beside tensors. They are read at far more steps than have a census, so no tooth slips between. */
-static double largest_heap_fall(const struct evidence *e)
+/* Whether the heaps have fallen by so much of the rise that the collector is seen to keep up with it. */
+static bool is_sawtooth(double heap_fall, struct rise rise)
 {
-    struct series heaps = series_make(e->arena, e->trace->samples.count);
-    vec_each (sample, &e->trace->samples)
-        if (sample->clock == e->clock && sample->malloc_used)
-            series_add(&heaps, (double)sample->step, (double)rec_sample_beside_tensors(sample));
-    return largest_fall(series_from(heaps, WARM_UP_STEPS));
+    return 4 * heap_fall >= rise.bytes;
 }
 
-static double report_orphans(const struct evidence *e, const struct orphans *o)
+static double report_orphans(const struct evidence *e, const struct orphans *o, double heap_fall)
 {
     const struct amounts *all = &o->r->subtree[o->root];
     uint64_t bytes = amounts_bytes(all);
     bool is_garbage = retention_group(o->r, o->root)->edge == EDGE_GARBAGE, are_tensors = 4 * all->tensor_bytes > bytes;
     enum total total = are_tensors ? TOTAL_HIDDEN_TENSORS : TOTAL_HIDDEN_HEAP;
     struct rise rise = floors_rise(e, total, 0);
-    double fall = largest_fall(series_from(floors_series(e, total), WARM_UP_STEPS));
-    bool is_collected = is_garbage && !are_tensors && !all->nodes && 4 * largest_heap_fall(e) >= rise.bytes;
+    double fall = largest_fall(e, total);
+    bool is_collected = is_garbage && !are_tensors && !all->nodes && is_sawtooth(heap_fall, rise);
     double rate = rise.rate * (are_tensors ? (double)bytes / (double)all->tensor_bytes : 1);
     double seen_for = (double)o->r->census->head.step - fmax(rise.onset - WARM_UP_STEPS, 0);
     bool grows = !is_collected && (rise.lasts || (rise.goes_on && o->closer)) && fall < rise.bytes / 2 &&
@@ -196,7 +192,7 @@ static double report_orphans(const struct evidence *e, const struct orphans *o)
 
 /* Garbage that outlives the young collections waits for a full one, which comes once there is a quarter more of it than
  * of live objects. Until then the floor rises, though the falls show that the collector is at work. */
-static double explain_old_garbage(const struct evidence *e)
+static double explain_old_garbage(const struct evidence *e, double heap_fall)
 {
     struct series garbage = series_make(e->arena, e->census_count);
     double most = 0;
@@ -210,11 +206,10 @@ static double explain_old_garbage(const struct evidence *e)
     }
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, 0);
     if (rise.rate <= 0) rise = floors_rise(e, TOTAL_IN_USE, 0);
-    double fall = largest_heap_fall(e);
     if (rise.rate <= 0) return 0;
     /* A census sees only a part of the garbage: not what an extension's objects own, and seldom the top of a tooth. */
-    bool rises_with_it = garbage.count >= 2 && 5 * series_slope(garbage) >= rise.rate && 5 * fall >= rise.bytes;
-    bool is_mostly_teeth = 6 * most >= fall && 4 * fall >= rise.bytes;
+    bool rises_with_it = garbage.count >= 2 && 5 * series_slope(garbage) >= rise.rate && 5 * heap_fall >= rise.bytes;
+    bool is_mostly_teeth = 6 * most >= heap_fall && is_sawtooth(heap_fall, rise);
     if (!rises_with_it && !is_mostly_teeth) return 0;
     struct finding *note = finding_add(e, SEVERITY_NOTE, "cycle-uncollected");
     note->bytes = to_u64(rise.bytes);
@@ -227,6 +222,8 @@ double cause_cycles(const struct evidence *e)
     struct orphans held = find_orphans(e, EDGE_NATIVE), garbage = find_orphans(e, EDGE_GARBAGE);
     const struct orphans *larger = held.bytes > garbage.bytes ? &held : &garbage;
     size_t others = e->out->findings.count;
-    double explained = larger->r && larger->bytes >= 16 * KB ? report_orphans(e, larger) : 0;
-    return e->out->findings.count > others ? explained : explain_old_garbage(e);
+    /* The heaps are read at far more steps than have a census, so no tooth slips between. */
+    double heap_fall = largest_fall(e, TOTAL_HEAPS);
+    double explained = larger->r && larger->bytes >= 16 * KB ? report_orphans(e, larger, heap_fall) : 0;
+    return e->out->findings.count > others ? explained : explain_old_garbage(e, heap_fall);
 }

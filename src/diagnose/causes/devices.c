@@ -1,4 +1,6 @@
-#include "diagnose/causes/devices.h"
+/* devices.c: where an accelerator's memory is when it is in no tensor: the allocator's cache and its holes, the context
+ * and other libraries, and other processes. */
+#include "diagnose/causes/causes.h"
 
 #include "diagnose/floors.h"
 
@@ -19,7 +21,7 @@ struct device {
 
 static struct device device_of(const struct evidence *e, const struct rec_device *first)
 {
-    struct device device = {finding_device(e, first->device), first, first, NULL};
+    struct device device = {evidence_device(e, first->device), first, first, NULL};
     vec_each (record, &e->trace->devices) {
         if (record->device != first->device) continue;
         device.last = record;

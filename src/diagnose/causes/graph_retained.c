@@ -67,7 +67,7 @@ void cause_graph_retained(const struct evidence *e)
     const char *names = finding_name_keepers(e, r, &keepers);
     finding->is_structural = true;
     finding->bytes = max_u64(keepers.freed_bytes, retained);
-    finding->device = finding_device(e, group->device);
+    finding->device = evidence_device(e, group->device);
     finding->title = say(e, "%s=True keeps each step's activations through the next forward pass", keyword);
     finding->kept_at = evidence_location(e, group->retained_site);
     finding->allocated_at = evidence_location(e, group->made_site);

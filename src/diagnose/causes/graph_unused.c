@@ -50,7 +50,7 @@ void cause_graph_unused(const struct evidence *e)
     finding_trace_holders(e, finding, r, holder, graph);
     finding->is_structural = true;
     finding->bytes = finding->saving = retention_bytes(r, graph);
-    finding->device = finding_device(e, group->device);
+    finding->device = evidence_device(e, group->device);
     finding->title = say(e, "`%s` keeps activations that no backward pass ever uses", paths_short(r, holder));
     finding->kept_at = evidence_location(e, group->head_site);
     if (holder != retention_parent(r, graph)) lines_blame(e, finding, r, holder, group->head_site);

@@ -1,36 +1,7 @@
-/* left_behind.c: what stays when it is no longer needed: the last step's tensors at a fatal peak, and the optimizer and
- * plain attributes of a model that was dropped or moved. */
+/* left_behind.c: the optimizer and the plain attributes of a model that was dropped or moved. */
 #include "diagnose/causes/causes.h"
 
-#include "diagnose/anatomy.h"
 #include "diagnose/lines.h"
-
-void cause_last_step_kept(const struct evidence *e, const struct rec_anatomy *anatomy)
-{
-    const struct rec_part *parts = trace_parts(e->trace, anatomy), *largest = NULL;
-    for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++)
-        if (part->category == CATEGORY_REMAINS && part->holder && (!largest || part->at_peak > largest->at_peak))
-            largest = part;
-    struct sighting holder = anatomy_find_holder(e, anatomy, largest ? largest->holder : 0);
-    uint64_t bytes = holder.r ? holder.r->subtree[holder.vertex].tensor_bytes : 0;
-    if (!largest || !holder.r || bytes < anatomy->bytes / 20) return;
-    vec_each (finding, &e->out->findings)
-        if (finding->severity != SEVERITY_NOTE && 2 * finding->bytes >= bytes) return;
-
-    const char *name = paths_short(holder.r, holder.vertex);
-    bool has_history = holder.r->subtree[holder.vertex].with_history;
-    struct finding *finding = finding_add(e, SEVERITY_WASTE, has_history ? "graph-stored" : "tensors-stored");
-    finding_trace_holders(e, finding, holder.r, holder.vertex, holder.vertex);
-    finding->bytes = bytes;
-    finding->device = finding_device(e, anatomy->device);
-    finding->title =
-        say(e, "`%s` still holds %s from an earlier step while this one makes its own", name, BYTES(bytes));
-    lines_blame(e, finding, holder.r, holder.vertex, largest->site);
-    finding->allocated_at = evidence_location(e, largest->site);
-    finding->remark = "a name keeps its old value until the new one is complete";
-    finding->fix = say(e, "del %s", name);
-    finding->fix_reason = "once the step is done with it; or move the step's body into a function";
-}
 
 static bool is_in_module(const struct retention *r, uint32_t vertex)
 {
@@ -91,12 +62,12 @@ static void report_optimizer(const struct evidence *e, const struct retention *r
     struct finding *finding = finding_add(e, matters ? SEVERITY_WASTE : SEVERITY_NOTE, "models-kept");
     const char *name = paths_short(r, optimizer);
     finding_trace_holders(e, finding, r, optimizer, optimizer);
-    finding->device = finding_device(e, now.state_device);
+    finding->device = evidence_device(e, now.state_device);
     finding->bytes = now.are_in_a_module ? all->state_bytes : all->tensor_bytes;
     if (now.are_in_a_module)
         finding->title =
             say(e, "the model has moved to %s, but .to() does not move the %s of state in `%s`, which is still on %s",
-                finding_device(e, now.device), BYTES(all->state_bytes), name, finding->device);
+                evidence_device(e, now.device), BYTES(all->state_bytes), name, finding->device);
     else
         finding->title =
             say(e, "the model is gone, but `%s` keeps its %s of parameters, %s of gradients and %s of state", name,
@@ -117,7 +88,7 @@ static void report_attribute(const struct evidence *e, const struct retention *r
     struct finding *note = finding_add(e, SEVERITY_NOTE, "models-kept");
     finding_trace_holders(e, note, r, tensor, tensor);
     note->bytes = retention_bytes(r, tensor);
-    note->device = finding_device(e, group->device);
+    note->device = evidence_device(e, group->device);
     note->title = say(e, "`%s` keeps %s on %s: .to() moves parameters and buffers, but not plain attributes",
                       paths_short(r, tensor), BYTES(note->bytes), note->device);
     note->fix = "register it with register_buffer(), or delete it";

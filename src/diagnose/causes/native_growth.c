@@ -1,5 +1,5 @@
-/* native_growth.c: growth that no census accounts for. It goes to the holder whose objects own it, else to the native
- * caller that the malloc samples name, and else is reported as unexplained. */
+/* native_growth.c: growth that no census accounts for. It goes to the native caller that the malloc samples name, and
+ * else is reported as unexplained. */
 #include "diagnose/causes/causes.h"
 
 #include <ctype.h>
@@ -71,6 +71,16 @@ static void report_native(const struct evidence *e, const struct rec_native *cal
     }
 }
 
+static struct finding *add_unexplained(const struct evidence *e, struct rise rise, double explained, const char *title)
+{
+    struct finding *finding = finding_add(e, SEVERITY_LEAK, "unexplained");
+    finding->bytes = to_u64(rise.bytes);
+    finding->bytes_per_step = rise.rate - explained;
+    finding->title = title;
+    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT(to_u64(rise.onset)));
+    return finding;
+}
+
 static void report_hidden_tensors(const struct evidence *e, const struct holders *holders)
 {
     double explained = 0;
@@ -85,12 +95,9 @@ static void report_hidden_tensors(const struct evidence *e, const struct holders
     const struct census *last = e->retentions[e->census_count - 1].census;
     for (uint64_t i = 0; i < last->head.rows; i++)
         if (!heaviest || last->rows[i].unreached_bytes > heaviest->unreached_bytes) heaviest = &last->rows[i];
-    struct finding *finding = finding_add(e, SEVERITY_LEAK, "unexplained");
-    finding->bytes = to_u64(rise.bytes);
-    finding->bytes_per_step = rise.rate - explained;
-    finding->title = "tensors pile up, and no Python object that holds them was found";
+    struct finding *finding =
+        add_unexplained(e, rise, explained, "tensors pile up, and no Python object that holds them was found");
     finding->allocated_at = evidence_location(e, heaviest ? heaviest->site : 0);
-    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT(to_u64(rise.onset)));
     finding->fix = "look for an extension or a TorchScript object that is given these tensors";
 }
 
@@ -114,9 +121,5 @@ void cause_unexplained(const struct evidence *e, const struct holders *holders, 
         if (finding->severity != SEVERITY_NOTE) return;
     struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
     if (!rise.lasts || rise.rate < fmax(4 * LEAST_RATE, 4 * explained) || rise.bytes < 10 * LEAST_RISE) return;
-    struct finding *finding = finding_add(e, SEVERITY_LEAK, "unexplained");
-    finding->bytes = to_u64(rise.bytes);
-    finding->bytes_per_step = rise.rate - explained;
-    finding->title = "memory grows, and its holder was not found";
-    finding_fact(e, finding, "holds", "%s since step %s", BYTES(rise.bytes), COUNT(to_u64(rise.onset)));
+    add_unexplained(e, rise, explained, "memory grows, and its holder was not found");
 }

@@ -4,7 +4,6 @@
 
 #include "diagnose/lines.h"
 #include "diagnose/rewrite.h"
-#include "trace/cells.h"
 
 static uint32_t heaviest_graph(const struct retention *r)
 {
@@ -54,7 +53,7 @@ bool cause_summed_terms(const struct evidence *e)
     finding->is_structural = true;
     finding->bytes = head->terms_bytes;
     finding->saving = saving;
-    finding->device = finding_device(e, retention_group(r, graph)->device);
+    finding->device = evidence_device(e, retention_group(r, graph)->device);
     finding->title = say(e, "`%s` holds %s graphs with their activations until backward", name, COUNT(head->terms));
     finding->kept_at = evidence_location(e, head->sum_site);
     if (is_list) lines_blame(e, finding, r, holder, head->sum_site);
@@ -64,8 +63,8 @@ bool cause_summed_terms(const struct evidence *e)
                  BYTES(e->tensor_peak), BYTES(head->largest_term_bytes));
     finding_fact(
         e, finding, "note",
-        "do not use .item() or .detach() here: the sum is differentiated at %s%s%d, and they would cut the gradient",
-        backward.file, cells_line_separator(backward.file), (int)backward.line);
+        "do not use .item() or .detach() here: the sum is differentiated at %s, and they would cut the gradient",
+        location_name(e->arena, &backward));
     finding->fix = rewrite_as_backward(&e->out->arena, finding->kept_at.file ? finding->kept_at.statement : "");
     if (!finding->fix) finding->fix = "call backward() on each term, scaled as it is in the sum";
     finding->fix_reason = "and drop the sum and its backward call. Gradients add up in .grad, so they are the same";

@@ -41,12 +41,6 @@ const char *inspection_remedy(const struct retention *r, enum keeper_kind kind)
     }
 }
 
-static int by_size(const void *a, const void *b)
-{
-    const struct sized_text *x = a, *y = b;
-    return x->bytes != y->bytes ? ORDER(y->bytes, x->bytes) : strcmp(x->text, y->text);
-}
-
 const char *inspection_describe(const struct evidence *e, const struct amounts *all)
 {
     uint64_t saved = all->unused_bytes + all->retained_bytes, total = amounts_bytes(all);
@@ -61,7 +55,7 @@ const char *inspection_describe(const struct evidence *e, const struct amounts *
         {all->array_bytes, "arrays and buffers"},
         {all->object_bytes, "Python objects"},
     };
-    sort_in_place(parts, COUNT_OF(parts), sizeof *parts, by_size);
+    sort_in_place(parts, COUNT_OF(parts), sizeof *parts, sized_order);
     struct text text = {0};
     for (const struct sized_text *part = parts; part < parts + 3 && part->bytes && part->bytes >= total / 20; part++) {
         if (part->bytes >= total - total / 20)
@@ -109,7 +103,7 @@ static void list_parts(const struct evidence *e, uint32_t subject, struct inspec
                           (struct sized_text){retention_bytes(r, child), path_below(e, out, subject, child)});
     if (!out->parts.count && fork != subject && out->freed_bytes >= LEAST_PART)
         (void)vec_add(&out->parts, (struct sized_text){retention_bytes(r, fork), path_below(e, out, subject, fork)});
-    vec_sort(&out->parts, by_size);
+    vec_sort(&out->parts, sized_order);
     out->parts.count = min_u64(out->parts.count, MAX_PARTS);
 }
 
@@ -143,7 +137,7 @@ static void list_sharers(const struct evidence *e, uint32_t subject, struct insp
             (void)vec_add(&out->sharers, (struct sized_text){reached[v], say(e, "%s", paths_full(r, v))});
         }
     }
-    vec_sort(&out->sharers, by_size);
+    vec_sort(&out->sharers, sized_order);
     out->sharers.count = min_u64(out->sharers.count, MAX_PARTS);
 }
 

@@ -21,7 +21,7 @@ static bool looks_like_formula(const char *string)
 /* The table may go to a terminal, which would obey these. */
 static bool is_control(uint32_t c)
 {
-    return (c < 0x20 && c != '\t' && c != '\r' && c != '\n') || (c >= 0x7f && c < 0xa0);
+    return char_is_control(c) && c != '\t' && c != '\r' && c != '\n';
 }
 
 /* For text that caulk did not choose. */
@@ -29,10 +29,9 @@ static void put_text(struct text *out, const char *string)
 {
     text_put(out, looks_like_formula(string) ? "\"'" : "\"");
     while (*string) {
-        uint32_t c = 0xfffd;
-        string += max_u64(utf8_decode(string, &c), 1);
+        uint32_t c = utf8_take(&string);
         if (c == '"') text_put(out, "\"");
-        text_put_utf8(out, is_control(c) ? 0xfffd : c);
+        text_put_utf8(out, is_control(c) ? CHAR_REPLACEMENT : c);
     }
     text_put(out, "\",");
 }
@@ -107,7 +106,7 @@ static void add_process(void *out, const struct trace *trace, const struct rec_e
         put_number(out, sample->tensor_low);
         put_number(out, sample->tensor_peak);
         put_number(out, sample->nodes_low);
-        put_if(out, facts_in_use(sample), facts_in_use(sample));
+        put_if(out, rec_sample_in_use(sample), rec_sample_in_use(sample));
         put_if(out, sample->resident, sample->resident);
         put_if(out, sample->malloc_used, sample->malloc_used);
         put_if(out, sample->malloc_used, sample->malloc_free);

@@ -18,8 +18,7 @@ const char *facts_process(struct arena *arena, const struct trace *trace)
 
 const char *facts_clock(struct arena *arena, uint64_t clock)
 {
-    if (clock == CLOCK_MARKED) return "marked step";
-    if (clock < CLOCK_FIRST_LOOP) return clock == CLOCK_OPTIMIZER ? "optimizer step" : "backward pass";
+    if (!clock_is_loop(clock)) return clock_unit(clock);
     return arena_printf(arena, "loop %" PRIu64 " turn", clock - CLOCK_FIRST_LOOP + 1);
 }
 
@@ -36,12 +35,6 @@ const char *facts_census_kind(uint64_t kind)
     return kind < COUNT_OF(names) ? names[kind] : "other";
 }
 
-uint64_t facts_in_use(const struct rec_sample *sample)
-{
-    if (!sample->malloc_used && !sample->python_used) return 0;
-    return sample->tensor_low + rec_sample_beside_tensors(sample);
-}
-
 uint64_t facts_anatomy_time(const struct trace *trace, const struct rec_anatomy *anatomy)
 {
     bool has_census = anatomy->census && anatomy->census <= trace->censuses.count;
@@ -55,10 +48,6 @@ uint64_t facts_anatomy_time(const struct trace *trace, const struct rec_anatomy 
 const char *facts_utf8(struct arena *arena, const char *string)
 {
     struct text valid = {0};
-    while (*string) {
-        uint32_t c = 0xfffd;
-        string += max_u64(utf8_decode(string, &c), 1);
-        text_put_utf8(&valid, c);
-    }
+    while (*string) text_put_utf8(&valid, utf8_take(&string));
     return arena_take(arena, &valid);
 }

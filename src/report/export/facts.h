@@ -9,12 +9,10 @@
 /* Such as "rank 1 (pid 4242 on node7)". */
 const char *facts_process(struct arena *arena, const struct trace *trace);
 
-/* What the clock counts, such as "optimizer step". */
+/* What the clock counts, with loops told apart: "loop 2 turn". */
 const char *facts_clock(struct arena *arena, uint64_t clock);
 const char *facts_census_kind(uint64_t kind);
 
-/* As the report counts it. 0 if the sample skipped the heaps. */
-uint64_t facts_in_use(const struct rec_sample *sample);
 /* An anatomy has no time of its own: this is that of the nearest step's end or census. */
 uint64_t facts_anatomy_time(const struct trace *trace, const struct rec_anatomy *anatomy);
 /* A copy in which what is not UTF-8 has become U+FFFD. Paths can be any bytes, and viewers refuse those. */

@@ -5,23 +5,13 @@
 #include "base/err.h"
 #include "report/export/export.h"
 
-static uint64_t bytes_reserved(const struct snap_event *event)
-{
-    return event->action == SNAP_SEGMENT_ALLOC || event->action == SNAP_SEGMENT_MAP ? event->size : 0;
-}
-
-static uint64_t bytes_returned(const struct snap_event *event)
-{
-    return event->action == SNAP_SEGMENT_FREE || event->action == SNAP_SEGMENT_UNMAP ? event->size : 0;
-}
-
 /* The history may begin late, so the reserve at its start is worked out backwards from the segments at its end. */
 struct history history_start(const struct snap_analysis *analysis)
 {
     uint64_t reserved = 0, returned = 0;
     vec_each (event, &analysis->device->events) {
-        reserved += bytes_reserved(event);
-        returned += bytes_returned(event);
+        reserved += snap_bytes_reserved(event);
+        returned += snap_bytes_returned(event);
     }
     return (struct history){.analysis = analysis,
                             .in_use = analysis->levels.at[0],
@@ -34,7 +24,8 @@ bool history_next(struct history *history)
     if (history->moment == analysis->device->events.count) return false;
     history->event = &analysis->device->events.at[history->moment++];
     history->in_use = analysis->levels.at[history->moment];
-    history->reserved = excess(history->reserved + bytes_reserved(history->event), bytes_returned(history->event));
+    history->reserved =
+        excess(history->reserved + snap_bytes_reserved(history->event), snap_bytes_returned(history->event));
     return true;
 }
 

@@ -1,5 +1,4 @@
 /* perfetto.c: which tracks and events a process becomes. Times are the wall clock's, so that processes line up. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/map.h"
@@ -34,21 +33,21 @@ static uint64_t wall_time(struct page *page, uint64_t time_us)
 
 static void count(struct page *page, const char *name, enum track_unit unit, uint64_t time_us, uint64_t value)
 {
-    uint64_t *track = map_ensure(&page->by_name, hash_bytes(name, strlen(name)));
+    uint64_t *track = map_ensure(&page->by_name, hash_string(name));
     if (!*track) *track = tracks_counter(page->tracks, page->process, name, unit);
     tracks_value(page->tracks, *track, wall_time(page, time_us), value);
 }
 
 static void mark(struct page *page, const char *timeline, uint64_t time_us, const char *name)
 {
-    uint64_t *track = map_ensure(&page->by_name, hash_bytes(timeline, strlen(timeline)));
+    uint64_t *track = map_ensure(&page->by_name, hash_string(timeline));
     if (!*track) *track = tracks_timeline(page->tracks, page->process, timeline);
     tracks_event(page->tracks, *track, wall_time(page, time_us), TRACK_INSTANT, name);
 }
 
 static void note_line(struct page *page, const char *key, const char *file, uint64_t line)
 {
-    if (file && file[0]) tracks_string(page->tracks, key, arena_printf(&page->arena, "%s:%" PRIu64, file, line));
+    if (file && file[0]) tracks_string(page->tracks, key, line_name(&page->arena, file, line));
 }
 
 static void note_site(struct page *page, uint64_t number)
@@ -65,7 +64,7 @@ static void put_samples(struct page *page)
         count(page, "tensor floor", TRACK_BYTES, now, sample->tensor_low);
         count(page, "tensor peak", TRACK_BYTES, now, sample->tensor_peak);
         count(page, "graph nodes", TRACK_COUNT, now, sample->nodes_low);
-        if (facts_in_use(sample)) count(page, "in use", TRACK_BYTES, now, facts_in_use(sample));
+        if (rec_sample_in_use(sample)) count(page, "in use", TRACK_BYTES, now, rec_sample_in_use(sample));
         if (sample->resident) count(page, "resident", TRACK_BYTES, now, sample->resident);
         count(page, facts_clock(&page->arena, sample->clock), TRACK_COUNT, now, sample->step);
     }

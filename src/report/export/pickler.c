@@ -2,26 +2,7 @@
 
 #include "base/util.h"
 #include "report/export/facts.h"
-
-enum opcode {
-    OP_MARK = '(',
-    OP_STOP = '.',
-    OP_BININT = 'J',
-    OP_BININT1 = 'K',
-    OP_BINUNICODE = 'X',
-    OP_EMPTY_LIST = ']',
-    OP_APPEND = 'a',
-    OP_BINGET = 'h',
-    OP_LONG_BINGET = 'j',
-    OP_TUPLE = 't',
-    OP_SETITEMS = 'u',
-    OP_EMPTY_DICT = '}',
-    OP_PROTO = 0x80,
-    OP_NEWTRUE = 0x88,
-    OP_NEWFALSE = 0x89,
-    OP_LONG1 = 0x8a,
-    OP_MEMOIZE = 0x94,
-};
+#include "snapshot/pickle_opcodes.h"
 
 enum { PROTOCOL = 4 };
 
@@ -38,7 +19,7 @@ static void put_op(struct pickler *pickler, enum opcode opcode, uint64_t argumen
 
 static void put_string(struct pickler *pickler, const char *string)
 {
-    uint64_t *place = map_ensure(&pickler->strings, hash_bytes(string, strlen(string)));
+    uint64_t *place = map_ensure(&pickler->strings, hash_string(string));
     if (*place) {
         bool is_early = *place - 1 <= UINT8_MAX;
         put_op(pickler, is_early ? OP_BINGET : OP_LONG_BINGET, *place - 1, is_early ? 1 : 4);

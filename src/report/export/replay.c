@@ -57,7 +57,7 @@ static struct replay_frame copy_frame(struct builder *b, uint64_t file, uint64_t
 
 static void want(struct builder *b, uint64_t site_number, const char *category, uint64_t bytes)
 {
-    uint64_t *index = map_ensure(&b->by_origin, hash_mix(hash_bytes(category, strlen(category)), site_number));
+    uint64_t *index = map_ensure(&b->by_origin, hash_mix(hash_string(category), site_number));
     if (!*index) {
         const struct rec_site *site = trace_site(b->trace, site_number);
         struct replay_origin *origin = arena_alloc(&b->replay->arena, 1, sizeof *origin);

@@ -1,7 +1,5 @@
 #include "report/html/html.h"
 
-#include <math.h>
-
 #include "report/figures.h"
 #include "report/html/digest.h"
 #include "report/html/exhibit.h"
@@ -109,12 +107,12 @@ static void put_member(struct json *json, const struct diagnosis *member, const 
     json_open(json, NULL, '[');
     markup_json_string(json, NULL, member->process.name);
     markup_json_string(json, NULL, member->process.host);
-    json_int(json, NULL, (int64_t)member->process.pid);
+    json_count(json, NULL, member->process.pid);
     json_int(json, NULL, member - run->members.at);
     json_string(json, NULL, verdict_name(member->verdict));
-    json_int(json, NULL, (int64_t)member->steps);
-    json_int(json, NULL, llround(fmin(rate_of(member), 1e18)));
-    json_int(json, NULL, (int64_t)member->growth.peak_in_use);
+    json_count(json, NULL, member->steps);
+    json_rounded(json, NULL, rate_of(member));
+    json_count(json, NULL, member->growth.peak_in_use);
     json_close(json, ']');
 }
 
@@ -123,7 +121,7 @@ static void put_data(const struct html *html, struct text *out)
     struct text run = {0};
     struct json json = {.out = &run, .compact = true};
     json_open(&json, NULL, '{');
-    json_int(&json, "processCount", (int64_t)html->diagnosis->members.count);
+    json_count(&json, "processCount", html->diagnosis->members.count);
     json_open(&json, "categories", '[');
     for (enum category c = 0; c < CATEGORY_COUNT; c++) json_string(&json, NULL, peak_category_name(c));
     json_close(&json, ']');

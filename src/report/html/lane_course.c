@@ -1,7 +1,6 @@
 /* lane_course.c: memory over the run, as rows that page_course.js names. A figure that was not measured is null. */
 #include "report/html/lane.h"
 
-#include "report/export/facts.h"
 #include "report/html/markup.h"
 #include "report/html/owners.h"
 
@@ -21,14 +20,6 @@ struct row {
     uint64_t used, low, peak, resident, virtual_bytes;
     size_t samples;
 };
-
-static void put_if_known(struct json *json, uint64_t bytes, bool is_known)
-{
-    if (is_known)
-        json_int(json, NULL, (int64_t)min_u64(bytes, INT64_MAX));
-    else
-        json_string(json, NULL, NULL);
-}
 
 static struct rec_device device_at(const struct trace *trace, uint64_t device, uint64_t tick)
 {
@@ -53,7 +44,7 @@ static uint64_t least_known(uint64_t a, uint64_t b)
 
 static void widen(const struct chart *c, struct row *row, const struct rec_sample *sample)
 {
-    uint64_t used = c->has_dense_totals ? facts_in_use(sample) : rec_sample_beside_tensors(sample);
+    uint64_t used = c->has_dense_totals ? rec_sample_in_use(sample) : rec_sample_beside_tensors(sample);
     row->used = least_known(row->used, used);
     row->low = row->samples++ ? min_u64(row->low, sample->tensor_low) : sample->tensor_low;
     row->peak = max_u64(row->peak, sample->tensor_peak);
@@ -71,10 +62,10 @@ static void put_census(const struct chart *c, const struct row *row, const struc
                                            : host_tensors(r);
     uint64_t bytes[MAX_OWNERS + 1];
     owners_measure(&c->owners, r, bytes);
-    put_if_known(c->json, extra, true);
+    json_count(c->json, NULL, extra);
     const uint64_t figures[] = {device->peak_allocated, device->reserved, device->driver_process};
-    for (size_t i = 0; i < COUNT_OF(figures); i++) put_if_known(c->json, figures[i], figures[i]);
-    for (size_t i = 0; i <= c->owners.count; i++) put_if_known(c->json, bytes[i], bytes[i] != OWNER_UNSEEN);
+    for (size_t i = 0; i < COUNT_OF(figures); i++) json_count_if(c->json, NULL, figures[i], figures[i]);
+    for (size_t i = 0; i <= c->owners.count; i++) json_count_if(c->json, NULL, bytes[i] != OWNER_UNSEEN, bytes[i]);
 }
 
 static void put_row(const struct chart *c, const struct row *row, const struct retention *r)
@@ -84,13 +75,13 @@ static void put_row(const struct chart *c, const struct row *row, const struct r
     if (r && !is_host) device = device_at(c->e->trace, c->owners.device, r->census->head.tick);
     uint64_t used = is_host ? row->used : device.allocated;
     json_open(c->json, NULL, '[');
-    put_if_known(c->json, row->step, true);
-    put_if_known(c->json, row->last->time_us, true);
+    json_count(c->json, NULL, row->step);
+    json_count(c->json, NULL, row->last->time_us);
     json_int(c->json, NULL, row->last->clock == c->e->clock);
-    put_if_known(c->json, used, used);
-    put_if_known(c->json, excess(row->peak, row->low), c->has_dense_totals);
-    put_if_known(c->json, row->resident, is_host && row->resident);
-    put_if_known(c->json, row->virtual_bytes, is_host && row->virtual_bytes);
+    json_count_if(c->json, NULL, used, used);
+    json_count_if(c->json, NULL, c->has_dense_totals, excess(row->peak, row->low));
+    json_count_if(c->json, NULL, is_host && row->resident, row->resident);
+    json_count_if(c->json, NULL, is_host && row->virtual_bytes, row->virtual_bytes);
     if (r) put_census(c, row, r, &device);
     json_close(c->json, ']');
 }

@@ -15,9 +15,9 @@ struct gallery {
 
 static void put_name(struct gallery *g, const char *name)
 {
-    uint64_t key = hash_bytes(name, strlen(name));
+    uint64_t key = hash_string(name);
     if (!map_get(&g->positions, key) && vec_add(&g->names, name)) map_put(&g->positions, key, g->names.count);
-    json_int(g->json, NULL, (int64_t)map_get(&g->positions, key) - 1);
+    json_count(g->json, NULL, map_get(&g->positions, key) - 1);
 }
 
 /* The path and the type of each module from the outermost one down. */
@@ -39,7 +39,7 @@ static void put_part(struct gallery *g, const struct rec_anatomy *anatomy, const
     struct location at = evidence_location(g->e, part->site);
     struct sighting holder = anatomy_find_holder(g->e, anatomy, part->holder);
     json_open(g->json, NULL, '[');
-    for (size_t i = 0; i < COUNT_OF(figures); i++) json_int(g->json, NULL, (int64_t)min_u64(figures[i], INT64_MAX));
+    for (size_t i = 0; i < COUNT_OF(figures); i++) json_count(g->json, NULL, figures[i]);
     put_name(g, at.file ? evidence_where(g->e, part->site) : "");
     put_name(g, at.file ? at.code : "");
     put_name(g, trace_string(g->e->trace, part->op));
@@ -74,7 +74,7 @@ static void put_parts(struct gallery *g, const struct rec_anatomy *anatomy, size
 static void put_figures(struct json *json, const char *key, const uint64_t *figures, size_t count)
 {
     json_open(json, key, '[');
-    for (size_t i = 0; i < count; i++) json_int(json, NULL, (int64_t)min_u64(figures[i], INT64_MAX));
+    for (size_t i = 0; i < count; i++) json_count(json, NULL, figures[i]);
     json_close(json, ']');
 }
 
@@ -87,10 +87,10 @@ static void put_moment(struct gallery *g, const struct rec_anatomy *anatomy, boo
     json_open(json, NULL, '{');
     json_bool(json, "isPeak", is_peak);
     json_bool(json, "isWhole", anatomy->kind == ANATOMY_STEP);
-    json_int(json, "step", (int64_t)anatomy->step);
-    json_int(json, "bytes", (int64_t)anatomy->bytes);
-    json_int(json, "requested", (int64_t)anatomy->requested);
-    json_int(json, "phase", (int64_t)min_u64(anatomy->phase, PHASE_OPTIMIZER));
+    json_count(json, "step", anatomy->step);
+    json_count(json, "bytes", anatomy->bytes);
+    json_count(json, "requested", anatomy->requested);
+    json_count(json, "phase", min_u64(anatomy->phase, PHASE_OPTIMIZER));
     markup_json_string(json, "where", at.file ? evidence_where(g->e, anatomy->site) : "");
     markup_json_string(json, "code", at.file ? at.code : "");
     put_figures(json, "levels", levels, COUNT_OF(levels));

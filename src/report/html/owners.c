@@ -60,7 +60,7 @@ static void add_blamed(struct owners *owners, const struct study *study)
 {
     bool is_host = !owners->device;
     vec_each (finding, &study->diagnosis->findings) {
-        if (finding->severity == SEVERITY_NOTE || !str_is(finding->device, finding_device(&study->e, owners->device)))
+        if (finding->severity == SEVERITY_NOTE || !str_is(finding->device, evidence_device(&study->e, owners->device)))
             continue;
         if (!finding->holder_count && finding->severity == SEVERITY_LEAK &&
             !figures_only_resident_grows(study->diagnosis))

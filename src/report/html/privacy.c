@@ -121,6 +121,7 @@ static void take_verdict(struct diagnosis *bare, const struct diagnosis *whole, 
     if (bare->verdict != whole->verdict) bare->reason = without_paths(arena, whole->reason);
     bare->verdict = whole->verdict;
     bare->steps = whole->steps;
+    bare->clock = whole->clock;
     bare->step_unit = whole->step_unit;
     bare->growth = whole->growth;
     bare->process = whole->process;

@@ -1,7 +1,5 @@
 #include "report/html/process.h"
 
-#include <math.h>
-
 #include "report/figures.h"
 #include "report/html/lane.h"
 #include "report/html/markup.h"
@@ -43,9 +41,9 @@ static void put_forecast(struct json *json, const struct diagnosis *d)
     struct forecast forecast = figures_forecast(d);
     if (!forecast.is_known) return;
     json_open(json, "forecast", '{');
-    json_int(json, "from", (int64_t)d->growth.resident);
-    json_int(json, "step", (int64_t)min_u64(forecast.step, INT64_MAX));
-    json_int(json, "seconds", llround(fmin(forecast.seconds, 1e15)));
+    json_count(json, "from", d->growth.resident);
+    json_count(json, "step", forecast.step);
+    json_rounded(json, "seconds", forecast.seconds);
     json_string(json, "wait", units_seconds(forecast.seconds).s);
     json_close(json, '}');
 }
@@ -55,7 +53,7 @@ static void put_advice(struct json *json, const char *key, const struct sized_te
     json_open(json, key, '[');
     for (size_t i = 0; i < min_u64(list->count, MAX_ADVICE); i++) {
         json_open(json, NULL, '[');
-        json_int(json, NULL, (int64_t)list->at[i].bytes);
+        json_count(json, NULL, list->at[i].bytes);
         markup_json_string(json, NULL, list->at[i].text);
         json_close(json, ']');
     }
@@ -75,8 +73,8 @@ static void put_holders(struct json *json, const struct evidence *e, uint64_t de
     uint64_t *before = owners_subtrees(first, device), *now = owners_subtrees(last, device);
     owners_keep_names(last, now);
     json_open(json, "holders", '{');
-    json_int(json, "first", (int64_t)first->census->head.step);
-    json_int(json, "last", (int64_t)last->census->head.step);
+    json_count(json, "first", first->census->head.step);
+    json_count(json, "last", last->census->head.step);
     json_open(json, "rows", '[');
     for (size_t count = 0; count < most; count++) {
         uint32_t largest = 0;
@@ -89,9 +87,9 @@ static void put_holders(struct json *json, const struct evidence *e, uint64_t de
         markup_json_string(json, NULL, paths_full(last, largest));
         markup_json_string(json, NULL,
                            say(e, "%s%s%s", retention_type(last, largest), scope ? ", " : "", scope ? scope : ""));
-        json_int(json, NULL, (int64_t)last->subtree[largest].nodes);
-        json_int(json, NULL, earlier ? (int64_t)before[earlier] : 0);
-        json_int(json, NULL, (int64_t)now[largest]);
+        json_count(json, NULL, last->subtree[largest].nodes);
+        json_count(json, NULL, earlier ? before[earlier] : 0);
+        json_count(json, NULL, now[largest]);
         json_close(json, ']');
         now[largest] = 0;
     }
@@ -102,19 +100,19 @@ static void put_holders(struct json *json, const struct evidence *e, uint64_t de
 static void put_lane(struct json *json, const struct study *study, uint64_t device, unsigned coarseness)
 {
     const struct diagnosis *d = study->diagnosis;
-    const char *name = finding_device(&study->e, device);
+    const char *name = evidence_device(&study->e, device);
     bool is_main = str_is(name, main_device(d));
     bool has_forecast = is_main && figures_forecast(d).is_known;
     json_open(json, NULL, '{');
     json_string(json, "device", name);
     json_bool(json, "isMain", is_main);
-    json_int(json, "limit", (int64_t)(has_forecast ? d->growth.limit : limit_of(study->e.trace, device)));
+    json_count(json, "limit", has_forecast ? d->growth.limit : limit_of(study->e.trace, device));
     if (has_forecast) put_forecast(json, d);
     lane_put_course(json, study, device, coarseness);
     lane_put_moments(json, study, device, coarseness);
     put_holders(json, &study->e, device, max_u64(MAX_HOLDER_ROWS >> coarseness, 4));
     if (d->peak.is_known && d->peak.moment.device == device) {
-        json_int(json, "comparedStep", (int64_t)d->peak.compared_step);
+        json_count(json, "comparedStep", d->peak.compared_step);
         put_advice(json, "changes", &d->peak.changes);
         put_advice(json, "remedies", &d->peak.remedies);
     }

@@ -1,41 +1,16 @@
 #include "report/html/study.h"
 
-/* A loop is known by its length. In a job that is still running, it has since gone further. */
-static uint64_t find_clock(const struct trace *trace, const struct diagnosis *d)
-{
-    if (!d->steps || str_starts(d->step_unit, "optimizer")) return CLOCK_OPTIMIZER;
-    if (str_starts(d->step_unit, "backward")) return CLOCK_BACKWARD;
-    if (str_starts(d->step_unit, "marked")) return CLOCK_MARKED;
-    struct map lengths = {0};
-    vec_each (sample, &trace->samples) map_put(&lengths, hash_mix(0, sample->clock), sample->step);
-    uint64_t ended_there = 0, passed_there = CLOCK_FIRST_LOOP;
-    vec_each (sample, &trace->samples) {
-        if (sample->clock < CLOCK_FIRST_LOOP || sample->step != d->steps) continue;
-        passed_there = sample->clock;
-        if (map_get(&lengths, hash_mix(0, sample->clock)) == d->steps) ended_there = sample->clock;
-    }
-    map_free(&lengths);
-    return ended_there ? ended_there : passed_there;
-}
-
 void study_open(struct study *study, const struct trace *trace, const struct diagnosis *diagnosis)
 {
     *study = (struct study){.diagnosis = diagnosis};
-    struct arena *arena = &study->scratch.arena;
-    size_t count = trace->censuses.count;
-    study->e = (struct evidence){.trace = trace,
-                                 .out = &study->scratch,
-                                 .arena = arena,
-                                 .retentions = arena_alloc(arena, count, sizeof(struct retention)),
-                                 .census_count = count,
-                                 .clock = find_clock(trace, diagnosis),
-                                 .steps = diagnosis->steps};
-    for (size_t i = 0; i < count; i++) retention_init(&study->e.retentions[i], arena, trace, &trace->censuses.at[i]);
+    study->e = evidence_open(trace, &study->scratch, &study->scratch.arena);
+    study->e.clock = diagnosis->clock;
+    study->e.steps = diagnosis->steps;
 }
 
 void study_close(struct study *study)
 {
-    for (size_t i = 0; i < study->e.census_count; i++) retention_free(&study->e.retentions[i]);
+    evidence_close(&study->e);
     diagnosis_free(&study->scratch);
 }
 

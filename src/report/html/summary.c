@@ -125,8 +125,7 @@ static void put_finding(struct text *out, struct arena *arena, const struct diag
                         const struct text *exhibit)
 {
     markup(out, "<article class=\"finding %s\">\n<p class=\"kind\"><b>%s</b> %s%s</p>\n<h3>%P</h3>\n", tone_of(finding),
-           finding->ended_the_run ? "error" : report_severity(finding->severity), finding->cause,
-           finding->is_accepted ? ", accepted" : "", finding->title);
+           report_kind(finding), finding->cause, finding->is_accepted ? ", accepted" : "", finding->title);
     text_put(out, text_str(exhibit));
     markup(out, "<dl>\n");
     if (finding->line_is_inferred)

@@ -18,7 +18,7 @@ struct entry {
 
 static uint64_t mix_text(uint64_t seed, const char *text)
 {
-    return text ? hash_mix(seed, hash_bytes(text, strlen(text))) : seed;
+    return text ? hash_mix(seed, hash_string(text)) : seed;
 }
 
 /* Writes the draft, unless its gist is what was last said on that subject. */

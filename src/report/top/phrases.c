@@ -1,7 +1,5 @@
 #include "report/top/phrases.h"
 
-#include <inttypes.h>
-
 #include "base/units.h"
 #include "base/util.h"
 #include "report/figures.h"
@@ -100,14 +98,13 @@ void phrases_finding(const struct finding *finding, struct terminal *t)
     const struct location *at = &finding->kept_at;
     bool is_note = finding->severity == SEVERITY_NOTE;
     struct arena arena = {0};
-    terminal_printf(t, styles[finding->severity], "%s[%s]",
-                    finding->ended_the_run ? "error" : report_severity(finding->severity), finding->cause);
+    terminal_printf(t, styles[finding->severity], "%s[%s]", report_kind(finding), finding->cause);
     terminal_put(t, STYLE_PLAIN, ": ");
     terminal_wrap(t, is_note ? STYLE_PLAIN : STYLE_BOLD, INDENT, finding->title);
     terminal_end_line(t);
     if (at->file)
         put_detail(t, "at", STYLE_PLAIN,
-                   arena_printf(&arena, "%s:%" PRIu64 "  %s%s", at->file, at->line, at->code,
+                   arena_printf(&arena, "%s  %s%s", location_name(&arena, at), at->code,
                                 finding->line_is_inferred ? "  (inferred)" : ""));
     if (finding->processes) put_detail(t, "in", STYLE_PLAIN, finding->processes);
     if (finding->fix && !is_note) put_detail(t, "fix", STYLE_GOOD, finding->fix);

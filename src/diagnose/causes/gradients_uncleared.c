@@ -1,4 +1,4 @@
-/* gradients_never_cleared.c: the note for a loop that steps, and never clears its gradients. */
+/* gradients_uncleared.c: the note for a loop that steps, and never clears its gradients. */
 #include "diagnose/causes/causes.h"
 
 /* A gradient that is zeroed in place looks the same in memory, so the source must be silent on the matter too. */
@@ -12,7 +12,7 @@ static bool source_clears_gradients(const struct evidence *e)
     return false;
 }
 
-void cause_gradients_never_cleared(const struct evidence *e)
+void cause_gradients_uncleared(const struct evidence *e)
 {
     const struct retention *r = NULL;
     EACH_CENSUS (candidate, e)

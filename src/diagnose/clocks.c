@@ -1,0 +1,79 @@
+#include "diagnose/clocks.h"
+
+static uint64_t duration(const struct stretch *stretch)
+{
+    return excess(stretch->end_us, stretch->start_us);
+}
+
+void clocks_measure(const struct trace *trace, struct stretch *clocks)
+{
+    vec_each (sample, &trace->samples) {
+        if (sample->clock >= MAX_CLOCKS) continue;
+        struct stretch *clock = &clocks[sample->clock];
+        if (!clock->samples++) clock->start_us = sample->time_us;
+        clock->clock = sample->clock;
+        clock->steps = sample->step;
+        clock->end_us = sample->time_us;
+    }
+}
+
+/* The program's own marks, or training, if there was any to speak of. Otherwise the last loop that ran long enough:
+ * those before it set it up. */
+const struct stretch *clocks_main(const struct stretch *clocks, bool loops_are_steps)
+{
+    const struct stretch *training = &clocks[CLOCK_OPTIMIZER], *backward = &clocks[CLOCK_BACKWARD], *loop = NULL;
+    if (clocks[CLOCK_MARKED].samples) return &clocks[CLOCK_MARKED];
+    if (!training->samples || (backward->samples >= STEPS_FOR_A_VERDICT && backward->end_us > training->end_us &&
+                               excess(backward->end_us, training->end_us) > 2 * duration(training)))
+        training = backward;
+    if (!loops_are_steps) return training;
+    for (const struct stretch *clock = clocks + CLOCK_FIRST_LOOP; clock < clocks + MAX_CLOCKS; clock++) {
+        bool is_long = clock->samples >= STEPS_FOR_A_VERDICT,
+             best_is_long = loop && loop->samples >= STEPS_FOR_A_VERDICT;
+        if (!clock->samples || (best_is_long && !is_long)) continue;
+        if (!loop || is_long != best_is_long ||
+            (clock->end_us > loop->end_us ? 10 * duration(clock) > duration(loop)
+                                          : duration(clock) >= 10 * duration(loop)))
+            loop = clock;
+    }
+    if (!training->samples) return loop ? loop : training;
+    bool outlasts = loop && loop->samples >= STEPS_FOR_A_VERDICT &&
+                    excess(loop->end_us, max_u64(loop->start_us, training->end_us)) > 4 * duration(training);
+    return outlasts ? loop : training;
+}
+
+/* The only backward pass failed without touching any graph that a census had found waiting. */
+static bool backward_went_elsewhere(const struct evidence *e)
+{
+    if (e->out->ended != ENDED_EXCEPTION || e->trace->backwards.count != 1 || e->trace->uses.count) return false;
+    vec_each (sample, &e->trace->samples)
+        if (sample->clock < CLOCK_FIRST_LOOP) return false;
+    return true;
+}
+
+/* A training program that is cut short while it sets up, or in a long forward pass, has a loop that only grows. That is
+ * no leak: its backward pass had yet to come. */
+bool clocks_ended_before_backward(const struct evidence *e)
+{
+    if (e->out->ended == ENDED_EXIT) return false;
+    if (!e->census_count) return true;
+    if (backward_went_elsewhere(e)) return false;
+    const struct retention *r = &e->retentions[e->census_count - 1];
+    if (r->census->head.kind == CENSUS_RELEASE && e->census_count > 1) r--;
+    const struct amounts *all = &r->subtree[0];
+    vec_each (anatomy, &e->trace->anatomies)
+        if (2 * anatomy->evaluation_bytes > all->unused_bytes) return false;
+    bool trains = false;
+    for (uint32_t v = 1; v < r->size; v++) trains = trains || retention_group(r, v)->flags & GROUP_OPTIMIZER;
+    vec_each (source, &e->trace->sources) trains = trains || strstr(trace_string(e->trace, source->text), "backward(");
+    /* Loading the data can be what runs out of memory, and that loop is then the one to look at. */
+    bool is_setting_up = !e->trace->backwards.count && (all->nodes || e->out->ended != ENDED_OUT_OF_MEMORY);
+    return trains && (all->unused_bytes || is_setting_up);
+}
+
+void clocks_count_steps_by(struct evidence *e, const struct stretch *clock)
+{
+    e->out->clock = e->clock = clock->clock;
+    e->out->steps = e->steps = clock->steps;
+    e->out->step_unit = clock_unit(e->clock);
+}

@@ -1,0 +1,50 @@
+#include "diagnose/ending.h"
+
+#include <signal.h>
+
+#include "base/util.h"
+
+/* Evidence enough that SIGKILL was for memory: the last that is known of the process was at its limit. */
+static bool was_at_its_limit(const struct trace *trace, const struct rec_end *launcher)
+{
+    uint64_t resident = launcher->peak_resident;
+    if (trace->samples.count) resident = max_u64(resident, vec_last(&trace->samples)->resident);
+    if (trace->anatomies.count) resident = max_u64(resident, vec_last(&trace->anatomies)->resident);
+    return trace->process.memory_limit && resident >= trace->process.memory_limit / 100 * 93;
+}
+
+void ending_judge(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
+{
+    const struct rec_end *own = trace->ends.count ? vec_last(&trace->ends) : NULL, *end = own;
+    bool is_main = trace->process.role == ROLE_MAIN;
+    if (launcher && (!own || (is_main && launcher->how == ENDED_SIGNAL && own->how == ENDED_EXIT))) end = launcher;
+    if (!end) return;
+    /* torchrun ends with an error of its own when a rank is killed. Only workers leave without a word and are well. */
+    bool is_lost = end == launcher && !is_main && trace->process.role != ROLE_WORKER && !trace->process.is_forked;
+    static const struct rec_end killed = {.how = ENDED_SIGNAL};
+    if (is_lost && launcher->how == ENDED_EXIT && launcher->status) end = launcher = &killed;
+    out->ended = end->how <= ENDED_STOPPED ? (enum ending)end->how : ENDED_EXIT;
+    if (end == launcher && out->ended != ENDED_EXIT) {
+        out->signal = launcher->status;
+        if ((!out->signal || out->signal == SIGKILL) && was_at_its_limit(trace, launcher))
+            out->ended = ENDED_OUT_OF_MEMORY;
+        if (out->ended == ENDED_OUT_OF_MEMORY) out->signal = SIGKILL;
+    }
+    if (own && own->exception) out->exception = arena_printf(&out->arena, "%s", trace_string(trace, own->exception));
+}
+
+bool diagnosis_died(const struct diagnosis *diagnosis)
+{
+    bool is_killed = diagnosis->ended == ENDED_SIGNAL && !diagnosis->exception &&
+                     (!diagnosis->signal || diagnosis->signal == SIGKILL);
+    return is_killed || diagnosis->ended == ENDED_OUT_OF_MEMORY;
+}
+
+/* Workers and helpers are often ended without a word. The program itself, or a rank, records its exit. */
+bool ending_is_missing(const struct trace *trace, const struct rec_end *launcher)
+{
+    const struct rec_process *process = &trace->process;
+    if (trace->ends.count || !process->torch || !launcher || launcher->how != ENDED_EXIT) return false;
+    return process->role == ROLE_MAIN ||
+           (process->rank && !process->worker && !process->is_forked && trace->backwards.count);
+}

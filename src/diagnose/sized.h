@@ -1,0 +1,24 @@
+/* sized.h: short lists of things with their sizes, such as the parts of a peak. */
+#ifndef CAULK_SIZED_H
+#define CAULK_SIZED_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct sized_text {
+    uint64_t bytes;
+    const char *text;
+};
+
+struct sized_texts {
+    struct sized_text *at; /* the largest first */
+    size_t count;
+};
+
+/* Adds to the entry with that text, or appends one, for which the list must have room. */
+void sized_add(struct sized_texts *list, const char *text, uint64_t bytes);
+void sized_sort(struct sized_texts *list);
+/* Compares two sized texts, for sorting. */
+int sized_order(const void *a, const void *b);
+
+#endif
