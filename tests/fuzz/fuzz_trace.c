@@ -3,202 +3,183 @@
 
 #include "base/err.h"
 #include "base/util.h"
+#include "diff/diff.h"
+#include "gate/gate.h"
 #include "report/export/export.h"
+#include "report/html/digest.h"
 #include "report/html/html.h"
 #include "report/html/privacy.h"
-#include "report/html/html.h"
 #include "report/report.h"
+#include "report/report_inspection.h"
 #include "report/report_peak.h"
 #include "report/top/journal.h"
 #include "report/top/view.h"
+#include "stages.h"
 #include "trace/codec.h"
 
-size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t max_size);
+struct input {
+    const struct trace *trace;
+    const struct rec_end *launcher;
+    unsigned options; /* each stage reads them its own way */
+};
 
-enum { CRC_SIZE = 4 };
-
-/* codec_get_frame without the checksum, which would stop nearly every mutation. */
-static size_t get_unchecked_frame(const uint8_t *bytes, size_t size, struct frame *frame)
+/* Takes the place of the product's, which hashes only the page's constant script and would take most of the time. */
+void digest_put(struct text *out, const char *string)
 {
-    size_t at = 1, length = 0;
-    for (unsigned shift = 0; at < size && shift < 28; shift += 7) {
-        length |= (size_t)(bytes[at] & 0x7f) << shift;
-        if (bytes[at++] >= 0x80) continue;
-        *frame = (struct frame){bytes[0], bytes + at, length};
-        return length + CRC_SIZE <= size - at ? at + length + CRC_SIZE : 0;
+    (void)out, (void)string;
+}
+
+static void finish_text(struct text *text)
+{
+    if (memchr(text_str(text), '\033', text->count)) abort();
+    text_free(text);
+}
+
+static struct diagnosis diagnose_process(const struct input *in)
+{
+    struct diagnosis process;
+    diagnosis_of_process(&process, in->trace, in->launcher);
+    gate_read_trace(&process, in->trace);
+    return process;
+}
+
+/* Now and then the trace stands for two ranks. */
+static struct diagnosis diagnose_run(const struct input *in)
+{
+    struct diagnosis run = {0};
+    for (int rank = 0; rank < (in->options >= 224 ? 2 : 1); rank++) {
+        struct trace other = *in->trace;
+        other.process.pid += rank;
+        other.process.rank += rank;
+        struct diagnosis process = diagnose_process(&(struct input){&other, in->launcher});
+        diagnosis_merge(&run, &process);
     }
-    return 0;
+    diagnosis_conclude(&run);
+    return run;
 }
 
-static void repair(const uint8_t *bytes, size_t size, struct text *out)
-{
-    size_t at = min_u64(size, TRACE_HEADER_SIZE);
-    text_add(out, bytes, at);
-    struct frame frame;
-    for (size_t taken; (taken = get_unchecked_frame(bytes + at, size - at, &frame)); at += taken)
-        codec_put_frame(out, frame.type, frame.payload, frame.size);
-    text_add(out, bytes + at, size - at);
-}
-
-static uint64_t draw(uint64_t *state, uint64_t below)
-{
-    *state = *state * 6364136223846793005u + 1442695040888963407u;
-    return (*state >> 33) % below;
-}
-
-static uint64_t mutate_number(uint64_t *dice, uint64_t number)
-{
-    switch (draw(dice, 6)) {
-    case 0:
-        return 0;
-    case 1:
-        return draw(dice, 40);
-    case 2:
-        return number + draw(dice, 5) - 2;
-    case 3:
-        return number << draw(dice, 24);
-    case 4:
-        return UINT64_MAX - draw(dice, 3);
-    default:
-        return (UINT64_C(1) << draw(dice, 64)) - draw(dice, 2);
-    }
-}
-
-static void put_mutant(struct text *out, const struct frame *frame, uint64_t *dice, size_t field)
-{
-    uint64_t fields[TRACE_MAX_FIELDS];
-    uint8_t string[4096];
-    if (frame->type == RECORD_STRING && frame->size <= sizeof string) {
-        memcpy(string, frame->payload, frame->size);
-        codec_put_frame(out, RECORD_STRING, string, LLVMFuzzerMutate(string, frame->size, sizeof string));
-    } else if (codec_get_record(frame, fields, sizeof fields)) {
-        fields[field] = mutate_number(dice, fields[field]);
-        codec_put_record(out, frame->type, fields, sizeof fields);
-    }
-}
-
-/* Changes one field of one record, or of every later record of its type. Or drops that record, or doubles it. */
-static size_t mutate_records(uint8_t *bytes, size_t size, size_t max_size, uint64_t dice)
-{
-    uint64_t how = draw(&dice, 40);
-    struct frame frame;
-    unsigned types[256], type_count = 0, counts[256] = {0};
-    size_t taken;
-    for (size_t at = TRACE_HEADER_SIZE; (taken = get_unchecked_frame(bytes + at, size - at, &frame)); at += taken)
-        if (!counts[frame.type]++) types[type_count++] = frame.type;
-    if (!type_count) return size;
-    unsigned type = types[draw(&dice, type_count)];
-    size_t chosen = draw(&dice, counts[type]), seen = 0, field = draw(&dice, draw(&dice, 4) ? 12 : 32);
-    struct text out = {0};
-    text_add(&out, bytes, TRACE_HEADER_SIZE);
-    for (size_t at = TRACE_HEADER_SIZE; (taken = get_unchecked_frame(bytes + at, size - at, &frame)); at += taken) {
-        bool is_hit = frame.type == type && (seen++ == chosen || (how > 25 && seen > chosen && type != RECORD_STRING));
-        if (!is_hit || how == 1) text_add(&out, bytes + at, taken);
-        if (is_hit && how != 2) put_mutant(&out, &frame, &dice, field);
-    }
-    size = min_u64(out.count, max_size);
-    memcpy(bytes, out.at, size);
-    text_free(&out);
-    return size;
-}
-
-/* One input takes milliseconds, so each gets several changes. */
-size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t max_size, unsigned seed)
-{
-    uint64_t dice = seed;
-    if (!draw(&dice, 20) || size <= TRACE_HEADER_SIZE) return LLVMFuzzerMutate(bytes, size, max_size);
-    for (uint64_t n = 1 + draw(&dice, 16); n > 0; n--)
-        size = mutate_records(bytes, size, max_size, draw(&dice, INT32_MAX));
-    return size;
-}
-
-static void report(const struct diagnosis *run)
+static void write_text(const struct input *in)
 {
     static const char *const tables[] = {"phase", "line", "op", "module"};
-    struct terminal t = {.width = 80};
-    report_text(run, &t);
-    report_peak_text(run, &t);
-    for (size_t i = 0; i < COUNT_OF(tables); i++) report_table_text(run, tables[i], &t);
-    report_json(run, &t.out);
-    if (memchr(t.out.at, '\033', t.out.count)) abort();
-    text_free(&t.out);
+    struct diagnosis run = diagnose_run(in);
+    struct terminal t = {.width = in->options & 4 ? 40 : 100};
+    report_text(&run, &t);
+    report_peak_text(&run, &t);
+    report_table_text(&run, tables[in->options % COUNT_OF(tables)], &t);
+    finish_text(&t.out);
+    diagnosis_free(&run);
 }
 
-static void draw_page(const struct diagnosis *run, const struct trace *trace, bool no_source)
+static void compare_with_report(const struct diagnosis *run, const struct text *json, struct terminal *t)
 {
-    struct diagnosis bare = {0};
+    struct diagnosis read;
+    if (report_read(&read, text_str(json), "fuzz", &(struct err){0})) return;
+    struct diff diff = diff_compare(&read, run, DIFF_DEFAULT_TOLERANCE);
+    diff_text(&diff, t);
+    diff_json(&diff, &t->out);
+    diff_free(&diff);
+    diagnosis_free(&read);
+}
+
+static void judge_at_the_gate(const struct input *in)
+{
+    static const struct gate_rules rules = {FAIL_ON_WASTE, {{"", 100 * MB}, {"tensors", MB}, {"cuda", MB}}, 3};
+    struct diagnosis run = diagnose_run(in);
+    struct terminal t = {.width = 80};
+    struct text json = {0};
+    struct gate gate = gate_judge(&rules, &run);
+    gate_text(&gate, &t);
+    gate_annotations(&gate, &run, "/", &t.out);
+    report_json(&run, &json);
+    gate_add_to_json(&gate, &json);
+    if (in->options & 1) compare_with_report(&run, &json, &t);
+    finish_text(&json);
+    finish_text(&t.out);
+    gate_free(&gate);
+    diagnosis_free(&run);
+}
+
+static void show_live(const struct input *in)
+{
+    struct diagnosis process = diagnose_process(in);
+    struct board board = {.title = "fuzz", .has_ended = in->options & 1};
+    struct journal journal = {0};
+    struct terminal t = {.width = 80};
+    board_add(&board, &process);
+    board_finish(&board);
+    view_page(&board, &t);
+    view_screen(&(struct view){.width = 1 + in->options / 2, .height = 1 + in->options % 31}, &board, &t.out);
+    journal_put(&journal, &board, "", &t.out);
+    finish_text(&t.out);
+    journal_free(&journal);
+    board_free(&board);
+    diagnosis_free(&process);
+}
+
+static void draw_page(const struct input *in)
+{
+    bool no_source = in->options % 4 == 0;
+    struct diagnosis run = diagnose_run(in), bare = {0};
     struct text out = {0};
     if (no_source) {
-        privacy_diagnose(&bare, trace, NULL);
-        privacy_conclude(&bare, run);
+        privacy_diagnose(&bare, in->trace, in->launcher);
+        privacy_conclude(&bare, &run);
     }
-    struct html *html = html_new(no_source ? &bare : run, no_source);
-    html_add_trace(html, trace);
+    struct html *html = html_new(no_source ? &bare : &run, no_source);
+    html_add_trace(html, in->trace);
     html_write(html, &out);
     html_free(html);
     text_free(&out);
     diagnosis_free(&bare);
+    diagnosis_free(&run);
 }
 
-static void show_live(const struct diagnosis *process)
+static void export(const struct input *in)
 {
-    struct board board = {.title = "fuzz"};
-    struct journal journal = {0};
-    struct terminal t = {.width = 80};
-    board_add(&board, process);
-    board_finish(&board);
-    view_page(&board, &t);
-    view_screen(&(struct view){.width = 60, .height = 20}, &board, &t.out);
-    journal_put(&journal, &board, "", &t.out);
-    text_free(&t.out);
-    journal_free(&journal);
-    board_free(&board);
-}
-
-static void make_page(const struct diagnosis *run, const struct trace *trace)
-{
+    static const struct export_format *const formats[] = {&export_perfetto, &export_memory_viz, &export_csv};
+    const struct export_format *format = formats[in->options % COUNT_OF(formats)];
     struct text out = {0};
-    struct html *html = html_new(run, false);
-    html_add_trace(html, trace);
-    html_write(html, &out);
-    html_free(html);
-    text_free(&out);
-}
-
-static void export(const struct export_format *format, const struct trace *trace)
-{
-    struct text out = {0};
-    struct err err;
     void *state = format->begin(&out);
-    format->add_process(state, trace, NULL);
-    format->finish(state, &err);
+    format->add_process(state, in->trace, in->launcher);
+    format->finish(state, &(struct err){0});
     text_free(&out);
+}
+
+static void inspect(const struct input *in)
+{
+    if (!in->trace->censuses.count) return;
+    struct inspection inspection;
+    struct terminal t = {.width = 80};
+    inspection_of(&inspection, in->trace);
+    report_inspection_text(&inspection, &t);
+    report_inspection_json(&inspection, &t.out);
+    finish_text(&t.out);
+    inspection_free(&inspection);
+}
+
+static void run_stage(const struct trace *trace, const uint8_t *choice)
+{
+    static void (*const stages[STAGE_COUNT])(const struct input *) = {
+        [STAGE_TEXT] = write_text, [STAGE_GATE] = judge_at_the_gate, [STAGE_LIVE] = show_live,
+        [STAGE_PAGE] = draw_page,  [STAGE_EXPORT] = export,          [STAGE_INSPECTION] = inspect};
+    static const struct rec_end endings[] = {
+        {ENDED_EXIT}, {ENDED_EXIT, 1}, {ENDED_SIGNAL}, {ENDED_SIGNAL, 15}, {ENDED_OUT_OF_MEMORY, 9}};
+    size_t ending = choice[CHOICE_LAUNCHER] % (COUNT_OF(endings) + 1);
+    stages[choice[CHOICE_STAGE] % STAGE_COUNT](
+        &(struct input){trace, ending ? &endings[ending - 1] : NULL, choice[CHOICE_OPTIONS]});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    static const struct export_format *const formats[] = {&export_perfetto, &export_memory_viz, &export_csv};
-    static const struct rec_end killed = {.how = ENDED_SIGNAL};
-    struct text file = {0};
     struct trace trace;
-    struct err err;
-    repair(bytes, size, &file);
-    int result = trace_parse(&trace, text_str(&file), file.count, "fuzz", &err);
-    text_free(&file);
-    if (result) return 0;
-    /* The size picks among the variants, so that one input does not pay for all of them. */
-    struct diagnosis run = {0}, process;
-    for (size_t i = 0; i <= (size % 5 == 0); i++) {
-        diagnosis_of_process(&process, &trace, size % 2 ? &killed : NULL);
-        if (!i) show_live(&process);
-        diagnosis_merge(&run, &process);
-    }
-    diagnosis_conclude(&run);
-    report(&run);
-    make_page(&run, &trace);
-    if (size % 7 < 2) draw_page(&run, &trace, size % 7);
-    diagnosis_free(&run);
-    export(formats[size % COUNT_OF(formats)], &trace);
+    struct frame first = {0};
+    if (trace_parse(&trace, bytes, size, "fuzz", &(struct err){0})) return 0;
+    if (size > TRACE_HEADER_SIZE) codec_get_frame(bytes + TRACE_HEADER_SIZE, size - TRACE_HEADER_SIZE, &first);
+    if (first.type == RECORD_PADDING && first.size == CHOICE_SIZE)
+        run_stage(&trace, first.payload);
+    else
+        for (uint8_t i = 0; i < 3 * STAGE_COUNT; i++)
+            run_stage(&trace, (uint8_t[]){i, i / STAGE_COUNT, i / STAGE_COUNT});
     trace_free(&trace);
     return 0;
 }
