@@ -247,7 +247,11 @@ def test_an_accepted_finding_is_not_patched(workspace):
 def test_the_example_with_an_optimizer(workspace):
     shutil.copy(ROOT / "examples" / "running_loss.py", workspace.folder)
     run = workspace.caulk("fix", "--steps", "40", "running_loss.py")
-    assert (run.status, added(run.stdout)) == (FIXED, ["total += loss.item()"])
+    assert run.status == FIXED
+    assert "use `loss.item()` at running_loss.py:22: proven" in run.prose
+    # Whether the resident size stays still is up to malloc. If it does not, another proven patch may win.
+    if "proven, but the resident size grows" not in run.prose:
+        assert added(run.stdout) == ["total += loss.item()"]
     assert "losses, gradients and parameters are identical over 40 steps" in run.prose
 
 
