@@ -83,3 +83,78 @@ def test_leaks_that_end_a_routine_get_their_own_lines(workspace):
     for fault in run.faults:
         assert fault["allocated_at"]["line"] == fault["kept_at"]["line"]
         assert fault["bytes_per_step"] == pytest.approx(4 * 64 * 32, rel=0.15)
+
+
+# The second branch makes the same blocks and nodes as the first, in the same order, so only its stack gives it away.
+IMPOSTOR = """
+import sys
+import torch
+from torch import nn
+
+model = nn.Linear(64, 256)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+x = torch.randn(256, 64)
+outputs, period = [], int(sys.argv[1])
+for step in range(1500):
+    optimizer.zero_grad()
+    if step < 100 or step % period:
+        y = model(x)
+    else:
+        y = model(x)  # made
+        outputs.append(y.detach())  # kept
+    y.sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize("period", [2, 50])
+def test_a_line_that_acts_out_the_routine_is_found_out(workspace, period):
+    workspace.write("train.py", IMPOSTOR)
+    [fault] = workspace.watch("train.py", str(period)).faults
+    assert kept_at(fault) == marked_line(IMPOSTOR, "kept")
+    assert f"train.py:{fault['allocated_at']['line']}" == marked_line(IMPOSTOR, "made")
+
+
+# So late, most steps get no sample of their own, and their ends wait in the journal.
+LATE_SPIKE = """
+import torch
+
+weight = torch.ones(4, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+for step in range(1, 6001):
+    if step == 5003:
+        torch.zeros(10_000_000)  # spike
+    weight.sum().backward()
+    optimizer.step()
+"""
+
+
+def test_a_late_spike_is_the_peak_with_its_step_and_line(workspace):
+    peak = workspace.diagnose(LATE_SPIKE).report["peak"]
+    assert (peak["step"], peak["bytes"] // 1000) == (5003, 40_000)
+    assert peak["at"] == marked_line(LATE_SPIKE, "spike")
+
+
+# Far more rows than a census queues. It gives no mark to what only its row refers to, and must count the label once.
+ROWS = """
+import sys
+import torch
+
+weight = torch.ones(4, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+rows, label = [], ["shared" * 500]
+for step in range(40):
+    rows += [(f"{n}.png", [f"{n}.txt"], label) for n in range(5000)]
+    optimizer.zero_grad()
+    weight.sum().backward()
+    optimizer.step()
+row = rows[0]
+print(len(rows) * (8 + sum(-(-sys.getsizeof(part) // 16) * 16 for part in (row, row[0], row[1], row[1][0]))) // 40)
+"""
+
+
+@pytest.mark.versions
+def test_rows_that_get_no_marks_are_counted_once(workspace):
+    run = workspace.diagnose(ROWS)
+    [fault] = run.faults
+    assert fault["bytes_per_step"] == pytest.approx(int(run.stdout), rel=0.1)

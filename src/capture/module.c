@@ -10,7 +10,6 @@
 #include "capture/run/hooks.h"
 #include "capture/run/lifecycle.h"
 #include "capture/run/requests.h"
-#include "capture/run/routine.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/sources.h"
 
@@ -62,23 +61,28 @@ static PyObject *fail(PyObject *module, PyObject *why)
     Py_RETURN_NONE;
 }
 
-static PyObject *before_optimizer(PyObject *module, PyObject *const *args, Py_ssize_t count)
+static HOT_CODE PyObject *before_optimizer(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
 {
-    (void)module, (void)args, (void)count;
-    hooks_phase = PHASE_OPTIMIZER;
+    (void)self, (void)args, (void)count, (void)keywords;
+    hooks_set_phase(PHASE_OPTIMIZER);
     hooks_in_optimizer = true;
-    routine_begin_optimizer();
     Py_RETURN_NONE;
 }
 
-static PyObject *after_optimizer(PyObject *module, PyObject *const *args, Py_ssize_t count)
+static HOT_CODE PyObject *after_optimizer(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
 {
-    (void)module, (void)args, (void)count;
-    hooks_phase = PHASE_FORWARD;
+    (void)self, (void)args, (void)count, (void)keywords;
+    hooks_set_phase(PHASE_FORWARD);
     hooks_in_optimizer = false;
-    routine_end(PHASE_OPTIMIZER);
     safe_point_run(sources_optimizer_stepped);
     return requests_raise_stop() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *optimizer_hooks(PyObject *module, PyObject *stand_in)
+{
+    (void)module;
+    PyObject *before = disguise(before_optimizer, stand_in);
+    return before ? Py_BuildValue("NN", before, disguise(after_optimizer, stand_in)) : NULL;
 }
 
 static PyObject *wrap_backward(PyObject *module, PyObject *original)
@@ -107,9 +111,7 @@ static PyMethodDef functions[] = {
     {"start", start, METH_VARARGS, "start(trace_folder, command, script)"},
     {"attach", attach, METH_VARARGS, "attach(torch_version, make_specimens)"},
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
-    {"before_optimizer", (PyCFunction)(void (*)(void))before_optimizer, METH_FASTCALL, "An optimizer's pre hook."},
-    {"after_optimizer", (PyCFunction)(void (*)(void))after_optimizer, METH_FASTCALL, "An optimizer's post hook."},
-    {"disguise", disguise, METH_VARARGS, "Hides a hook from torch.compile."},
+    {"optimizer_hooks", optimizer_hooks, METH_O, "The pre and post hook. torch.compile sees the argument instead."},
     {"wrap_backward", wrap_backward, METH_O, "Wraps torch.autograd._engine_run_backward."},
     {"forked", forked, METH_NOARGS, "Begins a forked child's own trace."},
     {"finish", finish, METH_NOARGS, "Ends the trace."},

@@ -26,9 +26,4 @@ const char *clock_unit(uint64_t clock);
 const char *verdict_name(enum verdict verdict);
 const char *ending_name(enum ending ending);
 
-static inline bool clock_is_loop(uint64_t clock)
-{
-    return clock >= CLOCK_FIRST_LOOP && clock != CLOCK_MARKED;
-}
-
 #endif

@@ -6,6 +6,7 @@
 #ifndef CAULK_RECORDS_H
 #define CAULK_RECORDS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdbool.h>
 
@@ -42,6 +43,11 @@ struct rec_source {
 /* What counts steps. Loops without a backward pass are numbered from CLOCK_FIRST_LOOP. CLOCK_MARKED counts the
  * program's calls of `caulk.step()`, and the others stop at the first of those. */
 enum clock_id { CLOCK_OPTIMIZER, CLOCK_BACKWARD, CLOCK_FIRST_LOOP, CLOCK_MARKED = 127 };
+
+static inline bool clock_is_loop(uint64_t clock)
+{
+    return clock >= CLOCK_FIRST_LOOP && clock != CLOCK_MARKED;
+}
 
 /* The steps since the previous sample. A tick is a step of any clock: it orders events and dates blocks. */
 struct rec_sample {

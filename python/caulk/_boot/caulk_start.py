@@ -55,8 +55,9 @@ def attach(capture: Any, torch: Any) -> None:
         if IS_TRIAL:
             caulk_trial.attach(torch)
         optimizers = sys.modules["torch.optim.optimizer"]
-        before = optimizers.register_optimizer_step_pre_hook(capture.disguise(capture.before_optimizer, ignore))
-        after = optimizers.register_optimizer_step_post_hook(capture.disguise(capture.after_optimizer, ignore))
+        pre_hook, post_hook = capture.optimizer_hooks(ignore)
+        before = optimizers.register_optimizer_step_pre_hook(pre_hook)
+        after = optimizers.register_optimizer_step_post_hook(post_hook)
         undo.extend((before.remove, after.remove))
         wrap_backward(capture, torch.autograd)
     except Exception as error:

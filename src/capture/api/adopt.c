@@ -84,7 +84,8 @@ static void learn_allocator(struct search *search, const void *storage)
     if (block) {
         allocator.pool = block->pool;
         allocator.ledger_device = block->device;
-        allocator.origin = origins_add(&(struct origin){.device = (uint16_t)allocator.ledger_device}, 0);
+        allocator.origin =
+            origins_add(&(struct origin){.device = (uint16_t)allocator.ledger_device}, (struct likeness){0});
         search->allocators[search->count++] = allocator;
     }
     lock_release();

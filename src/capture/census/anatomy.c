@@ -20,19 +20,20 @@ static enum category classify_old(const struct block *block, const struct origin
     return block->serial <= peak.setup_serial ? CATEGORY_INPUTS : CATEGORY_REMAINS;
 }
 
-static enum category classify(const struct block *block, const struct freed_block *freed, bool step_has_ended)
+static enum category classify(const struct block *block, bool step_has_ended)
 {
+    bool is_freed = !block->address;
     const struct origin *origin = origins_get(block->origin);
     if (block->role != ROLE_NONE)
         return block->role == ROLE_PARAMETER  ? CATEGORY_PARAMETERS
                : block->role == ROLE_GRADIENT ? CATEGORY_GRADIENTS
                                               : CATEGORY_STATE;
     bool is_old = block->serial <= peak.window_serial;
-    if (block->device && !freed && !block->holder && (is_old || step_has_ended)) return CATEGORY_UNOWNED;
-    if (is_old) return classify_old(block, origin, freed != NULL);
+    if (block->device && !is_freed && !block->holder && (is_old || step_has_ended)) return CATEGORY_UNOWNED;
+    if (is_old) return classify_old(block, origin, is_freed);
     if (origin->phase != PHASE_FORWARD) return CATEGORY_TEMPORARIES;
 
-    bool died_in_forward = freed && freed->before_backward && peak.course.kind != ANATOMY_OUT_OF_MEMORY;
+    bool died_in_forward = block->died_before_backward && peak.course.kind != ANATOMY_OUT_OF_MEMORY;
     if (origin->module || (origins_site_has_nodes(origin->site) && block->serial > peak.setup_serial))
         return died_in_forward ? CATEGORY_TEMPORARIES : CATEGORY_ACTIVATIONS;
     return died_in_forward && peak.has_backward ? CATEGORY_TEMPORARIES : CATEGORY_INPUTS;
@@ -50,25 +51,21 @@ static struct rec_part *part_for(uint32_t number, enum category category, uint64
     return position && *position ? &parts.at[*position - 1] : &spare;
 }
 
-static void count_block(const struct block *block, const struct freed_block *freed, struct rec_anatomy *head)
+static void count_block(const struct block *block, void *context)
 {
+    struct rec_anatomy *head = context;
     if (block->device != peak.course.device) return;
-    enum category category = classify(block, freed, head->kind == ANATOMY_STEP);
+    enum category category = classify(block, head->kind == ANATOMY_STEP);
     uint64_t holder = block->holder ? block->holder : origins_get(block->origin)->holder;
     bool is_old = block->serial <= max_u64(peak.window_serial, peak.setup_serial) &&
                   (category != CATEGORY_INPUTS || block->serial <= peak.window_serial);
     struct rec_part *part = part_for(block->origin, category,
                                      category == CATEGORY_REMAINS || category == CATEGORY_INPUTS ? holder : 0, is_old);
-    if (!freed) part->held += block->bytes;
+    if (block->address) part->held += block->bytes;
     if (block->serial > peak.peak_serial) return;
     part->at_peak += block->bytes;
     part->blocks++;
     if (category == CATEGORY_INPUTS && !is_old && peak.window > 1) head->batch_bytes += block->bytes;
-}
-
-static void count_live_block(const struct block *block, void *context)
-{
-    count_block(block, NULL, context);
 }
 
 static int by_size(const void *a, const void *b)
@@ -134,8 +131,8 @@ void anatomy_gather(struct tree *tree, struct map *wanted, struct rec_anatomy *h
     *head = peak.course;
     if (head->kind != ANATOMY_OUT_OF_MEMORY) head->kind = kind;
     if (head->kind == ANATOMY_STEP) head->after_step = peak.live;
-    blocks_each(count_live_block, head);
-    vec_each (freed, &peak.freed) count_block(&freed->block, freed, head);
+    blocks_each(count_block, head);
+    blocks_each_remembered(count_block, head);
     for (uint32_t number = 0; number <= origins_count(); number++) {
         const struct origin *origin = origins_get(number);
         if (origin->window == peak.window && origin->device == head->device)

@@ -89,7 +89,7 @@ struct recent_twig {
 struct reference {
     struct label label;
     PyObject *target;
-    size_t mark;
+    size_t mark; /* 0 if the target may need none */
     uint32_t parent;
 };
 
@@ -113,6 +113,8 @@ struct tree {
 
     struct reference arriving[32]; /* a ring */
     size_t sent, arrived;
+    bool spares_marks;  /* if the caller sets it, an object that can be met only once gets no mark, and so no owner */
+    unsigned haste;     /* how many objects are being counted ahead of their turn, one inside the other */
     bool lists_objects; /* if the caller sets it, each object that joins a twig is listed */
     VEC(struct pending) listed;
     VEC(struct pending) queue;

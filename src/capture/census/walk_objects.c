@@ -6,11 +6,16 @@
 #include "capture/torch/tensor.h"
 
 enum { BLOB_SIZE = 4096, BARE_ATTRIBUTES_HEADER = 48 };
+/* Past this many waiting objects, small containers are counted at once, so that a data set's rows need no room. */
+enum { LONG_QUEUE = 1 << 16, MOST_HASTE = 4 };
 
 struct visit {
     struct tree *tree;
     uint32_t twig;
+    bool owns_targets;
 };
+
+static void count_object(struct tree *tree, uint32_t twig, PyObject *object);
 
 /* An object that leads nowhere and is small gets no twig: it is part of what holds it. */
 static bool is_leaf(PyObject *object, struct shape shape)
@@ -26,9 +31,17 @@ static bool is_plain_library_function(const struct tree *tree, PyObject *object,
            !function->func_kwdefaults && !function->func_dict;
 }
 
-static void count_leaf(struct tree *tree, const struct reference *reference, struct shape shape)
+/* Whether each of its edges is a counted reference that no other object shows as well. A tuple or a dict may also be a
+ * function's defaults or an instance's attributes. */
+static bool owns_targets(PyObject *object)
 {
-    uint32_t parent = reference->parent, *mark = &tree->marks.all.at[reference->mark];
+    return PyList_CheckExact(object) || PySet_CheckExact(object) ||
+           (Py_REFCNT(object) == 1 && (PyTuple_CheckExact(object) || PyDict_CheckExact(object)));
+}
+
+static void count_leaf(struct tree *tree, const struct reference *reference, struct shape shape, uint32_t *mark)
+{
+    uint32_t parent = reference->parent;
     if (!parent || tree_marked_twig(*mark)) return;
     *mark = tree_mark_for(tree, parent);
     uint64_t bytes = shapes_object_bytes(reference->target, shape);
@@ -40,13 +53,18 @@ static void count_leaf(struct tree *tree, const struct reference *reference, str
 
 static void follow(struct tree *tree, const struct reference *reference)
 {
-    uint32_t parent = reference->parent, mark = tree->marks.all.at[reference->mark], owner = tree_marked_twig(mark);
-    tree->objects++;
-    if (!tree_has_time(tree) || (owner && mark & MARK_NO_LINKS)) return;
     PyObject *object = reference->target;
+    /* A module's owner is asked for later, to name its part of the peak. */
+    bool is_sole = !reference->mark && Py_REFCNT(object) == 1 && !(shape_of(Py_TYPE(object)).flags & GROUP_MODULE);
+    uint32_t no_mark = 0, *mark = is_sole           ? &no_mark
+                                  : reference->mark ? &tree->marks.all.at[reference->mark]
+                                                    : marks_of(&tree->marks, object);
+    uint32_t parent = reference->parent, owner = tree_marked_twig(*mark);
+    tree->objects++;
+    if (!tree_has_time(tree) || (owner && *mark & MARK_NO_LINKS)) return;
     struct shape shape = shape_of(Py_TYPE(object));
     if (is_leaf(object, shape) || is_plain_library_function(tree, object, shape)) {
-        count_leaf(tree, reference, shape);
+        count_leaf(tree, reference, shape, mark);
         return;
     }
     if (owner && parent) tree_link(tree, parent, owner, &reference->label, 1);
@@ -54,10 +72,17 @@ static void follow(struct tree *tree, const struct reference *reference)
     if (shape.form == FORM_CLASS && !tree->beyond && !shapes_is_user_class((PyTypeObject *)object)) return;
 
     uint32_t twig = tree_child(tree, parent, &reference->label, Py_TYPE(object));
-    tree->marks.all.at[reference->mark] = tree_mark_for(tree, twig);
+    *mark = tree_mark_for(tree, twig);
     if (!TWIG(tree, twig)->count++) TWIG(tree, twig)->first = object;
     /* Not `parent`: the far end of a linked list is folded into a twig above it. */
     TWIG(tree, TWIG(tree, twig)->parent)->fanout++;
+    if (is_sole && tree->queue.count - tree->queue_start > LONG_QUEUE && tree->haste < MOST_HASTE &&
+        owns_targets(object)) {
+        tree->haste++;
+        count_object(tree, twig, object);
+        tree->haste--;
+        return;
+    }
     guard_need(vec_add(&tree->queue, (struct pending){object, twig, false}));
     if (tree->lists_objects) guard_need(vec_add(&tree->listed, *vec_last(&tree->queue)));
 }
@@ -77,8 +102,12 @@ static int reach_edge(const struct label *label, PyObject *target, void *context
 {
     struct visit *visit = context;
     struct tree *tree = visit->tree;
+    size_t mark = visit->owns_targets ? 0 : marks_place(&tree->marks, target);
+    if (tree->haste) {
+        follow(tree, &(struct reference){*label, target, mark, visit->twig});
+        return tree->partial;
+    }
     if (tree->sent - tree->arrived == COUNT_OF(tree->arriving)) follow_oldest(tree);
-    size_t mark = marks_place(&tree->marks, target);
     __builtin_prefetch(target);
     __builtin_prefetch(&tree->marks.all.at[mark]);
     __builtin_prefetch(label->name);
@@ -104,7 +133,7 @@ static void count_native_part(struct tree *tree, uint32_t twig, PyObject *object
 static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
 {
     struct shape shape = shape_of(Py_TYPE(object));
-    struct visit visit = {tree, twig};
+    struct visit visit = {tree, twig, tree->spares_marks && owns_targets(object)};
     struct edge_sink sink = {.visit = reach_edge, .context = &visit};
     edges_each(object, shape, &sink);
 

@@ -1,7 +1,7 @@
 /* lock.h: the one lock over the ledger, the sites and the samplers.
  *
  * Its holder never waits for anything else: no GIL, no malloc, no loader. So a hook may take it under any lock of the
- * program's. */
+ * program's. The one slow thing that it may do is to read a folder's RECORD files, once, in core/installed.c. */
 #ifndef CAULK_LOCK_H
 #define CAULK_LOCK_H
 
@@ -25,6 +25,12 @@ static inline void lock_release(void)
 {
     atomic_store_explicit(&lock_taken_, false, memory_order_release);
     lock_mine_ = false;
+}
+
+static inline void lock_catch_up_now(void)
+{
+    lock_take();
+    lock_release();
 }
 
 /* For hooks. False, without the lock, if watching is off or the hook was entered from under the lock. */

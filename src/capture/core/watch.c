@@ -18,6 +18,9 @@ static struct map blind_spots;
 static char fault[sizeof(struct err)];
 static atomic_bool fault_is_news;
 static uint64_t failing_since_us;
+static struct {
+    uint64_t cycles, us;
+} recent;
 
 static uint64_t clock_us(clockid_t clock)
 {
@@ -29,6 +32,18 @@ static uint64_t clock_us(clockid_t clock)
 uint64_t watch_elapsed_us(void)
 {
     return clock_us(CLOCK_MONOTONIC) - opened_us;
+}
+
+/* Between two steps, the C library's way to the clock leaves the processor's caches. */
+HOT_CODE uint64_t watch_recent_us(void)
+{
+#ifdef __x86_64__
+    enum { FRESH_CYCLES = 1 << 24 };
+    uint64_t cycles = __builtin_ia32_rdtsc();
+    if (cycles - recent.cycles < FRESH_CYCLES) return recent.us;
+    recent.cycles = cycles;
+#endif
+    return recent.us = watch_elapsed_us();
 }
 
 uint64_t watch_thread_time_us(void)
@@ -53,7 +68,7 @@ void watch_open(const char *folder, bool is_forked)
     watch.folder = folder;
     atomic_store(&watch.on, true);
     fault_is_news = false;
-    failing_since_us = watch.flushed_us = 0;
+    failing_since_us = watch.flushed_us = recent.cycles = 0;
     map_free(&blind_spots);
     writer_free(&watch.writer);
     watch.writer = (struct writer){0};

@@ -10,14 +10,19 @@
 #include "trace/writer.h"
 
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+/* What the hooks read at each event lies together: every further page is a miss in the processor's table of pages. */
+#define HOT_DATA __attribute__((section(".data.hot")))
+/* Likewise for the code that runs at each event or step, and what is kept out of it. */
+#define HOT_CODE __attribute__((hot))
+#define APART __attribute__((noinline))
 
 extern struct watch {
     atomic_bool on;
-    struct writer writer;
-    struct rec_process process;
-    const char *folder;
-    uint64_t flushed_us;
     atomic_bool has_company; /* this process has forked, or is not the job's first */
+    uint64_t flushed_us;
+    const char *folder;
+    struct rec_process process;
+    struct writer writer;
 } watch;
 
 static inline bool watching(void)
@@ -38,6 +43,8 @@ void watch_blind(const char *what);
 
 /* Since the trace began. */
 uint64_t watch_elapsed_us(void);
+/* The same, but up to some milliseconds old, for callers that come at every step. Needs the GIL. */
+uint64_t watch_recent_us(void);
 /* The processor time of the calling thread, which a busy machine does not stretch. */
 uint64_t watch_thread_time_us(void);
 /* The same for all threads together. */

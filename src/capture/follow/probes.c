@@ -7,9 +7,12 @@
 
 /* A path through `[*]` branches. This bounds the work of one reading. */
 enum { MAX_BRANCHES = 256 };
+/* A turn of a loop counts 1, and a step of a better clock as many turns. */
+enum { MOST_NEGLECT = 256, TURNS_IN_A_STEP = 32 };
 
 struct probe probes[MAX_PROBES];
 size_t probes_used;
+uint64_t probes_version;
 
 struct pursuit {
     const struct probe *probe;
@@ -79,6 +82,11 @@ bool probes_is_rising(const struct probe *probe)
     return facts->key && facts->step - facts->last_rise <= 3 * facts->longest_gap + facts->first_step / 2 + 16;
 }
 
+bool probes_is_stranded(const struct probe *probe)
+{
+    return probe->neglect >= MOST_NEGLECT;
+}
+
 static void release(struct probe *probe)
 {
     if (probe->unpublished) writer_probe(&watch.writer, &probe->facts);
@@ -134,6 +142,7 @@ void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t
     release(slot);
     Py_INCREF(probe.scope);
     *slot = probe;
+    probes_version++;
     probes_used = max_u64(probes_used, (size_t)(slot - probes) + 1);
 }
 
@@ -157,19 +166,22 @@ static void update(struct probe *probe, uint64_t length, uint64_t step)
     probe->unpublished = true;
 }
 
-/* The longer one has stood still, the less often it is read. */
+/* The longer one has stood still, or has climbed with its line known, the less often it is read. */
 static bool is_due(const struct probe *probe, uint64_t clock, uint64_t step)
 {
-    enum { SHORTEST_PAUSE = 7, LONGEST_PAUSE = 127 };
+    enum { SHORTEST_PAUSE = 7, LONGEST_PAUSE = 127, LONGEST_PAUSE_IN_A_CLIMB = 31 };
     if (!probe->facts.key || probe->facts.clock != clock) return false;
     uint64_t still = step - max_u64(probe->facts.last_rise, probe->facts.last_drop);
     uint64_t pause = min_u64(max_u64(still / 64, SHORTEST_PAUSE), LONGEST_PAUSE);
-    return step - probe->read_step > (probes_is_rising(probe) ? 0 : pause);
+    if (probes_is_rising(probe))
+        pause = probe->blamed ? min_u64((step - probe->climb_start) / 256, LONGEST_PAUSE_IN_A_CLIMB) : 0;
+    return step - probe->read_step > pause;
 }
 
 static void read_all(void *context)
 {
     const struct rec_probe *now = context;
+    probes_version++;
     for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
         if (!is_due(probe, now->clock, now->step)) continue;
         struct reading reading = probes_read(probe);
@@ -181,11 +193,16 @@ static void read_all(void *context)
     }
 }
 
-void probes_step(uint64_t clock, uint64_t step)
+HOT_CODE void probes_step(uint64_t clock, uint64_t step)
 {
     bool any = false;
-    for (const struct probe *probe = probes; probe < probes + probes_used; probe++)
+    for (struct probe *probe = probes; probe < probes + probes_used; probe++) {
+        if (probe->facts.clock == clock)
+            probe->neglect = 0;
+        else if (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock))
+            probe->neglect += clock_is_loop(clock) ? 1 : TURNS_IN_A_STEP;
         any = any || is_due(probe, clock, step);
+    }
     if (any) guard_run(read_all, &(struct rec_probe){.clock = clock, .step = step});
 }
 

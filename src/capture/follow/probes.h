@@ -1,4 +1,4 @@
-/* probes.h: reads the length of a few suspect holders at every step.
+/* probes.h: reads the length of a few suspect holders, at every step while that tells anything.
  *
  * A probe keeps no reference to its holder. It keeps the path, and follows that from the root each time, so it also
  * sees a holder that is replaced or dropped. Needs the GIL. */
@@ -17,6 +17,7 @@ struct probe {
     struct rec_probe facts; /* key 0 marks a free slot */
     uint64_t weight;        /* bytes that it last grew by */
     uint64_t climb_start, highest, read_step;
+    uint64_t neglect;      /* how far other clocks have gone since its own last did */
     bool follows_identity; /* a value that is replaced, not a container that is added to */
     bool has_no_length;    /* the start of a linked list: it serves only to find the line */
     bool unpublished, blamed;
@@ -32,7 +33,8 @@ struct reading {
 };
 
 extern struct probe probes[MAX_PROBES];
-extern size_t probes_used; /* the slots beyond have always been free */
+extern size_t probes_used;      /* the slots beyond have always been free */
+extern uint64_t probes_version; /* changes whenever one is started or read */
 
 /* Starts a probe for the holder with this key, unless it has one, or all slots have holders that grow faster. The twig
  * is the holder, or else the start of a linked list that leads to it. */
@@ -42,6 +44,8 @@ struct reading probes_read(const struct probe *probe);
 void probes_step(uint64_t clock, uint64_t step);
 /* Whether it has grown lately, judged by the gaps in its growth so far. */
 bool probes_is_rising(const struct probe *probe);
+/* Whether its clock has stopped, as that of a loop that only set things up does. */
+bool probes_is_stranded(const struct probe *probe);
 void probes_publish(void);
 void probes_forget(void);
 

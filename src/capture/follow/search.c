@@ -8,6 +8,8 @@
 enum { MAX_ATTRIBUTES = 6, FRAME_SLOTS = 8, SIGHTINGS_NEEDED = 2, MAX_BLAMES = 4096, STEPS_FOR_ATTRIBUTE = 4 };
 #define BASE_BUDGET_US 8000000 /* of running traced, which is a fraction slower than running free */
 #define BUDGET_SHARE 0.03
+/* A holder that has hardly grown gets this fraction of both. */
+enum { LIGHT_WEIGHT = 16384, LIGHT_FRACTION = 8 };
 
 /* What a frame's instance had under the attribute at the frame's last event. */
 struct glance {
@@ -29,8 +31,11 @@ static struct {
     uint64_t key, sightings;
 } watched[MAX_PROBES];
 static struct map attributes_done;
-static bool tracing;
-static uint64_t blames, charged_wall_us, charged_processor_us;
+static bool tracing, spares_light_holders;
+/* Nothing was sought when the probes were last looked at, in that version. */
+static bool is_idle;
+static uint64_t idle_version;
+static uint64_t blames, steps_spared, charged_wall_us, charged_processor_us;
 static struct budget budget;
 /* The user's line that has been running since the last event, and on which thread. */
 static uint32_t running_site;
@@ -45,7 +50,9 @@ static bool is_sought(const struct probe *probe)
 {
     /* A holder that grows by a whole model may do so only a few times, so its second time is not waited for. */
     bool is_heavy = !probe->follows_identity && probe->weight >= 256 * KB;
-    return !probe->blamed && (probe->facts.rises || is_heavy || probe->has_no_length) && probes_is_rising(probe);
+    if (spares_light_holders && probe->weight < LIGHT_WEIGHT) return false;
+    return !probe->blamed && (probe->facts.rises || is_heavy || probe->has_no_length) && probes_is_rising(probe) &&
+           !probes_is_stranded(probe);
 }
 
 static void look_at_probes(bool same_thread)
@@ -155,6 +162,7 @@ void search_attribute(const struct tree *tree, uint32_t twig, uint64_t holder_ke
         *slot = (struct attribute){holder_key, target->key, label_hash(&target->label),
                                    TWIG(tree, target->parent)->type, .steps_left = STEPS_FOR_ATTRIBUTE};
         map_put(&attributes_done, target->key, 1);
+        is_idle = false;
         return;
     }
 }
@@ -170,17 +178,24 @@ static bool settle_attribute(struct attribute *attribute)
     return attribute->key && attribute->steps_left;
 }
 
-void search_step(void)
+static APART void steer(void)
 {
-    bool wanted = false;
+    bool wanted = false, has_attributes = false;
+    /* The share grows with time, so they get another turn now and then. */
+    if (tracing || (spares_light_holders && ++steps_spared % 1024 == 0))
+        spares_light_holders = !budget_allows(&budget, BASE_BUDGET_US / LIGHT_FRACTION, BUDGET_SHARE / LIGHT_FRACTION);
     for (size_t i = 0; i < probes_used; i++) {
         /* One sighting will do for a holder that grows seldom. */
         uint64_t needed = probes[i].facts.longest_gap > 4 ? 1 : SIGHTINGS_NEEDED;
         if (watched[i].key == probes[i].facts.key && watched[i].sightings >= needed) probes[i].blamed = true;
         wanted = wanted || is_sought(&probes[i]);
     }
-    for (struct attribute *attribute = attributes; attribute < attributes + MAX_ATTRIBUTES; attribute++)
+    for (struct attribute *attribute = attributes; attribute < attributes + MAX_ATTRIBUTES; attribute++) {
         if (attribute->key && settle_attribute(attribute)) wanted = true;
+        has_attributes = has_attributes || attribute->key;
+    }
+    is_idle = !wanted && !tracing && !spares_light_holders && !has_attributes;
+    idle_version = probes_version;
     if (!wanted && !tracing) return;
     if (!charge() || !wanted) {
         search_stop();
@@ -189,6 +204,11 @@ void search_step(void)
         guard_run(look, &(enum py_event){PY_EVENT_RETURN});
         running_site = sites_user_line(py_frame_current());
     }
+}
+
+void search_step(void)
+{
+    if (!is_idle || idle_version != probes_version) steer();
 }
 
 void search_stop(void)
@@ -205,4 +225,5 @@ void search_forget(void)
     map_free(&attributes_done);
     budget = (struct budget){0};
     blames = 0;
+    spares_light_holders = false;
 }

@@ -4,18 +4,20 @@
 #include "base/vec.h"
 #include "capture/core/watch.h"
 
-enum { FIRST_BUCKETS = 1024 };
+/* A chain is a branch that the processor cannot foresee, so while the table is small, most buckets are empty. */
+enum { FIRST_BUCKETS = 1024, SMALL_TABLE = 1 << 16, SPARSENESS = 4 };
 
 /* A chained hash table. Entry 0 is never used, and ends the chains; a free entry has no address. */
 struct blocks blocks;
 static VEC(struct block) table;
-static uint32_t *buckets, first_free;
+static uint32_t *buckets, first_free, first_remembered, last_remembered;
+static unsigned hash_shift;
 static size_t bucket_count;                     /* a power of two, and at least the table's count */
 static uint64_t born_this_tick, born_last_tick; /* and still live */
 
 static uint32_t *bucket_of(const void *address)
 {
-    return &buckets[(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> 32 & (bucket_count - 1)];
+    return &buckets[(uintptr_t)address * UINT64_C(0x9e3779b97f4a7c15) >> hash_shift];
 }
 
 /* The link that leads to the block, or else the 0 that ends its chain. */
@@ -34,7 +36,9 @@ static bool grow_buckets(void)
     mem_release(buckets, bucket_count * sizeof *buckets);
     buckets = grown;
     bucket_count = count;
+    hash_shift = (unsigned)__builtin_clzll(count - 1);
     for (uint32_t i = 1; i < table.count; i++) {
+        if (!table.at[i].address) continue;
         uint32_t *bucket = bucket_of(table.at[i].address);
         table.at[i].next = *bucket;
         *bucket = i;
@@ -42,10 +46,10 @@ static bool grow_buckets(void)
     return true;
 }
 
-/* When every entry is in use. */
 static __attribute__((cold)) bool add_free_entry(void)
 {
-    if ((table.count < bucket_count || grow_buckets()) && vec_reserve(&table, table.count + 2)) {
+    size_t wanted = max_u64(table.count, min_u64(SPARSENESS * table.count, SMALL_TABLE));
+    if ((wanted < bucket_count || grow_buckets()) && vec_reserve(&table, table.count + 2)) {
         table.count += table.count ? 1 : 2;
         first_free = (uint32_t)table.count - 1;
     } else {
@@ -69,6 +73,7 @@ const struct block *blocks_add(const void *address, uint64_t bytes, uint32_t ori
                             .device = (uint16_t)device,
                             .pool = (uint8_t)pool};
 
+    blocks.count++;
     blocks.live += bytes;
     blocks.in_pool[pool] += bytes;
     born_this_tick += bytes;
@@ -79,23 +84,38 @@ const struct block *blocks_add(const void *address, uint64_t bytes, uint32_t ori
     return block;
 }
 
-const struct block *blocks_take(const void *address, enum pool pool)
+struct block *blocks_take(const void *address, enum pool pool)
 {
     uint32_t *link = table.count ? link_to(address) : NULL, position = link ? *link : 0;
     if (!position || table.at[position].pool != pool) return NULL;
     struct block *block = &table.at[position];
     *link = block->next;
     block->address = NULL;
-    block->next = first_free;
-    first_free = position;
 
     uint64_t age = blocks.tick - blocks_tick_of(block);
+    blocks.count--;
     blocks.live -= block->bytes;
     blocks.in_pool[pool] -= block->bytes;
     born_this_tick -= age == 0 ? block->bytes : 0;
     born_last_tick -= age == 1 ? block->bytes : 0;
     blocks.extremes.low = min_u64(blocks.extremes.low, blocks.live);
     return block;
+}
+
+void blocks_dispose(struct block *block, bool is_remembered)
+{
+    uint32_t position = (uint32_t)(block - table.at), *first = is_remembered ? &first_remembered : &first_free;
+    if (is_remembered && !first_remembered) last_remembered = position;
+    block->next = *first;
+    *first = position;
+}
+
+void blocks_forget_freed(void)
+{
+    if (!first_remembered) return;
+    table.at[last_remembered].next = first_free;
+    first_free = first_remembered;
+    first_remembered = 0;
 }
 
 void blocks_prefetch(const void *address)
@@ -113,6 +133,11 @@ void blocks_each(void (*visit)(const struct block *block, void *context), void *
 {
     vec_each (block, &table)
         if (block->address) visit(block, context);
+}
+
+void blocks_each_remembered(void (*visit)(const struct block *block, void *context), void *context)
+{
+    for (uint32_t at = first_remembered; at; at = table.at[at].next) visit(&table.at[at], context);
 }
 
 struct extremes blocks_tick(void)

@@ -10,13 +10,14 @@
 enum pool { POOL_MALLOC, POOL_MAPPED, POOL_DEVICE, POOL_COUNT };
 
 struct block {
-    const void *address;
+    const void *address; /* NULL once it is freed */
     uint64_t bytes;
     uint64_t serial;         /* blocks are numbered from 1 as they are made */
     uint64_t holder;         /* the key of the group in which a census last found it */
     uint32_t low_tick, next; /* the table's own */
     uint16_t origin, device;
     uint8_t pool, role; /* role: what that census found it to be */
+    bool died_before_backward;
 };
 
 /* The extremes since the last tick. */
@@ -26,20 +27,24 @@ struct extremes {
 
 extern struct blocks {
     uint64_t tick, serial;
-    uint64_t live, in_pool[POOL_COUNT];
+    uint64_t count, live, in_pool[POOL_COUNT];
     struct extremes extremes;
 } blocks;
 
 /* NULL if the address is already there, or memory ran out, which turns watching off. */
 const struct block *blocks_add(const void *address, uint64_t bytes, uint32_t origin, unsigned device, enum pool pool);
-/* Removes the block, which stays readable until the next is added. NULL for an address that predates the hooks or
- * belongs to another pool. */
-const struct block *blocks_take(const void *address, enum pool pool);
-/* Says that the address is about to be looked up. */
+/* Removes the block, which must then go to blocks_dispose. NULL for an address that predates the hooks or belongs to
+ * another pool. */
+struct block *blocks_take(const void *address, enum pool pool);
+/* One that is remembered keeps its entry until blocks_forget_freed. */
+void blocks_dispose(struct block *block, bool is_remembered);
+void blocks_forget_freed(void);
+/* Says that the address will soon be looked up. Any value will do. */
 void blocks_prefetch(const void *address);
 /* Valid while the lock is held. */
 struct block *blocks_find(const void *address);
 void blocks_each(void (*visit)(const struct block *block, void *context), void *context);
+void blocks_each_remembered(void (*visit)(const struct block *block, void *context), void *context);
 
 /* The tick in which the block was made. */
 static inline uint64_t blocks_tick_of(const struct block *block)

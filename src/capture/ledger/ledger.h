@@ -21,8 +21,8 @@ static inline bool ledger_allocated(const void *address, uint64_t bytes, uint32_
 
 static inline void ledger_freed(const void *address, enum pool pool)
 {
-    const struct block *block = blocks_take(address, pool);
-    if (block) peak_note_free(block);
+    struct block *block = blocks_take(address, pool);
+    if (block) blocks_dispose(block, peak_note_free(block));
 }
 
 static inline void ledger_born(struct node_id id, uint32_t site)

@@ -27,13 +27,11 @@ static bool read_stack(struct py_frame *top, struct stack *stack)
     int depth = 0;
     for (struct py_frame *frame = top; frame; frame = py_frame_caller(frame)) depth++;
     stack->depth = depth < MAX_DEPTH ? depth : MAX_DEPTH;
-    bool has_user = false;
-    for (struct py_frame *frame = top; frame && depth > 0; frame = py_frame_caller(frame)) {
-        if (--depth >= MAX_DEPTH) continue;
-        stack->places[depth] = py_frame_place(frame);
-        has_user = has_user || sites_is_user(stack->places[depth].code);
-    }
-    return has_user;
+    for (struct py_frame *frame = top; depth > 0; frame = py_frame_caller(frame))
+        if (--depth < MAX_DEPTH) stack->places[depth] = py_frame_place(frame);
+    for (int d = 0; d < stack->depth; d++)
+        if (sites_is_user(stack->places[d].code)) return true;
+    return false;
 }
 
 /* The depth of the frame that went backwards, or -1. The same stack twice counts as a loop inside its last frame. */
@@ -79,7 +77,7 @@ bool loops_observe(struct py_frame *top, struct loop_turn *turn)
     static unsigned threads_seen;
     static THREAD_LOCAL unsigned thread;
     if (!thread) thread = ++threads_seen;
-    struct stack now = {0}, *before = &previous_stacks[thread % MAX_THREADS];
+    struct stack now, *before = &previous_stacks[thread % MAX_THREADS];
     if (!read_stack(top, &now)) return false;
     int depth = turned_depth(before, &now);
     before->depth = now.depth;
@@ -91,7 +89,7 @@ bool loops_observe(struct py_frame *top, struct loop_turn *turn)
     turned->burst++;
     turned->last_turn = ++all_turns;
     if (turned != followed && takes_over(turned)) followed = turned;
-    for (struct loop *other = loops; other < loops + MAX_LOOPS; other++) {
+    for (struct loop *other = loops; other < loops + MAX_LOOPS && other->name; other++) {
         if (other->depth <= depth && turned != followed) continue;
         if (other->depth > depth) other->longest_burst = max_u64(other->longest_burst, other->burst);
         other->burst = 0;

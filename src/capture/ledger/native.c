@@ -26,7 +26,7 @@ static THREAD_LOCAL int64_t until_sample;
 /* Who called the wrapper, such as operator new, that is about to call malloc. */
 static THREAD_LOCAL const void *outer_caller;
 
-static atomic_bool on;
+HOT_DATA atomic_bool native_is_on_;
 static got_undo undo;
 static uint64_t patched_loads;
 static VEC(struct caller) callers;
@@ -70,7 +70,7 @@ static void *noted(void *block, size_t size, const void *address)
     if (!block || native_in_tensor_allocator) return block;
     /* A block of the interval's size or more is always taken, and stands for itself alone. */
     if (size < INTERVAL) until_sample -= (int64_t)size;
-    if ((size >= INTERVAL || until_sample < 0) && on) {
+    if ((size >= INTERVAL || until_sample < 0) && native_is_on()) {
         int64_t left = until_sample;
         take_sample(block, size, address);
         until_sample = size >= INTERVAL ? left : until_sample + left;
@@ -184,7 +184,7 @@ void native_init(void)
 void native_start(void)
 {
     uint64_t loads = libraries_loads();
-    if (atomic_exchange(&on, true) && loads == patched_loads) return;
+    if (atomic_exchange(&native_is_on_, true) && loads == patched_loads) return;
     patched_loads = loads;
     lock_take();
     map_free(&caller_positions); /* an address may now be another library's */
@@ -196,7 +196,7 @@ void native_start(void)
 
 void native_stop(void)
 {
-    if (!atomic_exchange(&on, false)) return;
+    if (!atomic_exchange(&native_is_on_, false)) return;
     got_revert(&undo);
     lock_take();
     map_free(&sampled);
@@ -204,11 +204,6 @@ void native_stop(void)
     vec_free(&callers);
     for (size_t i = 0; i < FILTER_SIZE; i++) filter[i] = 0;
     lock_release();
-}
-
-bool native_is_on(void)
-{
-    return on;
 }
 
 static void name_caller(struct caller *copy)

@@ -5,12 +5,14 @@
 #include "base/vec.h"
 
 enum { MAX_ORIGINS = 50000, MAX_RECALLED = 1 << 16, SITE_BITS = 1 << 18, THOROUGH_STACKS = 3000, OTHER_STACKS = 1500 };
+enum { TRUSTED_STREAK = 16 };
 
 _Static_assert(MAX_ORIGINS <= UINT16_MAX, "blocks and journal entries have 16 bits for an origin");
 
 static VEC(struct origin) origins;
 static struct origin none;
 static struct map numbers, recalled;
+static struct map streaks; /* while thorough: how often the same number has come, above that number */
 static uint64_t sites_with_nodes[SITE_BITS / 64];
 static unsigned thorough_stacks, other_stacks;
 static bool is_thorough;
@@ -21,9 +23,24 @@ static uint64_t key_of(const struct origin *origin, uint64_t more)
     return hash_mix(place * UINT64_C(0x9e3779b97f4a7c15) + (uintptr_t)origin->module, more);
 }
 
-uint32_t origins_recall(const struct origin *origin, uint64_t bytes)
+static uint64_t streak_key(const struct origin *origin, struct likeness likeness)
 {
-    return is_thorough ? 0 : (uint32_t)map_get(&recalled, key_of(origin, bytes));
+    return key_of(origin, hash_mix(likeness.bytes, (uintptr_t)likeness.stack_top));
+}
+
+uint32_t origins_recall(const struct origin *origin, struct likeness likeness)
+{
+    if (!is_thorough) return (uint32_t)map_get(&recalled, key_of(origin, likeness.bytes));
+    uint64_t streak = map_get(&streaks, streak_key(origin, likeness));
+    return streak >> 32 == TRUSTED_STREAK ? (uint32_t)streak : 0;
+}
+
+/* A streak that is broken once starts beyond the trusted length. */
+static void extend_streak(uint64_t key, uint64_t number)
+{
+    uint64_t streak = map_get(&streaks, key),
+             length = !streak || (uint32_t)streak == number ? streak >> 32 : TRUSTED_STREAK;
+    map_put(&streaks, key, (length + 1) << 32 | number);
 }
 
 bool origins_afford_operator(void)
@@ -33,13 +50,14 @@ bool origins_afford_operator(void)
     return other_stacks < OTHER_STACKS && ++other_stacks;
 }
 
-uint32_t origins_add(const struct origin *origin, uint64_t bytes)
+uint32_t origins_add(const struct origin *origin, struct likeness likeness)
 {
     uint64_t key = key_of(origin, origin->op), number = map_get(&numbers, key);
     if (!number && origins.count < MAX_ORIGINS && vec_add(&origins, *origin))
         map_put(&numbers, key, number = origins.count);
     if (recalled.count >= MAX_RECALLED) map_free(&recalled);
-    map_put(&recalled, key_of(origin, bytes), number);
+    map_put(&recalled, key_of(origin, likeness.bytes), number);
+    if (is_thorough) extend_streak(streak_key(origin, likeness), number);
     return (uint32_t)number;
 }
 

@@ -15,17 +15,24 @@ struct origin {
     uint64_t allocated, window; /* bytes, within the peak's window of that number */
 };
 
+/* What is known of an allocation without unwinding the native stack. */
+struct likeness {
+    uint64_t bytes;
+    const void *stack_top;
+};
+
 /* The operator is not asked for at each allocation, but taken to be that of the last one of the same size. Returns 0
  * where that is unknown, or where the operator should be asked for all the same. */
-uint32_t origins_recall(const struct origin *origin, uint64_t bytes);
+uint32_t origins_recall(const struct origin *origin, struct likeness likeness);
 /* Whether the operator may be asked for once more. */
 bool origins_afford_operator(void);
 /* 0 only past the limit on their number; that origin exists, and is empty. */
-uint32_t origins_add(const struct origin *origin, uint64_t bytes);
+uint32_t origins_add(const struct origin *origin, struct likeness likeness);
 /* Valid while the lock is held. */
 struct origin *origins_get(uint32_t number);
 uint32_t origins_count(void);
-/* While on, each allocation's operator is asked for, as long as the allowance lasts. */
+/* While on, and as long as the allowance lasts, an operator is taken on trust only after it has come several times
+ * with the same size and the same depth of the native stack, and no other ever has. */
 void origins_set_thorough(bool on);
 bool origins_is_thorough(void);
 

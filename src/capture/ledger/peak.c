@@ -26,7 +26,7 @@ static void set_peak(uint32_t site, unsigned phase)
     peak.course.site = site;
     peak.course.phase = phase;
     peak.peak_serial = blocks.serial;
-    peak.freed.count = 0;
+    blocks_forget_freed();
 }
 
 static void turn_to(unsigned device)
@@ -58,13 +58,13 @@ void peak_note_allocation(const struct block *block)
     if (peak.live > peak.course.bytes && !is_frozen()) set_peak(origin->site, origin->phase);
 }
 
-void peak_note_free(const struct block *block)
+bool peak_note_free(struct block *block)
 {
     usage_of(block->device)->live -= block->bytes;
-    if (block->device != peak.course.device) return;
+    if (block->device != peak.course.device) return false;
     peak.live -= block->bytes;
-    /* If there is no room, the block is missing from the parts, and is counted among the temporaries. */
-    if (block->serial <= peak.peak_serial) (void)vec_add(&peak.freed, (struct freed_block){*block, !peak.has_backward});
+    block->died_before_backward = !peak.has_backward;
+    return block->serial <= peak.peak_serial;
 }
 
 void peak_note_node(void)

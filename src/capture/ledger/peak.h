@@ -1,18 +1,12 @@
 /* peak.h: which blocks were alive at the highest point of the current step, on the device that matters most.
  *
  * Nothing is copied when a new high is set. Blocks are numbered as they are made, so those alive at the peak are the
- * live ones numbered up to it, and the few that have been freed since. Everything here needs the lock. */
+ * live ones numbered up to it, and those freed since, which the table remembers. Everything here needs the lock. */
 #ifndef CAULK_PEAK_H
 #define CAULK_PEAK_H
 
-#include "base/vec.h"
 #include "capture/ledger/blocks.h"
 #include "trace/records.h"
-
-struct freed_block {
-    struct block block;
-    bool before_backward;
-};
 
 extern struct peak {
     /* Of the window, which is one step. Its `device` is the accelerator with the most in use, or else the host. */
@@ -22,11 +16,11 @@ extern struct peak {
     uint64_t window_serial, forward_serial, peak_serial; /* forward: 0 until the window's first node */
     uint64_t setup_serial;                               /* blocks up to it predate the first forward pass */
     bool has_backward, has_module_call;
-    VEC(struct freed_block) freed;
 } peak;
 
 void peak_note_allocation(const struct block *block);
-void peak_note_free(const struct block *block);
+/* True if the block was alive at the peak, and so must be remembered. */
+bool peak_note_free(struct block *block);
 void peak_note_node(void);
 /* Past the steps in which the operator of each allocation is asked for. */
 bool peak_is_past_first_steps(void);

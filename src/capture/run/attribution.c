@@ -6,31 +6,26 @@
 #include "capture/ledger/operators.h"
 #include "capture/ledger/origins.h"
 #include "capture/ledger/sites.h"
-#include "capture/run/hooks.h"
-#include "capture/run/journal.h"
 #include "capture/torch/layout.h"
 
-/* In place of a size. */
-#define FOR_SITE UINT64_MAX
-#define FOR_USER_LINE (UINT64_MAX - 1)
+#define FOR_USER_LINE (ATTRIBUTION_SITE - 1)
 
 static struct answers owners_answers, others_answers;
 static THREAD_LOCAL struct py_stack_part pin;
 
-static unsigned current_phase(void)
+static uint64_t stack_of(PyThreadState *thread)
 {
-    return atomic_load_explicit(&hooks_phase, memory_order_relaxed);
+    return py_stack_fingerprint(thread, pin, layout.module_call);
 }
 
-static inline uint64_t key_of(PyThreadState *thread, uint64_t bytes, unsigned device)
+static uint64_t key_of(uint64_t stack, uint64_t subject, unsigned device)
 {
-    uint64_t rest = bytes ^ (uint64_t)(device << 2 | current_phase()) << 46;
-    return hash_mix(py_stack_fingerprint(thread, pin, layout.module_call), rest);
+    return hash_mix(stack, subject ^ (uint64_t)(device << 2 | hooks_current_phase()) << 46);
 }
 
 static struct answers *answers(void)
 {
-    return journal_pen.thread ? &owners_answers : &others_answers;
+    return journal_thread ? &owners_answers : &others_answers;
 }
 
 static uint32_t remember(uint64_t key, uint32_t answer)
@@ -53,9 +48,11 @@ static uint32_t read_site(struct py_frame *top)
 
 static uint32_t read_origin(struct py_frame *top, uint64_t bytes, unsigned device)
 {
-    struct origin origin = {.site = read_site(top), .device = (uint16_t)device, .phase = (uint8_t)current_phase()};
+    struct origin origin = {
+        .site = read_site(top), .device = (uint16_t)device, .phase = (uint8_t)hooks_current_phase()};
     if (origin.phase != PHASE_OPTIMIZER) origin.module = innermost_module(top);
-    uint32_t number = origins_recall(&origin, bytes);
+    struct likeness likeness = {bytes, __builtin_frame_address(0)};
+    uint32_t number = origins_recall(&origin, likeness);
     if (number) return number;
     if (origins_afford_operator()) {
         lock_release();
@@ -63,13 +60,13 @@ static uint32_t read_origin(struct py_frame *top, uint64_t bytes, unsigned devic
         lock_take();
         if (!watching()) return 0;
     }
-    return origins_add(&origin, bytes);
+    return origins_add(&origin, likeness);
 }
 
 uint32_t attribution_origin(struct py_frame *top, uint64_t bytes, unsigned device)
 {
     if (!top || origins_is_thorough()) return read_origin(top, bytes, device);
-    uint64_t key = key_of(PyGILState_GetThisThreadState(), bytes, device);
+    uint64_t key = key_of(stack_of(PyGILState_GetThisThreadState()), bytes, device);
     uint32_t known = answers_find(answers(), key);
     return known ? known : remember(key, read_origin(top, bytes, device));
 }
@@ -77,32 +74,36 @@ uint32_t attribution_origin(struct py_frame *top, uint64_t bytes, unsigned devic
 uint32_t attribution_site(struct py_frame *top)
 {
     if (!top) return read_site(top);
-    uint64_t key = key_of(PyGILState_GetThisThreadState(), FOR_SITE, 0);
+    uint64_t key = key_of(stack_of(PyGILState_GetThisThreadState()), ATTRIBUTION_SITE, 0);
     uint32_t known = answers_find(answers(), key);
     return known ? known : remember(key, read_site(top));
 }
 
-__attribute__((flatten, noinline)) uint32_t attribution_known_origin(uint64_t bytes)
+__attribute__((flatten)) APART HOT_CODE uint32_t attribution_look_(uint64_t subject, uint32_t cue)
 {
-    return answers_find(&owners_answers, key_of(journal_pen.thread, bytes, 0));
+    if (!watching()) return 0;
+    uint64_t stack = stack_of(journal_thread);
+    uint32_t answer = answers_find(&owners_answers, key_of(stack, subject, 0));
+    routine_learn(cue, key_of(stack, subject >= FOR_USER_LINE ? subject : 0, 0), answer);
+    return answer;
 }
 
-uint32_t attribution_known_site(void)
+static APART uint32_t read_site_at_step(uint64_t question)
 {
-    return attribution_known_origin(FOR_SITE);
+    uint32_t site = question == ATTRIBUTION_SITE ? sites_here() : sites_user_line(py_frame_current());
+    return journal_is_mine() ? remember(key_of(stack_of(journal_thread), question, 0), site) : site;
 }
 
+/* These are never left to the routine. They are few, and show at once that another loop has taken over. */
 static uint32_t site_at_step(uint64_t question)
 {
-    uint32_t site = journal_pen.thread ? attribution_known_origin(question) : 0;
-    if (site) return site;
-    site = question == FOR_SITE ? sites_here() : sites_user_line(py_frame_current());
-    return journal_pen.thread ? remember(key_of(journal_pen.thread, question, 0), site) : site;
+    uint32_t site = journal_is_mine() ? attribution_look_(question, routine_cue(question, PHASE_COUNT)) : 0;
+    return site ? site : read_site_at_step(question);
 }
 
 uint32_t attribution_site_here(void)
 {
-    return site_at_step(FOR_SITE);
+    return site_at_step(ATTRIBUTION_SITE);
 }
 
 uint32_t attribution_user_line(void)
@@ -114,7 +115,7 @@ void attribution_pin_stack(void)
 {
     PyThreadState *thread = PyThreadState_Get();
     attribution_unpin_stack();
-    pin = (struct py_stack_part){py_frame_top(thread), py_stack_fingerprint(thread, pin, layout.module_call)};
+    pin = (struct py_stack_part){py_frame_top(thread), stack_of(thread)};
 }
 
 void attribution_unpin_stack(void)

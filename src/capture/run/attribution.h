@@ -5,15 +5,36 @@
 #ifndef CAULK_ATTRIBUTION_H
 #define CAULK_ATTRIBUTION_H
 
-#include "capture/cpython/internals.h"
+#include "capture/run/journal.h"
+
+#include "capture/run/hooks.h"
+#include "capture/run/routine.h"
 
 /* These need the lock, which the first may release for a while. `top` may be NULL. */
 uint32_t attribution_origin(struct py_frame *top, uint64_t bytes, unsigned device);
 uint32_t attribution_site(struct py_frame *top);
 
-/* For the journal's owner, without the lock: the same for the host, or 0 for a stack that is new. */
-uint32_t attribution_known_origin(uint64_t bytes);
-uint32_t attribution_known_site(void);
+/* For attribution_known, in place of a size. */
+#define ATTRIBUTION_SITE UINT64_MAX
+
+uint32_t attribution_look_(uint64_t subject, uint32_t cue);
+
+/* Without the lock: the origin of a block of this size on the host, or the site. 0 for a stack that is new, and on any
+ * thread but the journal's owner. The routine counts on one call for each event. */
+static inline uint32_t attribution_known(uint64_t subject)
+{
+    if (!journal_is_mine()) return 0;
+    uint32_t cue = routine_cue(subject, hooks_current_phase()), answer = routine_recall(cue);
+    return answer ? answer : attribution_look_(subject, cue);
+}
+
+/* Lets the wait for what attribution_known reads, and for the journal's next entry, overlap with other work. */
+static inline __attribute__((always_inline)) void attribution_prefetch(void)
+{
+    if (!journal_is_mine()) return;
+    __builtin_prefetch(&routine_cues[routine.position % ROUTINE_EVENTS]);
+    __builtin_prefetch(&journal_words[atomic_load_explicit(&journal.written, memory_order_relaxed) % JOURNAL_WORDS], 1);
+}
 
 /* With the GIL and without the lock: sites_here and sites_user_line, for callers that come at every step. */
 uint32_t attribution_site_here(void);

@@ -7,7 +7,6 @@
 #include "capture/run/hooks.h"
 #include "capture/run/passes.h"
 #include "capture/run/requests.h"
-#include "capture/run/routine.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
 #include "capture/run/sources.h"
@@ -20,26 +19,22 @@ enum { MAX_EXPLAINED_FAILURES = 3 };
 /* The pass that the callbacks below are about. They run with the GIL held throughout. */
 static struct pass pass;
 
-static void look_for_terms(void)
+static APART void look_for_terms(void)
 {
-    static struct map calls_by_site;
-    uint64_t *calls = map_ensure(&calls_by_site, pass.site + 1);
-    if (!calls || !layout.reads_graphs) return;
-    /* At the first, second, fourth call and so on. */
-    uint64_t earlier = (*calls)++;
-    if (*calls & earlier) return;
     struct rec_census head = {.kind = CENSUS_BACKWARD};
     if (!terms_measure(sweep_first_node(pass.roots), &head) || head.terms_bytes < MB) return;
     steps_date(&head);
     if (schedule_extra(&head, false)) steps_flush();
 }
 
-static void before_pass(void)
+static HOT_CODE void before_pass(void)
 {
-    hooks_backward_site = pass.site = attribution_site_here();
+    pass.site = attribution_site_here();
+    atomic_store_explicit(&hooks_backward_site, pass.site, memory_order_relaxed);
     sources_backward_began();
-    routine_begin_backward(pass.site);
-    look_for_terms();
+    /* At the first, second, fourth call and so on. */
+    uint64_t earlier = passes_made_at(pass.site);
+    if (!(earlier & (earlier + 1)) && layout.reads_graphs) look_for_terms();
     passes_begin(&pass);
 }
 
@@ -50,11 +45,11 @@ static void after_second_pass(void)
     struct rec_census head = {.kind = CENSUS_FAILED_PASS};
     passes_explain_failure(&pass, &head);
     steps_date(&head);
-    census_take(&head, NULL);
+    census_take(&head, NULL, NULL);
     steps_flush();
 }
 
-static bool failed_as_second_pass(void)
+static APART bool failed_as_second_pass(void)
 {
     if (!PyErr_ExceptionMatches(PyExc_RuntimeError)) return false;
     PyObject *type, *value, *traceback;
@@ -67,23 +62,22 @@ static bool failed_as_second_pass(void)
     return matches;
 }
 
-static PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+static HOT_CODE PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 {
     /* A reentrant checkpoint starts passes inside a pass. */
-    if (!watching() || hooks_phase == PHASE_BACKWARD || count < 4 || !PyTuple_Check(args[0]))
+    if (!watching() || hooks_current_phase() == PHASE_BACKWARD || count < 4 || !PyTuple_Check(args[0]))
         return PyObject_Vectorcall(original, args, (size_t)count, keywords);
     pass = (struct pass){args[0], 0, args[2] == Py_True, args[3] == Py_True};
+    attribution_pin_stack();
     safe_point_run(before_pass);
     struct pass this_pass = pass;
 
-    hooks_phase = PHASE_BACKWARD;
-    attribution_pin_stack();
+    hooks_set_phase(PHASE_BACKWARD);
     PyObject *result = PyObject_Vectorcall(original, args, (size_t)count, keywords);
     attribution_unpin_stack();
-    routine_end(PHASE_BACKWARD);
     /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
-    hooks_phase = hooks_in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD;
-    hooks_backward_site = 0;
+    hooks_set_phase(hooks_in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD);
+    atomic_store_explicit(&hooks_backward_site, 0, memory_order_relaxed);
 
     pass = this_pass;
     if (result)

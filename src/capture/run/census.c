@@ -20,11 +20,12 @@ enum { LONGEST_WALK_US = 800000, MAX_FAULTS_IN_A_ROW = 8 };
 struct job {
     struct rec_census *head;
     struct rec_anatomy *anatomy;
+    struct rec_sample heaps;
     struct tree tree;
     struct map wanted;
 };
 
-static uint64_t written;
+static uint64_t written, found_beyond;
 static bool unused_notice;
 
 static uint64_t outer_turn(void)
@@ -39,15 +40,19 @@ static uint64_t outer_turn(void)
            48;
 }
 
-static void note_what_is_hidden(struct tree *tree, struct rec_census *head)
+/* Without the tensors' data. */
+static uint64_t heap_found(const struct tree *tree)
 {
-    struct rec_sample heaps = {0};
-    totals_read_heaps(&heaps);
+    return excess(TWIG(tree, 0)->total, tree->ledger_bytes + tree->unreported_bytes);
+}
+
+static void note_what_is_hidden(struct tree *tree, struct rec_census *head, struct rec_sample heaps)
+{
+    if (!heaps.malloc_used) totals_read_heaps(&heaps);
     tree_add_up(tree);
     head->hidden_tensor_bytes = excess(head->tensor_bytes, tree->ledger_bytes);
     head->hidden_nodes = excess(head->nodes, tree->ledger_nodes);
-    head->hidden_heap_bytes = excess(rec_sample_beside_tensors(&heaps),
-                                     excess(TWIG(tree, 0)->total, tree->ledger_bytes + tree->unreported_bytes));
+    head->hidden_heap_bytes = excess(rec_sample_beside_tensors(&heaps), heap_found(tree));
     head->python_bytes = heaps.python_used;
     head->malloc_free = heaps.malloc_free;
     lock_take();
@@ -72,13 +77,16 @@ static void work(void *context)
     struct tree *tree = &job->tree;
     struct rec_census *head = job->head;
     tree_init(tree, watch_thread_time_us() + LONGEST_WALK_US);
+    tree->spares_marks = !(head->flags & CENSUS_FULL);
     walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);
     copies_weigh(tree);
-    note_what_is_hidden(tree, head);
+    note_what_is_hidden(tree, head, job->heaps);
     if (head->flags & CENSUS_FULL) {
+        uint64_t within_reach = heap_found(tree);
         walk_from_libraries(tree);
         if (!tree->partial) walk_unreached(tree);
         tree_add_up(tree);
+        found_beyond = excess(heap_found(tree), within_reach);
     }
     if (tree->partial) head->flags |= CENSUS_PARTIAL;
     head->objects = tree->objects;
@@ -90,7 +98,7 @@ static void work(void *context)
     publish_rows(tree, head);
 }
 
-bool census_take(struct rec_census *head, struct rec_anatomy *anatomy)
+bool census_take(struct rec_census *head, struct rec_anatomy *anatomy, const struct rec_sample *sample)
 {
     static int faults_in_a_row;
     /* In the middle of a collection, the collector's lists and counts are not what they seem. */
@@ -104,7 +112,7 @@ bool census_take(struct rec_census *head, struct rec_anatomy *anatomy)
     head->nodes = nodes.live;
     lock_release();
 
-    struct job job = {.head = head, .anatomy = anatomy};
+    struct job job = {.head = head, .anatomy = anatomy, .heaps = sample ? *sample : (struct rec_sample){0}};
     bool done = guard_run(work, &job);
     PyErr_Clear();
     unused_notice = unused_notice || job.tree.found_unused_graph;
@@ -135,6 +143,11 @@ bool census_take_unused_notice(void)
     bool notice = unused_notice;
     unused_notice = false;
     return notice;
+}
+
+uint64_t census_found_beyond(void)
+{
+    return found_beyond;
 }
 
 uint64_t census_count(void)

@@ -8,7 +8,7 @@
 
 #include "capture/cpython/internals.h"
 
-/* disguise(hook, stand_in): the hook is called without arguments. */
-PyObject *disguise(PyObject *module, PyObject *args);
+/* A callable that runs the hook, and whose class shows the stand-in as its __call__. */
+PyObject *disguise(vectorcallfunc hook, PyObject *stand_in);
 
 #endif

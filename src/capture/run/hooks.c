@@ -15,7 +15,6 @@
 #include "capture/run/attribution.h"
 #include "capture/run/exits.h"
 #include "capture/run/journal.h"
-#include "capture/run/routine.h"
 #include "capture/run/sources.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
@@ -26,15 +25,12 @@
 #define DESTROY_NODE "_ZN5torch8autograd4NodeD2Ev"
 #define THREAD_ID "_ZN2at14RecordFunction15currentThreadIdEv"
 
-/* Keeps the hooks themselves down to a few lines of the instruction cache. */
-#define APART __attribute__((noinline))
-
 struct device {
     int8_t type, index;
 };
 
-atomic_uint hooks_phase, hooks_backward_site;
-atomic_bool hooks_in_optimizer;
+HOT_DATA atomic_uint hooks_phase, hooks_backward_site;
+HOT_DATA bool hooks_in_optimizer;
 
 static LASTING void *(*real_alloc)(size_t);
 static LASTING void (*real_free)(void *);
@@ -43,11 +39,6 @@ static LASTING void (*real_report_failure)(int64_t, size_t, size_t, struct devic
 static LASTING uint64_t (*real_next_sequence)(void);
 static LASTING void (*real_destroy_node)(void *);
 static LASTING uint64_t (*real_thread_id)(void);
-
-static unsigned current_phase(void)
-{
-    return atomic_load_explicit(&hooks_phase, memory_order_relaxed);
-}
 
 static unsigned number_of(struct device device)
 {
@@ -60,21 +51,28 @@ static void leave_ledger(void)
     sources_request_safe_point();
 }
 
-static APART void note_allocation(const void *address, uint64_t bytes, unsigned device, enum pool pool)
+/* `origin` is 0 where it has yet to be found. */
+static void book_allocation(const void *address, uint64_t bytes, uint32_t origin, unsigned device, enum pool pool)
 {
-    if (!address || !lock_enter_hook()) return;
     struct py_frame *top = py_frame_current();
-    uint32_t origin = attribution_origin(top, bytes, device);
+    if (!origin) origin = attribution_origin(top, bytes, device);
     /* That may have let go of the lock, and frames are freed once watching has ended. */
     if (watching() && ledger_allocated(address, bytes, origin, device, pool))
-        sources_observe_allocation(current_phase() == PHASE_FORWARD ? top : NULL);
+        sources_observe_allocation(hooks_current_phase() == PHASE_FORWARD ? top : NULL);
+}
+
+static APART void note_allocation(const void *address, uint64_t bytes, uint32_t origin)
+{
+    if (!address || !lock_enter_hook()) return;
+    if (journal_is_mine()) journal.bytes_left = (uint32_t)excess(journal.bytes_left, bytes);
+    book_allocation(address, bytes, origin, 0, POOL_MALLOC);
     leave_ledger();
 }
 
-static APART void note_free(const void *address, enum pool pool)
+static APART void note_free(const void *address)
 {
     if (!address || !lock_enter_hook()) return;
-    ledger_freed(address, pool);
+    ledger_freed(address, POOL_MALLOC);
     leave_ledger();
 }
 
@@ -82,15 +80,15 @@ static APART void note_free(const void *address, enum pool pool)
 static APART void note_failure(unsigned device, uint64_t requested)
 {
     if (!lock_enter_hook()) return;
-    sources_observe_failure(device, requested, attribution_site(py_frame_current()), current_phase());
+    sources_observe_failure(device, requested, attribution_site(py_frame_current()), hooks_current_phase());
     leave_ledger();
 }
 
-static APART void note_birth(uint64_t sequence)
+static APART void note_birth(uint64_t sequence, uint32_t site)
 {
     struct node_id id = {hooks_torch_thread(), sequence};
     if (!lock_enter_hook()) return;
-    ledger_born(id, attribution_site(py_frame_current()));
+    ledger_born(id, site ? site : attribution_site(py_frame_current()));
     leave_ledger();
 }
 
@@ -104,34 +102,41 @@ static APART void note_death(struct node_id id)
 /* The CPU's allocator reports no failure. It throws, and this runs on the way out. */
 static void leave_allocator(const size_t *outstanding)
 {
+    if (!*outstanding) return;
     native_in_tensor_allocator = false;
-    if (*outstanding) note_failure(0, *outstanding);
+    note_failure(0, *outstanding);
 }
 
-static void *hook_alloc(size_t bytes)
+static APART void *allocate_unsampled(size_t bytes)
 {
-    __attribute__((cleanup(leave_allocator))) size_t outstanding = bytes;
     native_in_tensor_allocator = true;
     void *address = real_alloc(bytes);
+    native_in_tensor_allocator = false;
+    return address;
+}
+
+static HOT_CODE void *hook_alloc(size_t bytes)
+{
+    __attribute__((cleanup(leave_allocator))) size_t outstanding = bytes;
+    attribution_prefetch();
+    void *address = native_is_on() ? allocate_unsampled(bytes) : real_alloc(bytes);
     outstanding = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
-    bool fits = address && journal_has_room() && bytes < journal_pen.bytes_left && watching();
-    uint32_t origin = fits && bytes < ROUTINE_SMALL_BYTES ? journal_pen.routine_origins[current_phase()] : 0;
-    if (fits && !origin) origin = attribution_known_origin(bytes);
-    if (origin) {
-        journal_pen.bytes_left -= bytes;
-        journal_add((struct journal_entry){(uintptr_t)address, (uint32_t)bytes, (uint16_t)origin, JOURNAL_ALLOCATION});
+    uint32_t origin = attribution_known(bytes);
+    if (origin && address && journal_has_room() && bytes < journal.bytes_left) {
+        journal.bytes_left -= (uint32_t)bytes;
+        journal_add(JOURNAL_ALLOCATION, (uintptr_t)address, (uint32_t)bytes, origin);
     } else {
-        note_allocation(address, bytes, 0, POOL_MALLOC);
+        note_allocation(address, bytes, origin);
     }
     return address;
 }
 
-static void hook_free(void *address)
+static HOT_CODE void hook_free(void *address)
 {
     if (address && journal_has_room())
-        journal_add((struct journal_entry){(uintptr_t)address, .event = JOURNAL_FREE});
+        journal_add_short(JOURNAL_FREE, (uintptr_t)address);
     else
-        note_free(address, POOL_MALLOC);
+        note_free(address);
     real_free(address);
 }
 
@@ -139,14 +144,14 @@ static void hook_free(void *address)
 static void hook_report(void *address, int64_t bytes, size_t allocated, size_t reserved, struct device device)
 {
     enum pool pool = device.type ? POOL_DEVICE : POOL_MAPPED;
-    if (device.type && lock_enter_hook()) {
-        devices_note_usage(number_of(device), allocated, reserved);
-        lock_release();
+    if (lock_enter_hook()) {
+        if (device.type) devices_note_usage(number_of(device), allocated, reserved);
+        if (address && bytes > 0)
+            book_allocation(address, (uint64_t)bytes, 0, number_of(device), pool);
+        else if (address)
+            ledger_freed(address, pool);
+        leave_ledger();
     }
-    if (bytes > 0)
-        note_allocation(address, (uint64_t)bytes, number_of(device), pool);
-    else
-        note_free(address, pool);
     real_report(address, bytes, allocated, reserved, device);
 }
 
@@ -160,24 +165,24 @@ static void hook_report_failure(int64_t bytes, size_t allocated, size_t reserved
     real_report_failure(bytes, allocated, reserved, device);
 }
 
-static uint64_t hook_next_sequence(void)
+static HOT_CODE uint64_t hook_next_sequence(void)
 {
     uint64_t sequence = real_next_sequence();
     /* An optimizer makes no node, unless it is running its closure's forward pass. */
-    if (current_phase() == PHASE_OPTIMIZER) hooks_phase = PHASE_FORWARD;
-    uint32_t site = journal_has_room() && watching() ? attribution_known_site() : 0;
-    if (site)
-        journal_add((struct journal_entry){sequence, site, .event = JOURNAL_BIRTH});
+    if (hooks_current_phase() == PHASE_OPTIMIZER) hooks_set_phase(PHASE_FORWARD);
+    uint32_t site = attribution_known(ATTRIBUTION_SITE);
+    if (site && journal_has_room())
+        journal_add(JOURNAL_BIRTH, sequence, site, 0);
     else
-        note_birth(sequence);
+        note_birth(sequence, site);
     return sequence;
 }
 
-static void hook_destroy_node(void *node)
+static HOT_CODE void hook_destroy_node(void *node)
 {
     struct node_id id = node_id(node);
-    if (journal_has_room() && id.thread == journal_pen.torch_thread)
-        journal_add((struct journal_entry){id.sequence, .event = JOURNAL_DEATH});
+    if (journal_has_room() && id.thread == journal.torch_thread)
+        journal_add_short(JOURNAL_DEATH, id.sequence);
     else
         note_death(id);
     real_destroy_node(node);

@@ -3,11 +3,22 @@
 #define CAULK_HOOKS_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Shared by all threads, because a device's backward pass runs on one that has no Python frame. */
 extern atomic_uint hooks_phase, hooks_backward_site;
-extern atomic_bool hooks_in_optimizer;
+extern bool hooks_in_optimizer; /* under the GIL */
+
+static inline unsigned hooks_current_phase(void)
+{
+    return atomic_load_explicit(&hooks_phase, memory_order_relaxed);
+}
+
+static inline void hooks_set_phase(unsigned phase)
+{
+    atomic_store_explicit(&hooks_phase, phase, memory_order_relaxed);
+}
 
 /* PyTorch's number for the calling thread, or 0 if that cannot be asked. */
 uint64_t hooks_torch_thread(void);

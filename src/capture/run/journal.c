@@ -6,63 +6,114 @@
 #include "capture/core/lock.h"
 #include "capture/ledger/ledger.h"
 #include "capture/run/hooks.h"
+#include "capture/run/passes.h"
+#include "capture/run/pressure.h"
 #include "capture/run/sources.h"
+#include "capture/run/steps.h"
 
-struct journal journal;
-THREAD_LOCAL struct journal_pen journal_pen;
+HOT_DATA struct journal journal;
+uint64_t journal_words[JOURNAL_WORDS + 1];
+THREAD_LOCAL PyThreadState *journal_thread;
 
 /* Under the lock. */
-static const struct journal_entry *booked;
-static uint64_t owners_torch_thread;
+static unsigned booked;
+/* The owner's: the page's allowance of bytes, and of words after a pass before a loop's turns must be looked for. */
+static uint32_t bytes_allowed, patience;
 /* Under the GIL. */
 static LASTING PyThreadState *owner;
 
-static __attribute__((flatten, noinline)) void book_entries(const struct journal_entry *end)
+static enum journal_event event_of(uint64_t word)
 {
-    /* So that the misses overlap. */
-    for (const struct journal_entry *entry = booked; entry != end; entry++) {
-        blocks_prefetch((const void *)(uintptr_t)(entry->event <= JOURNAL_FREE ? entry->subject : 0));
-        __builtin_prefetch(origins_get(entry->origin));
-    }
+    return word % (1 << JOURNAL_EVENT_BITS);
+}
+
+static const void *address_of(uint64_t word)
+{
+    return (const void *)(uintptr_t)(word >> JOURNAL_EVENT_BITS);
+}
+
+/* As far as the next mark, which it returns. */
+static __attribute__((flatten)) APART const uint64_t *book_events(const uint64_t *word, const uint64_t *end)
+{
+    enum { AHEAD = 12 };
     uint64_t forward_allocations = 0, highest = 0;
-    for (const struct journal_entry *entry = booked; entry != end; entry++) {
-        const void *address = (const void *)(uintptr_t)entry->subject;
-        if (entry->event == JOURNAL_ALLOCATION) {
-            ledger_allocated(address, entry->value, entry->origin, 0, POOL_MALLOC);
-            forward_allocations += origins_get(entry->origin)->phase == PHASE_FORWARD;
+    while (word < end) {
+        /* Either may be an entry's first word. */
+        if (end - word > AHEAD + 1) {
+            blocks_prefetch(address_of(word[AHEAD]));
+            blocks_prefetch(address_of(word[AHEAD + 1]));
+        }
+        enum journal_event event = event_of(*word);
+        struct node_id node = {journal.torch_thread, *word >> JOURNAL_EVENT_BITS};
+        if (event == JOURNAL_FREE) {
+            ledger_freed(address_of(*word++), POOL_MALLOC);
+        } else if (event == JOURNAL_ALLOCATION) {
+            ledger_allocated(address_of(*word), word[1] >> 32, (uint16_t)word[1], 0, POOL_MALLOC);
+            forward_allocations += origins_get((uint16_t)word[1])->phase == PHASE_FORWARD;
             highest = max_u64(highest, peak.live);
-        } else if (entry->event == JOURNAL_FREE) {
-            ledger_freed(address, POOL_MALLOC);
-        } else if (entry->event == JOURNAL_BIRTH) {
-            ledger_born((struct node_id){owners_torch_thread, entry->subject}, entry->value);
+            word += 2;
+        } else if (event == JOURNAL_DEATH) {
+            nodes_died(node);
+            word++;
+        } else if (event == JOURNAL_BIRTH) {
+            ledger_born(node, word[1] >> 32);
+            word += 2;
         } else {
-            nodes_died((struct node_id){owners_torch_thread, entry->subject});
+            break;
         }
     }
-    booked = end;
     sources_observe_batch(forward_allocations, highest);
+    return word;
+}
+
+static void book_mark(enum journal_event event, uint64_t subject, uint32_t value)
+{
+    if (event == JOURNAL_PASS_BEGINS) passes_book(value, subject);
+    if (event == JOURNAL_STEP)
+        steps_book(value, subject);
+    else if (event == JOURNAL_OPTIMIZER_ENDS)
+        sources_book_optimizer();
+    else
+        sources_book_backward(event == JOURNAL_PASS_BEGINS);
+}
+
+/* Each allocation takes two words. */
+static void allow_allocations(uint64_t count)
+{
+    uint64_t written = atomic_load_explicit(&journal.written, memory_order_relaxed);
+    journal.end = (uint16_t)min_u64(written + 2 * min_u64(count, JOURNAL_WORDS), JOURNAL_WORDS);
 }
 
 static void start_page(void)
 {
-    booked = journal_pen.next = journal.entries;
-    atomic_store_explicit(&journal.written, journal.entries, memory_order_relaxed);
+    enum { LEAST_BYTES = 1 << 20, MOST_BYTES = 1 << 30 };
+    booked = 0;
+    atomic_store_explicit(&journal.written, 0, memory_order_relaxed);
     /* Finding a loop's turns, and naming the first steps' operators, take a look at each allocation as it happens. */
-    journal_pen.end = journal.entries + (peak_is_past_first_steps() ? min_u64(sources_patience(), JOURNAL_ENTRIES) : 0);
-    journal_pen.bytes_left = JOURNAL_BYTES;
+    if (!peak_is_past_first_steps()) return;
+    atomic_store_explicit(&journal.writer, journal_this_thread_(), memory_order_relaxed);
+    patience = (uint32_t)min_u64(sources_patience(), JOURNAL_WORDS);
+    allow_allocations(sources_patience_left());
+    journal.bytes_left = bytes_allowed = (uint32_t)min_u64(max_u64(pressure_headroom(), LEAST_BYTES), MOST_BYTES);
 }
 
 static void catch_up(void)
 {
-    const struct journal_entry *written = atomic_load_explicit(&journal.written, memory_order_acquire);
-    if (booked != written) book_entries(written);
-    if (journal_pen.thread) start_page();
+    unsigned written = atomic_load_explicit(&journal.written, memory_order_acquire);
+    const uint64_t *word = journal_words + booked, *end = journal_words + written;
+    while (word < end && (word = book_events(word, end)) < end) {
+        book_mark(event_of(*word), *word >> JOURNAL_EVENT_BITS, word[1] >> 32);
+        word += 2;
+    }
+    booked = written;
+    if (journal_thread) start_page();
 }
 
 /* Runs on the owner as it ends; or on another thread, in a forked child that lacks it or once watching is off. */
 static void resign(PyObject *capsule)
 {
-    if (journal_pen.thread == PyCapsule_GetPointer(capsule, NULL)) journal_pen = (struct journal_pen){0};
+    if (journal_thread == PyCapsule_GetPointer(capsule, NULL)) journal_thread = NULL;
+    atomic_store_explicit(&journal.writer, 0, memory_order_relaxed);
     owner = NULL;
 }
 
@@ -76,18 +127,42 @@ static void take_ownership(void *unused)
     PyErr_Clear();
 }
 
-void journal_claim(void)
+static APART void claim(void)
 {
-    if (journal_pen.thread && journal.is_open) return;
     /* The guard keeps the collector off. */
     if (!owner) guard_run(take_ownership, NULL);
     if (owner != PyThreadState_Get()) return;
     uint64_t torch_thread = hooks_torch_thread();
     lock_take();
-    journal_pen = (struct journal_pen){.thread = owner, .torch_thread = torch_thread};
-    owners_torch_thread = torch_thread;
+    journal_thread = owner;
+    journal.torch_thread = torch_thread;
     start_page();
     lock_catch_up = catch_up;
-    journal.is_open = true;
     lock_release();
+}
+
+HOT_CODE void journal_claim(void)
+{
+    if (!journal_is_mine()) claim();
+}
+
+static APART void book_mark_now(enum journal_event event, uint64_t subject, uint32_t value)
+{
+    lock_take();
+    book_mark(event, subject, value);
+    lock_release();
+}
+
+HOT_CODE void journal_mark(enum journal_event event, uint64_t subject, uint32_t value)
+{
+    if (journal_has_room())
+        journal_add(event, subject, value, 0);
+    else
+        book_mark_now(event, subject, value);
+    if (event != JOURNAL_STEP && journal_is_mine()) allow_allocations(patience);
+}
+
+uint64_t journal_bytes_unbooked(void)
+{
+    return bytes_allowed - journal.bytes_left;
 }

@@ -1,10 +1,11 @@
-/* journal.h: lets the thread that makes the steps note its blocks and nodes without the lock, and books them later.
+/* journal.h: lets the thread that makes the steps note what it does without the lock, and books that later.
  *
  * Between two allocations PyTorch runs enough code to push the ledger's code and tables out of the nearest caches. An
- * entry here takes a few instructions, and a batch of them is booked with warm caches. Nothing is dropped.
+ * entry here takes a few instructions, and a page of them is booked with warm caches. The ends of passes and steps are
+ * entries too, so that a page can hold many small steps. Nothing is dropped.
  *
- * Invariant: only the owner writes entries, and whoever takes the lock books them first. A free
- * is noted before it happens, so no thread can be given an address whose release is not at least in the journal. */
+ * Invariant: only the owner writes entries, and whoever takes the lock books them first. A free is noted before it
+ * happens, so no thread can be given an address whose release is not at least in the journal. */
 #ifndef CAULK_JOURNAL_H
 #define CAULK_JOURNAL_H
 
@@ -12,45 +13,80 @@
 
 #include "capture/core/watch.h"
 
-enum { JOURNAL_ENTRIES = 256, JOURNAL_BYTES = 1 << 20 }; /* the most that the ledger lags behind */
-enum journal_event { JOURNAL_ALLOCATION, JOURNAL_FREE, JOURNAL_BIRTH, JOURNAL_DEATH };
+enum { JOURNAL_WORDS = 1 << 14, JOURNAL_EVENT_BITS = 3 };
 
-struct journal_entry {
-    uint64_t subject; /* an address, or a node's sequence number */
-    uint32_t value;   /* bytes, or a node's site */
-    uint16_t origin, event;
+/* An entry's first word has the subject above the event. All but the short ones have a second: a value above an origin.
+ */
+enum journal_event {                      /* subject              value */
+                     JOURNAL_FREE,        /* address              (short) */
+                     JOURNAL_DEATH,       /* sequence number      (short) */
+                     JOURNAL_ALLOCATION,  /* address              bytes */
+                     JOURNAL_BIRTH,       /* sequence number      site */
+                     JOURNAL_PASS_BEGINS, /* the root's thread    site */
+                     JOURNAL_PASS_ENDS,
+                     JOURNAL_OPTIMIZER_ENDS,
+                     JOURNAL_STEP, /* step                 clock */
 };
 
-/* All zero on every thread but the owner. */
-extern THREAD_LOCAL struct journal_pen {
-    struct journal_entry *next, *end;
-    uint64_t bytes_left;
-    PyThreadState *thread;
-    uint64_t torch_thread;
-    uint16_t routine_origins[PHASE_COUNT]; /* see routine.h */
-} journal_pen;
-
-/* It closes when a watch ends and the statics are zeroed, perhaps under the owner's hands. So nothing that the owner
- * touches without the lock may come from mem.h. */
+/* When a watch ends, the statics are zeroed, perhaps under the owner's hands. So these are positions and not pointers,
+ * and nothing that the owner touches without the lock may come from mem.h. */
 extern struct journal {
-    atomic_bool is_open;
-    struct journal_entry *_Atomic written;
-    struct journal_entry entries[JOURNAL_ENTRIES];
+    _Atomic uintptr_t writer; /* the owner, once it is past the steps in which each allocation gets a thorough look */
+    atomic_ushort written;
+    /* The rest are the owner's alone. */
+    uint16_t end;        /* no entry may start there or later */
+    uint32_t bytes_left; /* to allocate before the ledger must be asked whether that is too much */
+    uint64_t torch_thread;
 } journal;
+extern uint64_t journal_words[JOURNAL_WORDS + 1];
+
+/* The owner's thread state, and NULL on every other thread. */
+extern THREAD_LOCAL PyThreadState *journal_thread;
+
+/* Cheaper than a thread-local variable, whose place a shared library has to look up first. */
+static inline uintptr_t journal_this_thread_(void)
+{
+#ifdef __x86_64__
+    uintptr_t self;
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return self;
+#else
+    return (uintptr_t)__builtin_thread_pointer();
+#endif
+}
+
+static inline bool journal_is_mine(void)
+{
+    return atomic_load_explicit(&journal.writer, memory_order_relaxed) == journal_this_thread_();
+}
 
 static inline bool journal_has_room(void)
 {
-    return journal_pen.next != journal_pen.end && atomic_load_explicit(&journal.is_open, memory_order_relaxed);
+    return journal_is_mine() && atomic_load_explicit(&journal.written, memory_order_relaxed) < journal.end;
 }
 
-static inline void journal_add(struct journal_entry entry)
+static inline void journal_add_short(enum journal_event event, uint64_t subject)
 {
-    *journal_pen.next++ = entry;
-    atomic_store_explicit(&journal.written, journal_pen.next, memory_order_release);
+    unsigned at = atomic_load_explicit(&journal.written, memory_order_relaxed) % JOURNAL_WORDS;
+    journal_words[at] = subject << JOURNAL_EVENT_BITS | event;
+    atomic_store_explicit(&journal.written, at + 1, memory_order_release);
 }
 
-/* At a step, with the GIL: the calling thread becomes the owner, if there is none, until its thread state is cleared.
- */
+static inline void journal_add(enum journal_event event, uint64_t subject, uint32_t value, uint32_t origin)
+{
+    unsigned at = atomic_load_explicit(&journal.written, memory_order_relaxed) % JOURNAL_WORDS;
+    journal_words[at] = subject << JOURNAL_EVENT_BITS | event;
+    journal_words[at + 1] = (uint64_t)value << 32 | origin;
+    atomic_store_explicit(&journal.written, at + 2, memory_order_release);
+}
+
+/* For the owner: no more than this has been allocated and not yet booked. */
+uint64_t journal_bytes_unbooked(void);
+
+/* The rest need the GIL. */
+/* At a step: the calling thread becomes the owner, if there is none, until its thread state is cleared. */
 void journal_claim(void);
+/* Notes a pass, an optimizer or a step, or else books it at once. */
+void journal_mark(enum journal_event event, uint64_t subject, uint32_t value);
 
 #endif

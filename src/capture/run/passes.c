@@ -5,6 +5,7 @@
 #include "capture/core/lock.h"
 #include "capture/ledger/blocks.h"
 #include "capture/run/census.h"
+#include "capture/run/journal.h"
 #include "capture/torch/sweep.h"
 
 enum { REMEMBERED_PASSES = 64, PASSES_TO_AWAIT_USE = 6, MAX_CALL_SITES = 256 };
@@ -18,8 +19,8 @@ static struct call_site {
 static struct past_pass {
     uint32_t site;
     uint64_t tick, thread, next_sequence;
-} past[REMEMBERED_PASSES];
-static uint64_t pass_count, walk_until;
+} past[REMEMBERED_PASSES]; /* written under the lock, and complete for whoever has taken that since it got the GIL */
+static uint64_t booked_count, pass_count, walk_until;
 static struct map used_holders;
 static struct sweep sweep;
 
@@ -62,14 +63,15 @@ static void mark_graph(void *context)
     sweep_from_tensors(&sweep, ((const struct pass *)context)->roots, mark_node, context);
 }
 
-static void remember(const struct pass *pass)
+void passes_book(uint32_t site, uint64_t thread)
 {
-    const void *root = sweep_first_node(pass->roots);
-    uint64_t thread = root ? node_id(root).thread : 0;
-    lock_take();
-    past[pass_count % REMEMBERED_PASSES] =
-        (struct past_pass){pass->site, blocks.tick, thread, nodes_next_sequence(thread)};
-    lock_release();
+    past[++booked_count % REMEMBERED_PASSES] =
+        (struct past_pass){site, blocks.tick, thread, nodes_next_sequence(thread)};
+}
+
+uint64_t passes_made_at(uint32_t site)
+{
+    return call_site_of(site)->facts.passes;
 }
 
 void passes_begin(const struct pass *pass)
@@ -81,9 +83,10 @@ void passes_begin(const struct pass *pass)
     entry->facts.passes++;
     entry->facts.retaining += pass->retains;
     entry->facts.creating += pass->creates;
-    if (!layout.reads_graphs) return;
     /* The caller's tuple keeps the root alive, so this needs no guard. */
-    remember(pass);
+    const void *root = layout.reads_graphs ? sweep_first_node(pass->roots) : NULL;
+    journal_mark(JOURNAL_PASS_BEGINS, root ? node_id(root).thread : 0, pass->site);
+    if (!layout.reads_graphs) return;
     if (census_take_unused_notice()) walk_until = max_u64(walk_until, pass_count + PASSES_TO_AWAIT_USE);
     if (pass->retains) walk_until = max_u64(walk_until, pass_count + 2);
     if (pass_count < walk_until) guard_run(mark_graph, (void *)pass);
@@ -150,6 +153,7 @@ static void explain(void *context)
 
 void passes_explain_failure(const struct pass *pass, struct rec_census *head)
 {
+    lock_catch_up_now();
     if (layout.reads_graphs) guard_run(explain, &(struct failure){pass, NULL, head});
 }
 

@@ -15,8 +15,12 @@ struct pass {
 };
 
 void passes_begin(const struct pass *pass);
+/* For the journal, under the lock: the ledger's part of that. */
+void passes_book(uint32_t site, uint64_t thread);
 /* After PyTorch refused to go through a graph a second time. Marks that graph, and fills the census's last fields. */
 void passes_explain_failure(const struct pass *pass, struct rec_census *head);
+/* How many have begun there. */
+uint64_t passes_made_at(uint32_t site);
 void passes_publish(void);
 void passes_forget(void);
 

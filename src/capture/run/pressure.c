@@ -19,7 +19,9 @@ static const unsigned percentages[] = {70, 85, 95};
 
 /* Under the lock, in bytes of tensors on the peak's device. */
 static uint64_t high_alarm = 32 * MB, limit_alarm = UINT64_MAX;
-static enum reason due;
+/* Written under it. */
+static _Atomic enum reason due;
+static _Atomic uint64_t booked_peak;
 
 static size_t level; /* how many of the percentages have been passed */
 static uint64_t times_served[REASON_FAILURE + 1], last_value_served;
@@ -31,6 +33,7 @@ struct fill {
 
 bool pressure_note_allocation(uint64_t live)
 {
+    atomic_store_explicit(&booked_peak, peak.course.bytes, memory_order_relaxed);
     if (live <= high_alarm && live <= limit_alarm) return false;
     enum reason reason = live > limit_alarm ? REASON_NEAR_LIMIT : REASON_NEW_HIGH;
     if (reason == REASON_NEAR_LIMIT) limit_alarm = UINT64_MAX;
@@ -46,10 +49,25 @@ bool pressure_note_failure(unsigned device, uint64_t requested, uint32_t site, u
     return true;
 }
 
-static struct fill read_fill(uint64_t device, uint64_t tensors)
+uint64_t pressure_headroom(void)
+{
+    return excess(min_u64(high_alarm, limit_alarm), peak.live);
+}
+
+bool pressure_is_due(void)
+{
+    return atomic_load_explicit(&due, memory_order_relaxed) != REASON_NONE;
+}
+
+uint64_t pressure_peak(void)
+{
+    return atomic_load_explicit(&booked_peak, memory_order_relaxed);
+}
+
+static struct fill read_fill(uint64_t device, uint64_t tensors, const struct rec_sample *sample)
 {
     if (device) return (struct fill){tensors, devices_room((unsigned)device)};
-    return (struct fill){totals_resident(), totals_limit()};
+    return (struct fill){sample ? sample->resident : totals_resident(), totals_limit()};
 }
 
 /* The rate is that of the second half of the run so far, or so. */
@@ -83,7 +101,7 @@ void pressure_review(const struct rec_sample *sample)
     lock_take();
     uint64_t device = peak.course.device, tensors = peak.live;
     lock_release();
-    struct fill fill = read_fill(device, tensors);
+    struct fill fill = read_fill(device, tensors, sample);
     if (!fill.limit) return;
     size_t passed = level;
     while (level < COUNT_OF(percentages) && fill.used >= fill.limit / 100 * percentages[level]) level++;
@@ -99,11 +117,9 @@ void pressure_review(const struct rec_sample *sample)
 void pressure_note_step(void)
 {
     static uint64_t highest, device;
-    lock_take();
     highest = device == peak.course.device ? max_u64(highest, peak.course.bytes) : peak.course.bytes;
     device = peak.course.device;
     high_alarm = highest + max_u64(highest / 16, 4 * MB);
-    lock_release();
 }
 
 bool pressure_serve(struct rec_census *head)

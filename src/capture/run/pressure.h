@@ -11,13 +11,19 @@
 bool pressure_note_allocation(uint64_t live);
 bool pressure_note_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
 
+/* Under the lock too: how much more can be allocated before the first of those returns true; and the end of a step,
+ * before the peak's window moves on. */
+uint64_t pressure_headroom(void);
+void pressure_note_step(void);
+
 /* The rest need the GIL. */
+/* As far as the journal has been booked: whether pressure_serve has something to do, and the latest step's peak. */
+bool pressure_is_due(void);
+uint64_t pressure_peak(void);
 /* Takes the census that one of those has asked for, if any. `head` has the clock and the step. True if it took one. */
 bool pressure_serve(struct rec_census *head);
 /* Sets the alarms anew. `sample` is the step's, or NULL where there is no new one. */
 void pressure_review(const struct rec_sample *sample);
-/* At the end of a step, before the peak's window moves on. */
-void pressure_note_step(void);
 void pressure_forget(void);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum { POLL_INTERVAL_US = 300000 };
 
-static uint64_t stop_step;
+static uint64_t stop_step, polled_us;
 static bool is_due, has_stopped;
 
 static uint64_t read_request(const char *name)
@@ -18,17 +18,21 @@ static uint64_t read_request(const char *name)
     return file_peek(path, number, sizeof number) ? strtoull(number, NULL, 10) : 0;
 }
 
-bool requests_poll(uint64_t now_us)
+static APART bool read_requests(uint64_t now_us)
 {
-    static uint64_t polled_us, answered;
-    if (identity_is_abandoned()) atomic_store(&watch.on, false);
-    if (polled_us && now_us - polled_us < POLL_INTERVAL_US) return false;
+    static uint64_t answered;
     uint64_t asked = read_request(REQUEST_CENSUS);
     bool is_new = polled_us && asked != answered;
     answered = asked;
-    polled_us = now_us + 1;
+    polled_us = now_us + !now_us;
     stop_step = read_request(REQUEST_STOP);
     return is_new;
+}
+
+bool requests_poll(uint64_t now_us)
+{
+    if (identity_is_abandoned()) atomic_store(&watch.on, false);
+    return (!polled_us || now_us - polled_us >= POLL_INTERVAL_US) && read_requests(now_us);
 }
 
 void requests_note_step(uint64_t step)

@@ -1,58 +1,74 @@
-#include "capture/run/journal.h"
-
 #include "capture/run/routine.h"
 
-#include "capture/core/lock.h"
-#include "capture/ledger/ledger.h"
-#include "capture/run/attribution.h"
+#include <stdbool.h>
 
-enum { FIRST_WAIT = 32, MOST_DOUBLINGS = 32 };
+#include "base/util.h"
+#include "capture/core/watch.h"
+
+enum { REHEARSALS = 8, SHORTEST_SUSPENSION = 16 };
+/* Primes, so that they do not keep step with an epoch. */
+enum { STEPS_BETWEEN_CHECKS = 31, STEPS_BETWEEN_LATE_CHECKS = 127 };
+
+HOT_DATA struct routine routine;
+uint32_t routine_cues[ROUTINE_EVENTS];
 
 static struct {
-    uint64_t bytes, nodes, repeats;
-    unsigned doublings;
-    struct call {
-        uint32_t site, origin;
-    } calls[PHASE_COUNT];
-} routine;
+    uint32_t length;
+    bool has_strayed;
+    uint64_t repeats;
+} script;
+static uint32_t stacks[ROUTINE_EVENTS];
 
-static bool is_routine(void)
-{
-    return routine.repeats >= (uint64_t)FIRST_WAIT << routine.doublings;
-}
+/* Under the lock. */
+static struct {
+    uint64_t steps, count, change, highest;
+    uint64_t surprise_step, suspension;
+} remains;
+static atomic_bool is_suspended;
 
-static void begin(enum phase phase, uint32_t site)
+void routine_learn(uint32_t cue, uint64_t stack, uint32_t answer)
 {
-    struct call *call = &routine.calls[phase];
-    if (call->site != site) {
-        lock_take();
-        *call = (struct call){site, origins_add(&(struct origin){.site = site, .phase = (uint8_t)phase}, 0)};
-        lock_release();
+    uint32_t position = routine.position;
+    if (position >= ROUTINE_EVENTS) return;
+    routine.position = position + 1;
+    if (stacks[position] != (uint32_t)stack) {
+        stacks[position] = (uint32_t)stack;
+        script.has_strayed = true;
+        routine.trusted = 0;
     }
-    journal_pen.routine_origins[phase] = (uint16_t)call->origin;
+    routine_cues[position] = cue | answer;
 }
 
-void routine_begin_backward(uint32_t site)
+void routine_next_step(void)
 {
-    if (!journal_pen.thread) return;
-    lock_take();
-    uint64_t bytes = blocks.live, node_count = nodes.live;
-    lock_release();
-    bool repeats = bytes == routine.bytes && node_count == routine.nodes;
-    if (!repeats && is_routine() && routine.doublings < MOST_DOUBLINGS) routine.doublings++;
-    routine.repeats = repeats ? routine.repeats + 1 : 0;
-    routine.bytes = bytes;
-    routine.nodes = node_count;
-    routine_end(PHASE_OPTIMIZER);
-    if (is_routine()) begin(PHASE_BACKWARD, site);
+    script.repeats = script.has_strayed || routine.position != script.length ? 0 : script.repeats + 1;
+    script.length = routine.position;
+    script.has_strayed = false;
+    bool is_checked = script.repeats < 2 * (uint64_t)STEPS_BETWEEN_LATE_CHECKS
+                          ? script.repeats % STEPS_BETWEEN_CHECKS == 0
+                          : script.repeats % STEPS_BETWEEN_LATE_CHECKS == 0;
+    bool is_trusted =
+        script.repeats >= REHEARSALS && !is_checked && !atomic_load_explicit(&is_suspended, memory_order_relaxed);
+    routine.trusted = is_trusted ? script.length : 0;
+    routine.position = 0;
 }
 
-void routine_begin_optimizer(void)
+void routine_note_remains(uint64_t count)
 {
-    if (journal_pen.thread && is_routine() && watching()) begin(PHASE_OPTIMIZER, attribution_user_line());
+    uint64_t change = count - remains.count, calm = ++remains.steps - remains.surprise_step;
+    if (count > remains.highest && change != remains.change) {
+        remains.suspension = max_u64(remains.suspension, 2 * calm);
+        remains.surprise_step = remains.steps;
+        calm = 0;
+    }
+    remains.count = count;
+    remains.change = change;
+    remains.highest = max_u64(remains.highest, count);
+    atomic_store_explicit(&is_suspended, calm < SHORTEST_SUSPENSION + remains.suspension, memory_order_relaxed);
 }
 
-void routine_end(enum phase phase)
+void routine_forget(void)
 {
-    journal_pen.routine_origins[phase] = 0;
+    routine.position = routine.trusted = script.length = 0;
+    memset(&remains, 0, sizeof remains);
 }

@@ -1,21 +1,49 @@
-/* routine.h: spares the journal's owner a look at its stack for small temporaries, while the steps only repeat.
+/* routine.h: spares the journal's owner the look at its stack, while its steps only repeat.
  *
- * The program is in a routine once many backward passes in a row have begun with exactly the same bytes and nodes
- * alive. Small blocks that a backward pass or an optimizer then makes are still booked one by one, but all under the
- * line of that call, with no operator. Whatever outlasts its step changes the count, and so ends the routine; and each
- * time that happens, the next takes twice as long to begin. Forward passes are always looked at. */
+ * Each step's allocations and births are written down in order, with their stacks. Once several steps in a row have had
+ * the same stacks, the next are taken to follow that script: an event of the expected kind, phase and rough size gets
+ * the script's answer unseen. Any other is looked at, and if its stack is not the script's, the routine is over.
+ *
+ * Other code might act out the script for a while. So some steps are looked at all the same, and a step that leaves
+ * more behind than its forerunners did suspends the routine for so long that its next repetition is seen.
+ *
+ * Only the owner calls these, unless it says otherwise. They are safe while a watch's end zeroes the statics. */
 #ifndef CAULK_ROUTINE_H
 #define CAULK_ROUTINE_H
 
-#include <stdint.h>
+#include <stdatomic.h>
 
-#include "trace/records.h"
+#include "capture/ledger/answers.h"
 
-enum { ROUTINE_SMALL_BYTES = 16384 };
+enum { ROUTINE_EVENTS = 1 << 16 }; /* the rest of a longer step is always looked at */
 
-/* These need the GIL. Each call that begins a phase is followed by routine_end, unless the optimizer fails. */
-void routine_begin_backward(uint32_t site);
-void routine_begin_optimizer(void);
-void routine_end(enum phase phase);
+extern struct routine {
+    uint32_t position, trusted; /* events of this step so far, and how many may go unseen */
+} routine;
+extern uint32_t routine_cues[ROUTINE_EVENTS]; /* what to expect, above the answer */
+
+/* `subject` is a size, or a number too large to be one. */
+static inline uint32_t routine_cue(uint64_t subject, unsigned phase)
+{
+    return ((uint32_t)__builtin_clzll(subject | 1) << 2 | phase) << ANSWER_BITS;
+}
+
+/* The script's answer for the next event, or 0; routine_learn must then follow. */
+static inline uint32_t routine_recall(uint32_t cue)
+{
+    uint32_t position = routine.position;
+    uint32_t answer = position < routine.trusted ? routine_cues[position] ^ cue : 0;
+    if (answer - 1 >= MAX_ANSWER) return 0;
+    routine.position = position + 1;
+    __builtin_prefetch(&routine_cues[(position + 32) % ROUTINE_EVENTS]);
+    return answer;
+}
+
+/* `stack` is a hash, which is the same for any size. The answer may be 0. */
+void routine_learn(uint32_t cue, uint64_t stack, uint32_t answer);
+void routine_next_step(void);
+/* For whoever books the end of a step, under the lock: how many blocks and nodes it has left alive. */
+void routine_note_remains(uint64_t count);
+void routine_forget(void);
 
 #endif

@@ -34,7 +34,7 @@ __attribute__((constructor)) static void make_semaphore(void)
 }
 
 /* After a failure, the program pays for nothing more. */
-static void stand_down(void)
+static APART void stand_down(void)
 {
     if (is_closed || watch.process.pid != (uint64_t)getpid()) return;
     is_closed = true;
@@ -45,7 +45,7 @@ static void stand_down(void)
     errno = saved_errno;
 }
 
-void safe_point_run(void (*work)(void))
+HOT_CODE void safe_point_run(void (*work)(void))
 {
     static bool is_running;
     if (!watching()) stand_down();

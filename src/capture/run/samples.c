@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "base/util.h"
-#include "capture/core/lock.h"
+#include "capture/core/watch.h"
 #include "capture/ledger/blocks.h"
 #include "capture/ledger/nodes.h"
 #include "capture/ledger/totals.h"
@@ -14,11 +14,9 @@ static uint64_t sharing_tick, highest_peak;
 
 void samples_add_tick(struct rec_sample *window, uint64_t clock, uint64_t step)
 {
-    lock_take();
     struct extremes extremes = blocks_tick();
     uint64_t nodes_low = nodes.low, tick = blocks.tick;
     nodes.low = nodes.live;
-    lock_release();
     highest_peak = max_u64(highest_peak, extremes.peak);
     /* Until an optimizer has shown itself, parts of its first step pass for steps of other clocks. */
     if (step == 1) extremes.peak = highest_peak;
@@ -32,7 +30,6 @@ void samples_add_tick(struct rec_sample *window, uint64_t clock, uint64_t step)
     window->tick = tick;
     window->clock = clock;
     window->step = step;
-    window->time_us = watch_elapsed_us();
 }
 
 static void charge(struct budget *budget, void (*read)(struct rec_sample *), struct rec_sample *sample)

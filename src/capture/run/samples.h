@@ -8,7 +8,7 @@
 /* Reading the totals of malloc and of Python's heap costs as much as a small census. Each reason has a budget. */
 enum heaps { HEAPS_SKIPPED, HEAPS_IF_CHEAP, HEAPS_DUE };
 
-/* Ends the ledger's tick, and adds it to the window. A window is empty while its tick is 0. */
+/* Ends the ledger's tick, and adds it to the window. A window is empty while its tick is 0. Needs only the lock. */
 void samples_add_tick(struct rec_sample *window, uint64_t clock, uint64_t step);
 /* At the end of a step. Returns what it wrote, and empties the window. */
 struct rec_sample samples_write(struct rec_sample *window, enum heaps heaps);

@@ -13,22 +13,30 @@ enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3,
 /* Objects in a census that take some 40 ms. A count, so that a slower machine takes its censuses at the same steps. */
 enum { LARGE_HEAP = 120000 };
 
+/* After this many censuses in a row, a rise needs them no closer than a level run does. */
+enum { WELL_KNOWN = 40 };
+
 static struct budget near_budgets[2], full_budget, extra_budget; /* loops have their own: most only set things up */
 static bool alert, heap_is_large;
 static uint64_t recorded_peak, near_cost_us, near_end_us, first_private, copied_bytes;
 
-static void track(struct rise *rise, uint64_t step, uint64_t bytes, uint64_t previous_step, uint64_t previous_bytes,
-                  uint64_t least_rate)
+static void track(struct rise *rise, const struct rec_census *now, const struct rec_census *before,
+                  uint64_t (*bytes_of)(const struct rec_census *))
 {
-    if (bytes >= previous_bytes + least_rate * (step - previous_step) && previous_step) {
-        if (!rise->censuses++) {
-            rise->step = previous_step;
-            rise->bytes = previous_bytes;
-        }
-        rise->last_step = step;
-    } else if (bytes <= rise->bytes + least_rate * (step - rise->step) || step > 2 * rise->last_step) {
+    uint64_t bytes = bytes_of(now), steps = max_u64(now->step - before->step, 1);
+    if (bytes >= bytes_of(before) + NOTABLE_RATE * steps && before->step) {
+        if (!rise->censuses) *rise = (struct rise){before->step, bytes_of(before), .nodes = before->nodes};
+        rise->censuses++;
+        rise->last_step = now->step;
+        rise->last_rate = (bytes - bytes_of(before)) / steps;
+    } else if (bytes <= rise->bytes + NOTABLE_RATE * (now->step - rise->step) || now->step > 2 * rise->last_step) {
         rise->censuses = 0;
     }
+}
+
+static uint64_t hidden_heap(const struct rec_census *census)
+{
+    return census->hidden_heap_bytes;
 }
 
 static uint64_t hidden_tensors(const struct rec_census *census)
@@ -39,10 +47,8 @@ static uint64_t hidden_tensors(const struct rec_census *census)
 static void track_rises(struct schedule *schedule, const struct rec_census *now)
 {
     const struct rec_census *before = &schedule->previous;
-    track(&schedule->hidden_tensors, now->step, hidden_tensors(now), before->step, hidden_tensors(before),
-          NOTABLE_RATE);
-    track(&schedule->hidden_heap, now->step, now->hidden_heap_bytes, before->step, before->hidden_heap_bytes,
-          NOTABLE_RATE);
+    track(&schedule->hidden_tensors, now, before, hidden_tensors);
+    track(&schedule->hidden_heap, now, before, hidden_heap);
     /* Whatever a Python object owns, the object itself is in Python's heap. A native cache leaves that level. */
     if (schedule->hidden_heap.last_step == now->step)
         schedule->rises_with_objects =
@@ -59,26 +65,48 @@ static bool is_lasting(const struct rise *rise, uint64_t bytes_now, uint64_t lea
     return rise->censuses >= 3 && bytes_now >= rise->bytes + least_bytes;
 }
 
+/* Heaps rise as a program warms up, but ever more slowly. And a census misses the smallest blocks of a graph. */
+static bool heap_goes_on_rising(const struct rise *rise, const struct rec_census *now, uint64_t least_bytes)
+{
+    enum { UNSEEN_IN_A_NODE = 100 };
+    uint64_t beside_nodes = excess(now->hidden_heap_bytes, UNSEEN_IN_A_NODE * excess(now->nodes, rise->nodes));
+    return is_lasting(rise, beside_nodes, least_bytes) && rise->last_rate * (now->step - rise->step) >= least_bytes;
+}
+
 static bool needs_full(const struct schedule *schedule, uint64_t step)
 {
     const struct rec_census *last = &schedule->previous;
-    bool objects =
-        is_lasting(&schedule->hidden_heap, last->hidden_heap_bytes, 48 * KB) && schedule->rises_with_objects >= 3;
+    bool objects = heap_goes_on_rising(&schedule->hidden_heap, last, 48 * KB) && schedule->rises_with_objects >= 3;
     bool tensors = is_lasting(&schedule->hidden_tensors, hidden_tensors(last), 32 * KB) ||
                    (last->hidden_tensor_bytes > schedule->least_hidden + 8 * MB && schedule->fulls < 4);
     /* The next full census is worth its time only if there is more to find than the last one had. */
-    objects = objects && last->hidden_heap_bytes > schedule->heap_at_full + 16 * KB;
+    objects = objects &&
+              last->hidden_heap_bytes > schedule->heap_at_full + (schedule->found == FOUND_LITTLE ? 256 * KB : 16 * KB);
     tensors = tensors && hidden_tensors(last) > schedule->hidden_at_full + schedule->hidden_at_full / 8;
     return (objects || tensors) && 2 * step >= (schedule->fulls < 4 ? 3 : 5) * schedule->last_full_step &&
-           (schedule->fulls < 3 || budget_allows(&full_budget, 1300000, 0.005));
+           (schedule->fulls < 3 || budget_allows(&full_budget, 1000000, 0.002));
+}
+
+static void note_full(struct schedule *schedule, const struct rec_census *head)
+{
+    uint64_t risen = excess(head->hidden_heap_bytes, schedule->heap_at_full);
+    uint64_t found = excess(census_found_beyond(), schedule->found_at_full);
+    if (!schedule->heap_at_full || !risen || head->flags & CENSUS_PARTIAL)
+        schedule->found = FOUND_UNKNOWN;
+    else
+        schedule->found = 4 * found < risen ? FOUND_LITTLE : 4 * found < 3 * risen ? FOUND_SOME : FOUND_MOST;
+    schedule->hidden_at_full = hidden_tensors(head);
+    schedule->heap_at_full = head->hidden_heap_bytes;
+    schedule->found_at_full = census_found_beyond();
 }
 
 static void steer_sampler(const struct schedule *schedule, const struct rec_census *now)
 {
     if (native_is_on()) native_publish(now->tick);
-    if (now->step >= 8 && is_lasting(&schedule->hidden_heap, now->hidden_heap_bytes, 128 * KB))
+    bool is_explained = schedule->found == FOUND_MOST;
+    if (now->step >= 8 && !is_explained && heap_goes_on_rising(&schedule->hidden_heap, now, 128 * KB))
         native_start();
-    else if (!schedule->hidden_heap.censuses)
+    else if (is_explained || !schedule->hidden_heap.censuses)
         native_stop();
 }
 
@@ -105,7 +133,9 @@ static bool is_rising(const struct schedule *schedule, const struct rec_sample *
 static bool is_due(const struct schedule *schedule, const struct rec_sample *sample, bool rising)
 {
     uint64_t gap = sample->step - schedule->last_step;
-    if (!heap_is_large) return sample->step <= FIRST_STEPS || gap * (rising ? 8 : 2) >= schedule->last_step;
+    if (!heap_is_large)
+        return sample->step <= FIRST_STEPS ||
+               gap * (rising && schedule->rising_censuses < WELL_KNOWN ? 8 : 2) >= schedule->last_step;
     /* On a large heap they are spaced more widely, so that the budget lasts beyond the first steps. */
     if (sample->clock < CLOCK_FIRST_LOOP && sample->step <= 2)
         return sample->clock == CLOCK_OPTIMIZER || sample->step == 2;
@@ -122,6 +152,14 @@ bool schedule_has_copied(uint64_t private_bytes)
     return true;
 }
 
+/* The larger allowance is for getting to know a rise. One that has lasted makes each census dearer than the last. */
+static bool affords_near(const struct budget *budget, const struct schedule *schedule, bool rising)
+{
+    if (!rising) return budget_allows(budget, 200000, 0.002);
+    return schedule->rising_censuses < WELL_KNOWN ? budget_allows(budget, 1000000, 0.005)
+                                                  : budget_allows(budget, 200000, 0.003);
+}
+
 bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked)
 {
     bool rising = is_rising(schedule, sample), is_record = schedule_is_record(peak_bytes);
@@ -133,8 +171,7 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
     if (is_record) recorded_peak = peak_bytes;
     struct budget *budget = &near_budgets[sample->clock >= CLOCK_FIRST_LOOP];
     bool is_first = sample->clock < CLOCK_FIRST_LOOP && sample->step <= 2;
-    if (!is_asked && !is_first && !budget_allows(budget, rising ? 1000000 : 200000, rising ? 0.005 : 0.002))
-        return false;
+    if (!is_asked && !is_first && !affords_near(budget, schedule, rising)) return false;
 
     struct rec_census head = {.kind = CENSUS_STEP, .clock = sample->clock, .step = sample->step};
     if (needs_full(schedule, sample->step)) {
@@ -143,18 +180,18 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
         schedule->last_full_step = sample->step;
         schedule->fulls++;
     }
-    bool taken = census_take(&head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_STEP} : NULL);
+    bool taken = census_take(&head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_STEP} : NULL, sample);
     budget->spent_us += head.cost_us;
     if (!taken) return false;
     if (head.flags & CENSUS_FULL) {
-        schedule->hidden_at_full = hidden_tensors(&head);
-        schedule->heap_at_full = head.hidden_heap_bytes;
+        note_full(schedule, &head);
     } else {
         heap_is_large = head.objects >= LARGE_HEAP;
         near_cost_us = head.cost_us;
         near_end_us = watch_elapsed_us();
     }
-    alert = rising;
+    schedule->rising_censuses = rising ? schedule->rising_censuses + 1 : 0;
+    alert = rising && schedule->rising_censuses < WELL_KNOWN;
     recorded_peak = max_u64(recorded_peak, peak_bytes);
     schedule->last_step = sample->step;
     if (sample->malloc_used) {
@@ -175,7 +212,7 @@ bool schedule_extra(struct rec_census *head, bool is_urgent)
     lock_release();
     bool with_anatomy =
         head->kind != CENSUS_BACKWARD && (head->kind != CENSUS_RELEASE || schedule_is_record(peak_bytes));
-    bool taken = census_take(head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_MIDWAY} : NULL);
+    bool taken = census_take(head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_MIDWAY} : NULL, NULL);
     extra_budget.spent_us += head->cost_us;
     return taken;
 }

@@ -12,14 +12,17 @@
 /* One for each clock. A zeroed schedule is a new one. */
 struct schedule {
     uint64_t last_step, looked_step; /* of the last census, and of the last sample that was judged */
-    uint64_t last_in_use, last_free;
+    uint64_t last_in_use, last_free, rising_censuses;
     struct rec_census previous;
     /* The census at which each kind of hidden memory began to rise, and in how many it has risen since. */
     struct rise {
         uint64_t step, bytes, censuses, last_step;
+        uint64_t last_rate, nodes; /* bytes a step in the last of them, and the nodes alive at its start */
     } hidden_tensors, hidden_heap;
     uint64_t rises_with_objects; /* of the heap, in a row */
-    uint64_t least_hidden, last_full_step, fulls, hidden_at_full, heap_at_full;
+    uint64_t least_hidden, last_full_step, fulls, hidden_at_full, heap_at_full, found_at_full;
+    /* How much of the hidden heap's rise between the last two full censuses they found. */
+    enum { FOUND_UNKNOWN, FOUND_LITTLE, FOUND_SOME, FOUND_MOST } found;
 };
 
 /* Whether a step that reached this peak should be sampled, and get a census, out of turn. */

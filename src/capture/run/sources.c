@@ -6,6 +6,7 @@
 #include "capture/run/attribution.h"
 #include "capture/run/journal.h"
 #include "capture/run/pressure.h"
+#include "capture/run/routine.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/steps.h"
 
@@ -41,12 +42,10 @@ static bool outlasts_silence(struct silence *silence, uint64_t patience)
 }
 
 /* With several optimizers, the steps are those of one call in the source: the first, until another has overtaken it. */
-void sources_optimizer_stepped(void)
+HOT_CODE void sources_optimizer_stepped(void)
 {
     break_silence(&passes_without_optimizer);
-    lock_take();
-    break_silence(&allocations_without_backward);
-    lock_release();
+    journal_mark(JOURNAL_OPTIMIZER_ENDS, 0, 0);
     if (leader.backward_ever && !leader.backward_since) return;
     uint32_t site = attribution_user_line();
     uint64_t steps = 1;
@@ -62,28 +61,31 @@ void sources_optimizer_stepped(void)
     steps_advance(CLOCK_OPTIMIZER, steps);
 }
 
-static void note_backward(bool begins)
+void sources_book_optimizer(void)
 {
-    leader.backward_since = leader.backward_ever = true;
-    lock_take();
+    break_silence(&allocations_without_backward);
+}
+
+void sources_book_backward(bool begins)
+{
     /* The first silence includes all the setting up, so only its forward pass is taken as a measure. */
     if (!allocations_without_backward.ever_broken)
         allocations_without_backward.longest = blocks.serial - peak.setup_serial;
     break_silence(&allocations_without_backward);
     peak_note_backward(begins);
-    lock_release();
 }
 
 void sources_backward_began(void)
 {
     journal_claim();
-    steps_serve_pressure();
-    note_backward(true);
+    if (pressure_is_due()) steps_serve_pressure();
+    leader.backward_since = leader.backward_ever = true;
 }
 
-void sources_backward_ended(void)
+HOT_CODE void sources_backward_ended(void)
 {
-    note_backward(false);
+    leader.backward_since = true;
+    journal_mark(JOURNAL_PASS_ENDS, 0, 0);
     if (outlasts_silence(&passes_without_optimizer, PASSES_PATIENCE)) steps_advance(CLOCK_BACKWARD, 1);
 }
 
@@ -100,9 +102,13 @@ void sources_observe_allocation(struct py_frame *top)
 
 uint64_t sources_patience(void)
 {
+    return steps_are_marked() ? UINT64_MAX : ALLOCATIONS_PATIENCE + 4 * allocations_without_backward.longest;
+}
+
+uint64_t sources_patience_left(void)
+{
     const struct silence *silence = &allocations_without_backward;
-    if (steps_are_marked()) return UINT64_MAX;
-    return silence->ever_broken ? excess(ALLOCATIONS_PATIENCE + 4 * silence->longest, silence->length) : 0;
+    return silence->ever_broken || steps_are_marked() ? excess(sources_patience(), silence->length) : 0;
 }
 
 void sources_observe_batch(uint64_t forward_allocations, uint64_t highest)
@@ -138,4 +144,5 @@ void sources_forget(void)
     allocations_without_backward = passes_without_optimizer = (struct silence){0};
     due_turn.loop = 0;
     loops_forget();
+    routine_forget();
 }

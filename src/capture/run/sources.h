@@ -9,11 +9,15 @@
 
 /* For the allocation hooks, under the lock and without the GIL. `top` may be NULL. */
 void sources_observe_allocation(struct py_frame *top);
-/* How many more can go by before their stacks must be looked at, for the turns of a loop. */
+/* How many can go by before their stacks must be looked at, for the turns of a loop: after a backward pass, and now. */
 uint64_t sources_patience(void);
+uint64_t sources_patience_left(void);
 /* For those that did go by, with the most that was in use among them. */
 void sources_observe_batch(uint64_t forward_allocations, uint64_t highest);
 void sources_observe_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
+/* For the journal's marks. */
+void sources_book_optimizer(void);
+void sources_book_backward(bool begins);
 /* After any of these, outside the lock: asks for a safe point if one is due. */
 void sources_request_safe_point(void);
 

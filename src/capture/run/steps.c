@@ -14,6 +14,7 @@
 #include "capture/run/passes.h"
 #include "capture/run/pressure.h"
 #include "capture/run/requests.h"
+#include "capture/run/routine.h"
 #include "capture/run/samples.h"
 #include "capture/run/schedule.h"
 
@@ -34,6 +35,7 @@ static struct clock clocks[MAX_CLOCKS];
 static uint64_t current_clock, flushed_us;
 static uint64_t least_age_us = UINT64_MAX;
 static atomic_bool is_marked;
+static uint64_t turns_in_step, nodes_before; /* like the windows, these are also changed by steps_book */
 
 void steps_flush(void)
 {
@@ -42,6 +44,11 @@ void steps_flush(void)
     sites_publish();
     watch_flush();
     flushed_us = watch_elapsed_us();
+}
+
+static bool is_interim_due(uint64_t now)
+{
+    return excess(now, watch.flushed_us) > FLUSH_INTERVAL_US;
 }
 
 /* So that a kill loses little, also when lasting samples have become rare. */
@@ -55,18 +62,23 @@ static void flush_interim(const struct clock *clock)
 }
 
 /* A process learns its rank or its number as a worker only after it has started. */
-static bool is_old_enough(void)
+static APART bool has_come_of_age(void)
 {
     if (least_age_us == UINT64_MAX) {
         if (identity_update()) writer_process(&watch.writer, &watch.process);
         least_age_us = watch.writer.size ? 0 : identity_least_age_us(watch.folder);
     }
-    return !least_age_us || watch_elapsed_us() >= least_age_us;
+    return watch_elapsed_us() >= least_age_us;
 }
 
-void steps_serve_pressure(void)
+static bool is_old_enough(void)
 {
-    if (!is_old_enough()) return;
+    return !least_age_us || has_come_of_age();
+}
+
+APART void steps_serve_pressure(void)
+{
+    if (!pressure_is_due() || !is_old_enough()) return;
     struct rec_census head = {0};
     steps_date(&head);
     if (pressure_serve(&head)) steps_flush();
@@ -92,14 +104,13 @@ static struct standing read_standing(void)
 static bool ends_a_whole_step(uint64_t id, uint64_t step, const struct standing *now)
 {
     enum { LONGEST_FORWARD_LOOP = 4096 };
-    static uint64_t turns, nodes_before;
     if (id == CLOCK_MARKED) return true;
     /* While a graph is only being added to, its backward pass may still come. */
-    bool is_whole = id < CLOCK_FIRST_LOOP
-                        ? id == CLOCK_OPTIMIZER || step > 1
-                        : !now->has_forward || 2 * now->nodes.low < nodes_before || ++turns > LONGEST_FORWARD_LOOP;
+    bool is_whole = id < CLOCK_FIRST_LOOP ? id == CLOCK_OPTIMIZER || step > 1
+                                          : !now->has_forward || 2 * now->nodes.low < nodes_before ||
+                                                ++turns_in_step > LONGEST_FORWARD_LOOP;
     nodes_before = now->nodes.live;
-    if (id < CLOCK_FIRST_LOOP) turns = 0;
+    if (id < CLOCK_FIRST_LOOP) turns_in_step = 0;
     return is_whole;
 }
 
@@ -123,9 +134,32 @@ static bool review(struct clock *clock, uint64_t peak_bytes, bool is_whole, stru
     return counted;
 }
 
-static void advance(uint64_t id, uint64_t step, bool may_stop)
+static void end_window(uint64_t id)
 {
-    if (!is_old_enough() || (steps_are_marked() && id != CLOCK_MARKED)) return;
+    pressure_note_step();
+    peak_next_window();
+    if (!clock_is_loop(id)) routine_note_remains(blocks.count + nodes.live);
+}
+
+void steps_book(uint64_t id, uint64_t step)
+{
+    turns_in_step = 0;
+    nodes_before = nodes.live;
+    samples_add_tick(&clocks[id].window, id, step);
+    end_window(id);
+}
+
+/* Most steps of a long run need nothing read from the ledger, and their end can wait in the journal. */
+static bool is_uneventful(uint64_t id, struct occasion occasion, uint64_t now)
+{
+    return id == current_clock && !clock_is_loop(id) && !occasion.flushes && !occasion.is_counted &&
+           journal_has_room() && !pressure_is_due() &&
+           !schedule_is_record(pressure_peak() + journal_bytes_unbooked()) && !is_interim_due(now);
+}
+
+static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, bool may_stop)
+{
+    uint64_t now = clocks[id].window.time_us = watch_elapsed_us();
     if (id < CLOCK_FIRST_LOOP && step <= 2 && identity_update()) writer_process(&watch.writer, &watch.process);
     struct standing standing = read_standing();
     if (standing.has_failed) steps_serve_pressure();
@@ -135,27 +169,44 @@ static void advance(uint64_t id, uint64_t step, bool may_stop)
     if (is_whole) current_clock = id;
     if (id == CLOCK_MARKED) is_marked = true;
     uint64_t peak_bytes = is_whole ? standing.peak_bytes : 0;
+    lock_take();
     samples_add_tick(&clock->window, id, step);
+    lock_release();
     probes_step(id, step);
 
-    uint64_t now = clock->window.time_us;
-    struct occasion occasion = {.is_asked = requests_poll(now)};
     if (is_whole && may_stop) requests_note_step(step);
-    /* In a run of days, twice a second would fill the disk. */
-    occasion.flushes = occasion.is_asked || now - flushed_us > max_u64(FLUSH_INTERVAL_US, now / 20000);
-    occasion.is_counted = occasion.is_asked || schedule_is_record(peak_bytes) ||
-                          (step - clock->reviewed_step) * SAMPLES_PER_DOUBLING > clock->reviewed_step;
+    occasion.is_counted = occasion.is_counted || schedule_is_record(peak_bytes);
     bool has_census = (occasion.flushes || occasion.is_counted) && review(clock, peak_bytes, is_whole, occasion);
     if (is_whole) {
-        pressure_note_step();
         lock_take();
-        peak_next_window();
+        end_window(id);
         lock_release();
     }
     if (occasion.flushes || has_census)
         steps_flush();
-    else if (excess(now, watch.flushed_us) > FLUSH_INTERVAL_US)
+    else if (is_interim_due(now))
         flush_interim(clock);
+}
+
+static HOT_CODE void advance(uint64_t id, uint64_t step, bool may_stop)
+{
+    if (!is_old_enough() || (steps_are_marked() && id != CLOCK_MARKED)) return;
+    struct clock *clock = &clocks[id];
+    uint64_t now = clock->window.time_us = watch_recent_us();
+    struct occasion occasion = {.is_asked = requests_poll(now)};
+    /* In a run of days, twice a second would fill the disk. */
+    occasion.flushes = occasion.is_asked || excess(now, flushed_us) > max_u64(FLUSH_INTERVAL_US, now / 20000);
+    occasion.is_counted =
+        occasion.is_asked || (step - clock->reviewed_step) * SAMPLES_PER_DOUBLING > clock->reviewed_step;
+    if (is_uneventful(id, occasion, now)) {
+        clock->step = step;
+        journal_mark(JOURNAL_STEP, step, (uint32_t)id);
+        probes_step(id, step);
+        requests_note_step(step);
+    } else {
+        attend(id, step, occasion, may_stop);
+    }
+    if (!clock_is_loop(id) && journal_is_mine()) routine_next_step();
     search_step();
 }
 
@@ -205,15 +256,17 @@ void steps_date(struct rec_census *head)
 void steps_finish(void)
 {
     search_stop();
+    lock_catch_up_now();
     if (watching()) steps_serve_pressure();
-    uint64_t private_bytes = 0;
+    struct rec_sample last = {0};
     for (struct clock *clock = clocks; clock < clocks + MAX_CLOCKS; clock++)
-        if (clock->window.tick) private_bytes = samples_write_last(&clock->window).private_bytes;
+        if (clock->window.tick) last = samples_write_last(&clock->window);
+    if (!last.tick && watch.process.is_forked) totals_read_sharing(&last);
     /* What the end of the program leaves behind, if a census is quick; and what a worker has copied. */
     struct rec_census head = {.kind = CENSUS_RELEASE};
     steps_date(&head);
     bool is_quick = clocks[CLOCK_OPTIMIZER].step && schedule_is_quick(&clocks[CLOCK_OPTIMIZER].schedule);
-    if (watching() && (is_quick || schedule_has_copied(private_bytes))) schedule_extra(&head, true);
+    if (watching() && (is_quick || schedule_has_copied(last.private_bytes))) schedule_extra(&head, true);
     probes_publish();
     steps_flush();
 }

@@ -11,6 +11,8 @@
 void steps_advance(uint64_t clock, uint64_t steps);
 void steps_turn(struct loop_turn turn, bool program_trains);
 void steps_mark(void);
+/* For the journal, under the lock alone: the ledger's part of a step at which nothing else was due. */
+void steps_book(uint64_t clock, uint64_t step);
 uint64_t steps_count(uint64_t clock);
 /* Whether the program marks its steps. Needs no GIL. */
 bool steps_are_marked(void);
