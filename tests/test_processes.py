@@ -157,6 +157,19 @@ def test_only_the_container_that_is_read_is_copied(workspace):
     assert kept_at(fault) == marked_line(COPIES, "kept")
 
 
+# Only the worker's last census sees the copies, and by then no frame of the data set's is there to name the list.
+LAST_ITEM_READS = (
+    COPIES.replace("self.words[index]", "[word for row in self.words for word in row] if index == 39 else []")
+    .replace("return len(self.words)", "return 40")
+    .replace("256, shuffle=True, num_workers=2", "8, num_workers=1")
+)
+
+
+def test_copies_are_found_when_the_container_has_changed_its_path(workspace):
+    [fault] = workspace.diagnose(LAST_ITEM_READS).faults
+    assert fault["cause"] == "worker-copies" and fault["holders"][0].split("  ")[0].endswith(".words")
+
+
 ENDLESS = """
 import itertools, time
 import torch

@@ -19,6 +19,19 @@ static uint32_t copied_container(const struct retention *r)
     return best;
 }
 
+/* A container that only running frames name has another path in a census that falls in another function. */
+static uint32_t find_again(const struct retention *r, const struct rec_group *container)
+{
+    uint32_t found = retention_find(r, container->key);
+    for (uint32_t v = 1; v < r->size && !found; v++) {
+        const struct rec_group *group = retention_group(r, v);
+        if (group->count == 1 && group->length == container->length && group->label == container->label &&
+            group->type == container->type)
+            found = v;
+    }
+    return found;
+}
+
 void cause_worker_copies(const struct evidence *e)
 {
     if (!e->trace->process.is_forked || !e->retentions) return;
@@ -28,7 +41,7 @@ void cause_worker_copies(const struct evidence *e)
     uint32_t container = r ? copied_container(r) : 0;
     if (!container) return;
     /* Objects that the worker made itself are private too, so the container must be as it was at the start. */
-    uint32_t at_first = retention_find(e->retentions, retention_group(r, container)->key);
+    uint32_t at_first = find_again(e->retentions, retention_group(r, container));
     if (!at_first || retention_bytes(r, container) > retention_bytes(e->retentions, at_first) / 10 * 11) return;
     uint64_t copied = r->subtree[container].copied_bytes, whole = retention_bytes(r, container);
     if (copied < 8 * MB || excess(copied, e->retentions->subtree[at_first].copied_bytes) < copied / 4) return;
