@@ -23,6 +23,15 @@ PEERS = ("memray", "scalene", "torch.profiler")
 # Under these the program leaves at once: what they do afterwards can take minutes, and is no part of the loop.
 LEAVE = "\nimport posix, sys\nsys.stdout.flush()\nposix._exit(0)\n"
 
+# Scalene also runs torch.profiler, which it restarts from its signal handler. A loop of small steps then barely moves.
+PRELUDES = {
+    "scalene": """
+import sys
+if "scalene.scalene_profiler" in sys.modules:
+    sys.modules["scalene.scalene_profiler"].Scalene._Scalene__library_profilers.stop_all()
+"""
+}
+
 PROFILER = """
 import runpy, sys, torch
 del sys.argv[0]
@@ -49,7 +58,7 @@ def measure(tool: str, source: str, scale: float, verdict: str, timeout: float) 
     """The ratio, and the plain loop's seconds."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "train.py").write_text(source + LEAVE if tool in PEERS else source)
+        (folder / "train.py").write_text(PRELUDES.get(tool, "") + source + LEAVE if tool in PEERS else source)
         commands = ([*LAUNCHERS[launcher], "train.py", str(scale)] for launcher in ("plain", tool))
         (plain, expected), (watched, loss) = map(loop_of, run_together(folder, *commands, timeout=timeout))
         if loss != expected:
