@@ -18,8 +18,9 @@ static struct map blind_spots;
 static char fault[sizeof(struct err)];
 static atomic_bool fault_is_news;
 static uint64_t failing_since_us;
-static struct {
+static struct clock_reading {
     uint64_t cycles, us;
+    bool is_quick;
 } recent;
 
 static uint64_t clock_us(clockid_t clock)
@@ -34,16 +35,20 @@ uint64_t watch_elapsed_us(void)
     return clock_us(CLOCK_MONOTONIC) - opened_us;
 }
 
-/* Between two steps, the C library's way to the clock leaves the processor's caches. */
+/* Between two steps, the C library's way to the clock leaves the processor's caches. So while readings come in quick
+ * succession, the last is good for a number of cycles. */
 HOT_CODE uint64_t watch_recent_us(void)
 {
 #ifdef __x86_64__
-    enum { FRESH_CYCLES = 1 << 24 };
+    enum { FRESH_CYCLES = 1 << 23, QUICK_US = 10000 };
     uint64_t cycles = __builtin_ia32_rdtsc();
-    if (cycles - recent.cycles < FRESH_CYCLES) return recent.us;
-    recent.cycles = cycles;
+    if (recent.is_quick && cycles - recent.cycles < FRESH_CYCLES) return recent.us;
+    uint64_t now = watch_elapsed_us();
+    recent = (struct clock_reading){cycles, now, now - recent.us < QUICK_US};
+    return now;
+#else
+    return watch_elapsed_us();
 #endif
-    return recent.us = watch_elapsed_us();
 }
 
 uint64_t watch_thread_time_us(void)
@@ -68,7 +73,8 @@ void watch_open(const char *folder, bool is_forked)
     watch.folder = folder;
     atomic_store(&watch.on, true);
     fault_is_news = false;
-    failing_since_us = watch.flushed_us = recent.cycles = 0;
+    failing_since_us = watch.flushed_us = 0;
+    recent.is_quick = false;
     map_free(&blind_spots);
     writer_free(&watch.writer);
     watch.writer = (struct writer){0};

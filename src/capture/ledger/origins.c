@@ -35,11 +35,11 @@ uint32_t origins_recall(const struct origin *origin, struct likeness likeness)
     return streak >> 32 == TRUSTED_STREAK ? (uint32_t)streak : 0;
 }
 
-/* A streak that is broken once starts beyond the trusted length. */
+/* A broken streak goes on from beyond the trusted length, and so is never trusted. */
 static void extend_streak(uint64_t key, uint64_t number)
 {
-    uint64_t streak = map_get(&streaks, key),
-             length = !streak || (uint32_t)streak == number ? streak >> 32 : TRUSTED_STREAK;
+    uint64_t streak = map_get(&streaks, key);
+    uint64_t length = !streak || (uint32_t)streak == number ? streak >> 32 : TRUSTED_STREAK;
     map_put(&streaks, key, (length + 1) << 32 | number);
 }
 

@@ -15,17 +15,16 @@
 
 enum { JOURNAL_WORDS = 1 << 14, JOURNAL_EVENT_BITS = 3 };
 
-/* An entry's first word has the subject above the event. All but the short ones have a second: a value above an origin.
- */
-enum journal_event {                      /* subject              value */
-                     JOURNAL_FREE,        /* address              (short) */
-                     JOURNAL_DEATH,       /* sequence number      (short) */
-                     JOURNAL_ALLOCATION,  /* address              bytes */
-                     JOURNAL_BIRTH,       /* sequence number      site */
-                     JOURNAL_PASS_BEGINS, /* the root's thread    site */
-                     JOURNAL_PASS_ENDS,
-                     JOURNAL_OPTIMIZER_ENDS,
-                     JOURNAL_STEP, /* step                 clock */
+/* An entry is a word with the subject above the event, and unless it is short, one with a value above an origin. */
+enum journal_event {
+    JOURNAL_FREE,        /* address; short */
+    JOURNAL_DEATH,       /* sequence number; short */
+    JOURNAL_ALLOCATION,  /* address, bytes */
+    JOURNAL_BIRTH,       /* sequence number, site */
+    JOURNAL_PASS_BEGINS, /* the root's thread, site */
+    JOURNAL_PASS_ENDS,
+    JOURNAL_OPTIMIZER_ENDS,
+    JOURNAL_STEP, /* step, clock */
 };
 
 /* When a watch ends, the statics are zeroed, perhaps under the owner's hands. So these are positions and not pointers,
