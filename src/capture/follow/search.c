@@ -37,6 +37,7 @@ static bool is_idle;
 static uint64_t idle_version;
 static uint64_t blames, steps_spared, charged_wall_us, charged_processor_us;
 static struct budget budget;
+static uint64_t library_events, detours; /* the first since the last step */
 /* The user's line that has been running since the last event, and on which thread. */
 static uint32_t running_site;
 static const PyThreadState *running_thread;
@@ -136,11 +137,23 @@ static bool charge(void)
     return budget_allows(&budget, BASE_BUDGET_US, BUDGET_SHARE);
 }
 
+/* A loop that sets a model up is often followed by a long import. The next step starts the search again. */
+static void pass_library_event(void)
+{
+    enum { LONG_DETOUR = 200000, MOST_DETOURS = 2 };
+    if (++library_events != LONG_DETOUR || detours == MOST_DETOURS) return;
+    detours++;
+    search_stop();
+}
+
 static bool on_event(enum py_event event)
 {
     static unsigned events;
     struct py_frame *frame = py_frame_current();
-    if (!frame || !sites_frame_is_user(frame)) return false;
+    if (!frame || !sites_frame_is_user(frame)) {
+        pass_library_event();
+        return false;
+    }
     /* A step may take hours, or never come again. */
     if (!watching() || (++events % 256 == 0 && !charge() && budget.spent_us > 2 * (uint64_t)BASE_BUDGET_US)) {
         search_stop();
@@ -181,6 +194,7 @@ static bool settle_attribute(struct attribute *attribute)
 static APART void steer(void)
 {
     bool wanted = false, has_attributes = false;
+    library_events = 0;
     /* The share grows with time, so they get another turn now and then. */
     if (tracing || (spares_light_holders && ++steps_spared % 1024 == 0))
         spares_light_holders = !budget_allows(&budget, BASE_BUDGET_US / LIGHT_FRACTION, BUDGET_SHARE / LIGHT_FRACTION);

@@ -5,14 +5,14 @@
 #include "base/vec.h"
 
 enum { MAX_ORIGINS = 50000, MAX_RECALLED = 1 << 16, SITE_BITS = 1 << 18, THOROUGH_STACKS = 3000, OTHER_STACKS = 1500 };
-enum { TRUSTED_STREAK = 16 };
+enum { THOROUGH_STREAK = 16, LATER_STREAK = 2, ANY_SIZE = 0 };
 
 _Static_assert(MAX_ORIGINS <= UINT16_MAX, "blocks and journal entries have 16 bits for an origin");
 
 static VEC(struct origin) origins;
 static struct origin none;
 static struct map numbers, recalled;
-static struct map streaks; /* while thorough: how often the same number has come, above that number */
+static struct map streaks; /* how often an operator was asked for, above the number that always came, or 0 */
 static uint64_t sites_with_nodes[SITE_BITS / 64];
 static unsigned thorough_stacks, other_stacks;
 static bool is_thorough;
@@ -23,24 +23,29 @@ static uint64_t key_of(const struct origin *origin, uint64_t more)
     return hash_mix(place * UINT64_C(0x9e3779b97f4a7c15) + (uintptr_t)origin->module, more);
 }
 
-static uint64_t streak_key(const struct origin *origin, struct likeness likeness)
+static uint64_t streak_key(const struct origin *origin, const void *stack_top, uint64_t bytes)
 {
-    return key_of(origin, hash_mix(likeness.bytes, (uintptr_t)likeness.stack_top));
+    return key_of(origin, hash_mix(bytes, (uintptr_t)stack_top));
+}
+
+/* 0 unless the same number has always come, and at least this often. */
+static uint32_t streak_number(uint64_t key, uint64_t length)
+{
+    uint64_t streak = map_get(&streaks, key);
+    return streak >> 32 >= length ? (uint32_t)streak : 0;
+}
+
+static void extend_streak(uint64_t key, uint32_t number)
+{
+    uint64_t streak = map_get(&streaks, key);
+    map_put(&streaks, key, ((streak >> 32) + 1) << 32 | (!streak || (uint32_t)streak == number ? number : 0));
 }
 
 uint32_t origins_recall(const struct origin *origin, struct likeness likeness)
 {
-    if (!is_thorough) return (uint32_t)map_get(&recalled, key_of(origin, likeness.bytes));
-    uint64_t streak = map_get(&streaks, streak_key(origin, likeness));
-    return streak >> 32 == TRUSTED_STREAK ? (uint32_t)streak : 0;
-}
-
-/* A broken streak goes on from beyond the trusted length, and so is never trusted. */
-static void extend_streak(uint64_t key, uint64_t number)
-{
-    uint64_t streak = map_get(&streaks, key);
-    uint64_t length = !streak || (uint32_t)streak == number ? streak >> 32 : TRUSTED_STREAK;
-    map_put(&streaks, key, (length + 1) << 32 | number);
+    if (is_thorough) return streak_number(streak_key(origin, likeness.stack_top, likeness.bytes), THOROUGH_STREAK);
+    uint32_t number = (uint32_t)map_get(&recalled, key_of(origin, likeness.bytes));
+    return number ? number : streak_number(streak_key(origin, likeness.stack_top, ANY_SIZE), LATER_STREAK);
 }
 
 bool origins_afford_operator(void)
@@ -57,7 +62,9 @@ uint32_t origins_add(const struct origin *origin, struct likeness likeness)
         map_put(&numbers, key, number = origins.count);
     if (recalled.count >= MAX_RECALLED) map_free(&recalled);
     map_put(&recalled, key_of(origin, likeness.bytes), number);
-    if (is_thorough) extend_streak(streak_key(origin, likeness), number);
+    if (!is_thorough && other_stacks == OTHER_STACKS) return (uint32_t)number;
+    if (is_thorough) extend_streak(streak_key(origin, likeness.stack_top, likeness.bytes), (uint32_t)number);
+    extend_streak(streak_key(origin, likeness.stack_top, ANY_SIZE), (uint32_t)number);
     return (uint32_t)number;
 }
 

@@ -21,8 +21,9 @@ struct likeness {
     const void *stack_top;
 };
 
-/* The operator is not asked for at each allocation, but taken to be that of the last one of the same size. Returns 0
- * where that is unknown, or where the operator should be asked for all the same. */
+/* The operator is not asked for at each allocation, but taken to be that of the last one of the same size, or
+ * else the only one that has come at that depth of the stack. Returns 0 where that is unknown, or where the operator
+ * should be asked for all the same. */
 uint32_t origins_recall(const struct origin *origin, struct likeness likeness);
 /* Whether the operator may be asked for once more. */
 bool origins_afford_operator(void);

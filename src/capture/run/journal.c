@@ -8,6 +8,7 @@
 #include "capture/run/hooks.h"
 #include "capture/run/passes.h"
 #include "capture/run/pressure.h"
+#include "capture/run/routine.h"
 #include "capture/run/sources.h"
 #include "capture/run/steps.h"
 
@@ -86,7 +87,7 @@ static void allow_allocations(uint64_t count)
 
 static void start_page(void)
 {
-    enum { LEAST_BYTES = 1 << 20, MOST_BYTES = 1 << 30 };
+    enum { LEAST_BYTES = 1 << 20, ROUTINE_BYTES = 1 << 25, MOST_BYTES = 1 << 30 };
     booked = 0;
     atomic_store_explicit(&journal.written, 0, memory_order_relaxed);
     /* Finding a loop's turns, and naming the first steps' operators, take a look at each allocation as it happens. */
@@ -94,7 +95,8 @@ static void start_page(void)
     atomic_store_explicit(&journal.writer, journal_this_thread_(), memory_order_relaxed);
     patience = (uint32_t)min_u64(sources_patience(), JOURNAL_WORDS);
     allow_allocations(sources_patience_left());
-    journal.bytes_left = bytes_allowed = (uint32_t)min_u64(max_u64(pressure_headroom(), LEAST_BYTES), MOST_BYTES);
+    uint64_t headroom = pressure_headroom(routine.trusted ? ROUTINE_BYTES : 0);
+    journal.bytes_left = bytes_allowed = (uint32_t)min_u64(max_u64(headroom, LEAST_BYTES), MOST_BYTES);
 }
 
 static void catch_up(void)

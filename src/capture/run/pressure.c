@@ -49,9 +49,9 @@ bool pressure_note_failure(unsigned device, uint64_t requested, uint32_t site, u
     return true;
 }
 
-uint64_t pressure_headroom(void)
+uint64_t pressure_headroom(uint64_t leeway)
 {
-    return excess(min_u64(high_alarm, limit_alarm), peak.live);
+    return excess(min_u64(high_alarm + leeway, limit_alarm), peak.live);
 }
 
 bool pressure_is_due(void)

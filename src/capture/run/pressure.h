@@ -11,9 +11,9 @@
 bool pressure_note_allocation(uint64_t live);
 bool pressure_note_failure(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
 
-/* Under the lock too: how much more can be allocated before the first of those returns true; and the end of a step,
- * before the peak's window moves on. */
-uint64_t pressure_headroom(void);
+/* Under the lock too: how much more can be allocated before the first of those returns true, if a new high may be
+ * noticed late by the leeway; and the end of a step, before the peak's window moves on. */
+uint64_t pressure_headroom(uint64_t leeway);
 void pressure_note_step(void);
 
 /* The rest need the GIL. */

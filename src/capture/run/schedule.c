@@ -57,6 +57,8 @@ static void track_rises(struct schedule *schedule, const struct rec_census *now)
                 : 0;
     if (now->step <= 2 || !before->step || now->hidden_tensor_bytes < schedule->least_hidden)
         schedule->least_hidden = now->hidden_tensor_bytes;
+    uint64_t fall = excess(before->hidden_heap_bytes, now->hidden_heap_bytes);
+    if (schedule->fulls && fall >= 8 * KB && fall < MB) schedule->crest = before->hidden_heap_bytes;
     schedule->previous = *now;
 }
 
@@ -82,6 +84,8 @@ static bool needs_full(const struct schedule *schedule, uint64_t step)
     /* The next full census is worth its time only if there is more to find than the last one had. */
     objects = objects &&
               last->hidden_heap_bytes > schedule->heap_at_full + (schedule->found == FOUND_LITTLE ? 256 * KB : 16 * KB);
+    /* Small garbage comes and goes with the collector, as that of a loader's queues does. */
+    objects = objects && last->hidden_heap_bytes > schedule->crest + 128 * KB;
     tensors = tensors && hidden_tensors(last) > schedule->hidden_at_full + schedule->hidden_at_full / 8;
     return (objects || tensors) && 2 * step >= (schedule->fulls < 4 ? 3 : 5) * schedule->last_full_step &&
            (schedule->fulls < 3 || budget_allows(&full_budget, 1000000, 0.002));

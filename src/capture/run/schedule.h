@@ -20,6 +20,7 @@ struct schedule {
         uint64_t last_rate, nodes; /* bytes a step in the last of them, and the nodes alive at its start */
     } hidden_tensors, hidden_heap;
     uint64_t rises_with_objects; /* of the heap, in a row */
+    uint64_t crest;              /* the hidden heap before its last small fall since a full census */
     uint64_t least_hidden, last_full_step, fulls, hidden_at_full, heap_at_full, found_at_full;
     /* How much of the hidden heap's rise between the last two full censuses they found. */
     enum { FOUND_UNKNOWN, FOUND_LITTLE, FOUND_SOME, FOUND_MOST } found;
