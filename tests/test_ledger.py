@@ -148,8 +148,8 @@ for step in range(40):
     optimizer.zero_grad()
     weight.sum().backward()
     optimizer.step()
-row = rows[0]
-print(len(rows) * (8 + sum(-(-sys.getsizeof(part) // 16) * 16 for part in (row, row[0], row[1], row[1][0]))) // 40)
+parts = (part for row in rows for part in (row, row[0], row[1], row[1][0]))
+print((8 * len(rows) + sum(-(-sys.getsizeof(part) // 16) * 16 for part in parts)) // 40)
 """
 
 
