@@ -14,6 +14,9 @@ static bool read_sample(const struct rec_sample *sample, enum total total, uint6
     case TOTAL_HEAPS:
         *value = rec_sample_beside_tensors(sample);
         return sample->malloc_used != 0;
+    case TOTAL_TENSORS:
+        *value = sample->tensor_low;
+        return true;
     case TOTAL_RESIDENT:
         *value = sample->resident;
         return sample->resident != 0;
@@ -43,7 +46,7 @@ struct series floors_series(const struct evidence *e, enum total total)
             if (sample->clock == e->clock && read_sample(sample, total, &value))
                 series_add(&series, (double)sample->step, (double)value);
         }
-        if (total == TOTAL_IN_USE) add_unreported(e, series);
+        if (total == TOTAL_IN_USE || total == TOTAL_TENSORS) add_unreported(e, series);
         return series;
     }
     EACH_CENSUS (r, e) {
@@ -88,6 +91,22 @@ struct rise floors_rise(const struct evidence *e, enum total total, double tilt)
     rise.goes_on = rise.rate > 0 && late_rate > 0.2 * early_rate;
     rise.lasts = rise.goes_on && late_rate > 0.55 * early_rate;
     return rise;
+}
+
+double floors_largest_fall(const struct evidence *e, enum total total)
+{
+    struct series series = series_from(floors_series(e, total), WARM_UP_STEPS);
+    double highest = 0, fall = 0;
+    for (size_t i = 0; i < series.count; i++) {
+        highest = fmax(highest, series.at[i].value);
+        fall = fmax(fall, highest - series.at[i].value);
+    }
+    return fall;
+}
+
+double floors_tensor_teeth(const struct evidence *e)
+{
+    return floors_rise(e, TOTAL_TENSORS, 0).goes_on ? 0 : floors_largest_fall(e, TOTAL_TENSORS);
 }
 
 void floors_summarise(const struct evidence *e)

@@ -10,6 +10,7 @@ enum { WARM_UP_STEPS = 3 };
 enum total {
     TOTAL_IN_USE, /* the least tensor bytes within the step, and the rest of malloc and Python's heap */
     TOTAL_HEAPS,  /* the second of those alone */
+    TOTAL_TENSORS, /* the first alone, which every sample has */
     TOTAL_RESIDENT,
     TOTAL_MALLOC_FREE,
     /* From censuses: what was out of reach of the user's names. */
@@ -29,6 +30,10 @@ struct rise {
 
 /* `tilt` is a rate that is already explained, and is taken out first. */
 struct rise floors_rise(const struct evidence *e, enum total total, double tilt);
+double floors_largest_fall(const struct evidence *e, enum total total);
+/* How far tensors fall, if their floor does not rise; else 0. Censuses and readings of the heaps are sparse, and can
+ * land a little higher on such a tooth each time. */
+double floors_tensor_teeth(const struct evidence *e);
 /* Fills the diagnosis's chart, its first and last figures, and what the forecast needs. */
 void floors_summarise(const struct evidence *e);
 /* malloc's total is dear to read in a large heap, so the last reading may be old. This brings it up to the last step.

@@ -91,6 +91,27 @@ static bool needs_full(const struct schedule *schedule, uint64_t step)
            (schedule->fulls < 3 || budget_allows(&full_budget, 1000000, 0.002));
 }
 
+static void track_tooth(struct schedule *schedule, const struct rec_census *now, const struct rec_sample *sample)
+{
+    uint64_t bytes = excess(now->hidden_tensor_bytes, schedule->least_hidden);
+    if (now->flags & CENSUS_FULL) schedule->most_at_full = max_u64(schedule->most_at_full, bytes);
+    if (bytes <= schedule->tooth.bytes) return;
+    schedule->tooth.bytes = bytes;
+    schedule->tooth.level = sample->tensor_low;
+}
+
+/* Garbage with tensors in it comes and goes, and censuses taken by the step can miss it every time. */
+static bool is_at_unseen_top(struct schedule *schedule, const struct rec_sample *sample)
+{
+    enum { MOST_TRIES = 3, LEAST_BYTES = 8 * MB };
+    struct tooth *tooth = &schedule->tooth;
+    if (tooth->bytes < LEAST_BYTES || schedule->fulls_at_tops >= MOST_TRIES) return false;
+    uint64_t below = excess(tooth->level, sample->tensor_low);
+    tooth->fell = tooth->fell || 2 * below > tooth->bytes;
+    return tooth->fell && schedule->most_at_full < max_u64(tooth->bytes / 2, LEAST_BYTES) &&
+           below + max_u64(3 * tooth->bytes / 4, LEAST_BYTES) <= tooth->bytes;
+}
+
 static void note_full(struct schedule *schedule, const struct rec_census *head)
 {
     uint64_t risen = excess(head->hidden_heap_bytes, schedule->heap_at_full);
@@ -168,7 +189,8 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
 {
     bool rising = is_rising(schedule, sample), is_record = schedule_is_record(peak_bytes);
     schedule->looked_step = sample->step;
-    is_asked = schedule_has_copied(sample->private_bytes) || is_asked;
+    bool is_top = is_at_unseen_top(schedule, sample);
+    is_asked = schedule_has_copied(sample->private_bytes) || is_top || is_asked;
     if (!is_due(schedule, sample, rising) && !is_record && !is_asked) return false;
     bool with_anatomy =
         peak_bytes && (sample->step <= ANATOMY_STEPS || peak_bytes > recorded_peak + recorded_peak / 100);
@@ -178,11 +200,12 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
     if (!is_asked && !is_first && !affords_near(budget, schedule, rising)) return false;
 
     struct rec_census head = {.kind = CENSUS_STEP, .clock = sample->clock, .step = sample->step};
-    if (needs_full(schedule, sample->step)) {
+    if (is_top || needs_full(schedule, sample->step)) {
         head.flags = CENSUS_FULL;
         budget = &full_budget;
         schedule->last_full_step = sample->step;
         schedule->fulls++;
+        schedule->fulls_at_tops += is_top;
     }
     bool taken = census_take(&head, with_anatomy ? &(struct rec_anatomy){.kind = ANATOMY_STEP} : NULL, sample);
     budget->spent_us += head.cost_us;
@@ -203,6 +226,7 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
         schedule->last_free = sample->malloc_free;
     }
     track_rises(schedule, &head);
+    track_tooth(schedule, &head, sample);
     steer_sampler(schedule, &head);
     return true;
 }

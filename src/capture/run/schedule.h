@@ -21,6 +21,12 @@ struct schedule {
     } hidden_tensors, hidden_heap;
     uint64_t rises_with_objects; /* of the heap, in a row */
     uint64_t crest;              /* the hidden heap before its last small fall since a full census */
+    /* The most hidden tensors that a census saw, the step's least tensor bytes then, and whether those fell since. */
+    struct tooth {
+        uint64_t bytes, level;
+        bool fell;
+    } tooth;
+    uint64_t most_at_full, fulls_at_tops;
     uint64_t least_hidden, last_full_step, fulls, hidden_at_full, heap_at_full, found_at_full;
     /* How much of the hidden heap's rise between the last two full censuses they found. */
     enum { FOUND_UNKNOWN, FOUND_LITTLE, FOUND_SOME, FOUND_MOST } found;

@@ -130,17 +130,6 @@ static void word_garbage(const struct evidence *e, const struct orphans *o, cons
     finding->fix_reason = "gc.collect() every few steps also works, at a cost in time";
 }
 
-static double largest_fall(const struct evidence *e, enum total total)
-{
-    struct series series = series_from(floors_series(e, total), WARM_UP_STEPS);
-    double highest = 0, fall = 0;
-    for (size_t i = 0; i < series.count; i++) {
-        highest = fmax(highest, series.at[i].value);
-        fall = fmax(fall, highest - series.at[i].value);
-    }
-    return fall;
-}
-
 /* Whether the heaps have fallen by so much of the rise that the collector is seen to keep up with it. */
 static bool is_sawtooth(double heap_fall, struct rise rise)
 {
@@ -154,7 +143,7 @@ static double report_orphans(const struct evidence *e, const struct orphans *o, 
     bool is_garbage = retention_group(o->r, o->root)->edge == EDGE_GARBAGE, are_tensors = 4 * all->tensor_bytes > bytes;
     enum total total = are_tensors ? TOTAL_HIDDEN_TENSORS : TOTAL_HIDDEN_HEAP;
     struct rise rise = floors_rise(e, total, 0);
-    double fall = largest_fall(e, total);
+    double fall = fmax(floors_largest_fall(e, total), is_garbage && are_tensors ? floors_tensor_teeth(e) : 0);
     bool is_collected = is_garbage && !are_tensors && !all->nodes && is_sawtooth(heap_fall, rise);
     double rate = rise.rate * (are_tensors ? (double)bytes / (double)all->tensor_bytes : 1);
     double seen_for = (double)o->r->census->head.step - fmax(rise.onset - WARM_UP_STEPS, 0);
@@ -223,7 +212,7 @@ double cause_cycles(const struct evidence *e)
     const struct orphans *larger = held.bytes > garbage.bytes ? &held : &garbage;
     size_t others = e->out->findings.count;
     /* The heaps are read at far more steps than have a census, so no tooth slips between. */
-    double heap_fall = largest_fall(e, TOTAL_HEAPS);
+    double heap_fall = floors_largest_fall(e, TOTAL_HEAPS);
     double explained = larger->r && larger->bytes >= 16 * KB ? report_orphans(e, larger, heap_fall) : 0;
     return e->out->findings.count > others ? explained : explain_old_garbage(e, heap_fall);
 }

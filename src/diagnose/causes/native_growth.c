@@ -90,6 +90,7 @@ static void report_hidden_tensors(const struct evidence *e, const struct holders
         if (finding->holder_count && str_starts(finding->holders[0], "(")) explained += finding->bytes_per_step;
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_TENSORS, 0);
     if (!rise.lasts || rise.rate < fmax(LEAST_RATE, 2 * explained) || rise.bytes < LEAST_RISE) return;
+    if (2 * floors_tensor_teeth(e) >= rise.bytes) return;
 
     const struct rec_row *heaviest = NULL;
     const struct census *last = e->retentions[e->census_count - 1].census;
@@ -120,6 +121,7 @@ void cause_unexplained(const struct evidence *e, const struct holders *holders, 
     vec_each (finding, &e->out->findings)
         if (finding->severity != SEVERITY_NOTE) return;
     struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
+    if (2 * floors_tensor_teeth(e) >= rise.bytes) rise = floors_rise(e, TOTAL_HEAPS, 0);
     if (!rise.lasts || rise.rate < fmax(4 * LEAST_RATE, 4 * explained) || rise.bytes < 10 * LEAST_RISE) return;
     add_unexplained(e, rise, explained, "memory grows, and its holder was not found");
 }
