@@ -179,6 +179,30 @@ def test_cycles_of_one_kind_are_one_group(name, watched):
     assert run.faults[0]["holders"][0].startswith("(unreachable) function")
 
 
+@pytest.mark.parametrize("period", [23, thorough(40), 67, thorough(83), thorough(110), thorough(150)])
+def test_tensor_garbage_is_found_whenever_the_collector_runs(workspace, period):
+    """The first collections come just before the first full censuses, which then find nothing."""
+    run = workspace.diagnose(f"""
+import gc, torch
+
+class Batch:
+    def __init__(self):
+        self.pixels = torch.ones(150_000)
+        self.owner = self
+
+gc.disable()
+model = torch.nn.Linear(8, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+for step in range(900):
+    model(Batch().pixels[:8]).backward()
+    optimizer.step()
+    if step in (5, 10, 18) or step % {period} == 0:
+        gc.collect()
+""")
+    assert run.report["verdict"] == "steady"
+    assert [(fault["severity"], fault["cause"]) for fault in run.faults] == [("waste", "cycle-uncollected")]
+
+
 @pytest.mark.parametrize(
     ("name", "loop", "shorter", "steps"),
     [
