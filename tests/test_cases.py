@@ -203,6 +203,30 @@ for step in range(900):
     assert [(fault["severity"], fault["cause"]) for fault in run.faults] == [("waste", "cycle-uncollected")]
 
 
+def test_a_long_call_leaves_the_search_for_lines_its_budget(workspace):
+    run = workspace.diagnose("""
+        import hashlib, time, torch
+
+        model = torch.nn.Linear(64, 256)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        warmed, outputs = [], []
+        for step in range(300):
+            output = model(torch.ones(128, 64))
+            output.mean().backward()
+            optimizer.step()
+            if step < 3:
+                warmed.append(output.detach())
+            if step == 5:  # the line that adds to `warmed` is still being sought
+                end = time.process_time() + 9
+                while time.process_time() < end:
+                    hashlib.pbkdf2_hmac("sha256", b"", b"", 200_000)
+            if step > 30:
+                outputs.append(output.detach())
+    """)
+    assert run.faults[0]["kept_at"]["code"] == "outputs.append(output.detach())"
+    assert not run.faults[0]["kept_at_inferred"]
+
+
 @pytest.mark.parametrize(
     ("name", "loop", "shorter", "steps"),
     [

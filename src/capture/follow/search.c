@@ -8,6 +8,8 @@
 enum { MAX_ATTRIBUTES = 6, FRAME_SLOTS = 8, SIGHTINGS_NEEDED = 2, MAX_BLAMES = 4096, STEPS_FOR_ATTRIBUTE = 4 };
 #define BASE_BUDGET_US 8000000 /* of running traced, which is a fraction slower than running free */
 #define BUDGET_SHARE 0.03
+/* Time in which few lines ran, as in a large operator, was hardly slowed. No more than this is charged for an event. */
+enum { USER_EVENT_US = 1000, LIBRARY_EVENT_US = 5 };
 /* A holder that has hardly grown gets this fraction of both. */
 enum { LIGHT_WEIGHT = 16384, LIGHT_FRACTION = 8 };
 
@@ -35,7 +37,7 @@ static bool tracing, spares_light_holders;
 /* Nothing was sought when the probes were last looked at, in that version. */
 static bool is_idle;
 static uint64_t idle_version;
-static uint64_t blames, steps_spared, charged_wall_us, charged_processor_us;
+static uint64_t blames, steps_spared, charged_wall_us, charged_processor_us, chargeable_us;
 static struct budget budget;
 static uint64_t library_events, detours; /* the first since the last step */
 /* The user's line that has been running since the last event, and on which thread. */
@@ -131,7 +133,9 @@ static void look(void *context)
 static bool charge(void)
 {
     uint64_t wall = watch_elapsed_us(), processor = watch_process_time_us();
-    if (tracing) budget.spent_us += min_u64(wall - charged_wall_us, processor - charged_processor_us);
+    uint64_t running_us = min_u64(wall - charged_wall_us, processor - charged_processor_us);
+    if (tracing) budget.spent_us += min_u64(running_us, chargeable_us);
+    chargeable_us = 0;
     charged_wall_us = wall;
     charged_processor_us = processor;
     return budget_allows(&budget, BASE_BUDGET_US, BUDGET_SHARE);
@@ -150,7 +154,9 @@ static bool on_event(enum py_event event)
 {
     static unsigned events;
     struct py_frame *frame = py_frame_current();
-    if (!frame || !sites_frame_is_user(frame)) {
+    bool is_user = frame && sites_frame_is_user(frame);
+    chargeable_us += is_user ? USER_EVENT_US : LIBRARY_EVENT_US;
+    if (!is_user) {
         pass_library_event();
         return false;
     }
