@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+import trace_bytes
 from harness import kept_at, marked_line
 
 # Well into a routine, another thread frees what the stepping thread has just made and makes what that one frees, so
@@ -158,3 +159,23 @@ def test_rows_that_get_no_marks_are_counted_once(workspace):
     run = workspace.diagnose(ROWS)
     [fault] = run.faults
     assert fault["bytes_per_step"] == pytest.approx(int(run.stdout), rel=0.1)
+
+
+@pytest.mark.parametrize(("size", "causes"), [(280, []), (1200, ["native-growth"])])
+def test_malloc_is_sampled_only_for_growth_that_can_be_reported(workspace, size, causes):
+    source = f"""
+        import ctypes, torch
+
+        malloc = ctypes.CDLL(None).malloc
+        weight = torch.ones(4, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=0.0)
+        for step in range(8000):
+            weight.sum().backward()
+            optimizer.step()
+            malloc({size})
+    """
+    run = workspace.diagnose(source, "-o", "traces")
+    assert [fault["cause"] for fault in run.faults] == causes
+    trace = max((path.read_bytes() for path in (workspace.folder / "traces").glob("*.caulk")), key=len)
+    kinds = [kind for kind in trace_bytes.kinds_in(trace) if kind in (trace_bytes.CENSUS, trace_bytes.NATIVE)]
+    assert (trace_bytes.NATIVE in kinds[-5:]) == bool(causes)

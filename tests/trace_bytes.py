@@ -1,9 +1,9 @@
-"""The bytes of docs/trace-format.md, for tests that need a trace which caulk would not write."""
+"""The bytes of docs/trace-format.md, for tests that look into a trace, or need one which caulk would not write."""
 
 import zlib
 
 HEADER = b"CAULKTRC\1\0\0\0"
-STRING, PROCESS, SITE, SAMPLE, GROUP, CENSUS, END = 1, 2, 3, 5, 6, 9, 17
+STRING, PROCESS, SITE, SAMPLE, GROUP, CENSUS, NATIVE, END = 1, 2, 3, 5, 6, 9, 15, 17
 
 
 def varint(value):
@@ -18,6 +18,14 @@ def frame(kind, payload):
 def record(kind, *fields):
     present = sum(1 << position for position, field in enumerate(fields) if field)
     return frame(kind, b"".join(map(varint, [present, *filter(None, fields)])))
+
+
+def kinds_in(trace):
+    at = len(HEADER)
+    while at < len(trace):
+        yield trace[at]
+        last = next(end for end in range(at + 1, len(trace)) if trace[end] < 0x80)
+        at = last + 1 + sum((byte & 0x7F) << 7 * n for n, byte in enumerate(trace[at + 1 : last + 1])) + 4
 
 
 def launcher(status):

@@ -32,15 +32,33 @@ static uint64_t patched_loads;
 static VEC(struct caller) callers;
 static struct map caller_positions;
 static struct map sampled; /* address -> bytes << 16 | position of its caller */
-/* Counts sampled addresses by hash, so that most calls of free need no lock. */
-static _Atomic uint16_t filter[FILTER_SIZE];
+/* Sampled addresses by hash, so that most calls of free need no lock. Those read only the bits, which stay in the
+ * cache. */
+static uint16_t filter_counts[FILTER_SIZE];
+static _Atomic uint64_t filter_bits[FILTER_SIZE / 64];
 
 static LASTING void *(*real_new)(size_t);
 static LASTING void (*real_ffi_call)(void *, got_function *, void *, void **);
 
-static _Atomic uint16_t *filter_for(const void *block)
+static size_t filter_place(const void *block)
 {
-    return &filter[((uintptr_t)block >> 4) * UINT64_C(0x9e3779b97f4a7c15) >> 48];
+    return ((uintptr_t)block >> 4) * UINT64_C(0x9e3779b97f4a7c15) >> 48;
+}
+
+static bool may_be_sampled(const void *block)
+{
+    size_t place = filter_place(block);
+    return atomic_load_explicit(&filter_bits[place / 64], memory_order_relaxed) >> place % 64 & 1;
+}
+
+static void count_sampled(const void *block, int change)
+{
+    size_t place = filter_place(block);
+    filter_counts[place] += change;
+    if (filter_counts[place])
+        filter_bits[place / 64] |= UINT64_C(1) << place % 64;
+    else
+        filter_bits[place / 64] &= ~(UINT64_C(1) << place % 64);
 }
 
 static void take_sample(void *block, size_t size, const void *address)
@@ -58,7 +76,7 @@ static void take_sample(void *block, size_t size, const void *address)
     if (position && *position && !map_get(&sampled, (uintptr_t)block) &&
         map_put(&sampled, (uintptr_t)block, weight << 16 | (*position - 1))) {
         callers.at[*position - 1].bytes += weight;
-        ++*filter_for(block);
+        count_sampled(block, 1);
     }
     lock_release();
 }
@@ -80,11 +98,11 @@ static void *noted(void *block, size_t size, const void *address)
 
 static void forget(const void *block)
 {
-    if (!atomic_load_explicit(filter_for(block), memory_order_relaxed) || !lock_enter_hook()) return;
+    if (!may_be_sampled(block) || !lock_enter_hook()) return;
     uint64_t entry;
     if (block && map_take(&sampled, (uintptr_t)block, &entry)) {
         callers.at[entry & 0xffff].bytes -= entry >> 16;
-        --*filter_for(block);
+        count_sampled(block, -1);
     }
     lock_release();
 }
@@ -202,7 +220,8 @@ void native_stop(void)
     map_free(&sampled);
     map_free(&caller_positions);
     vec_free(&callers);
-    for (size_t i = 0; i < FILTER_SIZE; i++) filter[i] = 0;
+    memset(filter_counts, 0, sizeof filter_counts);
+    for (size_t i = 0; i < COUNT_OF(filter_bits); i++) filter_bits[i] = 0;
     lock_release();
 }
 

@@ -125,13 +125,21 @@ static void note_full(struct schedule *schedule, const struct rec_census *head)
     schedule->found_at_full = census_found_beyond();
 }
 
+/* Native growth is reported from twice this rate. Samples of a slower rise would only cost time. */
+static bool is_too_slow_to_report(const struct rise *rise, const struct rec_census *now)
+{
+    enum { SAMPLED_RATE = 500 };
+    return rise->last_rate < SAMPLED_RATE &&
+           now->hidden_heap_bytes < rise->bytes + SAMPLED_RATE * (now->step - rise->step);
+}
+
 static void steer_sampler(const struct schedule *schedule, const struct rec_census *now)
 {
     if (native_is_on()) native_publish(now->tick);
-    bool is_explained = schedule->found == FOUND_MOST;
-    if (now->step >= 8 && !is_explained && heap_goes_on_rising(&schedule->hidden_heap, now, 128 * KB))
+    bool is_needless = schedule->found == FOUND_MOST || is_too_slow_to_report(&schedule->hidden_heap, now);
+    if (now->step >= 8 && !is_needless && heap_goes_on_rising(&schedule->hidden_heap, now, 128 * KB))
         native_start();
-    else if (is_explained || !schedule->hidden_heap.censuses)
+    else if (is_needless || !schedule->hidden_heap.censuses)
         native_stop();
 }
 
