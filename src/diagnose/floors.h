@@ -8,8 +8,8 @@
 enum { WARM_UP_STEPS = 3 };
 
 enum total {
-    TOTAL_IN_USE, /* the least tensor bytes within the step, and the rest of malloc and Python's heap */
-    TOTAL_HEAPS,  /* the second of those alone */
+    TOTAL_IN_USE,  /* the least tensor bytes within the step, and the rest of malloc and Python's heap */
+    TOTAL_HEAPS,   /* the second of those alone */
     TOTAL_TENSORS, /* the first alone, which every sample has */
     TOTAL_RESIDENT,
     TOTAL_MALLOC_FREE,
