@@ -2,19 +2,13 @@
 
 import os
 import re
-import zlib
 from collections import Counter
 
 from harness import ROOT
+from trace_bytes import HEADER, frame, varint
 
 MB = 1_000_000
 CUDA = 256
-
-
-def varint(value):
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
-
-
 RECORDS = (ROOT / "src" / "trace" / "records.h").read_text()
 
 
@@ -28,13 +22,12 @@ class Trace:
     """Writes a trace, with the records and fields that records.h declares. Text becomes a string's number."""
 
     def __init__(self, **process):
-        self.bytes = b"CAULKTRC\1\0\0\0"
+        self.bytes = HEADER
         self.counts = Counter()
         self.add("process", **{"pid": 7, "host": "node", "command": "train.py", "started_us": 10**15} | process)
 
     def frame(self, number, payload):
-        frame = bytes([number]) + varint(len(payload)) + payload
-        self.bytes += frame + zlib.crc32(frame).to_bytes(4, "little")
+        self.bytes += frame(number, payload)
         self.counts[number] += 1
         return self.counts[number]
 
