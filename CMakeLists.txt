@@ -41,7 +41,7 @@ target_include_directories(_capture SYSTEM PRIVATE ${Python_INCLUDE_DIRS}/intern
 target_compile_options(_capture PRIVATE -fexceptions -fplt)
 target_link_libraries(_capture PRIVATE ${CMAKE_DL_LIBS} pthread)
 # Packs the small variables, which each step reads, into few cache lines, away from the tables.
-target_compile_options(_capture PRIVATE -fdata-sections)
+target_compile_options(_capture PRIVATE -fdata-sections -fno-tree-vectorize)
 target_link_options(_capture PRIVATE -fdata-sections LINKER:--sort-section=alignment)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)

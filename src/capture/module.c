@@ -72,6 +72,7 @@ static HOT_CODE PyObject *before_optimizer(PyObject *self, PyObject *const *args
 static HOT_CODE PyObject *after_optimizer(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
 {
     (void)self, (void)args, (void)count, (void)keywords;
+    hot_prefetch_step();
     hooks_set_phase(PHASE_FORWARD);
     hooks_in_optimizer = false;
     safe_point_run(sources_optimizer_stepped);

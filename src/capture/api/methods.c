@@ -37,7 +37,7 @@ static PyObject *prepare(PyObject *module, PyObject *unused)
 static PyObject *stop(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    atomic_store(&watch.on, false);
+    atomic_store(&watch_is_on, false);
     /* This ends line tracing, and lets go of the probes' references. */
     steps_forget();
     native_stop();

@@ -12,13 +12,15 @@
 
 enum { PATIENCE_US = 30000000, MAX_PENDING = 16000000 };
 
+STEP_DATA atomic_bool watch_is_on;
+STEP_DATA uint64_t watch_flushed_us;
 struct watch watch;
 static uint64_t opened_us;
 static struct map blind_spots;
 static char fault[sizeof(struct err)];
 static atomic_bool fault_is_news;
 static uint64_t failing_since_us;
-static struct clock_reading {
+static STEP_DATA struct clock_reading {
     uint64_t cycles, us;
     bool is_quick;
 } recent;
@@ -40,9 +42,9 @@ uint64_t watch_elapsed_us(void)
 HOT_CODE uint64_t watch_recent_us(void)
 {
 #ifdef __x86_64__
-    enum { FRESH_CYCLES = 1 << 23, QUICK_US = 10000 };
+    enum { FRESH_CYCLES = 1 << 25, QUICK_US = 50000 };
     uint64_t cycles = __builtin_ia32_rdtsc();
-    if (recent.is_quick && cycles - recent.cycles < FRESH_CYCLES) return recent.us;
+    if (MOSTLY(recent.is_quick && cycles - recent.cycles < FRESH_CYCLES)) return recent.us;
     uint64_t now = watch_elapsed_us();
     recent = (struct clock_reading){cycles, now, now - recent.us < QUICK_US};
     return now;
@@ -71,9 +73,9 @@ void watch_open(const char *folder, bool is_forked)
                                          .started_us = clock_us(CLOCK_REALTIME),
                                          .is_forked = is_forked};
     watch.folder = folder;
-    atomic_store(&watch.on, true);
+    atomic_store(&watch_is_on, true);
     fault_is_news = false;
-    failing_since_us = watch.flushed_us = 0;
+    failing_since_us = watch_flushed_us = 0;
     recent.is_quick = false;
     map_free(&blind_spots);
     writer_free(&watch.writer);
@@ -93,9 +95,9 @@ void watch_open(const char *folder, bool is_forked)
 static bool is_hopeless(int result)
 {
     const struct writer *writer = &watch.writer;
-    if (!failing_since_us) failing_since_us = watch.flushed_us;
+    if (!failing_since_us) failing_since_us = watch_flushed_us;
     return result == -ENOENT || !writer->size || writer->has_ended || writer->pending.failed ||
-           writer->pending.count > MAX_PENDING || watch.flushed_us - failing_since_us > PATIENCE_US;
+           writer->pending.count > MAX_PENDING || watch_flushed_us - failing_since_us > PATIENCE_US;
 }
 
 void watch_flush(void)
@@ -106,7 +108,7 @@ void watch_flush(void)
     if (mem_has_failed()) watch_blind("caulk could not get memory for itself, so some of what it saw is missing");
     struct err err;
     int result = writer_flush(&watch.writer, &err);
-    watch.flushed_us = watch_elapsed_us();
+    watch_flushed_us = watch_elapsed_us();
     if (!result)
         failing_since_us = 0;
     else if (is_hopeless(result))
@@ -130,7 +132,7 @@ static int record_failure(void *unused)
 
 void watch_fail(const char *why)
 {
-    if (!atomic_exchange(&watch.on, false)) return;
+    if (!atomic_exchange(&watch_is_on, false)) return;
     int saved_errno = errno;
     snprintf(fault, sizeof fault, "watching stopped early: %.900s", why);
     char line[sizeof fault + 64];

@@ -1,25 +1,21 @@
 /* watch.h: whether this process is being watched, and where its trace goes.
  *
- * The writer is used only with the GIL held. Once `on` is false it stays false, and every hook passes straight
+ * The writer is used only with the GIL held. Once watching is off it stays off, and every hook passes straight
  * through. */
 #ifndef CAULK_WATCH_H
 #define CAULK_WATCH_H
 
 #include <stdatomic.h>
 
+#include "capture/core/hot.h"
 #include "trace/writer.h"
 
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-/* What the hooks read at each event lies together: every further page is a miss in the processor's table of pages. */
-#define HOT_DATA __attribute__((section(".data.hot")))
-/* Likewise for the code that runs at each event or step, and what is kept out of it. */
-#define HOT_CODE __attribute__((hot))
-#define APART __attribute__((noinline))
 
+extern atomic_bool watch_is_on;
+extern uint64_t watch_flushed_us;
 extern struct watch {
-    atomic_bool on;
     atomic_bool has_company; /* this process has forked, or is not the job's first */
-    uint64_t flushed_us;
     const char *folder;
     struct rec_process process;
     struct writer writer;
@@ -27,7 +23,7 @@ extern struct watch {
 
 static inline bool watching(void)
 {
-    return atomic_load_explicit(&watch.on, memory_order_relaxed);
+    return MOSTLY(atomic_load_explicit(&watch_is_on, memory_order_relaxed));
 }
 
 /* Begins this process's trace, or a new one in a forked child. The folder's name must outlive it. */

@@ -14,7 +14,8 @@ static inline uint64_t stamp(const PyCodeObject *code)
     return (uintptr_t)code->co_filename + ((uintptr_t)code->co_name << 13) + ((uint64_t)code->co_firstlineno << 47);
 }
 
-uint64_t py_stack_fingerprint(PyThreadState *thread, struct py_stack_part known, const PyCodeObject *method)
+__attribute__((hot)) uint64_t py_stack_fingerprint(PyThreadState *thread, struct py_stack_part known,
+                                                   const PyCodeObject *method)
 {
     uint64_t hash = known.fingerprint;
 #if PY_MINOR_VERSION == 10

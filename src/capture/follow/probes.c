@@ -12,7 +12,11 @@ enum { MOST_NEGLECT = 256, TURNS_IN_A_STEP = 32 };
 
 struct probe probes[MAX_PROBES];
 size_t probes_used;
-uint64_t probes_version;
+STEP_DATA uint64_t probes_version;
+/* Before this step of this clock, and in this version, a step changes no probe. */
+static STEP_DATA struct lull {
+    uint64_t clock, version, end;
+} lull;
 
 struct pursuit {
     const struct probe *probe;
@@ -167,15 +171,18 @@ static void update(struct probe *probe, uint64_t length, uint64_t step)
 }
 
 /* The longer one has stood still, or has climbed with its line known, the less often it is read. */
-static bool is_due(const struct probe *probe, uint64_t clock, uint64_t step)
+static uint64_t pause_at(const struct probe *probe, uint64_t step)
 {
     enum { SHORTEST_PAUSE = 7, LONGEST_PAUSE = 127, LONGEST_PAUSE_IN_A_CLIMB = 31 };
-    if (!probe->facts.key || probe->facts.clock != clock) return false;
-    uint64_t still = step - max_u64(probe->facts.last_rise, probe->facts.last_drop);
-    uint64_t pause = min_u64(max_u64(still / 64, SHORTEST_PAUSE), LONGEST_PAUSE);
     if (probes_is_rising(probe))
-        pause = probe->blamed ? min_u64((step - probe->climb_start) / 256, LONGEST_PAUSE_IN_A_CLIMB) : 0;
-    return step - probe->read_step > pause;
+        return probe->blamed ? min_u64((step - probe->climb_start) / 256, LONGEST_PAUSE_IN_A_CLIMB) : 0;
+    uint64_t still = step - max_u64(probe->facts.last_rise, probe->facts.last_drop);
+    return min_u64(max_u64(still / 64, SHORTEST_PAUSE), LONGEST_PAUSE);
+}
+
+static bool is_due(const struct probe *probe, uint64_t clock, uint64_t step)
+{
+    return probe->facts.key && probe->facts.clock == clock && step - probe->read_step > pause_at(probe, step);
 }
 
 static void read_all(void *context)
@@ -193,17 +200,27 @@ static void read_all(void *context)
     }
 }
 
-HOT_CODE void probes_step(uint64_t clock, uint64_t step)
+static APART void step_each(uint64_t clock, uint64_t step)
 {
     bool any = false;
+    lull = (struct lull){clock, probes_version, UINT64_MAX};
     for (struct probe *probe = probes; probe < probes + probes_used; probe++) {
-        if (probe->facts.clock == clock)
+        if (probe->facts.clock == clock) {
             probe->neglect = 0;
-        else if (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock))
+            /* A pause hardly changes while it lasts. */
+            if (probe->facts.key) lull.end = min_u64(lull.end, probe->read_step + pause_at(probe, step) + 1);
+        } else if (!probes_is_stranded(probe) && (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock))) {
             probe->neglect += clock_is_loop(clock) ? 1 : TURNS_IN_A_STEP;
+            lull.end = 0;
+        }
         any = any || is_due(probe, clock, step);
     }
     if (any) guard_run(read_all, &(struct rec_probe){.clock = clock, .step = step});
+}
+
+void probes_step(uint64_t clock, uint64_t step)
+{
+    if (RARELY(clock != lull.clock || probes_version != lull.version || step >= lull.end)) step_each(clock, step);
 }
 
 void probes_publish(void)
@@ -216,6 +233,7 @@ void probes_publish(void)
 
 void probes_forget(void)
 {
+    lull.end = 0;
     for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
         probe->unpublished = false;
         release(probe);

@@ -35,8 +35,8 @@ static struct {
 static struct map attributes_done;
 static bool tracing, spares_light_holders;
 /* Nothing was sought when the probes were last looked at, in that version. */
-static bool is_idle;
-static uint64_t idle_version;
+static STEP_DATA bool is_idle;
+static STEP_DATA uint64_t idle_version;
 static uint64_t blames, steps_spared, charged_wall_us, charged_processor_us, chargeable_us;
 static struct budget budget;
 static uint64_t library_events, detours; /* the first since the last step */
@@ -228,7 +228,7 @@ static APART void steer(void)
 
 void search_step(void)
 {
-    if (!is_idle || idle_version != probes_version) steer();
+    if (RARELY(!is_idle || idle_version != probes_version)) steer();
 }
 
 void search_stop(void)

@@ -118,6 +118,17 @@ void blocks_forget_freed(void)
     first_remembered = 0;
 }
 
+void blocks_drop(const void *address, enum pool pool)
+{
+    struct block *block = blocks_take(address, pool);
+    if (block) blocks_dispose(block, false);
+}
+
+bool blocks_are_many(void)
+{
+    return bucket_count > FIRST_BUCKETS;
+}
+
 void blocks_prefetch(const void *address)
 {
     if (buckets) __builtin_prefetch(bucket_of(address));

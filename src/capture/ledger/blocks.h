@@ -39,6 +39,10 @@ struct block *blocks_take(const void *address, enum pool pool);
 /* One that is remembered keeps its entry until blocks_forget_freed. */
 void blocks_dispose(struct block *block, bool is_remembered);
 void blocks_forget_freed(void);
+/* Takes and disposes of it. */
+void blocks_drop(const void *address, enum pool pool);
+/* Whether the table is too large to stay in the nearest cache. */
+bool blocks_are_many(void);
 /* Says that the address will soon be looked up. Any value will do. */
 void blocks_prefetch(const void *address);
 /* Valid while the lock is held. */

@@ -67,6 +67,14 @@ bool peak_note_free(struct block *block)
     return block->serial <= peak.peak_serial;
 }
 
+void peak_note_stretch(uint64_t rise, uint64_t change)
+{
+    usage_of(0)->live += change;
+    if (peak.course.device) return;
+    peak.course.bytes = max_u64(peak.course.bytes, peak.live + rise);
+    peak.live += change;
+}
+
 void peak_note_node(void)
 {
     if (peak.forward_serial) return;

@@ -21,6 +21,9 @@ extern struct peak {
 void peak_note_allocation(const struct block *block);
 /* True if the block was alive at the peak, and so must be remembered. */
 bool peak_note_free(struct block *block);
+/* In place of those two, for a stretch of a window that will end unseen: how far the host's bytes rose above those at
+ * its start, and how they had changed by its end, modulo 2^64. */
+void peak_note_stretch(uint64_t rise, uint64_t change);
 void peak_note_node(void);
 /* Past the steps in which the operator of each allocation is asked for. */
 bool peak_is_past_first_steps(void);

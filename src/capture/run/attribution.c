@@ -12,6 +12,11 @@
 
 static struct answers owners_answers, others_answers;
 static THREAD_LOCAL struct py_stack_part pin;
+/* The owner's, to the two questions that come at each step. */
+static STEP_DATA struct last_answer {
+    uint64_t stack;
+    uint32_t site;
+} last_site, last_user_line;
 
 static uint64_t stack_of(PyThreadState *thread)
 {
@@ -90,25 +95,34 @@ __attribute__((flatten)) APART HOT_CODE uint32_t attribution_look_(uint64_t subj
 
 static APART uint32_t read_site_at_step(uint64_t question)
 {
-    uint32_t site = question == ATTRIBUTION_SITE ? sites_here() : sites_user_line(py_frame_current());
-    return journal_is_mine() ? remember(key_of(stack_of(journal_thread), question, 0), site) : site;
+    return question == ATTRIBUTION_SITE ? sites_here() : sites_user_line(py_frame_current());
 }
 
-/* These are never left to the routine. They are few, and show at once that another loop has taken over. */
-static uint32_t site_at_step(uint64_t question)
+/* The routine hears of each change of stack, which shows at once that another loop has taken over. */
+static APART uint32_t look_at_step(uint64_t question, uint64_t stack, struct last_answer *last)
 {
-    uint32_t site = journal_is_mine() ? attribution_look_(question, routine_cue(question, PHASE_COUNT)) : 0;
-    return site ? site : read_site_at_step(question);
+    uint32_t site = attribution_look_(question, routine_cue(question, PHASE_COUNT));
+    if (!site) site = remember(key_of(stack, question, 0), read_site_at_step(question));
+    *last = (struct last_answer){stack, site};
+    return site;
+}
+
+/* These are never taken on trust. */
+static uint32_t site_at_step(uint64_t question, struct last_answer *last)
+{
+    if (!journal_is_mine()) return read_site_at_step(question);
+    uint64_t stack = stack_of(journal_thread);
+    return MOSTLY(stack == last->stack && last->site) ? last->site : look_at_step(question, stack, last);
 }
 
 uint32_t attribution_site_here(void)
 {
-    return site_at_step(ATTRIBUTION_SITE);
+    return site_at_step(ATTRIBUTION_SITE, &last_site);
 }
 
 uint32_t attribution_user_line(void)
 {
-    return site_at_step(FOR_USER_LINE);
+    return site_at_step(FOR_USER_LINE, &last_user_line);
 }
 
 void attribution_pin_stack(void)

@@ -28,12 +28,12 @@ static inline uint32_t attribution_known(uint64_t subject)
     return answer ? answer : attribution_look_(subject, cue);
 }
 
-/* Lets the wait for what attribution_known reads, and for the journal's next entry, overlap with other work. */
+/* Lets the wait for what attribution_known reads, and for the journal's coming lines, overlap with other work. */
 static inline __attribute__((always_inline)) void attribution_prefetch(void)
 {
     if (!journal_is_mine()) return;
     __builtin_prefetch(&routine_cues[routine.position % ROUTINE_EVENTS]);
-    __builtin_prefetch(&journal_words[atomic_load_explicit(&journal.written, memory_order_relaxed) % JOURNAL_WORDS], 1);
+    journal_prefetch();
 }
 
 /* With the GIL and without the lock: sites_here and sites_user_line, for callers that come at every step. */

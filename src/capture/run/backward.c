@@ -17,7 +17,7 @@
 enum { MAX_EXPLAINED_FAILURES = 3 };
 
 /* The pass that the callbacks below are about. They run with the GIL held throughout. */
-static struct pass pass;
+static STEP_DATA struct pass pass;
 
 static APART void look_for_terms(void)
 {
@@ -34,7 +34,7 @@ static HOT_CODE void before_pass(void)
     sources_backward_began();
     /* At the first, second, fourth call and so on. */
     uint64_t earlier = passes_made_at(pass.site);
-    if (!(earlier & (earlier + 1)) && layout.reads_graphs) look_for_terms();
+    if (RARELY(!(earlier & (earlier + 1))) && layout.reads_graphs) look_for_terms();
     passes_begin(&pass);
 }
 
@@ -64,8 +64,9 @@ static APART bool failed_as_second_pass(void)
 
 static HOT_CODE PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 {
+    hot_prefetch_step();
     /* A reentrant checkpoint starts passes inside a pass. */
-    if (!watching() || hooks_current_phase() == PHASE_BACKWARD || count < 4 || !PyTuple_Check(args[0]))
+    if (RARELY(!watching() || hooks_current_phase() == PHASE_BACKWARD || count < 4 || !PyTuple_Check(args[0])))
         return PyObject_Vectorcall(original, args, (size_t)count, keywords);
     pass = (struct pass){args[0], 0, args[2] == Py_True, args[3] == Py_True};
     attribution_pin_stack();
@@ -74,13 +75,14 @@ static HOT_CODE PyObject *run_backward(PyObject *original, PyObject *const *args
 
     hooks_set_phase(PHASE_BACKWARD);
     PyObject *result = PyObject_Vectorcall(original, args, (size_t)count, keywords);
+    hot_prefetch_step();
     attribution_unpin_stack();
     /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
     hooks_set_phase(hooks_in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD);
     atomic_store_explicit(&hooks_backward_site, 0, memory_order_relaxed);
 
     pass = this_pass;
-    if (result)
+    if (MOSTLY(result))
         safe_point_run(sources_backward_ended);
     else if (failed_as_second_pass())
         safe_point_run(after_second_pass);

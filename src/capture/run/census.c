@@ -26,7 +26,7 @@ struct job {
 };
 
 static uint64_t written, found_beyond;
-static bool unused_notice;
+static STEP_DATA bool unused_notice;
 
 static uint64_t outer_turn(void)
 {

@@ -63,17 +63,19 @@ static void book_allocation(const void *address, uint64_t bytes, uint32_t origin
 
 static APART void note_allocation(const void *address, uint64_t bytes, uint32_t origin)
 {
-    if (!address || !lock_enter_hook()) return;
+    if (!lock_enter_hook()) return;
     if (journal_is_mine()) journal.bytes_left = (uint32_t)excess(journal.bytes_left, bytes);
     book_allocation(address, bytes, origin, 0, POOL_MALLOC);
     leave_ledger();
 }
 
-static APART void note_free(const void *address)
+static APART void free_under_lock(void *address)
 {
-    if (!address || !lock_enter_hook()) return;
-    ledger_freed(address, POOL_MALLOC);
-    leave_ledger();
+    if (address && lock_enter_hook()) {
+        ledger_freed(address, POOL_MALLOC);
+        leave_ledger();
+    }
+    real_free(address);
 }
 
 /* The ledger as it stands is the state at the failure, before the stack unwinds and frees any of it. */
@@ -119,10 +121,11 @@ static HOT_CODE void *hook_alloc(size_t bytes)
 {
     __attribute__((cleanup(leave_allocator))) size_t outstanding = bytes;
     attribution_prefetch();
-    void *address = native_is_on() ? allocate_unsampled(bytes) : real_alloc(bytes);
-    outstanding = 0; /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
+    void *address = RARELY(native_is_on()) ? allocate_unsampled(bytes) : real_alloc(bytes);
+    outstanding = 0;                   /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
+    if (RARELY(!address)) return NULL; /* an empty tensor's */
     uint32_t origin = attribution_known(bytes);
-    if (origin && address && journal_has_room() && bytes < journal.bytes_left) {
+    if (MOSTLY(origin && journal_has_room() && bytes < journal.bytes_left)) {
         journal.bytes_left -= (uint32_t)bytes;
         journal_add(JOURNAL_ALLOCATION, (uintptr_t)address, (uint32_t)bytes, origin);
     } else {
@@ -133,10 +136,11 @@ static HOT_CODE void *hook_alloc(size_t bytes)
 
 static HOT_CODE void hook_free(void *address)
 {
-    if (address && journal_has_room())
-        journal_add_short(JOURNAL_FREE, (uintptr_t)address);
-    else
-        note_free(address);
+    if (RARELY(!address || !journal_has_room())) {
+        free_under_lock(address);
+        return;
+    }
+    journal_add_short(JOURNAL_FREE, (uintptr_t)address);
     real_free(address);
 }
 
@@ -169,9 +173,9 @@ static HOT_CODE uint64_t hook_next_sequence(void)
 {
     uint64_t sequence = real_next_sequence();
     /* An optimizer makes no node, unless it is running its closure's forward pass. */
-    if (hooks_current_phase() == PHASE_OPTIMIZER) hooks_set_phase(PHASE_FORWARD);
+    if (RARELY(hooks_current_phase() == PHASE_OPTIMIZER)) hooks_set_phase(PHASE_FORWARD);
     uint32_t site = attribution_known(ATTRIBUTION_SITE);
-    if (site && journal_has_room())
+    if (MOSTLY(site && journal_has_room()))
         journal_add(JOURNAL_BIRTH, sequence, site, 0);
     else
         note_birth(sequence, site);
@@ -181,7 +185,7 @@ static HOT_CODE uint64_t hook_next_sequence(void)
 static HOT_CODE void hook_destroy_node(void *node)
 {
     struct node_id id = node_id(node);
-    if (journal_has_room() && id.thread == journal.torch_thread)
+    if (MOSTLY(journal_has_room() && id.thread == journal.torch_thread))
         journal_add_short(JOURNAL_DEATH, id.sequence);
     else
         note_death(id);

@@ -9,7 +9,7 @@
 
 enum { WORKERS_WATCHED_AT_ONCE = 32 };
 
-static uint64_t self_watcher;
+static STEP_DATA uint64_t self_watcher;
 
 void identity_watch_self(void)
 {
@@ -19,7 +19,7 @@ void identity_watch_self(void)
 /* The watch takes its folder with it. */
 bool identity_is_abandoned(void)
 {
-    return self_watcher && watch.process.is_forked && access(watch.folder, F_OK) && errno == ENOENT;
+    return RARELY(self_watcher) && watch.process.is_forked && access(watch.folder, F_OK) && errno == ENOENT;
 }
 
 static PyObject *global_of(const char *module_name, const char *name)

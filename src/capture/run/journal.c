@@ -19,7 +19,9 @@ THREAD_LOCAL PyThreadState *journal_thread;
 /* Under the lock. */
 static unsigned booked;
 /* The owner's: the page's allowance of bytes, and of words after a pass before a loop's turns must be looked for. */
-static uint32_t bytes_allowed, patience;
+static STEP_DATA uint32_t bytes_allowed, patience;
+/* Written by the owner, so it may be ahead of what another thread has seen of the page, or behind. */
+static STEP_DATA atomic_uint last_step_end;
 /* Under the GIL. */
 static LASTING PyThreadState *owner;
 
@@ -33,38 +35,66 @@ static const void *address_of(uint64_t word)
     return (const void *)(uintptr_t)(word >> JOURNAL_EVENT_BITS);
 }
 
-/* As far as the next mark, which it returns. */
-static __attribute__((flatten)) APART const uint64_t *book_events(const uint64_t *word, const uint64_t *end)
+static struct node_id node_of(uint64_t word)
+{
+    return (struct node_id){journal.torch_thread, word >> JOURNAL_EVENT_BITS};
+}
+
+static void prefetch_blocks(const uint64_t *word, const uint64_t *end)
 {
     enum { AHEAD = 12 };
-    uint64_t forward_allocations = 0, highest = 0;
+    if (end - word <= AHEAD + 1) return;
+    /* Either may be an entry's first word. */
+    blocks_prefetch(address_of(word[AHEAD]));
+    blocks_prefetch(address_of(word[AHEAD + 1]));
+}
+
+/* As far as the next mark, which it returns. */
+static inline __attribute__((always_inline)) const uint64_t *book_events(const uint64_t *word, const uint64_t *end,
+                                                                         bool tracks_peak)
+{
+    uint64_t forward_allocations = 0, first = blocks.live, highest = first;
+    bool looks_ahead = blocks_are_many();
     while (word < end) {
-        /* Either may be an entry's first word. */
-        if (end - word > AHEAD + 1) {
-            blocks_prefetch(address_of(word[AHEAD]));
-            blocks_prefetch(address_of(word[AHEAD + 1]));
-        }
+        if (looks_ahead) prefetch_blocks(word, end);
         enum journal_event event = event_of(*word);
-        struct node_id node = {journal.torch_thread, *word >> JOURNAL_EVENT_BITS};
         if (event == JOURNAL_FREE) {
-            ledger_freed(address_of(*word++), POOL_MALLOC);
+            if (tracks_peak)
+                ledger_freed(address_of(*word), POOL_MALLOC);
+            else
+                blocks_drop(address_of(*word), POOL_MALLOC);
+            word++;
         } else if (event == JOURNAL_ALLOCATION) {
-            ledger_allocated(address_of(*word), word[1] >> 32, (uint16_t)word[1], 0, POOL_MALLOC);
+            if (tracks_peak)
+                ledger_allocated(address_of(*word), word[1] >> 32, (uint16_t)word[1], 0, POOL_MALLOC);
+            else
+                blocks_add(address_of(*word), word[1] >> 32, (uint16_t)word[1], 0, POOL_MALLOC);
             forward_allocations += origins_get((uint16_t)word[1])->phase == PHASE_FORWARD;
-            highest = max_u64(highest, peak.live);
+            highest = max_u64(highest, blocks.live);
             word += 2;
         } else if (event == JOURNAL_DEATH) {
-            nodes_died(node);
-            word++;
+            nodes_died(node_of(*word++));
         } else if (event == JOURNAL_BIRTH) {
-            ledger_born(node, word[1] >> 32);
+            ledger_born(node_of(*word), word[1] >> 32);
             word += 2;
         } else {
             break;
         }
     }
-    sources_observe_batch(forward_allocations, highest);
+    if (!tracks_peak) peak_note_stretch(highest - first, blocks.live - first);
+    sources_observe_batch(forward_allocations, peak.live + (peak.course.device ? 0 : highest - blocks.live));
     return word;
+}
+
+static __attribute__((flatten)) APART const uint64_t *book_open_step(const uint64_t *word, const uint64_t *end)
+{
+    return book_events(word, end, true);
+}
+
+/* Nobody can ask what made up the peak of a step whose end is in the journal already. */
+static __attribute__((flatten)) APART const uint64_t *book_ended_step(const uint64_t *word, const uint64_t *end)
+{
+    return book_events(word, end, false);
 }
 
 static void book_mark(enum journal_event event, uint64_t subject, uint32_t value)
@@ -89,6 +119,7 @@ static void start_page(void)
 {
     enum { LEAST_BYTES = 1 << 20, ROUTINE_BYTES = 1 << 25, MOST_BYTES = 1 << 30 };
     booked = 0;
+    atomic_store_explicit(&last_step_end, 0, memory_order_relaxed);
     atomic_store_explicit(&journal.written, 0, memory_order_relaxed);
     /* Finding a loop's turns, and naming the first steps' operators, take a look at each allocation as it happens. */
     if (!peak_is_past_first_steps()) return;
@@ -103,7 +134,9 @@ static void catch_up(void)
 {
     unsigned written = atomic_load_explicit(&journal.written, memory_order_acquire);
     const uint64_t *word = journal_words + booked, *end = journal_words + written;
-    while (word < end && (word = book_events(word, end)) < end) {
+    unsigned ended = atomic_load_explicit(&last_step_end, memory_order_relaxed);
+    const uint64_t *open_step = journal_words + (ended <= written && !spans_open ? ended : 0);
+    while (word < end && (word = word < open_step ? book_ended_step(word, end) : book_open_step(word, end)) < end) {
         book_mark(event_of(*word), *word >> JOURNAL_EVENT_BITS, word[1] >> 32);
         word += 2;
     }
@@ -157,10 +190,14 @@ static APART void book_mark_now(enum journal_event event, uint64_t subject, uint
 
 HOT_CODE void journal_mark(enum journal_event event, uint64_t subject, uint32_t value)
 {
-    if (journal_has_room())
+    if (journal_has_room()) {
         journal_add(event, subject, value, 0);
-    else
+        if (event == JOURNAL_STEP)
+            atomic_store_explicit(&last_step_end, atomic_load_explicit(&journal.written, memory_order_relaxed),
+                                  memory_order_relaxed);
+    } else {
         book_mark_now(event, subject, value);
+    }
     if (event != JOURNAL_STEP && journal_is_mine()) allow_allocations(patience);
 }
 

@@ -56,12 +56,21 @@ static inline uintptr_t journal_this_thread_(void)
 
 static inline bool journal_is_mine(void)
 {
-    return atomic_load_explicit(&journal.writer, memory_order_relaxed) == journal_this_thread_();
+    return MOSTLY(atomic_load_explicit(&journal.writer, memory_order_relaxed) == journal_this_thread_());
 }
 
 static inline bool journal_has_room(void)
 {
-    return journal_is_mine() && atomic_load_explicit(&journal.written, memory_order_relaxed) < journal.end;
+    return journal_is_mine() && MOSTLY(atomic_load_explicit(&journal.written, memory_order_relaxed) < journal.end);
+}
+
+/* A store that misses the cache holds up PyTorch's next atomic instruction. GCC drops a call that only prefetches. */
+static inline __attribute__((always_inline)) void journal_prefetch(void)
+{
+    enum { WORDS_IN_A_LINE = 8 };
+    uintptr_t next = (uintptr_t)&journal_words[atomic_load_explicit(&journal.written, memory_order_relaxed)];
+    __builtin_prefetch((const uint64_t *)next + WORDS_IN_A_LINE, 1);
+    __builtin_prefetch((const uint64_t *)next + 3 * (size_t)WORDS_IN_A_LINE, 1);
 }
 
 static inline void journal_add_short(enum journal_event event, uint64_t subject)

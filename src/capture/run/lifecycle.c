@@ -45,7 +45,7 @@ static void write_process(void)
  */
 static void after_fork_in_child(void)
 {
-    parent_was_watching = atomic_exchange(&watch.on, false);
+    parent_was_watching = atomic_exchange(&watch_is_on, false);
     lock_release();
 }
 
@@ -146,5 +146,5 @@ void lifecycle_finish(void)
         watch_flush();
     }
     native_stop();
-    atomic_store(&watch.on, false);
+    atomic_store(&watch_is_on, false);
 }

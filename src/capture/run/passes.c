@@ -10,25 +10,36 @@
 
 enum { REMEMBERED_PASSES = 64, PASSES_TO_AWAIT_USE = 6, MAX_CALL_SITES = 256 };
 
-static struct call_site {
+struct call_site {
     struct rec_backward facts;
     uint64_t published_passes;
     bool changed;
-} call_sites[MAX_CALL_SITES];
+};
+
+/* Most programs have only the first. */
+static STEP_DATA struct call_site first_call_site;
+static struct call_site other_call_sites[MAX_CALL_SITES - 1];
 
 static struct past_pass {
     uint32_t site;
     uint64_t tick, thread, next_sequence;
 } past[REMEMBERED_PASSES]; /* written under the lock, and complete for whoever has taken that since it got the GIL */
-static uint64_t booked_count, pass_count, walk_until;
+static uint64_t booked_count;
+static STEP_DATA uint64_t pass_count, walk_until;
 static struct map used_holders;
 static struct sweep sweep;
 
+static struct call_site *call_site_at(size_t position)
+{
+    return position ? &other_call_sites[position - 1] : &first_call_site;
+}
+
 static struct call_site *call_site_of(uint32_t site)
 {
-    struct call_site *entry = call_sites;
-    while (entry->facts.passes && entry->facts.site != site && entry + 1 < call_sites + MAX_CALL_SITES) entry++;
-    return entry;
+    if (MOSTLY(first_call_site.facts.site == site)) return &first_call_site;
+    size_t at = 0;
+    while (call_site_at(at)->facts.passes && call_site_at(at)->facts.site != site && at + 1 < MAX_CALL_SITES) at++;
+    return call_site_at(at);
 }
 
 static bool mark_node(const void *node, void *context)
@@ -87,9 +98,9 @@ void passes_begin(const struct pass *pass)
     const void *root = layout.reads_graphs ? sweep_first_node(pass->roots) : NULL;
     journal_mark(JOURNAL_PASS_BEGINS, root ? node_id(root).thread : 0, pass->site);
     if (!layout.reads_graphs) return;
-    if (census_take_unused_notice()) walk_until = max_u64(walk_until, pass_count + PASSES_TO_AWAIT_USE);
-    if (pass->retains) walk_until = max_u64(walk_until, pass_count + 2);
-    if (pass_count < walk_until) guard_run(mark_graph, (void *)pass);
+    if (RARELY(census_take_unused_notice())) walk_until = max_u64(walk_until, pass_count + PASSES_TO_AWAIT_USE);
+    if (RARELY(pass->retains)) walk_until = max_u64(walk_until, pass_count + 2);
+    if (RARELY(pass_count < walk_until)) guard_run(mark_graph, (void *)pass);
 }
 
 struct failure {
@@ -159,7 +170,8 @@ void passes_explain_failure(const struct pass *pass, struct rec_census *head)
 
 void passes_publish(void)
 {
-    for (struct call_site *entry = call_sites; entry < call_sites + MAX_CALL_SITES && entry->facts.passes; entry++) {
+    for (size_t at = 0; at < MAX_CALL_SITES && call_site_at(at)->facts.passes; at++) {
+        struct call_site *entry = call_site_at(at);
         if (!entry->changed && 8 * entry->facts.passes <= 9 * entry->published_passes) continue;
         writer_backward(&watch.writer, &entry->facts);
         entry->published_passes = entry->facts.passes;
@@ -169,6 +181,7 @@ void passes_publish(void)
 
 void passes_forget(void)
 {
-    memset(call_sites, 0, sizeof call_sites);
+    first_call_site = (struct call_site){0};
+    memset(other_call_sites, 0, sizeof other_call_sites);
     map_free(&used_holders);
 }

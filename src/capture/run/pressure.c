@@ -20,8 +20,8 @@ static const unsigned percentages[] = {70, 85, 95};
 /* Under the lock, in bytes of tensors on the peak's device. */
 static uint64_t high_alarm = 32 * MB, limit_alarm = UINT64_MAX;
 /* Written under it. */
-static _Atomic enum reason due;
-static _Atomic uint64_t booked_peak;
+static STEP_DATA _Atomic enum reason due;
+static STEP_DATA _Atomic uint64_t booked_peak;
 
 static size_t level; /* how many of the percentages have been passed */
 static uint64_t times_served[REASON_FAILURE + 1], last_value_served;
@@ -56,7 +56,7 @@ uint64_t pressure_headroom(uint64_t leeway)
 
 bool pressure_is_due(void)
 {
-    return atomic_load_explicit(&due, memory_order_relaxed) != REASON_NONE;
+    return RARELY(atomic_load_explicit(&due, memory_order_relaxed) != REASON_NONE);
 }
 
 uint64_t pressure_peak(void)

@@ -8,8 +8,8 @@
 
 enum { POLL_INTERVAL_US = 300000 };
 
-static uint64_t stop_step, polled_us;
-static bool is_due, has_stopped;
+static STEP_DATA uint64_t stop_step, polled_us;
+static STEP_DATA bool is_due, has_stopped;
 
 static uint64_t read_request(const char *name)
 {
@@ -31,8 +31,8 @@ static APART bool read_requests(uint64_t now_us)
 
 bool requests_poll(uint64_t now_us)
 {
-    if (identity_is_abandoned()) atomic_store(&watch.on, false);
-    return (!polled_us || now_us - polled_us >= POLL_INTERVAL_US) && read_requests(now_us);
+    if (identity_is_abandoned()) atomic_store(&watch_is_on, false);
+    return RARELY(!polled_us || now_us - polled_us >= POLL_INTERVAL_US) && read_requests(now_us);
 }
 
 void requests_note_step(uint64_t step)
@@ -42,7 +42,7 @@ void requests_note_step(uint64_t step)
 
 bool requests_raise_stop(void)
 {
-    if (!is_due) return false;
+    if (MOSTLY(!is_due)) return false;
     is_due = false;
     has_stopped = true;
     PyErr_SetNone(PyExc_SystemExit);

@@ -12,7 +12,7 @@ enum { STEPS_BETWEEN_CHECKS = 31, STEPS_BETWEEN_LATE_CHECKS = 127 };
 HOT_DATA struct routine routine;
 uint32_t routine_cues[ROUTINE_EVENTS];
 
-static struct {
+static STEP_DATA struct {
     uint32_t length;
     bool has_strayed;
     uint64_t repeats;
@@ -24,7 +24,7 @@ static struct {
     uint64_t steps, count, change, highest;
     uint64_t surprise_step, suspension;
 } remains;
-static atomic_bool is_suspended;
+static STEP_DATA atomic_bool is_suspended;
 
 void routine_learn(uint32_t cue, uint64_t stack, uint32_t answer)
 {

@@ -13,6 +13,7 @@
 
 #include <stdatomic.h>
 
+#include "capture/core/hot.h"
 #include "capture/ledger/answers.h"
 
 enum { ROUTINE_EVENTS = 1 << 16 }; /* the rest of a longer step is always looked at */
@@ -32,8 +33,8 @@ static inline uint32_t routine_cue(uint64_t subject, unsigned phase)
 static inline uint32_t routine_recall(uint32_t cue)
 {
     uint32_t position = routine.position;
-    uint32_t answer = position < routine.trusted ? routine_cues[position] ^ cue : 0;
-    if (answer - 1 >= MAX_ANSWER) return 0;
+    uint32_t answer = MOSTLY(position < routine.trusted) ? routine_cues[position] ^ cue : 0;
+    if (RARELY(answer - 1 >= MAX_ANSWER)) return 0;
     routine.position = position + 1;
     __builtin_prefetch(&routine_cues[(position + 32) % ROUTINE_EVENTS]);
     return answer;

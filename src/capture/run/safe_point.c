@@ -14,7 +14,7 @@
 #include "capture/run/requests.h"
 
 static void (*_Atomic requested)(void);
-static atomic_bool is_queued, is_closed;
+static STEP_DATA atomic_bool is_queued, is_closed;
 static LASTING atomic_bool has_helper;
 static LASTING sem_t helper_wakeup;
 /* Threads that found the interpreter open, and are about to use it without holding the GIL. */
@@ -47,9 +47,9 @@ static APART void stand_down(void)
 
 HOT_CODE void safe_point_run(void (*work)(void))
 {
-    static bool is_running;
+    static STEP_DATA bool is_running;
     if (!watching()) stand_down();
-    if (is_running || is_closed || !watching()) return;
+    if (RARELY(is_running || is_closed || !watching())) return;
     is_running = true;
     int saved_errno = errno;
     PyObject *type, *value, *traceback;

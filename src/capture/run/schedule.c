@@ -18,7 +18,8 @@ enum { WELL_KNOWN = 40 };
 
 static struct budget near_budgets[2], full_budget, extra_budget; /* loops have their own: most only set things up */
 static bool alert, heap_is_large;
-static uint64_t recorded_peak, near_cost_us, near_end_us, first_private, copied_bytes;
+static STEP_DATA uint64_t recorded_peak;
+static uint64_t near_cost_us, near_end_us, first_private, copied_bytes;
 
 static void track(struct rise *rise, const struct rec_census *now, const struct rec_census *before,
                   uint64_t (*bytes_of)(const struct rec_census *))

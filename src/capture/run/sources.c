@@ -23,8 +23,8 @@ static struct silence allocations_without_backward;
 static struct loop_turn due_turn;
 static atomic_bool safe_point_is_due;
 
-static struct silence passes_without_optimizer;
-static struct {
+static STEP_DATA struct silence passes_without_optimizer;
+static STEP_DATA struct {
     uint32_t site, rival_site, others;
     bool backward_since, backward_ever;
 } leader;
@@ -49,7 +49,7 @@ HOT_CODE void sources_optimizer_stepped(void)
     if (leader.backward_ever && !leader.backward_since) return;
     uint32_t site = attribution_user_line();
     uint64_t steps = 1;
-    if (steps_count(CLOCK_OPTIMIZER) && site != leader.site) {
+    if (RARELY(site != leader.site) && steps_count(CLOCK_OPTIMIZER)) {
         bool is_second_in_a_row = site == leader.rival_site;
         if (!leader.rival_site) leader.rival_site = site;
         if (!is_second_in_a_row && ++leader.others < 16) return;
@@ -86,7 +86,7 @@ HOT_CODE void sources_backward_ended(void)
 {
     leader.backward_since = true;
     journal_mark(JOURNAL_PASS_ENDS, 0, 0);
-    if (outlasts_silence(&passes_without_optimizer, PASSES_PATIENCE)) steps_advance(CLOCK_BACKWARD, 1);
+    if (RARELY(outlasts_silence(&passes_without_optimizer, PASSES_PATIENCE))) steps_advance(CLOCK_BACKWARD, 1);
 }
 
 void sources_observe_allocation(struct py_frame *top)

@@ -21,7 +21,7 @@
 enum { MAX_CLOCKS = CLOCK_MARKED + 1, FLUSH_INTERVAL_US = 500000, SAMPLES_PER_DOUBLING = 64 };
 
 struct clock {
-    uint64_t loop, step, reviewed_step, probed_step;
+    uint64_t loop, probed_step;
     struct rec_sample window; /* its tick is 0 while it is empty */
     struct schedule schedule;
 };
@@ -32,10 +32,21 @@ struct occasion {
 };
 
 static struct clock clocks[MAX_CLOCKS];
-static uint64_t current_clock, flushed_us;
-static uint64_t least_age_us = UINT64_MAX;
-static atomic_bool is_marked;
+/* What each step changes. The time is that of the window's last step. */
+struct count {
+    uint64_t step, reviewed_step, time_us;
+};
+static STEP_DATA struct count training_counts[CLOCK_FIRST_LOOP];
+static struct count other_counts[MAX_CLOCKS - CLOCK_FIRST_LOOP];
+static STEP_DATA uint64_t current_clock, flushed_us;
+static STEP_DATA uint64_t least_age_us = UINT64_MAX;
+static STEP_DATA atomic_bool is_marked;
 static uint64_t turns_in_step, nodes_before; /* like the windows, these are also changed by steps_book */
+
+static struct count *count_of(uint64_t id)
+{
+    return id < CLOCK_FIRST_LOOP ? &training_counts[id] : &other_counts[id - CLOCK_FIRST_LOOP];
+}
 
 void steps_flush(void)
 {
@@ -48,7 +59,7 @@ void steps_flush(void)
 
 static bool is_interim_due(uint64_t now)
 {
-    return excess(now, watch.flushed_us) > FLUSH_INTERVAL_US;
+    return excess(now, watch_flushed_us) > FLUSH_INTERVAL_US;
 }
 
 /* So that a kill loses little, also when lasting samples have become rare. */
@@ -73,7 +84,7 @@ static APART bool has_come_of_age(void)
 
 static bool is_old_enough(void)
 {
-    return !least_age_us || has_come_of_age();
+    return MOSTLY(!least_age_us) || has_come_of_age();
 }
 
 APART void steps_serve_pressure(void)
@@ -115,11 +126,13 @@ static bool ends_a_whole_step(uint64_t id, uint64_t step, const struct standing 
 }
 
 /* Ends the clock's window with a sample, and takes a census if that calls for one. True if it took one. */
-static bool review(struct clock *clock, uint64_t peak_bytes, bool is_whole, struct occasion occasion)
+static bool review(uint64_t id, uint64_t peak_bytes, bool is_whole, struct occasion occasion)
 {
-    if (occasion.is_counted) clock->reviewed_step = clock->step;
+    struct clock *clock = &clocks[id];
+    uint64_t step = count_of(id)->step;
+    if (occasion.is_counted) count_of(id)->reviewed_step = step;
     bool is_pressing = occasion.is_asked || schedule_is_record(peak_bytes);
-    bool wants_heaps = occasion.is_counted && (is_pressing || schedule_wants_heaps(&clock->schedule, clock->step));
+    bool wants_heaps = occasion.is_counted && (is_pressing || schedule_wants_heaps(&clock->schedule, step));
     struct rec_sample sample = samples_write(&clock->window, wants_heaps        ? HEAPS_DUE
                                                              : occasion.flushes ? HEAPS_IF_CHEAP
                                                                                 : HEAPS_SKIPPED);
@@ -127,9 +140,9 @@ static bool review(struct clock *clock, uint64_t peak_bytes, bool is_whole, stru
                    schedule_step(&clock->schedule, &sample, peak_bytes, occasion.is_asked);
     pressure_review(is_whole ? &sample : NULL);
     steps_serve_pressure();
-    if (counted || (clock->step - clock->probed_step) * (occasion.flushes ? 128 : 16) > clock->probed_step) {
+    if (counted || (step - clock->probed_step) * (occasion.flushes ? 128 : 16) > clock->probed_step) {
         probes_publish();
-        clock->probed_step = clock->step;
+        clock->probed_step = step;
     }
     return counted;
 }
@@ -159,12 +172,12 @@ static bool is_uneventful(uint64_t id, struct occasion occasion, uint64_t now)
 
 static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, bool may_stop)
 {
-    uint64_t now = clocks[id].window.time_us = watch_elapsed_us();
+    uint64_t now = clocks[id].window.time_us = count_of(id)->time_us = watch_elapsed_us();
     if (id < CLOCK_FIRST_LOOP && step <= 2 && identity_update()) writer_process(&watch.writer, &watch.process);
     struct standing standing = read_standing();
     if (standing.has_failed) steps_serve_pressure();
     struct clock *clock = &clocks[id];
-    clock->step = step;
+    count_of(id)->step = step;
     bool is_whole = ends_a_whole_step(id, step, &standing);
     if (is_whole) current_clock = id;
     if (id == CLOCK_MARKED) is_marked = true;
@@ -176,7 +189,7 @@ static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, b
 
     if (is_whole && may_stop) requests_note_step(step);
     occasion.is_counted = occasion.is_counted || schedule_is_record(peak_bytes);
-    bool has_census = (occasion.flushes || occasion.is_counted) && review(clock, peak_bytes, is_whole, occasion);
+    bool has_census = (occasion.flushes || occasion.is_counted) && review(id, peak_bytes, is_whole, occasion);
     if (is_whole) {
         lock_take();
         end_window(id);
@@ -191,15 +204,15 @@ static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, b
 static HOT_CODE void advance(uint64_t id, uint64_t step, bool may_stop)
 {
     if (!is_old_enough() || (steps_are_marked() && id != CLOCK_MARKED)) return;
-    struct clock *clock = &clocks[id];
-    uint64_t now = clock->window.time_us = watch_recent_us();
+    struct count *count = count_of(id);
+    uint64_t now = count->time_us = max_u64(count->time_us, watch_recent_us());
     struct occasion occasion = {.is_asked = requests_poll(now)};
     /* In a run of days, twice a second would fill the disk. */
     occasion.flushes = occasion.is_asked || excess(now, flushed_us) > max_u64(FLUSH_INTERVAL_US, now / 20000);
     occasion.is_counted =
-        occasion.is_asked || (step - clock->reviewed_step) * SAMPLES_PER_DOUBLING > clock->reviewed_step;
-    if (is_uneventful(id, occasion, now)) {
-        clock->step = step;
+        occasion.is_asked || (step - count->reviewed_step) * SAMPLES_PER_DOUBLING > count->reviewed_step;
+    if (MOSTLY(is_uneventful(id, occasion, now))) {
+        count->step = step;
         journal_mark(JOURNAL_STEP, step, (uint32_t)id);
         probes_step(id, step);
         requests_note_step(step);
@@ -212,7 +225,7 @@ static HOT_CODE void advance(uint64_t id, uint64_t step, bool may_stop)
 
 void steps_advance(uint64_t clock, uint64_t steps)
 {
-    advance(clock, clocks[clock].step + steps, true);
+    advance(clock, count_of(clock)->step + steps, true);
 }
 
 void steps_mark(void)
@@ -234,12 +247,12 @@ void steps_turn(struct loop_turn turn, bool program_trains)
 {
     uint64_t id = clock_of_loop(turn.loop);
     /* A loop that calls no model is only setting things up. */
-    advance(id, max_u64(turn.turns, clocks[id].step + 1), read_standing().has_module_call && !program_trains);
+    advance(id, max_u64(turn.turns, count_of(id)->step + 1), read_standing().has_module_call && !program_trains);
 }
 
 uint64_t steps_count(uint64_t clock)
 {
-    return clocks[clock].step;
+    return count_of(clock)->step;
 }
 
 bool steps_are_marked(void)
@@ -250,7 +263,7 @@ bool steps_are_marked(void)
 void steps_date(struct rec_census *head)
 {
     head->clock = current_clock;
-    head->step = clocks[current_clock].step;
+    head->step = count_of(current_clock)->step;
 }
 
 void steps_finish(void)
@@ -259,13 +272,16 @@ void steps_finish(void)
     lock_catch_up_now();
     if (watching()) steps_serve_pressure();
     struct rec_sample last = {0};
-    for (struct clock *clock = clocks; clock < clocks + MAX_CLOCKS; clock++)
-        if (clock->window.tick) last = samples_write_last(&clock->window);
+    for (uint64_t id = 0; id < MAX_CLOCKS; id++) {
+        if (!clocks[id].window.tick) continue;
+        clocks[id].window.time_us = count_of(id)->time_us;
+        last = samples_write_last(&clocks[id].window);
+    }
     if (!last.tick && watch.process.is_forked) totals_read_sharing(&last);
     /* What the end of the program leaves behind, if a census is quick; and what a worker has copied. */
     struct rec_census head = {.kind = CENSUS_RELEASE};
     steps_date(&head);
-    bool is_quick = clocks[CLOCK_OPTIMIZER].step && schedule_is_quick(&clocks[CLOCK_OPTIMIZER].schedule);
+    bool is_quick = count_of(CLOCK_OPTIMIZER)->step && schedule_is_quick(&clocks[CLOCK_OPTIMIZER].schedule);
     if (watching() && (is_quick || schedule_has_copied(last.private_bytes))) schedule_extra(&head, true);
     probes_publish();
     steps_flush();
@@ -274,6 +290,8 @@ void steps_finish(void)
 void steps_forget(void)
 {
     memset(clocks, 0, sizeof clocks);
+    memset(training_counts, 0, sizeof training_counts);
+    memset(other_counts, 0, sizeof other_counts);
     current_clock = flushed_us = 0;
     is_marked = false;
     least_age_us = UINT64_MAX;

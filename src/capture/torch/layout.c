@@ -1,12 +1,13 @@
 #include "capture/torch/layout.h"
 
 #include "base/util.h"
+#include "capture/core/hot.h"
 #include "capture/core/got.h"
 #include "capture/core/guard.h"
 
 enum { WORD = sizeof(void *), FLOAT32 = 6, INT16 = 2 };
 
-struct layout layout;
+STEP_DATA struct layout layout;
 
 struct exam {
     PyObject *specimens;
