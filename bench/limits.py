@@ -1,6 +1,6 @@
 """caulk's fixed costs, and how its pauses and its memory grow with the size of a program.
 
-    python bench/limits.py [ends] [objects] [blocks] [nodes] [sites] [chain]
+    python bench/limits.py [ends] [objects] [blocks] [full] [nodes] [sites] [chain]
 
 Run it with the Python that has caulk and torch. Times are processor time. `chain` needs 8 GB of memory. It fails if a
 figure misses its target.
@@ -57,11 +57,14 @@ def timed(function):
 
 
 {build}
+with open("/proc/self/clear_refs", "w") as file:
+    file.write("5")  # forgets the highest resident size so far
 for _ in range(24):
+    {each_step}
     timed(weight.sum().backward)
     timed(optimizer.step)
 resident = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
-highest = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+highest = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 print(json.dumps([max(pauses), resident, highest]), flush=True)
 os._exit(0)
 """
@@ -71,10 +74,13 @@ kept = []
 for file in range(count // 100):
     exec(compile("kept.append(torch.ones(2))\\n" * 100, f"part{file}.py", "exec"))
 """
+TENSORS = "kept = torch._foreach_add([torch.ones(2)] * count, 1)"
+GROWS_UNSEEN = "json.__dict__.setdefault('kept', []).append(torch.ones(10_000))"  # which sets off a full census
 # How to make `count` things, the counts to try, and whether the things are in the ledger.
 SIZES = {
     "objects": ("kept = [(n + 0.5, str(n), [n + 1000]) for n in range(count // 5)]", (500_000, 5_000_000), False),
-    "blocks": ("kept = torch._foreach_add([torch.ones(2)] * count, 1)", (50_000, 500_000), True),
+    "blocks": (TENSORS, (50_000, 500_000), True),
+    "full": (TENSORS, (1, 50_000), True),
     "nodes": (CHAIN, (100_000, 1_000_000), True),
     "sites": (SITES, (2000, 20_000), True),
     "chain": (CHAIN, (10_000_000,), True),
@@ -109,7 +115,7 @@ def measure_ends(folder: Path) -> bool:
 
 def measure_size(folder: Path, kind: str) -> bool:
     build, counts, in_ledger = SIZES[kind]
-    (folder / "train.py").write_text(SIZED.format(build=build))
+    (folder / "train.py").write_text(SIZED.format(build=build, each_step=GROWS_UNSEEN if kind == "full" else ""))
     holds = True
     for count in counts:
         launchers = [UNDER_CAULK] if kind == "chain" else [UNDER_CAULK, [sys.executable]]
@@ -120,7 +126,7 @@ def measure_size(folder: Path, kind: str) -> bool:
         for _, plain_resident, plain_highest in plain:
             line += f", memory {(resident - plain_resident) / MB:.1f} MB"
             line += f" and {(highest - plain_highest) / MB:.1f} MB at the highest"
-            holds &= resident - plain_resident <= 16 * MB + 64 * count * in_ledger
+            holds &= max(resident - plain_resident, highest - plain_highest) <= 16 * MB + 64 * count * in_ledger
         report = read_report(folder)
         print(line, report["verdict"], *report["blind_spots"], sep="; ", flush=True)
     return holds

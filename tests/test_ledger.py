@@ -136,6 +136,13 @@ def test_a_late_spike_is_the_peak_with_its_step_and_line(workspace):
     assert peak["at"] == marked_line(LATE_SPIKE, "spike")
 
 
+def test_steps_that_are_booked_late_leave_the_peak_exact(workspace):
+    source = LATE_SPIKE.replace("    weight.sum()", "    kept.append(torch.ones(100))\n    weight.sum()")
+    peak = workspace.diagnose(f"kept = []{source}").report["peak"]
+    # The kept tensors, the spike, and the weight and its gradient.
+    assert (peak["step"], peak["bytes"]) == (5003, 5002 * 400 + 40_000_000 + 2 * 16)
+
+
 # Far more rows than a census queues. It gives no mark to what only its row refers to, and must count the label once.
 ROWS = """
 import sys
@@ -159,6 +166,30 @@ def test_rows_that_get_no_marks_are_counted_once(workspace):
     run = workspace.diagnose(ROWS)
     [fault] = run.faults
     assert fault["bytes_per_step"] == pytest.approx(int(run.stdout), rel=0.1)
+
+
+# Far more tensors than a census queues. Every other storage has two.
+ALIASES = """
+import torch
+
+weight = torch.ones(4, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+kept = []
+for step in range(30):
+    made = torch._foreach_add([torch.ones(512)] * 3000, 1)
+    kept += [*made, *(tensor.detach() for tensor in made[::2])]
+    del made
+    weight.sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.versions
+def test_tensors_that_get_no_marks_are_counted_once(workspace):
+    run = workspace.diagnose(ALIASES)
+    [fault] = run.faults
+    # The growth is by malloc's count, which owes nothing to a census.
+    assert fault["bytes_per_step"] == pytest.approx(run.report["growth"]["bytes_per_step"], rel=0.05)
 
 
 @pytest.mark.parametrize(("size", "causes"), [(280, []), (1200, ["native-growth"])])

@@ -4,15 +4,25 @@
 
 enum { FIRST_CAP = 256 };
 
+static void place_again(struct map *map, size_t position)
+{
+    struct map_slot entry = map->slots[position];
+    map->slots[position].key = 0;
+    *map_probe_(map, entry.key) = entry;
+}
+
+/* In place, so that a large table never exists twice. An entry's new home is its old one, or as far on as the old table
+ * was long. Those that had wrapped round its end may land just past it, and get a second turn. */
 bool map_grow_(struct map *map)
 {
-    struct map grown = {.cap = map->cap ? map->cap * 2 : FIRST_CAP, .count = map->count};
-    grown.slots = mem_grow(NULL, 0, grown.cap * sizeof *grown.slots);
-    if (!grown.slots) return false;
-    for (size_t i = 0; i < map->cap; i++)
-        if (map->slots[i].key) *map_probe_(&grown, map->slots[i].key) = map->slots[i];
-    map_free(map);
-    *map = grown;
+    size_t old_cap = map->cap, cap = old_cap ? 2 * old_cap : FIRST_CAP;
+    struct map_slot *slots = mem_grow(map->slots, old_cap * sizeof *slots, cap * sizeof *slots);
+    if (!slots) return false;
+    map->slots = slots;
+    map->cap = cap;
+    for (size_t i = 0; i < old_cap; i++)
+        if (slots[i].key) place_again(map, i);
+    for (size_t i = old_cap; old_cap && i < cap && slots[i].key; i++) place_again(map, i);
     return true;
 }
 

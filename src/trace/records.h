@@ -216,6 +216,9 @@ struct rec_used {
     uint64_t census, key;
 };
 
+/* Bytes a step from which native growth is reported. Capture must sample malloc well before that. */
+enum { LEAST_NATIVE_RATE = 1000 };
+
 /* An estimate of the live malloc memory that one native caller took since sampling began. */
 struct rec_native {
     uint64_t tick, site, library, function, bytes;

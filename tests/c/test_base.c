@@ -36,6 +36,25 @@ TEST(map_agrees_with_an_array)
     }
 }
 
+TEST(map_keeps_a_run_that_wraps_round_its_end_as_it_grows)
+{
+    enum { KEYS = 1000, WIDTH = 24 };
+    for (uint64_t round = 0; round < 50; round++) {
+        uint64_t seed = round, keys[KEYS];
+        struct map map = {0}, first = {.cap = 256};
+        for (uint64_t i = 0; i < KEYS; i++) {
+            /* Half of them are at home near an end of the first table, and so of one half or other of each later one.
+             */
+            do keys[i] = random_next(&seed) | 1;
+            while (i % 2 && (map_home_(&first, keys[i]) + WIDTH) % first.cap > WIDTH + round % 8);
+            size_t cap = map.cap;
+            assert_true(map_put(&map, keys[i], i + 1));
+            for (uint64_t k = 0; map.cap != cap && k <= i; k++) assert_int_equal(map_get(&map, keys[k]), k + 1);
+        }
+        map_free(&map);
+    }
+}
+
 TEST(map_tells_a_zero_value_from_an_absent_key)
 {
     struct map map = {0};
@@ -200,6 +219,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(map_agrees_with_an_array),
+        cmocka_unit_test(map_keeps_a_run_that_wraps_round_its_end_as_it_grows),
         cmocka_unit_test(map_tells_a_zero_value_from_an_absent_key),
         cmocka_unit_test(vec_keeps_its_items_and_sorts_like_qsort),
         cmocka_unit_test(vec_room_that_was_never_used_is_zero),

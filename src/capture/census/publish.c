@@ -1,6 +1,5 @@
 #include "capture/census/publish.h"
 
-#include "capture/census/walk.h"
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
 #include "capture/core/names.h"
@@ -148,7 +147,6 @@ void publish_clean_up(void)
 }
 
 struct tally {
-    const struct tree *tree;
     struct map positions;
     VEC(struct rec_row) rows;
 };
@@ -164,7 +162,7 @@ static void tally_block(const struct block *block, void *context)
     struct rec_row *row = &tally->rows.at[*position - 1];
     row->bytes += block->bytes;
     row->blocks++;
-    if (!map_get(&tally->tree->seen, (uintptr_t)walk_data_mark(block->address))) row->unreached_bytes += block->bytes;
+    if (block->census != blocks.census) row->unreached_bytes += block->bytes;
 }
 
 static int by_interest(const void *a, const void *b)
@@ -173,9 +171,9 @@ static int by_interest(const void *a, const void *b)
     return ORDER(y->bytes + 4 * y->unreached_bytes, x->bytes + 4 * x->unreached_bytes);
 }
 
-void publish_rows(const struct tree *tree, struct rec_census *head)
+void publish_rows(struct rec_census *head)
 {
-    struct tally tally = {.tree = tree};
+    struct tally tally = {0};
     lock_take();
     blocks_each(tally_block, &tally);
     lock_release();

@@ -1,13 +1,19 @@
 #include "capture/census/tree.h"
 
 #include "capture/core/guard.h"
+#include "capture/core/lock.h"
 #include "capture/core/watch.h"
+#include "capture/ledger/blocks.h"
 
 void tree_init(struct tree *tree, uint64_t deadline_us)
 {
     tree->deadline_us = deadline_us;
     guard_need(vec_add(&tree->twigs, (struct twig){0}) && vec_reserve(&tree->details, 1));
     tree->details.count = 1;
+    lock_take();
+    blocks_begin_census();
+    tree->tick = blocks.tick;
+    lock_release();
 }
 
 void tree_free(struct tree *tree)

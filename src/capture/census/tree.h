@@ -63,7 +63,7 @@ struct tree_link {
 
 struct descent {
     const void *node;
-    uint32_t next_input, oldest, tick;
+    uint32_t next_input, oldest;
 };
 
 /* The unreached objects of one type at which a path may start. */
@@ -133,6 +133,7 @@ struct tree {
     bool partial;         /* time ran out */
     bool found_unused_graph;
     uint64_t deadline_us, effort;
+    uint64_t tick;                       /* the ledger's, which stands still during a census */
     uint64_t objects;                    /* references followed, and nodes */
     uint64_t unreported_bytes;           /* on a device whose allocator reports nothing */
     uint64_t ledger_bytes, ledger_nodes; /* of the ledger's, those that have been reached */

@@ -16,11 +16,6 @@ uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum 
 void walk_views(struct tree *tree);
 uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage);
 void walk_array(struct tree *tree, uint32_t twig, const struct numpy_array *array);
-/* Data is marked apart from the objects, any of which could have the same address. */
-static inline const void *walk_data_mark(const void *data)
-{
-    return (const void *)((uintptr_t)data | UINT64_C(1) << 62);
-}
 
 /* walk_graphs.c */
 void walk_queue_graph(struct tree *tree, uint32_t twig, const void *node);

@@ -69,8 +69,7 @@ static void enter(struct tree *tree, uint32_t twig, const void *node)
         group->own.unused_bytes += visit.saved_bytes;
         stamp(tree, node, twig);
     }
-    guard_need(
-        vec_add(&tree->descents, (struct descent){node, 0, dated ? (uint32_t)run.tick : UNDATED, (uint32_t)run.tick}));
+    guard_need(vec_add(&tree->descents, (struct descent){node, 0, dated ? (uint32_t)run.tick : UNDATED}));
 }
 
 static uint32_t oldest_reached(const struct tree *tree, const void *node)
@@ -98,7 +97,9 @@ static void leave(struct tree *tree, uint32_t twig, struct descent done)
 {
     *map_find(&tree->seen, (uintptr_t)done.node) |= (uint64_t)~done.oldest << 32;
     struct node_run run;
-    if (!reaches_back(done.oldest, done.tick) || !node_history(done.node, &run)) return;
+    if (!reaches_back(done.oldest, tree->tick) || !node_history(done.node, &run) ||
+        !reaches_back(done.oldest, run.tick))
+        return;
     struct details *details = tree_details(tree, twig);
     details->group.spine++;
     details->group.spine_computing += node_role(done.node) == NODE_COMPUTES;

@@ -6,7 +6,8 @@
 #include "capture/torch/tensor.h"
 
 enum { BLOB_SIZE = 4096, BARE_ATTRIBUTES_HEADER = 48 };
-/* Past this many waiting objects, small containers are counted at once, so that a data set's rows need no room. */
+/* Past this many waiting objects, small containers and tensors are counted at once, so that a data set's rows need no
+ * room. */
 enum { LONG_QUEUE = 1 << 16, MOST_HASTE = 4 };
 
 struct visit {
@@ -77,7 +78,7 @@ static void follow(struct tree *tree, const struct reference *reference)
     /* Not `parent`: the far end of a linked list is folded into a twig above it. */
     TWIG(tree, TWIG(tree, twig)->parent)->fanout++;
     if (is_sole && tree->queue.count - tree->queue_start > LONG_QUEUE && tree->haste < MOST_HASTE &&
-        owns_targets(object)) {
+        (shape.form == FORM_TENSOR || owns_targets(object))) {
         tree->haste++;
         count_object(tree, twig, object);
         tree->haste--;

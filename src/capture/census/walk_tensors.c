@@ -7,12 +7,22 @@
 #include "capture/ledger/origins.h"
 #include "capture/torch/tensor.h"
 
-/* False if the data was counted before. */
-static bool claim_data(struct tree *tree, uint32_t twig, const void *data)
+/* What is known of a storage's data. The block has no bytes if the ledger lacks it, or if it was counted before. */
+struct data {
+    struct block block;
+    struct origin origin;
+};
+
+static bool is_first_owner(struct tree *tree, uint32_t twig, uint32_t earlier_owner)
 {
-    uint32_t owner = tree_claim(tree, walk_data_mark(data), twig);
-    if (owner) tree_link(tree, twig, owner, &(struct label){.edge = EDGE_BASE}, 1);
-    return !owner;
+    if (earlier_owner) tree_link(tree, twig, earlier_owner, &(struct label){.edge = EDGE_BASE}, 1);
+    return !earlier_owner;
+}
+
+/* It is marked apart from the objects, any of which could have the same address. */
+static bool claim_foreign_data(struct tree *tree, uint32_t twig, const void *address)
+{
+    return is_first_owner(tree, twig, tree_claim(tree, (const void *)((uintptr_t)address | UINT64_C(1) << 62), twig));
 }
 
 static void add_by_role(struct amounts *own, enum role role, uint64_t bytes)
@@ -22,30 +32,34 @@ static void add_by_role(struct amounts *own, enum role role, uint64_t bytes)
     if (role == ROLE_STATE) own->state_bytes += bytes;
 }
 
-/* Tells the ledger whose the block is, and returns a copy: with no bytes if the ledger does not have it. */
-static struct block label_block(struct tree *tree, uint32_t twig, const void *data, struct origin *origin)
+/* False if the data was counted before. The ledger's blocks carry their own marks, which takes no room. */
+static bool claim_data(struct tree *tree, uint32_t twig, const void *address, struct data *data)
 {
     /* A shared mapping starts a little before its data. */
-    const void *page = (const void *)((uintptr_t)data & ~(uintptr_t)4095);
+    const void *page = (const void *)((uintptr_t)address & ~(uintptr_t)4095);
+    uint64_t earlier_holder = 0;
     lock_take();
-    struct block *block = blocks_find(data), *mapping = block ? NULL : blocks_find(page), copy = {0};
-    if (mapping && mapping->pool == POOL_MAPPED) block = mapping;
-    if (block) {
+    struct block *own = blocks_find(address), *mapping = own ? NULL : blocks_find(page);
+    struct block *block = mapping && mapping->pool == POOL_MAPPED ? mapping : own;
+    if (block && block->census == blocks.census) {
+        earlier_holder = block->holder;
+    } else if (block) {
+        block->census = blocks.census;
         block->holder = origins_get(block->origin)->holder = TWIG(tree, twig)->key;
         block->role = (uint8_t)TWIG(tree, twig)->role;
-        *origin = *origins_get(block->origin);
-        copy = *block;
+        *data = (struct data){*block, *origins_get(block->origin)};
     }
     lock_release();
-    return block && block == mapping && tree_claim(tree, walk_data_mark(page), twig) ? (struct block){0} : copy;
+    if (!own) return claim_foreign_data(tree, twig, address);
+    return is_first_owner(tree, twig, earlier_holder ? (uint32_t)map_get(&tree->twig_of_key, earlier_holder) : 0);
 }
 
 uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
 {
     struct storage_view view = storage ? storage_read(storage) : (struct storage_view){0};
-    if (!view.data || !claim_data(tree, twig, view.data)) return 0;
-    struct origin origin = {0};
-    struct block block = label_block(tree, twig, view.data, &origin);
+    struct data data = {0};
+    if (!view.data || !claim_data(tree, twig, view.data, &data)) return 0;
+    const struct block block = data.block;
 
     struct details *details = tree_details(tree, twig);
     struct amounts *own = &details->group.own;
@@ -63,8 +77,8 @@ uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
         /* A device's allocator rounds up, and a kept scalar costs its whole block. */
         if (block.pool == POOL_DEVICE) own->tensor_bytes += excess(block.bytes, view.bytes);
         tree_date(&details->group, blocks_tick_of(&block));
-        vote_cast(&details->made_site, origin.site, view.bytes);
-        vote_cast(&details->made_op, origin.op, view.bytes);
+        vote_cast(&details->made_site, data.origin.site, view.bytes);
+        vote_cast(&details->made_op, data.origin.op, view.bytes);
     } else if (view.device) {
         tree->unreported_bytes += view.bytes;
         devices_note_unreported(view.device, view.bytes);
@@ -84,11 +98,8 @@ uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum 
 {
     uint64_t bytes = 0;
     for (; tensor; tensor = tensor_base(tensor), use = use == TENSOR_SAVED ? TENSOR_SAVED : TENSOR_BEHIND) {
-        uint32_t owner = tree_claim(tree, tensor, twig);
-        if (owner) {
-            tree_link(tree, twig, owner, &(struct label){.edge = EDGE_BASE}, 1);
-            break;
-        }
+        bool is_met_once = tree->haste && tensor_has_one_owner(tensor);
+        if (!is_met_once && !is_first_owner(tree, twig, tree_claim(tree, tensor, twig))) break;
         const void *storage = tensor_storage(tensor), *node = tensor_node(tensor);
         uint64_t whole = storage ? storage_read(storage).bytes : 0, shown = min_u64(tensor_shown_bytes(tensor), whole);
         struct amounts *own = &tree_details(tree, twig)->group.own;
@@ -122,7 +133,7 @@ void walk_views(struct tree *tree)
 void walk_array(struct tree *tree, uint32_t twig, const struct numpy_array *array)
 {
     uint64_t bytes = shapes_length((PyObject *)array, FORM_ARRAY);
-    bool owns = array->flags & NUMPY_OWNS_DATA && array->data && claim_data(tree, twig, array->data);
+    bool owns = array->flags & NUMPY_OWNS_DATA && array->data && claim_foreign_data(tree, twig, array->data);
     struct amounts *own = &tree_details(tree, twig)->group.own;
     if (owns) own->array_bytes += bytes;
     if (owns) own->storages++;

@@ -151,6 +151,13 @@ void blocks_each_remembered(void (*visit)(const struct block *block, void *conte
     for (uint32_t at = first_remembered; at; at = table.at[at].next) visit(&table.at[at], context);
 }
 
+void blocks_begin_census(void)
+{
+    if (++blocks.census) return;
+    vec_each (block, &table) block->census = 0;
+    blocks.census = 1;
+}
+
 struct extremes blocks_tick(void)
 {
     struct extremes ended = blocks.extremes;

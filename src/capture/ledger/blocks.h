@@ -17,6 +17,7 @@ struct block {
     uint32_t low_tick, next; /* the table's own */
     uint16_t origin, device;
     uint8_t pool, role; /* role: what that census found it to be */
+    uint8_t census;     /* the number of that census, or 0 if it is long past */
     bool died_before_backward;
 };
 
@@ -29,6 +30,7 @@ extern struct blocks {
     uint64_t tick, serial;
     uint64_t count, live, in_pool[POOL_COUNT];
     struct extremes extremes;
+    uint8_t census; /* the number of the latest, which is never 0 */
 } blocks;
 
 /* NULL if the address is already there, or memory ran out, which turns watching off. */
@@ -49,6 +51,9 @@ void blocks_prefetch(const void *address);
 struct block *blocks_find(const void *address);
 void blocks_each(void (*visit)(const struct block *block, void *context), void *context);
 void blocks_each_remembered(void (*visit)(const struct block *block, void *context), void *context);
+
+/* After this, no block has been met by the latest census. */
+void blocks_begin_census(void);
 
 /* The tick in which the block was made. */
 static inline uint64_t blocks_tick_of(const struct block *block)

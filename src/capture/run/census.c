@@ -95,7 +95,7 @@ static void work(void *context)
     if (head->kind == CENSUS_PEAK || head->kind == CENSUS_OUT_OF_MEMORY) measure_heaviest_graph(tree, head);
     if (job->anatomy) anatomy_gather(tree, &job->wanted, job->anatomy);
     publish_tree(tree, &job->wanted, head);
-    publish_rows(tree, head);
+    publish_rows(head);
 }
 
 bool census_take(struct rec_census *head, struct rec_anatomy *anatomy, const struct rec_sample *sample)

@@ -126,10 +126,10 @@ static void note_full(struct schedule *schedule, const struct rec_census *head)
     schedule->found_at_full = census_found_beyond();
 }
 
-/* Native growth is reported from twice this rate. Samples of a slower rise would only cost time. */
+/* Samples of such a rise would only cost time. */
 static bool is_too_slow_to_report(const struct rise *rise, const struct rec_census *now)
 {
-    enum { SAMPLED_RATE = 500 };
+    enum { SAMPLED_RATE = LEAST_NATIVE_RATE / 2 };
     return rise->last_rate < SAMPLED_RATE &&
            now->hidden_heap_bytes < rise->bytes + SAMPLED_RATE * (now->step - rise->step);
 }

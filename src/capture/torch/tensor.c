@@ -11,6 +11,12 @@ const void *tensor_of_object(PyObject *object)
     return tensor_if_defined(pointer_at(object, layout.object_tensor));
 }
 
+/* Every c10::intrusive_ptr_target has its count of references right after its vtable, in 32 bits or more. */
+bool tensor_has_one_owner(const void *tensor)
+{
+    return (uint32_t)word_at(tensor, sizeof(void *)) == 1;
+}
+
 const void *tensor_storage(const void *tensor)
 {
     return pointer_at(tensor, layout.tensor_storage);

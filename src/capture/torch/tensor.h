@@ -23,6 +23,7 @@ static inline const void *tensor_if_defined(const void *tensor)
     return tensor == layout.undefined_tensor ? NULL : tensor;
 }
 
+bool tensor_has_one_owner(const void *tensor);
 /* numel times the element's size. */
 uint64_t tensor_shown_bytes(const void *tensor);
 /* What the C++ objects themselves take from malloc. */

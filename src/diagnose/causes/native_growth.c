@@ -10,7 +10,7 @@
 #include "diagnose/floors.h"
 
 /* Totals are noisier than a holder's own count, so more is asked of them. */
-enum { LEAST_RATE = 1000, LEAST_RISE = 400000 };
+enum { LEAST_RISE = 400000 };
 
 /* The qualified name in a C++ symbol, without its templates and arguments. */
 static const char *readable(const struct evidence *e, const char *symbol)
@@ -89,7 +89,7 @@ static void report_hidden_tensors(const struct evidence *e, const struct holders
     vec_each (finding, &e->out->findings)
         if (finding->holder_count && str_starts(finding->holders[0], "(")) explained += finding->bytes_per_step;
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_TENSORS, 0);
-    if (!rise.lasts || rise.rate < fmax(LEAST_RATE, 2 * explained) || rise.bytes < LEAST_RISE) return;
+    if (!rise.lasts || rise.rate < fmax(LEAST_NATIVE_RATE, 2 * explained) || rise.bytes < LEAST_RISE) return;
     if (2 * floors_tensor_teeth(e) >= rise.bytes) return;
 
     const struct rec_row *heaviest = NULL;
@@ -107,7 +107,7 @@ void cause_native_growth(const struct evidence *e, const struct holders *holders
     report_hidden_tensors(e, holders);
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, explained);
     const struct rec_native *caller = heaviest_caller(e);
-    if (!rise.lasts || rise.rate < fmax(LEAST_RATE, explained / 2) || rise.bytes < LEAST_RISE) return;
+    if (!rise.lasts || rise.rate < fmax(LEAST_NATIVE_RATE, explained / 2) || rise.bytes < LEAST_RISE) return;
     report_native(e, caller && 20 * (double)caller->bytes > rise.bytes ? caller : NULL, rise);
 }
 
@@ -122,6 +122,6 @@ void cause_unexplained(const struct evidence *e, const struct holders *holders, 
         if (finding->severity != SEVERITY_NOTE) return;
     struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
     if (2 * floors_tensor_teeth(e) >= rise.bytes) rise = floors_rise(e, TOTAL_HEAPS, 0);
-    if (!rise.lasts || rise.rate < fmax(4 * LEAST_RATE, 4 * explained) || rise.bytes < 10 * LEAST_RISE) return;
+    if (!rise.lasts || rise.rate < fmax(4 * LEAST_NATIVE_RATE, 4 * explained) || rise.bytes < 10 * LEAST_RISE) return;
     add_unexplained(e, rise, explained, "memory grows, and its holder was not found");
 }
