@@ -50,8 +50,7 @@ static void prefetch_blocks(const uint64_t *word, const uint64_t *end)
 }
 
 /* As far as the next mark, which it returns. */
-static inline __attribute__((always_inline)) const uint64_t *book_events(const uint64_t *word, const uint64_t *end,
-                                                                         bool tracks_peak)
+static const uint64_t *book_events(const uint64_t *word, const uint64_t *end, bool tracks_peak)
 {
     uint64_t forward_allocations = 0, first = blocks.live, highest = first;
     bool looks_ahead = blocks_are_many();
