@@ -46,7 +46,7 @@ static bool grow_buckets(void)
     return true;
 }
 
-static __attribute__((cold)) bool add_free_entry(void)
+static __attribute__((cold, noinline)) bool add_free_entry(void)
 {
     size_t wanted = max_u64(table.count, min_u64(SPARSENESS * table.count, SMALL_TABLE));
     if ((wanted < bucket_count || grow_buckets()) && vec_reserve(&table, table.count + 2)) {
