@@ -136,6 +136,29 @@ def test_a_late_spike_is_the_peak_with_its_step_and_line(workspace):
     assert peak["at"] == marked_line(LATE_SPIKE, "spike")
 
 
+# Each step makes and frees the same blocks in the same order. One step frees them later.
+LATE_RELEASE = """
+import torch
+
+weight = torch.ones(4, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+for step in range(1, 3001):
+    parts = []
+    for _ in range(8):
+        parts.append(torch.empty(100_000))
+        if step != 2503:
+            parts.clear()
+    parts.clear()
+    weight.sum().backward()
+    optimizer.step()
+"""
+
+
+def test_a_late_step_that_only_keeps_its_blocks_longer_is_the_peak(workspace):
+    peak = workspace.diagnose(LATE_RELEASE).report["peak"]
+    assert (peak["step"], peak["bytes"] // 1000) == (2503, 3200)
+
+
 def test_steps_that_are_booked_late_leave_the_peak_exact(workspace):
     source = LATE_SPIKE.replace("    weight.sum()", "    kept.append(torch.ones(100))\n    weight.sum()")
     peak = workspace.diagnose(f"kept = []{source}").report["peak"]

@@ -32,7 +32,7 @@ static inline uint32_t attribution_known(uint64_t subject)
 static inline __attribute__((always_inline)) void attribution_prefetch(void)
 {
     if (!journal_is_mine()) return;
-    __builtin_prefetch(&routine_cues[routine.position % ROUTINE_EVENTS]);
+    routine_prefetch();
     journal_prefetch();
 }
 

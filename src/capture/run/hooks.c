@@ -125,12 +125,10 @@ static HOT_CODE void *hook_alloc(size_t bytes)
     outstanding = 0;                   /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
     if (RARELY(!address)) return NULL; /* an empty tensor's */
     uint32_t origin = attribution_known(bytes);
-    if (MOSTLY(origin && journal_has_room() && bytes < journal.bytes_left)) {
-        journal.bytes_left -= (uint32_t)bytes;
-        journal_add(JOURNAL_ALLOCATION, (uintptr_t)address, (uint32_t)bytes, origin);
-    } else {
+    if (MOSTLY(origin && journal_has_room() && bytes < journal.bytes_left))
+        journal_add_allocation(address, (uint32_t)bytes, origin);
+    else
         note_allocation(address, bytes, origin);
-    }
     return address;
 }
 

@@ -20,8 +20,7 @@ THREAD_LOCAL PyThreadState *journal_thread;
 static unsigned booked;
 /* The owner's: the page's allowance of bytes, and of words after a pass before a loop's turns must be looked for. */
 static STEP_DATA uint32_t bytes_allowed, patience;
-/* Written by the owner, so it may be ahead of what another thread has seen of the page, or behind. */
-static STEP_DATA atomic_uint last_step_end;
+static STEP_DATA uint64_t last_pattern;
 /* Under the GIL. */
 static LASTING PyThreadState *owner;
 
@@ -118,7 +117,7 @@ static void start_page(void)
 {
     enum { LEAST_BYTES = 1 << 20, ROUTINE_BYTES = 1 << 25, MOST_BYTES = 1 << 30 };
     booked = 0;
-    atomic_store_explicit(&last_step_end, 0, memory_order_relaxed);
+    atomic_store_explicit(&journal.step_start, 0, memory_order_relaxed);
     atomic_store_explicit(&journal.written, 0, memory_order_relaxed);
     /* Finding a loop's turns, and naming the first steps' operators, take a look at each allocation as it happens. */
     if (!peak_is_past_first_steps()) return;
@@ -133,7 +132,7 @@ static void catch_up(void)
 {
     unsigned written = atomic_load_explicit(&journal.written, memory_order_acquire);
     const uint64_t *word = journal_words + booked, *end = journal_words + written;
-    unsigned ended = atomic_load_explicit(&last_step_end, memory_order_relaxed);
+    unsigned ended = atomic_load_explicit(&journal.step_start, memory_order_relaxed);
     const uint64_t *open_step = journal_words + (ended <= written && !spans_open ? ended : 0);
     while (word < end && (word = word < open_step ? book_ended_step(word, end) : book_open_step(word, end)) < end) {
         book_mark(event_of(*word), *word >> JOURNAL_EVENT_BITS, word[1] >> 32);
@@ -187,20 +186,35 @@ static APART void book_mark_now(enum journal_event event, uint64_t subject, uint
     lock_release();
 }
 
+static APART void turn_page(void)
+{
+    lock_catch_up_now();
+}
+
+/* Steps are booked faster whole, so the page ends here if another as long as the last would not fit. */
+static void start_step(void)
+{
+    unsigned last_start = atomic_load_explicit(&journal.step_start, memory_order_relaxed);
+    unsigned start = atomic_load_explicit(&journal.written, memory_order_relaxed);
+    atomic_store_explicit(&journal.step_start, start, memory_order_relaxed);
+    if (RARELY(start + (start - last_start) > JOURNAL_WORDS)) turn_page();
+}
+
 HOT_CODE void journal_mark(enum journal_event event, uint64_t subject, uint32_t value)
 {
     if (journal_has_room()) {
         journal_add(event, subject, value, 0);
-        if (event == JOURNAL_STEP)
-            atomic_store_explicit(&last_step_end, atomic_load_explicit(&journal.written, memory_order_relaxed),
-                                  memory_order_relaxed);
+        if (event == JOURNAL_STEP) start_step();
     } else {
         book_mark_now(event, subject, value);
     }
     if (event != JOURNAL_STEP && journal_is_mine()) allow_allocations(patience);
 }
 
-uint64_t journal_bytes_unbooked(void)
+uint64_t journal_unbooked_rise(void)
 {
-    return bytes_allowed - journal.bytes_left;
+    bool repeats = journal.pattern == last_pattern && routine.trusted;
+    last_pattern = journal.pattern;
+    journal.pattern = 0;
+    return repeats ? 0 : bytes_allowed - journal.bytes_left;
 }

@@ -13,7 +13,7 @@
 
 #include "capture/core/watch.h"
 
-enum { JOURNAL_WORDS = 1 << 14, JOURNAL_EVENT_BITS = 3 };
+enum { JOURNAL_WORDS = 1 << 15, JOURNAL_EVENT_BITS = 3 };
 
 /* An entry is a word with the subject above the event, and unless it is short, one with a value above an origin. */
 enum journal_event {
@@ -32,10 +32,12 @@ enum journal_event {
 extern struct journal {
     _Atomic uintptr_t writer; /* the owner, once it is past the steps in which each allocation gets a thorough look */
     atomic_ushort written;
+    atomic_ushort step_start; /* another thread may see one that is past `written`, or an earlier one */
     /* The rest are the owner's alone. */
     uint16_t end;        /* no entry may start there or later */
     uint32_t bytes_left; /* to allocate before the ledger must be asked whether that is too much */
     uint64_t torch_thread;
+    uint64_t pattern; /* of this step: the sizes of its allocations, and how they fall among the other entries */
 } journal;
 extern uint64_t journal_words[JOURNAL_WORDS + 1];
 
@@ -67,10 +69,9 @@ static inline bool journal_has_room(void)
 /* A store that misses the cache holds up PyTorch's next atomic instruction. GCC drops a call that only prefetches. */
 static inline __attribute__((always_inline)) void journal_prefetch(void)
 {
-    enum { WORDS_IN_A_LINE = 8 };
+    enum { AHEAD = 16 };
     uintptr_t next = (uintptr_t)&journal_words[atomic_load_explicit(&journal.written, memory_order_relaxed)];
-    __builtin_prefetch((const uint64_t *)next + WORDS_IN_A_LINE, 1);
-    __builtin_prefetch((const uint64_t *)next + 3 * (size_t)WORDS_IN_A_LINE, 1);
+    __builtin_prefetch((const uint64_t *)next + AHEAD, 1);
 }
 
 static inline void journal_add_short(enum journal_event event, uint64_t subject)
@@ -88,8 +89,18 @@ static inline void journal_add(enum journal_event event, uint64_t subject, uint3
     atomic_store_explicit(&journal.written, at + 2, memory_order_release);
 }
 
-/* For the owner: no more than this has been allocated and not yet booked. */
-uint64_t journal_bytes_unbooked(void);
+static inline void journal_add_allocation(const void *address, uint32_t bytes, uint32_t origin)
+{
+    uint16_t place = atomic_load_explicit(&journal.written, memory_order_relaxed) -
+                     atomic_load_explicit(&journal.step_start, memory_order_relaxed);
+    journal.pattern += (place + UINT64_C(1)) * bytes;
+    journal.bytes_left -= bytes;
+    journal_add(JOURNAL_ALLOCATION, (uintptr_t)address, bytes, origin);
+}
+
+/* For the owner, once at the end of each step: by how much its peak may exceed the last that was booked. Nothing, if it
+ * has only repeated the step before. */
+uint64_t journal_unbooked_rise(void);
 
 /* The rest need the GIL. */
 /* At a step: the calling thread becomes the owner, if there is none, until its thread state is cleared. */

@@ -29,6 +29,11 @@ static inline uint32_t routine_cue(uint64_t subject, unsigned phase)
     return ((uint32_t)__builtin_clzll(subject | 1) << 2 | phase) << ANSWER_BITS;
 }
 
+static inline __attribute__((always_inline)) void routine_prefetch(void)
+{
+    __builtin_prefetch(&routine_cues[(routine.position + 24) % ROUTINE_EVENTS]);
+}
+
 /* The script's answer for the next event, or 0; routine_learn must then follow. */
 static inline uint32_t routine_recall(uint32_t cue)
 {
@@ -36,7 +41,6 @@ static inline uint32_t routine_recall(uint32_t cue)
     uint32_t answer = MOSTLY(position < routine.trusted) ? routine_cues[position] ^ cue : 0;
     if (RARELY(answer - 1 >= MAX_ANSWER)) return 0;
     routine.position = position + 1;
-    __builtin_prefetch(&routine_cues[(position + 32) % ROUTINE_EVENTS]);
     return answer;
 }
 

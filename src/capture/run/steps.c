@@ -165,9 +165,9 @@ void steps_book(uint64_t id, uint64_t step)
 /* Most steps of a long run need nothing read from the ledger, and their end can wait in the journal. */
 static bool is_uneventful(uint64_t id, struct occasion occasion, uint64_t now)
 {
-    return id == current_clock && !clock_is_loop(id) && !occasion.flushes && !occasion.is_counted &&
-           journal_has_room() && !pressure_is_due() &&
-           !schedule_is_record(pressure_peak() + journal_bytes_unbooked()) && !is_interim_due(now);
+    if (id != current_clock || clock_is_loop(id) || !journal_is_mine()) return false;
+    return !schedule_is_record(pressure_peak() + journal_unbooked_rise()) && !occasion.flushes &&
+           !occasion.is_counted && journal_has_room() && !pressure_is_due() && !is_interim_due(now);
 }
 
 static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, bool may_stop)
