@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 import trace_bytes
-from harness import CAULK, ROOT, TIMEOUT, Run
+from harness import CAULK, ROOT, TIMEOUT, Run, Workspace
 
 SOURCES = ROOT / "tests" / "harm"
 TORCH_LIBRARIES = Path(importlib.util.find_spec("torch").origin).with_name("lib")
@@ -106,6 +106,17 @@ def run(workspace, *arguments, **options):
     with start(workspace, *arguments, **options) as result:
         assert has_ended(TIMEOUT), "the program hangs"
     return result
+
+
+class QuickWorkspace(Workspace):
+    """Watches train.py in the nursery, unless that needs an option of the launcher's or another environment."""
+
+    def watch(self, *arguments, stdin=""):
+        if arguments[0] != "train.py" or stdin or self.env != Workspace(self.folder).env:
+            return super().watch(*arguments, stdin=stdin)
+        result = run(self, *arguments[1:])
+        result.stderr += self.caulk("report", "traces").stdout
+        return result
 
 
 def same_as_plain(workspace, source, *arguments, **options):

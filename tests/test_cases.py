@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from harness import ROOT, Workspace, kept_at, names_in, thorough
+from nursery import QuickWorkspace
 
 CASES = ROOT / "tests" / "cases"
 NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/expect.json"))
@@ -106,12 +107,13 @@ def expectation(name):
 
 
 @pytest.fixture(scope="session")
-def watched(tmp_path_factory):
+def watched(tmp_path_factory, pytestconfig):
     runs = {}
 
     def watch(name):
         if name not in runs:
-            workspace = Workspace(tmp_path_factory.mktemp("case"))
+            is_launched = name in VERSION_SENSITIVE or name.startswith("core/") or pytestconfig.getoption("thorough")
+            workspace = (Workspace if is_launched else QuickWorkspace)(tmp_path_factory.mktemp("case"))
             shutil.copytree(CASES / name, workspace.folder, dirs_exist_ok=True)
             runs[name] = workspace, workspace.watch("train.py")
         return runs[name]
@@ -179,7 +181,8 @@ def test_cycles_of_one_kind_are_one_group(name, watched):
     assert run.faults[0]["holders"][0].startswith("(unreachable) function")
 
 
-@pytest.mark.parametrize("period", [23, thorough(40), 67, thorough(83), thorough(110), thorough(150)])
+@pytest.mark.skips_import
+@pytest.mark.parametrize("period", [thorough(23), thorough(40), 67, thorough(83), thorough(110), thorough(150)])
 def test_tensor_garbage_is_found_whenever_the_collector_runs(workspace, period):
     """The first collections come just before the first full censuses, which then find nothing."""
     run = workspace.diagnose(f"""
@@ -203,6 +206,7 @@ for step in range(900):
     assert [(fault["severity"], fault["cause"]) for fault in run.faults] == [("waste", "cycle-uncollected")]
 
 
+@pytest.mark.skips_import
 def test_a_long_call_leaves_the_search_for_lines_its_budget(workspace):
     run = workspace.diagnose("""
         import hashlib, time, torch
@@ -227,6 +231,7 @@ def test_a_long_call_leaves_the_search_for_lines_its_budget(workspace):
     assert not run.faults[0]["kept_at_inferred"]
 
 
+@pytest.mark.skips_import
 @pytest.mark.parametrize(
     ("name", "loop", "shorter", "steps"),
     [

@@ -93,12 +93,14 @@ def test_the_program_outlives_its_trace_folder(workspace):
     assert run.report["verdict"] == "inconclusive"
 
 
+@pytest.mark.skips_import
 def test_too_short_a_run_is_inconclusive(workspace):
     run = workspace.diagnose(TRAINING.format(steps=3))
     assert (run.report["verdict"], run.report["steps"]) == ("inconclusive", 3)
     assert "20 would do" in run.prose
 
 
+@pytest.mark.skips_import
 def test_a_list_in_an_unfinished_first_epoch_is_only_a_suspect(workspace):
     run = workspace.diagnose(
         """
@@ -198,6 +200,7 @@ COMPUTED_BEFORE_THE_LOOP = """
     ],
     ids=["carried state", "GAN without detach", "computed before the loop"],
 )
+@pytest.mark.skips_import
 def test_a_second_backward_names_the_first_and_the_carrier(workspace, source, carrier, fix):
     run = workspace.diagnose(source)
     assert (run.status, run.report["ended"]) == (1, "exception")
@@ -209,6 +212,7 @@ def test_a_second_backward_names_the_first_and_the_carrier(workspace, source, ca
     assert fix in finding["fix"]
 
 
+@pytest.mark.skips_import
 def test_building_a_deep_model_is_no_leak(workspace):
     run = workspace.diagnose("""
         import torch

@@ -103,6 +103,7 @@ def test_a_patch_reaches_another_module_and_git_applies_it(workspace):
     assert path.read_bytes() in (module(".item()"), module(".detach()"), module(".detach().clone()"))
 
 
+@pytest.mark.thorough
 def test_a_use_after_a_bounded_loop_keeps_the_type(workspace):
     source = """
         def report(value):

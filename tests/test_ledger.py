@@ -8,6 +8,8 @@ import pytest
 import trace_bytes
 from harness import kept_at, marked_line
 
+pytestmark = pytest.mark.skips_import
+
 # Well into a routine, another thread frees what the stepping thread has just made and makes what that one frees, so
 # that addresses go back and forth between the journal and the lock.
 HANDOVERS = """

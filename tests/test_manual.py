@@ -6,6 +6,8 @@ import pytest
 
 from harness import ROOT, thorough
 
+pytestmark = pytest.mark.skips_import
+
 _, *parts = re.split(r"^## (.+)\n", (ROOT / "docs" / "causes.md").read_text(encoding="utf-8"), flags=re.MULTILINE)
 SECTIONS = dict(zip(parts[::2], parts[1::2], strict=True))
 EXAMPLES = {

@@ -149,6 +149,7 @@ for _ in range(4):
 """
 
 
+@pytest.mark.skips_import
 def test_an_optimizer_that_outlives_its_model(workspace):
     run = workspace.diagnose(DROPPED_MODEL)
     [fault] = run.faults

@@ -7,6 +7,8 @@ import pytest
 
 from harness import kept_at, marked_line, names_in, on_all_versions, thorough
 
+pytestmark = pytest.mark.skips_import
+
 LEAKS_IN_A_PROGRAM = 4
 
 PREAMBLE = """\

@@ -115,6 +115,7 @@ def test_a_leak_in_persistent_workers(workspace, method):
     assert (kept_at(fault), fault["process_count"]) == (marked_line(WORKERS, "kept"), 2)
 
 
+@pytest.mark.thorough
 def test_workers_that_are_replaced_take_their_memory_along_and_leave_few_traces(workspace):
     workspace.write("train.py", WORKERS)
     run = workspace.watch("-o", "run", "train.py", "fork", "new", "30", "24")
@@ -149,6 +150,7 @@ for x in DataLoader(Captions(), 256, shuffle=True, num_workers=2, multiprocessin
 
 
 @pytest.mark.versions
+@pytest.mark.skips_import
 def test_only_the_container_that_is_read_is_copied(workspace):
     run = workspace.diagnose(COPIES)
     [fault] = run.faults
@@ -165,6 +167,7 @@ LAST_ITEM_READS = (
 )
 
 
+@pytest.mark.skips_import
 def test_copies_are_found_when_the_container_has_changed_its_path(workspace):
     [fault] = workspace.diagnose(LAST_ITEM_READS).faults
     assert fault["cause"] == "worker-copies" and fault["holders"][0].split("  ")[0].endswith(".words")
