@@ -52,8 +52,10 @@ ANSWERS = {
 
 # Each of these repeats a cause, a kind of holder and a shape of loop that a quicker test has.
 THOROUGH = {
+    "healthy/float-history",
     "own/accelerate-curriculum-state",
     "own/annealed-filter-memo",
+    "own/audit-trail-slots",
     "own/averaged-score-model",
     "own/buffered-log-and-drift",
     "own/compiled-rank-watcher",
@@ -70,6 +72,7 @@ THOROUGH = {
     "own/reranker-sessions",
     "own/ring-critic-penalty",
     "own/seismic-onsets-default",
+    "own/site-folds-schedulers",
     "own/thermostat-reinforce",
     "own/trainer-logged-logits",
     "wild/character-lstm",
@@ -89,7 +92,9 @@ VERSION_SENSITIVE = {
     "wild/multiscale-super-resolution",  # the collector's lists
 }
 # These are also run unwatched and fixed; with --thorough, all are.
-COMPARED = {"core/autoencoder-history"}
+COMPARED = {"core/per-sample-batches"}
+# These get a process of their own from `caulk run`; with --thorough, all do. The last needs a collector as it comes.
+LAUNCHED = {*COMPARED, "core/adam-first-step", "core/rnn-running-loss", "wild/multiscale-super-resolution"}
 
 
 def case(name):
@@ -112,7 +117,7 @@ def watched(tmp_path_factory, pytestconfig):
 
     def watch(name):
         if name not in runs:
-            is_launched = name in VERSION_SENSITIVE or name.startswith("core/") or pytestconfig.getoption("thorough")
+            is_launched = name in LAUNCHED or pytestconfig.getoption("thorough")
             workspace = (Workspace if is_launched else QuickWorkspace)(tmp_path_factory.mktemp("case"))
             shutil.copytree(CASES / name, workspace.folder, dirs_exist_ok=True)
             runs[name] = workspace, workspace.watch("train.py")
@@ -206,7 +211,7 @@ for step in range(900):
     assert [(fault["severity"], fault["cause"]) for fault in run.faults] == [("waste", "cycle-uncollected")]
 
 
-@pytest.mark.skips_import
+@pytest.mark.thorough
 def test_a_long_call_leaves_the_search_for_lines_its_budget(workspace):
     run = workspace.diagnose("""
         import hashlib, time, torch

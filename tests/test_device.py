@@ -195,6 +195,7 @@ def test_growth_outside_pytorch_is_a_leak_on_the_device(watch):
     assert "is full near step 9" in run.prose
 
 
+@pytest.mark.thorough
 def test_in_a_container_another_process_that_grows_is_not_blamed_on_this_one(watch):
     run = watch(
         "use_copied_allocator(total=2000 * MB, others=600 * MB, listing=LISTS_HOST_PID)",

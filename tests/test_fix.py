@@ -245,6 +245,7 @@ def test_an_accepted_finding_is_not_patched(workspace):
     assert (run.status, run.stdout) == (NOTHING_TO_FIX, "")
 
 
+@pytest.mark.thorough
 def test_the_example_with_an_optimizer(workspace):
     shutil.copy(ROOT / "examples" / "running_loss.py", workspace.folder)
     run = workspace.caulk("fix", "--steps", "40", "running_loss.py")

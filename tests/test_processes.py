@@ -55,6 +55,7 @@ def test_a_leak_on_one_rank_is_blamed_on_that_rank(workspace, mode):
     assert "rank 1 only, of 2 ranks" in run.prose
 
 
+@pytest.mark.thorough
 def test_healthy_ranks_and_their_workers_are_steady(workspace):
     run = torchrun(workspace, "healthy")
     assert (run.status, run.report["verdict"], run.faults) == (0, "steady", [])
@@ -200,6 +201,7 @@ def test_a_run_can_be_stopped_after_some_steps(workspace):
     assert kept_at(run.faults[0]) == marked_line(ENDLESS, "kept")
 
 
+@pytest.mark.thorough
 def test_a_run_can_be_stopped_at_its_verdict(workspace):
     run = workspace.diagnose(ENDLESS, "--until-verdict")
     assert (run.status, run.report["ended"], run.report["verdict"]) == (0, "stopped", "growing")
