@@ -40,9 +40,11 @@ target_include_directories(_capture SYSTEM PRIVATE ${Python_INCLUDE_DIRS}/intern
 # PyTorch's exceptions pass through the hooks, and the malloc hooks must reach the real malloc through the PLT.
 target_compile_options(_capture PRIVATE -fexceptions -fplt)
 target_link_libraries(_capture PRIVATE ${CMAKE_DL_LIBS} pthread)
-# Packs the small variables, which each step reads, into few cache lines, away from the tables.
-target_compile_options(_capture PRIVATE -fdata-sections -fno-tree-vectorize)
+# Packs the small variables into few cache lines, away from the tables.
+target_compile_options(_capture PRIVATE -fdata-sections)
 target_link_options(_capture PRIVATE -fdata-sections LINKER:--sort-section=alignment)
+# Vector code loads its constants from another page, which a hook would have to wait for.
+target_compile_options(_capture PRIVATE -fno-tree-vectorize)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
 set_target_properties(_capture PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_inline_across_files})

@@ -161,6 +161,24 @@ def test_a_late_step_that_only_keeps_its_blocks_longer_is_the_peak(workspace):
     assert (peak["step"], peak["bytes"] // 1000) == (2503, 3200)
 
 
+def test_a_late_peak_is_found_when_only_another_threads_block_differs(workspace):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        import torch
+
+        weight, loader = torch.ones(4, requires_grad=True), ThreadPoolExecutor(1)
+        optimizer = torch.optim.SGD([weight], lr=0.0)
+        for step in range(1, 3001):
+            batch = loader.submit(torch.empty, 600_000 if step == 2503 else 1000).result()
+            torch.empty(1_000_000)
+            del batch
+            weight.sum().backward()
+            optimizer.step()
+    """
+    peak = workspace.diagnose(source).report["peak"]
+    assert (peak["step"], peak["bytes"] // 1000) == (2503, 6400)
+
+
 def test_steps_that_are_booked_late_leave_the_peak_exact(workspace):
     source = LATE_SPIKE.replace("    weight.sum()", "    kept.append(torch.ones(100))\n    weight.sum()")
     peak = workspace.diagnose(f"kept = []{source}").report["peak"]

@@ -55,6 +55,7 @@ static void leave_ledger(void)
 static void book_allocation(const void *address, uint64_t bytes, uint32_t origin, unsigned device, enum pool pool)
 {
     struct py_frame *top = py_frame_current();
+    if (!device) journal_note_bypass();
     if (!origin) origin = attribution_origin(top, bytes, device);
     /* That may have let go of the lock, and frames are freed once watching has ended. */
     if (watching() && ledger_allocated(address, bytes, origin, device, pool))

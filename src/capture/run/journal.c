@@ -21,6 +21,8 @@ static unsigned booked;
 /* The owner's: the page's allowance of bytes, and of words after a pass before a loop's turns must be looked for. */
 static STEP_DATA uint32_t bytes_allowed, patience;
 static STEP_DATA uint64_t last_pattern;
+/* Any thread sets it, and the owner clears it. */
+static STEP_DATA atomic_bool was_bypassed;
 /* Under the GIL. */
 static LASTING PyThreadState *owner;
 
@@ -211,9 +213,16 @@ HOT_CODE void journal_mark(enum journal_event event, uint64_t subject, uint32_t 
     if (event != JOURNAL_STEP && journal_is_mine()) allow_allocations(patience);
 }
 
+void journal_note_bypass(void)
+{
+    atomic_store_explicit(&was_bypassed, true, memory_order_relaxed);
+}
+
 uint64_t journal_unbooked_rise(void)
 {
-    bool repeats = journal.pattern == last_pattern && routine.trusted;
+    bool is_all_here = !atomic_load_explicit(&was_bypassed, memory_order_relaxed);
+    bool repeats = is_all_here && journal.pattern == last_pattern && routine.trusted;
+    if (!is_all_here) atomic_store_explicit(&was_bypassed, false, memory_order_relaxed);
     last_pattern = journal.pattern;
     journal.pattern = 0;
     return repeats ? 0 : bytes_allowed - journal.bytes_left;

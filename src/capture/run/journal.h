@@ -98,6 +98,8 @@ static inline void journal_add_allocation(const void *address, uint32_t bytes, u
     journal_add(JOURNAL_ALLOCATION, (uintptr_t)address, bytes, origin);
 }
 
+/* For any thread that books an allocation by itself. */
+void journal_note_bypass(void);
 /* For the owner, once at the end of each step: by how much its peak may exceed the last that was booked. Nothing, if it
  * has only repeated the step before. */
 uint64_t journal_unbooked_rise(void);
