@@ -149,7 +149,7 @@ def test_misuse_is_explained_and_leaves_nothing_running(run):
     assert "small values" in run("%caulk why 5").printed
     assert run("%%caulk\nfor").error == "SyntaxError"
     assert run("%%caulk\nraise KeyboardInterrupt").error == "KeyboardInterrupt"
-    assert run("torch.autograd._engine_run_backward is torch.autograd.graph._engine_run_backward").value == "True"
+    assert run("len(__import__('sys').modules['torch.optim.optimizer']._global_optimizer_pre_hooks)").value == "0"
     run("%unload_ext caulk")
     assert "not found" in run("%caulk").printed
     run("%load_ext caulk")

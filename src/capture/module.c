@@ -86,10 +86,17 @@ static PyObject *optimizer_hooks(PyObject *module, PyObject *stand_in)
     return before ? Py_BuildValue("NN", before, disguise(after_optimizer, stand_in)) : NULL;
 }
 
-static PyObject *wrap_backward(PyObject *module, PyObject *original)
+static PyObject *hook_backward(PyObject *module, PyObject *method)
 {
     (void)module;
-    return backward_wrap(original);
+    return backward_hook(method) ? Py_NewRef(Py_None) : PyErr_Format(PyExc_TypeError, "cannot hook %R", method);
+}
+
+static PyObject *unhook_backward(PyObject *module, PyObject *method)
+{
+    (void)module;
+    backward_unhook(method);
+    Py_RETURN_NONE;
 }
 
 static PyObject *forked(PyObject *module, PyObject *unused)
@@ -113,7 +120,8 @@ static PyMethodDef functions[] = {
     {"attach", attach, METH_VARARGS, "attach(torch_version, make_specimens)"},
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
     {"optimizer_hooks", optimizer_hooks, METH_O, "The pre and post hook. torch.compile sees the argument instead."},
-    {"wrap_backward", wrap_backward, METH_O, "Wraps torch.autograd._engine_run_backward."},
+    {"hook_backward", hook_backward, METH_O, "Takes the run_backward of the autograd engine's class."},
+    {"unhook_backward", unhook_backward, METH_O, "Takes the same."},
     {"forked", forked, METH_NOARGS, "Begins a forked child's own trace."},
     {"finish", finish, METH_NOARGS, "Ends the trace."},
     {NULL, NULL, 0, NULL},

@@ -41,11 +41,16 @@ def check_off_means_no_hooks():
 
     optimizers = sys.modules["torch.optim.optimizer"]
 
+    def definition_of_backward():
+        return ctypes.c_void_p.from_address(id(torch._C._ImperativeEngine.run_backward) + 40).value  # its d_method
+
+    original = definition_of_backward()
+
     def hooks():
         return (
             slots_that_lead_into_caulk(),
             len(optimizers._global_optimizer_pre_hooks) + len(optimizers._global_optimizer_post_hooks),
-            torch.autograd._engine_run_backward is torch.autograd.graph._engine_run_backward,
+            definition_of_backward() == original,
             len(runs()),
         )
 

@@ -59,21 +59,11 @@ def attach(capture: Any, torch: Any) -> None:
         before = optimizers.register_optimizer_step_pre_hook(pre_hook)
         after = optimizers.register_optimizer_step_post_hook(post_hook)
         undo.extend((before.remove, after.remove))
-        wrap_backward(capture, torch.autograd)
+        run_backward = torch._C._ImperativeEngine.run_backward
+        capture.hook_backward(run_backward)
+        undo.append(lambda: capture.unhook_backward(run_backward))
     except Exception as error:
         capture.fail(f"PyTorch {getattr(torch, '__version__', '')} is not supported ({error!r})")
-
-
-def wrap_backward(capture: Any, autograd: Any) -> None:
-    original = autograd._engine_run_backward
-    wrapper = autograd._engine_run_backward = capture.wrap_backward(original)
-
-    def unwrap() -> None:
-        # Someone else's wrapper may lie over it. Ours then stays, and passes calls through.
-        if autograd._engine_run_backward is wrapper:
-            autograd._engine_run_backward = original
-
-    undo.append(unwrap)
 
 
 class TorchFinder:

@@ -111,10 +111,22 @@ static struct py_place user_place(struct py_frame *frame)
     return (struct py_place){0};
 }
 
+/* It only passes the call on, and its caller says more: backward(), or grad(). */
+static bool is_engine_entry(const PyCodeObject *code)
+{
+    static const char name[] = "_engine_run_backward";
+    return PyUnicode_IS_COMPACT_ASCII(code->co_name) && PyUnicode_GET_LENGTH(code->co_name) == sizeof name - 1 &&
+           !memcmp(PyUnicode_DATA(code->co_name), name, sizeof name);
+}
+
 uint32_t sites_of_stack(struct py_frame *top)
 {
     if (!top) return 0;
     struct py_place innermost = py_frame_place(top);
+    if (!sites_is_user(innermost.code) && is_engine_entry(innermost.code) && py_frame_caller(top)) {
+        top = py_frame_caller(top);
+        innermost = py_frame_place(top);
+    }
     if (sites_is_user(innermost.code)) return site_of(innermost, (struct py_place){0});
     return site_of(user_place(py_frame_caller(top)), innermost);
 }

@@ -1,5 +1,6 @@
 #include "capture/run/backward.h"
 
+#include "base/lasting.h"
 #include "base/util.h"
 #include "capture/core/watch.h"
 #include "capture/run/attribution.h"
@@ -16,6 +17,8 @@
 
 enum { MAX_EXPLAINED_FAILURES = 3 };
 
+static LASTING PyMethodDef *original, stand_in;
+static LASTING bool is_installed;
 /* The pass that the callbacks below are about. They run with the GIL held throughout. */
 static STEP_DATA struct pass pass;
 
@@ -62,19 +65,26 @@ static APART bool failed_as_second_pass(void)
     return matches;
 }
 
-static HOT_CODE PyObject *run_backward(PyObject *original, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+static PyObject *run_original(PyObject *engine, PyObject *args, PyObject *keywords)
+{
+    return ((PyCFunctionWithKeywords)(void (*)(void))original->ml_meth)(engine, args, keywords);
+}
+
+static HOT_CODE PyObject *run_backward(PyObject *engine, PyObject *args, PyObject *keywords)
 {
     hot_prefetch_step();
     /* A reentrant checkpoint starts passes inside a pass. */
-    if (RARELY(!watching() || hooks_current_phase() == PHASE_BACKWARD || count < 4 || !PyTuple_Check(args[0])))
-        return PyObject_Vectorcall(original, args, (size_t)count, keywords);
-    pass = (struct pass){args[0], 0, args[2] == Py_True, args[3] == Py_True};
+    if (RARELY(!watching() || hooks_current_phase() == PHASE_BACKWARD || PyTuple_GET_SIZE(args) < 4 ||
+               !PyTuple_Check(PyTuple_GET_ITEM(args, 0))))
+        return run_original(engine, args, keywords);
+    pass = (struct pass){PyTuple_GET_ITEM(args, 0), 0, PyTuple_GET_ITEM(args, 2) == Py_True,
+                         PyTuple_GET_ITEM(args, 3) == Py_True};
     attribution_pin_stack();
     safe_point_run(before_pass);
     struct pass this_pass = pass;
 
     hooks_set_phase(PHASE_BACKWARD);
-    PyObject *result = PyObject_Vectorcall(original, args, (size_t)count, keywords);
+    PyObject *result = run_original(engine, args, keywords);
     hot_prefetch_step();
     attribution_unpin_stack();
     /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
@@ -90,9 +100,24 @@ static HOT_CODE PyObject *run_backward(PyObject *original, PyObject *const *args
     return result;
 }
 
-PyObject *backward_wrap(PyObject *original)
+bool backward_hook(PyObject *descriptor)
 {
-    static PyMethodDef definition = {"_engine_run_backward", (PyCFunction)(void (*)(void))run_backward,
-                                     METH_FASTCALL | METH_KEYWORDS, NULL};
-    return PyCFunction_New(&definition, original);
+    if (!Py_IS_TYPE(descriptor, &PyMethodDescr_Type)) return false;
+    PyMethodDef **definition = &((PyMethodDescrObject *)descriptor)->d_method;
+    if ((*definition)->ml_flags != (METH_VARARGS | METH_KEYWORDS)) return false;
+    /* Someone else's stand-in may lie over ours, which then stays, and passes calls through. */
+    if (is_installed) return true;
+    original = *definition;
+    stand_in = *original;
+    stand_in.ml_meth = (PyCFunction)(void (*)(void))run_backward;
+    *definition = &stand_in;
+    return is_installed = true;
+}
+
+void backward_unhook(PyObject *descriptor)
+{
+    if (!Py_IS_TYPE(descriptor, &PyMethodDescr_Type) || ((PyMethodDescrObject *)descriptor)->d_method != &stand_in)
+        return;
+    ((PyMethodDescrObject *)descriptor)->d_method = original;
+    is_installed = false;
 }
