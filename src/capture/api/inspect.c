@@ -53,7 +53,7 @@ static void enter_subject(struct job *job)
 {
     struct tree *tree = &job->tree;
     uint64_t owner;
-    *marks_of(&tree->marks, job->object) = 0;
+    tree_set_mark(tree, job->object, MARK_NONE);
     if (tensor_behind(job->object)) map_take(&tree->seen, (uintptr_t)tensor_behind(job->object), &owner);
     tree->beyond = false;
     walk_reach(tree, 0, &SUBJECT, job->object);

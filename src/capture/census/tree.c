@@ -27,6 +27,7 @@ void tree_free(struct tree *tree)
     vec_free(&tree->heads);
     vec_free(&tree->descents);
     vec_free(&tree->page_samples);
+    vec_free(&tree->libraries);
     vec_free(&tree->stack);
     vec_free(&tree->finished);
     vec_free(&tree->kinds);
@@ -61,7 +62,10 @@ static uint32_t find_child(struct tree *tree, uint32_t parent, const struct labe
     uint64_t step = label_hash(label), key = hash_mix(hash_mix(above.key, step), shape.name_hash);
     uint64_t *found = map_ensure(&tree->twig_of_key, key);
     guard_need(found != NULL);
-    if (!*found && above.depth >= FOLD_DEPTH) *found = folded(tree, parent, step, type);
+    if (!*found && above.depth >= FOLD_DEPTH) {
+        *found = folded(tree, parent, step, type);
+        tree_pin(tree, (uint32_t)*found);
+    }
     if (*found) return (uint32_t)*found;
 
     uint32_t index = (uint32_t)tree->twigs.count;
@@ -98,6 +102,7 @@ struct details *tree_details(struct tree *tree, uint32_t twig)
     if (!TWIG(tree, twig)->details) {
         guard_need(vec_reserve(&tree->details, tree->details.count + 1));
         TWIG(tree, twig)->details = (uint32_t)tree->details.count++;
+        tree_pin(tree, twig);
     }
     return &tree->details.at[TWIG(tree, twig)->details];
 }
@@ -108,6 +113,7 @@ uint32_t tree_claim(struct tree *tree, const void *address, uint32_t twig)
     guard_need(owner != NULL);
     if (*owner) return (uint32_t)*owner;
     *owner = twig;
+    tree_pin(tree, twig);
     return 0;
 }
 
@@ -118,21 +124,35 @@ static bool takes_links(const struct tree *tree, const struct twig *twig)
            !(twig->flags & GROUP_BEYOND && TWIG(tree, twig->root)->label.edge == EDGE_GLOBAL);
 }
 
-uint32_t tree_mark_for(const struct tree *tree, uint32_t twig)
+uint32_t tree_mark_for(struct tree *tree, uint32_t twig)
 {
-    return takes_links(tree, TWIG(tree, twig)) ? twig : twig | MARK_NO_LINKS;
+    if (!takes_links(tree, TWIG(tree, twig)) && !(TWIG(tree, twig)->flags & GROUP_MODULE) && !tree->lists_objects)
+        return MARK_COUNTED;
+    tree_pin(tree, twig);
+    return MARK_TWIG | twig;
 }
 
-uint32_t tree_claim_object(struct tree *tree, const PyObject *object, uint32_t twig)
+uint32_t tree_mark(struct tree *tree, const void *object)
 {
-    uint32_t *mark = marks_of(&tree->marks, object), owner = tree_marked_twig(*mark);
-    if (!owner) *mark = tree_mark_for(tree, twig);
-    return owner;
+    return marks_get(&tree->marks, marks_place(&tree->marks, object));
+}
+
+void tree_set_mark(struct tree *tree, const void *object, uint32_t mark)
+{
+    marks_set(&tree->marks, marks_place(&tree->marks, object), mark);
+}
+
+bool tree_claim_object(struct tree *tree, const PyObject *object, uint32_t twig)
+{
+    size_t place = marks_place(&tree->marks, object);
+    if (mark_is_taken(marks_get(&tree->marks, place))) return false;
+    marks_set(&tree->marks, place, tree_mark_for(tree, twig));
+    return true;
 }
 
 uint32_t tree_owner(struct tree *tree, const void *object)
 {
-    return tree_marked_twig(*marks_of(&tree->marks, object));
+    return mark_twig(tree_mark(tree, object));
 }
 
 void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label *label, uint64_t references)
@@ -142,6 +162,7 @@ void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label
     guard_need(position && (*position || vec_add(&tree->links, (struct tree_link){from, to, 0, *label})));
     if (!*position) *position = tree->links.count;
     tree->links.at[*position - 1].references += references;
+    tree_pin(tree, from);
 }
 
 void tree_date(struct rec_group *group, uint64_t tick)
@@ -166,7 +187,8 @@ struct amounts tree_amounts(const struct tree *tree, uint32_t twig)
     struct amounts own = tree->details.at[TWIG(tree, twig)->details].group.own;
     own.object_bytes += TWIG(tree, twig)->object_bytes;
     own.number_bytes += TWIG(tree, twig)->number_bytes;
-    if (TWIG(tree, twig)->flags & GROUP_OPAQUE) own.opaque_objects = TWIG(tree, twig)->count;
+    own.opaque_objects = TWIG(tree, twig)->pruned_opaque;
+    if (TWIG(tree, twig)->flags & GROUP_OPAQUE) own.opaque_objects += TWIG(tree, twig)->count;
     return own;
 }
 

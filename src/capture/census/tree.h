@@ -18,9 +18,14 @@
 /* Deeper than the first, a repeated step folds into its ancestor, as in a linked list. Nothing goes past the second. */
 enum { FOLD_DEPTH = 12, MAX_DEPTH = 40 };
 
-/* An object's mark is its twig, or else its position among the unreached. */
+/* An object's mark is one of these, or one of the flags and a position. */
+enum {
+    MARK_NONE,
+    MARK_COUNTED, /* in a twig that nobody will ask for */
+    MARK_RESERVED /* for a root whose turn will come */
+};
+#define MARK_TWIG (UINT32_C(1) << 30)
 #define MARK_UNREACHED (UINT32_C(1) << 31)
-#define MARK_NO_LINKS (UINT32_C(1) << 30) /* saves a look at the twig */
 
 enum role { ROLE_NONE, ROLE_PARAMETER, ROLE_GRADIENT, ROLE_STATE };
 
@@ -31,6 +36,7 @@ struct twig {
     PyObject *first;    /* one of its objects */
     uint32_t parent, root, details, flags;
     uint16_t depth, role;
+    uint32_t pruned_opaque; /* the opaque objects of the twigs that have become part of it */
     uint64_t count, fanout, length, bound;
     uint64_t object_bytes, number_bytes;
     uint64_t total; /* bytes in the subtree, once tree_add_up has run */
@@ -89,7 +95,7 @@ struct recent_twig {
 struct reference {
     struct label label;
     PyObject *target;
-    size_t mark; /* 0 if the target may need none */
+    size_t place; /* of its mark, or 0 if the target may need none */
     uint32_t parent;
 };
 
@@ -113,21 +119,24 @@ struct tree {
 
     struct reference arriving[32]; /* a ring */
     size_t sent, arrived;
-    bool spares_marks;  /* if the caller sets it, an object that can be met only once gets no mark, and so no owner */
-    unsigned haste;     /* how many objects are being counted ahead of their turn, one inside the other */
-    bool lists_objects; /* if the caller sets it, each object that joins a twig is listed */
+    bool spares_marks;    /* if the caller sets it, an object that can be met only once gets no owner */
+    bool seeks_unreached; /* the caller sets it beforehand, as those are known by their lack of a mark */
+    unsigned haste;       /* how many objects are being counted ahead of their turn, one inside the other */
+    bool lists_objects;   /* if the caller sets it, each object that joins a twig is listed */
     VEC(struct pending) listed;
     VEC(struct pending) queue;
     size_t queue_start;
     VEC(struct pending) views; /* wait until the objects are done: one of those may hold the whole storage */
     VEC(struct head) heads;    /* and graphs wait for both */
     VEC(struct descent) descents;
+    VEC(PyObject *) libraries; /* their globals */
     VEC(PyObject *) stack, finished;
     VEC(struct kind) kinds;
     struct map kind_of_type;
     VEC(struct page_sample) page_samples;
     uint64_t objects_considered;
 
+    uint32_t last_pinned; /* no twig after this one is known by its position, except to its children */
     uint32_t interpreter; /* a twig for what must not be walked into */
     bool beyond;          /* past what the user's names and the running frames reach */
     bool partial;         /* time ran out */
@@ -149,16 +158,32 @@ uint32_t tree_child(struct tree *tree, uint32_t parent, const struct label *labe
 struct details *tree_details(struct tree *tree, uint32_t twig);
 /* Marks the address as the twig's, and returns 0; or returns the twig that already has it. */
 uint32_t tree_claim(struct tree *tree, const void *address, uint32_t twig);
-/* The same for Python objects, which have marks of their own. */
-uint32_t tree_claim_object(struct tree *tree, const PyObject *object, uint32_t twig);
-/* The twig that has the object, or 0. */
+/* Python objects have marks of their own. False if the object was taken already. */
+bool tree_claim_object(struct tree *tree, const PyObject *object, uint32_t twig);
+uint32_t tree_mark(struct tree *tree, const void *object);
+void tree_set_mark(struct tree *tree, const void *object, uint32_t mark);
+/* What to mark the twig's objects with. */
+uint32_t tree_mark_for(struct tree *tree, uint32_t twig);
+/* The twig that has the object. 0 for a number or a short string, and perhaps for what only a library has, unless that
+ * is an nn.Module or is listed. */
 uint32_t tree_owner(struct tree *tree, const void *object);
-/* What to mark the twig's objects with, and the way back. */
-uint32_t tree_mark_for(const struct tree *tree, uint32_t twig);
-static inline uint32_t tree_marked_twig(uint32_t mark)
+
+static inline bool mark_is_taken(uint32_t mark)
 {
-    return mark & MARK_UNREACHED ? 0 : mark & ~MARK_NO_LINKS;
+    return mark != MARK_NONE && !(mark & MARK_UNREACHED);
 }
+
+static inline uint32_t mark_twig(uint32_t mark)
+{
+    return mark & MARK_TWIG ? mark & ~MARK_TWIG : 0;
+}
+
+/* For whoever keeps the twig's position. */
+static inline void tree_pin(struct tree *tree, uint32_t twig)
+{
+    if (twig > tree->last_pinned) tree->last_pinned = twig;
+}
+
 void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label *label, uint64_t references);
 void tree_date(struct rec_group *group, uint64_t tick);
 /* Sets `partial` if time has run out. */

@@ -6,6 +6,10 @@
 
 /* walk_objects.c */
 void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, PyObject *object);
+/* Keeps every walk out of the object until its mark is taken back, if it is one that would get a twig. */
+void walk_reserve(struct tree *tree, PyObject *object);
+/* Counts the objects that have been reached, and those behind them. Views and graphs go on waiting. */
+void walk_objects(struct tree *tree);
 /* Goes on until everything that has been reached is counted. */
 void walk_drain(struct tree *tree);
 

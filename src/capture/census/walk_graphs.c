@@ -16,7 +16,9 @@ static const struct label GRAPH = {.edge = EDGE_GRAPH};
 
 void walk_queue_graph(struct tree *tree, uint32_t twig, const void *node)
 {
-    if (node) guard_need(vec_add(&tree->heads, (struct head){node, node_id(node).sequence, twig}));
+    if (!node) return;
+    guard_need(vec_add(&tree->heads, (struct head){node, node_id(node).sequence, twig}));
+    tree_pin(tree, twig);
 }
 
 static void reach_saved(const void *tensor, void *context)

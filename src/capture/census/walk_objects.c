@@ -8,7 +8,7 @@
 enum { BLOB_SIZE = 4096, BARE_ATTRIBUTES_HEADER = 48 };
 /* Past this many waiting objects, small containers and tensors are counted at once, so that a data set's rows need no
  * room. */
-enum { LONG_QUEUE = 1 << 16, MOST_HASTE = 4 };
+enum { LONG_QUEUE = 1 << 14, MOST_HASTE = 4 };
 
 struct visit {
     struct tree *tree;
@@ -19,14 +19,10 @@ struct visit {
 static void count_object(struct tree *tree, uint32_t twig, PyObject *object);
 
 /* An object that leads nowhere and is small gets no twig: it is part of what holds it. */
-static bool is_leaf(PyObject *object, struct shape shape)
+static bool is_leaf(const struct tree *tree, PyObject *object, struct shape shape)
 {
     if (shape.form == FORM_TEXT) return shapes_length(object, FORM_TEXT) < BLOB_SIZE;
-    return shape.form == FORM_NUMBER || shape.form == FORM_INERT;
-}
-
-static bool is_plain_library_function(const struct tree *tree, PyObject *object, struct shape shape)
-{
+    if (shape.form == FORM_NUMBER || shape.form == FORM_INERT) return true;
     const PyFunctionObject *function = (const PyFunctionObject *)object;
     return tree->beyond && shape.form == FORM_FUNCTION && !function->func_closure && !function->func_defaults &&
            !function->func_kwdefaults && !function->func_dict;
@@ -40,11 +36,9 @@ static bool owns_targets(PyObject *object)
            (Py_REFCNT(object) == 1 && (PyTuple_CheckExact(object) || PyDict_CheckExact(object)));
 }
 
-static void count_leaf(struct tree *tree, const struct reference *reference, struct shape shape, uint32_t *mark)
+static void count_leaf(struct tree *tree, const struct reference *reference, struct shape shape)
 {
     uint32_t parent = reference->parent;
-    if (!parent || tree_marked_twig(*mark)) return;
-    *mark = tree_mark_for(tree, parent);
     uint64_t bytes = shapes_object_bytes(reference->target, shape);
     TWIG(tree, parent)->object_bytes += bytes;
     copies_consider(tree, parent, reference->target, bytes);
@@ -52,20 +46,27 @@ static void count_leaf(struct tree *tree, const struct reference *reference, str
     TWIG(tree, parent)->fanout++;
 }
 
+static void mark_sole(struct tree *tree, PyObject *object)
+{
+    if (tree->seeks_unreached && PyType_IS_GC(Py_TYPE(object))) tree_set_mark(tree, object, MARK_COUNTED);
+}
+
 static void follow(struct tree *tree, const struct reference *reference)
 {
     PyObject *object = reference->target;
     /* A module's owner is asked for later, to name its part of the peak. */
-    bool is_sole = !reference->mark && Py_REFCNT(object) == 1 && !(shape_of(Py_TYPE(object)).flags & GROUP_MODULE);
-    uint32_t no_mark = 0, *mark = is_sole           ? &no_mark
-                                  : reference->mark ? &tree->marks.all.at[reference->mark]
-                                                    : marks_of(&tree->marks, object);
-    uint32_t parent = reference->parent, owner = tree_marked_twig(*mark);
+    bool is_sole = !reference->place && Py_REFCNT(object) == 1 && !(shape_of(Py_TYPE(object)).flags & GROUP_MODULE);
+    size_t place = reference->place || is_sole ? reference->place : marks_place(&tree->marks, object);
+    uint32_t mark = place ? marks_get(&tree->marks, place) : MARK_NONE;
+    uint32_t parent = reference->parent, owner = mark_twig(mark);
     tree->objects++;
-    if (!tree_has_time(tree) || (owner && *mark & MARK_NO_LINKS)) return;
+    if (!tree_has_time(tree) || (mark_is_taken(mark) && !owner)) return;
     struct shape shape = shape_of(Py_TYPE(object));
-    if (is_leaf(object, shape) || is_plain_library_function(tree, object, shape)) {
-        count_leaf(tree, reference, shape, mark);
+    if (is_leaf(tree, object, shape)) {
+        if (!parent || owner) return;
+        if (place) marks_set(&tree->marks, place, MARK_COUNTED);
+        if (!place) mark_sole(tree, object);
+        count_leaf(tree, reference, shape);
         return;
     }
     if (owner && parent) tree_link(tree, parent, owner, &reference->label, 1);
@@ -73,7 +74,10 @@ static void follow(struct tree *tree, const struct reference *reference)
     if (shape.form == FORM_CLASS && !tree->beyond && !shapes_is_user_class((PyTypeObject *)object)) return;
 
     uint32_t twig = tree_child(tree, parent, &reference->label, Py_TYPE(object));
-    *mark = tree_mark_for(tree, twig);
+    if (place)
+        marks_set(&tree->marks, place, tree_mark_for(tree, twig));
+    else
+        mark_sole(tree, object);
     if (!TWIG(tree, twig)->count++) TWIG(tree, twig)->first = object;
     /* Not `parent`: the far end of a linked list is folded into a twig above it. */
     TWIG(tree, TWIG(tree, twig)->parent)->fanout++;
@@ -93,6 +97,14 @@ void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, P
     follow(tree, &(struct reference){*label, object, marks_place(&tree->marks, object), parent});
 }
 
+void walk_reserve(struct tree *tree, PyObject *object)
+{
+    size_t place = marks_place(&tree->marks, object);
+    if (marks_get(&tree->marks, place) != MARK_NONE) return;
+    struct shape shape = shape_of(Py_TYPE(object));
+    if (!is_leaf(tree, object, shape) && shape.form != FORM_MODULE) marks_set(&tree->marks, place, MARK_RESERVED);
+}
+
 static void follow_oldest(struct tree *tree)
 {
     follow(tree, &tree->arriving[tree->arrived++ % COUNT_OF(tree->arriving)]);
@@ -103,16 +115,16 @@ static int reach_edge(const struct label *label, PyObject *target, void *context
 {
     struct visit *visit = context;
     struct tree *tree = visit->tree;
-    size_t mark = visit->owns_targets ? 0 : marks_place(&tree->marks, target);
+    size_t place = visit->owns_targets ? 0 : marks_place(&tree->marks, target);
     if (tree->haste) {
-        follow(tree, &(struct reference){*label, target, mark, visit->twig});
+        follow(tree, &(struct reference){*label, target, place, visit->twig});
         return tree->partial;
     }
     if (tree->sent - tree->arrived == COUNT_OF(tree->arriving)) follow_oldest(tree);
     __builtin_prefetch(target);
-    __builtin_prefetch(&tree->marks.all.at[mark]);
+    __builtin_prefetch(marks_page(&tree->marks, place));
     __builtin_prefetch(label->name);
-    tree->arriving[tree->sent++ % COUNT_OF(tree->arriving)] = (struct reference){*label, target, mark, visit->twig};
+    tree->arriving[tree->sent++ % COUNT_OF(tree->arriving)] = (struct reference){*label, target, place, visit->twig};
     return tree->partial;
 }
 
@@ -142,7 +154,7 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
     if (sink.bare_attributes) bytes += BARE_ATTRIBUTES_HEADER + sink.bare_attributes * sizeof(PyObject *);
     for (size_t i = 0; i < COUNT_OF(sink.own_dicts); i++) {
         PyObject *dict = sink.own_dicts[i];
-        if (dict && PyDict_Check(dict) && !tree_claim_object(tree, dict, twig))
+        if (dict && PyDict_Check(dict) && tree_claim_object(tree, dict, twig))
             bytes += shapes_object_bytes(dict, shape_of(&PyDict_Type));
     }
     copies_consider(tree, twig, object, bytes);
@@ -171,19 +183,35 @@ static inline __attribute__((always_inline)) void fetch_ahead(const struct tree 
     if (PyList_CheckExact(soon->thing)) __builtin_prefetch((const void *)((const PyListObject *)soon->thing)->ob_item);
 }
 
+/* So that the queue's room follows what waits in it, and not all that has passed through. */
+static void shorten_queue(struct tree *tree)
+{
+    size_t waiting = tree->queue.count - tree->queue_start;
+    if (tree->queue_start < 1024 + waiting / 4) return;
+    memmove(tree->queue.at, tree->queue.at + tree->queue_start, waiting * sizeof *tree->queue.at);
+    tree->queue.count = waiting;
+    tree->queue_start = 0;
+}
+
+void walk_objects(struct tree *tree)
+{
+    for (; tree->queue_start < tree->queue.count && !tree->partial; tree->queue_start++) {
+        shorten_queue(tree);
+        struct pending next = tree->queue.at[tree->queue_start];
+        fetch_ahead(tree);
+        if (next.is_tensor)
+            walk_tensor(tree, next.twig, next.thing, TENSOR_VISIBLE);
+        else
+            count_object(tree, next.twig, (PyObject *)next.thing);
+        while (tree->queue_start + 1 == tree->queue.count && tree->arrived < tree->sent) follow_oldest(tree);
+    }
+    tree->queue.count = tree->queue_start = 0;
+}
+
 void walk_drain(struct tree *tree)
 {
-    while ((tree->queue.count || tree->heads.count) && !tree->partial) {
-        for (; tree->queue_start < tree->queue.count && !tree->partial; tree->queue_start++) {
-            struct pending next = tree->queue.at[tree->queue_start];
-            fetch_ahead(tree);
-            if (next.is_tensor)
-                walk_tensor(tree, next.twig, next.thing, TENSOR_VISIBLE);
-            else
-                count_object(tree, next.twig, (PyObject *)next.thing);
-            while (tree->queue_start + 1 == tree->queue.count && tree->arrived < tree->sent) follow_oldest(tree);
-        }
-        tree->queue.count = tree->queue_start = 0;
+    while ((tree->queue.count || tree->views.count || tree->heads.count) && !tree->partial) {
+        walk_objects(tree);
         walk_views(tree);
         walk_graphs(tree);
     }

@@ -1,5 +1,6 @@
 #include "capture/census/walk.h"
 
+#include "capture/census/prune.h"
 #include "capture/census/session.h"
 #include "capture/core/guard.h"
 #include "capture/ledger/sites.h"
@@ -9,7 +10,6 @@ struct roots {
     bool are_users;
 };
 
-/* A number or a short string belongs to the twig that holds it, and is not that twig's object. */
 static bool is_second_name(const struct roots *roots, const struct twig *owner, PyObject *object)
 {
     return owner->flags & GROUP_SUBJECT || (roots->are_users && !owner->parent && owner->type == Py_TYPE(object));
@@ -27,7 +27,9 @@ static int reach_root(const struct label *label, PyObject *object, void *context
     if (session_owns(label, object)) return 0;
     size_t before = tree->twigs.count;
     uint32_t owner = tree_owner(tree, object);
-    if (!owner) {
+    if (!owner && tree->beyond) {
+        walk_reserve(tree, object);
+    } else if (!owner) {
         walk_reach(tree, 0, label, object);
     } else if (is_second_name(roots, TWIG(tree, owner), object)) {
         /* A second name for the same object must be dropped too before that is freed. */
@@ -53,21 +55,23 @@ static void reach_session(struct roots *roots)
 {
     struct tree *tree = roots->tree;
     PyObject *shell = session_shell();
-    bool is_deferred = shell && !tree_claim_object(tree, shell, tree->interpreter);
+    bool is_deferred = shell && tree_claim_object(tree, shell, tree->interpreter);
     session_results(reach_session_root, roots);
     walk_drain(tree);
     session_places(reach_session_root, roots);
     walk_drain(tree);
-    if (is_deferred) *marks_of(&tree->marks, shell) = 0;
+    if (is_deferred) tree_set_mark(tree, shell, MARK_NONE);
     if (is_deferred) reach_session_root(&(struct label){.edge = EDGE_GLOBAL, .text = SESSION_SHELL}, shell, roots);
     walk_drain(tree);
 }
 
-static void reach_globals(struct roots *roots, PyObject *globals)
+/* False if they have been reached before. */
+static bool reach_globals(struct roots *roots, PyObject *globals)
 {
     /* Marked, so that a reference to the dict itself does not lead to its variables a second time. */
-    if (tree_claim_object(roots->tree, globals, roots->tree->interpreter)) return;
+    if (!tree_claim_object(roots->tree, globals, roots->tree->interpreter)) return false;
     edges_of_globals(globals, reach_root, roots);
+    return true;
 }
 
 /* Looking into thousands of modules would take most of a small census, so those that are a library's are remembered,
@@ -148,11 +152,30 @@ void walk_from_user(struct tree *tree, bool after_failure)
     }
 }
 
+static int reach_reserved(const struct label *label, PyObject *object, void *context)
+{
+    struct tree *tree = context;
+    if (tree_mark(tree, object) != MARK_RESERVED || session_owns(label, object)) return 0;
+    tree_set_mark(tree, object, MARK_NONE);
+    walk_reach(tree, 0, label, object);
+    return tree->partial;
+}
+
+/* One module at a time, so that its small twigs can go before the next module's come. What has a name in any module is
+ * reserved first, and so keeps that name. */
 void walk_from_libraries(struct tree *tree)
 {
     tree->beyond = true;
     PyObject *name, *module;
     for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);)
-        if (PyModule_Check(module)) reach_globals(&(struct roots){tree, false}, PyModule_GetDict(module));
+        if (PyModule_Check(module) && reach_globals(&(struct roots){tree, false}, PyModule_GetDict(module)))
+            guard_need(vec_add(&tree->libraries, PyModule_GetDict(module)));
+    vec_each (globals, &tree->libraries) {
+        size_t first = tree->twigs.count;
+        edges_of_globals(*globals, reach_reserved, tree);
+        walk_objects(tree);
+        if (tree->partial) return;
+        prune_twigs(tree, first);
+    }
     walk_drain(tree);
 }

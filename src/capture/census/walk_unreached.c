@@ -17,9 +17,9 @@ static int gather(PyObject *name, PyObject *object, void *context)
     struct tree *tree = context;
     /* The list cannot be read ahead, but it often runs in the order of the addresses. */
     __builtin_prefetch((const char *)object + 256);
-    uint32_t *mark = marks_of(&tree->marks, object);
-    if (!*mark) {
-        *mark = MARK_UNREACHED | (uint32_t)tree->unreached.count;
+    size_t place = marks_place(&tree->marks, object);
+    if (marks_get(&tree->marks, place) == MARK_NONE) {
+        marks_set(&tree->marks, place, MARK_UNREACHED | (uint32_t)tree->unreached.count);
         uint32_t references = (uint32_t)min_u64((uint64_t)Py_REFCNT(object), (1U << 29) - 1);
         guard_need(vec_add(&tree->unreached, (struct unreached){object, references, .state = UNDECIDED}));
     }
@@ -29,7 +29,7 @@ static int gather(PyObject *name, PyObject *object, void *context)
 /* NULL once the object has been reached. */
 static struct unreached *entry_of(struct tree *tree, PyObject *object)
 {
-    uint32_t mark = *marks_of(&tree->marks, object);
+    uint32_t mark = tree_mark(tree, object);
     return mark & MARK_UNREACHED ? &tree->unreached.at[mark & ~MARK_UNREACHED] : NULL;
 }
 
@@ -193,6 +193,8 @@ static void walk_held(struct tree *tree)
 
 void walk_unreached(struct tree *tree)
 {
+    /* A tuple of defaults or of cells is met here for the first time, but its items were met before. */
+    tree->spares_marks = false;
     if (py_tracked_objects(gather, tree)) return;
     find_held(tree);
     vec_each (entry, &tree->unreached)

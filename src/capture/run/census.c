@@ -77,7 +77,8 @@ static void work(void *context)
     struct tree *tree = &job->tree;
     struct rec_census *head = job->head;
     tree_init(tree, watch_thread_time_us() + LONGEST_WALK_US);
-    tree->spares_marks = !(head->flags & CENSUS_FULL);
+    tree->spares_marks = true;
+    tree->seeks_unreached = head->flags & CENSUS_FULL;
     walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);
     copies_weigh(tree);
     note_what_is_hidden(tree, head, job->heaps);
