@@ -2,8 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("nursery", "harness", "harm_programs", "export_readers")
 
-from harness import Workspace  # noqa: E402
-from nursery import QuickWorkspace  # noqa: E402
+from nursery import workspace_in  # noqa: E402
 
 # Their tests take a fraction of a second each. They run last, so that the workers end together.
 QUICK_FILES = {"test_commands", "test_export_formats", "test_export_output", "test_layers", "test_snapshot"}
@@ -22,8 +21,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def workspace(tmp_path, request):
-    is_quick = request.node.get_closest_marker("skips_import") and not request.config.getoption("thorough")
-    return QuickWorkspace(tmp_path) if is_quick else Workspace(tmp_path)
+    return workspace_in(tmp_path, request.config, may_skip_import=request.node.get_closest_marker("skips_import"))
 
 
 @pytest.fixture(scope="session")

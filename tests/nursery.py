@@ -119,6 +119,11 @@ class QuickWorkspace(Workspace):
         return result
 
 
+def workspace_in(folder, config, *, may_skip_import):
+    """With --thorough, every program gets a process of its own from `caulk run`."""
+    return (QuickWorkspace if may_skip_import and not config.getoption("thorough") else Workspace)(folder)
+
+
 def same_as_plain(workspace, source, *arguments, **options):
     workspace.write("train.py", source)
     plain = run(workspace, *arguments, **options, watched=False)

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from harness import ROOT, Workspace, kept_at, names_in, thorough
-from nursery import QuickWorkspace
+from harness import ROOT, kept_at, names_in, thorough
+from nursery import workspace_in
 
 CASES = ROOT / "tests" / "cases"
 NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/expect.json"))
@@ -117,8 +117,9 @@ def watched(tmp_path_factory, pytestconfig):
 
     def watch(name):
         if name not in runs:
-            is_launched = name in LAUNCHED or pytestconfig.getoption("thorough")
-            workspace = (Workspace if is_launched else QuickWorkspace)(tmp_path_factory.mktemp("case"))
+            workspace = workspace_in(
+                tmp_path_factory.mktemp("case"), pytestconfig, may_skip_import=name not in LAUNCHED
+            )
             shutil.copytree(CASES / name, workspace.folder, dirs_exist_ok=True)
             runs[name] = workspace, workspace.watch("train.py")
         return runs[name]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import pickle
 
 import pytest
 
@@ -253,3 +254,22 @@ def test_malloc_is_sampled_only_for_growth_that_can_be_reported(workspace, size,
     trace = max((path.read_bytes() for path in (workspace.folder / "traces").glob("*.caulk")), key=len)
     kinds = [kind for kind in trace_bytes.kinds_in(trace) if kind in (trace_bytes.CENSUS, trace_bytes.NATIVE)]
     assert (trace_bytes.NATIVE in kinds[-5:]) == bool(causes)
+
+
+@pytest.mark.versions
+def test_the_library_frame_of_a_gradient_is_backward_and_not_its_helper(workspace):
+    source = """
+        import torch
+
+        weight = torch.ones(1_000_000, requires_grad=True)
+        for step in range(20):
+            weight.grad = None
+            (weight * 2).sum().backward()
+    """
+    workspace.diagnose(source, "-o", "run")
+    assert workspace.caulk("export", "--format", "memory-viz", "-o", "run.pickle", "run").status == 0
+    [events] = pickle.loads((workspace.folder / "run.pickle").read_bytes())["device_traces"]
+    frames = [event["frames"][0] for event in events if event["frames"]]
+    assert {frame["name"] for frame in frames if "torch/autograd/" in frame["filename"]} - {"_make_grads"} == {
+        "backward"
+    }

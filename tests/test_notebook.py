@@ -144,12 +144,15 @@ def test_the_traceback_of_an_oom_is_named_and_released(run):
 
 
 def test_misuse_is_explained_and_leaves_nothing_running(run):
+    backward = "__import__('ctypes').c_void_p.from_address(id(torch._C._ImperativeEngine.run_backward) + 40).value"
+    unhooked = run(backward).value  # the descriptor's d_method
     assert "use `%%caulk` at the top" in run("%caulk what").printed
     assert "variable's name" in run("%%caulk --fast\npass").printed
     assert "small values" in run("%caulk why 5").printed
     assert run("%%caulk\nfor").error == "SyntaxError"
     assert run("%%caulk\nraise KeyboardInterrupt").error == "KeyboardInterrupt"
     assert run("len(__import__('sys').modules['torch.optim.optimizer']._global_optimizer_pre_hooks)").value == "0"
+    assert int(run(backward).value) == int(unhooked)
     run("%unload_ext caulk")
     assert "not found" in run("%caulk").printed
     run("%load_ext caulk")

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { STRETCHES = 8 };
+enum { STRETCHES = 8, LEAST_STRETCHES = 4 };
 
 /* False if the sample skipped that total. */
 static bool read_sample(const struct rec_sample *sample, enum total total, uint64_t *value)
@@ -65,7 +65,7 @@ struct rise floors_rise(const struct evidence *e, enum total total, double tilt)
     struct series series = series_from(floors_series(e, total), WARM_UP_STEPS);
     for (size_t i = 0; i < series.count; i++) series.at[i].value -= tilt * series.at[i].step;
     struct series floor = series_floor(e->arena, series, STRETCHES, 0);
-    if (floor.count < 4) return (struct rise){0};
+    if (floor.count < LEAST_STRETCHES) return (struct rise){0};
 
     /* The rise is the run of stretches at the end, each clearly above the one before. One flat stretch is allowed
      * between two that rise, for growth that comes once an epoch. */
@@ -91,6 +91,13 @@ struct rise floors_rise(const struct evidence *e, enum total total, double tilt)
     rise.goes_on = rise.rate > 0 && late_rate > 0.2 * early_rate;
     rise.lasts = rise.goes_on && late_rate > 0.55 * early_rate;
     return rise;
+}
+
+bool floors_follow_heaps(const struct evidence *e)
+{
+    struct series readings = series_from(floors_series(e, TOTAL_IN_USE), WARM_UP_STEPS);
+    return series_floor(e->arena, readings, STRETCHES, 0).count >= LEAST_STRETCHES &&
+           2 * readings.at[readings.count - 1].step >= (double)e->steps;
 }
 
 double floors_largest_fall(const struct evidence *e, enum total total)

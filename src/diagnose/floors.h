@@ -30,6 +30,8 @@ struct rise {
 
 /* `tilt` is a rate that is already explained, and is taken out first. */
 struct rise floors_rise(const struct evidence *e, enum total total, double tilt);
+/* Whether the heaps were read often and late enough for their totals to show a rise. */
+bool floors_follow_heaps(const struct evidence *e);
 double floors_largest_fall(const struct evidence *e, enum total total);
 /* How far tensors fall, if their floor does not rise; else 0. Censuses and readings of the heaps are sparse, and can
  * land a little higher on such a tooth each time. */

@@ -146,9 +146,10 @@ static double weigh_against_totals(const struct evidence *e, struct holders *hol
 
 static void set_rates(const struct evidence *e, const struct holders *holders)
 {
-    double explained = 0, onset = INFINITY;
+    double explained = 0, found = 0, onset = INFINITY;
     bool leaks = false;
     vec_each (finding, &e->out->findings) {
+        found += finding->bytes_per_step;
         leaks = leaks || finding->severity == SEVERITY_LEAK;
         if (!str_is(finding->cause, "heap-fragmented") && !str_is(finding->cause, "unexplained"))
             explained += finding->bytes_per_step;
@@ -166,7 +167,8 @@ static void set_rates(const struct evidence *e, const struct holders *holders)
     if (isinf(onset)) onset = floors_rise(e, TOTAL_IN_USE, 0).onset;
     double start = fmax(settled, onset + ((double)e->steps - onset) / 8);
     struct growth *growth = &e->out->growth;
-    growth->bytes_per_step = fmax(0, series_floor_slope(e->arena, series_from(floors_series(e, TOTAL_IN_USE), start)));
+    struct series in_use = series_from(floors_series(e, TOTAL_IN_USE), start);
+    growth->bytes_per_step = in_use.count < 2 ? found : fmax(0, series_floor_slope(e->arena, in_use));
     growth->resident_per_step =
         fmax(0, series_floor_slope(e->arena, series_from(floors_series(e, TOTAL_RESIDENT), start)));
     growth->unexplained_per_step = fmax(0, growth->bytes_per_step - explained);

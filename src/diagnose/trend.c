@@ -116,6 +116,11 @@ struct course course_of(struct series series, double base, double noise)
     return course;
 }
 
+bool course_breaks_off(const struct course *course, double end)
+{
+    return course->rises && course->last_rise == course->last_seen && 1.5 * course->last_seen < end;
+}
+
 enum shape course_shape(const struct course *course, uint64_t least_rises)
 {
     if (course->drops && course->last_seen - course->climb_start <= 2 * course->longest_climb + 2) return SHAPE_CYCLIC;

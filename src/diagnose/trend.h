@@ -54,6 +54,8 @@ double series_floor_slope(struct arena *arena, struct series series);
 
 /* Values are measured from `base`, and a move of at most `noise` is none. */
 struct course course_of(struct series series, double base, double noise);
+/* Whether it was still rising when it was last seen, well before this step. Nothing is known of it since. */
+bool course_breaks_off(const struct course *course, double end);
 enum shape course_shape(const struct course *course, uint64_t least_rises);
 
 #endif

@@ -18,6 +18,7 @@ enum kind { NOTHING, MEMORY, FILES, SPACE, INTERRUPTIONS };
 /* Set through ctypes. Calls of that kind fail from the first to the last, counted from 1. */
 struct {
     long kind, first, last, skipped_us;
+    long read_us; /* what each of caulk's looks at a thread's processor time adds to that */
     void (*inside_mmap)(void);
 } faults;
 atomic_long faults_calls;
@@ -120,11 +121,13 @@ int close(int fd)
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     static int (*real)(clockid_t, struct timespec *);
+    static long thread_reads;
     if (!real) *(void **)&real = dlsym(RTLD_NEXT, "clock_gettime");
     int result = real(clock, now);
-    if (!faults.skipped_us || clock == CLOCK_THREAD_CPUTIME_ID || !is_caulk(CALLER)) return result;
-    long nanoseconds = now->tv_nsec + faults.skipped_us % 1000000 * 1000;
-    *now = (struct timespec){now->tv_sec + faults.skipped_us / 1000000 + nanoseconds / 1000000000,
-                             nanoseconds % 1000000000};
+    bool is_thread = clock == CLOCK_THREAD_CPUTIME_ID;
+    if (!(is_thread ? faults.read_us : faults.skipped_us) || !is_caulk(CALLER)) return result;
+    long added_us = is_thread ? ++thread_reads * faults.read_us : faults.skipped_us;
+    long nanoseconds = now->tv_nsec + added_us % 1000000 * 1000;
+    *now = (struct timespec){now->tv_sec + added_us / 1000000 + nanoseconds / 1000000000, nanoseconds % 1000000000};
     return result;
 }

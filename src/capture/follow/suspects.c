@@ -96,7 +96,9 @@ void suspects_follow(struct tree *tree, const struct rec_census *head, struct ma
 {
     if (memories.count > MAX_REMEMBERED) suspects_forget();
     size_t examined = 0;
-    for (uint32_t i = 1; i < tree->twigs.count && !tree->partial; i++) {
+    /* Libraries are walked one at a time, so all but one are seen whole or not at all. */
+    bool is_comparable = !tree->partial || tree->beyond;
+    for (uint32_t i = 1; i < tree->twigs.count && is_comparable; i++) {
         const struct twig twig = *TWIG(tree, i);
         bool is_known = map_find(&positions, twig.key) != NULL;
         if (!is_known && !is_worth_remembering(&twig)) continue;

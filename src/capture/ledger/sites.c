@@ -123,12 +123,13 @@ uint32_t sites_of_stack(struct py_frame *top)
 {
     if (!top) return 0;
     struct py_place innermost = py_frame_place(top);
-    if (!sites_is_user(innermost.code) && is_engine_entry(innermost.code) && py_frame_caller(top)) {
-        top = py_frame_caller(top);
-        innermost = py_frame_place(top);
-    }
     if (sites_is_user(innermost.code)) return site_of(innermost, (struct py_place){0});
-    return site_of(user_place(py_frame_caller(top)), innermost);
+    struct py_frame *caller = py_frame_caller(top);
+    if (caller && is_engine_entry(innermost.code)) {
+        innermost = py_frame_place(caller);
+        if (sites_is_user(innermost.code)) return site_of(innermost, (struct py_place){0});
+    }
+    return site_of(user_place(caller), innermost);
 }
 
 uint32_t sites_here(void)

@@ -84,13 +84,16 @@ uint32_t attribution_site(struct py_frame *top)
     return known ? known : remember(key, read_site(top));
 }
 
-__attribute__((flatten)) APART HOT_CODE uint32_t attribution_look_(uint64_t subject, uint32_t cue)
+static uint32_t look_up(uint64_t stack, uint64_t subject, uint32_t cue)
 {
-    if (!watching()) return 0;
-    uint64_t stack = stack_of(journal_thread);
     uint32_t answer = answers_find(&owners_answers, key_of(stack, subject, 0));
     routine_learn(cue, key_of(stack, subject >= FOR_USER_LINE ? subject : 0, 0), answer);
     return answer;
+}
+
+__attribute__((flatten)) APART HOT_CODE uint32_t attribution_look_(uint64_t subject, uint32_t cue)
+{
+    return watching() ? look_up(stack_of(journal_thread), subject, cue) : 0;
 }
 
 static APART uint32_t read_site_at_step(uint64_t question)
@@ -101,7 +104,7 @@ static APART uint32_t read_site_at_step(uint64_t question)
 /* The routine hears of each change of stack, which shows at once that another loop has taken over. */
 static APART uint32_t look_at_step(uint64_t question, uint64_t stack, struct last_answer *last)
 {
-    uint32_t site = attribution_look_(question, routine_cue(question, PHASE_COUNT));
+    uint32_t site = watching() ? look_up(stack, question, routine_cue(question, PHASE_COUNT)) : 0;
     if (!site) site = remember(key_of(stack, question, 0), read_site_at_step(question));
     *last = (struct last_answer){stack, site};
     return site;

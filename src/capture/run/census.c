@@ -82,7 +82,7 @@ static void work(void *context)
     walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);
     copies_weigh(tree);
     note_what_is_hidden(tree, head, job->heaps);
-    if (head->flags & CENSUS_FULL) {
+    if (head->flags & CENSUS_FULL && !tree->partial) {
         uint64_t within_reach = heap_found(tree);
         walk_from_libraries(tree);
         if (!tree->partial) walk_unreached(tree);

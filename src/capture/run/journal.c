@@ -218,7 +218,7 @@ void journal_note_bypass(void)
     atomic_store_explicit(&was_bypassed, true, memory_order_relaxed);
 }
 
-uint64_t journal_unbooked_rise(void)
+uint64_t journal_take_unbooked_rise(void)
 {
     bool is_all_here = !atomic_load_explicit(&was_bypassed, memory_order_relaxed);
     bool repeats = is_all_here && journal.pattern == last_pattern && routine.trusted;

@@ -102,7 +102,7 @@ static inline void journal_add_allocation(const void *address, uint32_t bytes, u
 void journal_note_bypass(void);
 /* For the owner, once at the end of each step: by how much its peak may exceed the last that was booked. Nothing, if it
  * has only repeated the step before. */
-uint64_t journal_unbooked_rise(void);
+uint64_t journal_take_unbooked_rise(void);
 
 /* The rest need the GIL. */
 /* At a step: the calling thread becomes the owner, if there is none, until its thread state is cleared. */

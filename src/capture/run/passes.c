@@ -36,9 +36,9 @@ static struct call_site *call_site_at(size_t position)
 
 static struct call_site *call_site_of(uint32_t site)
 {
-    if (MOSTLY(first_call_site.facts.site == site)) return &first_call_site;
     size_t at = 0;
-    while (call_site_at(at)->facts.passes && call_site_at(at)->facts.site != site && at + 1 < MAX_CALL_SITES) at++;
+    while (RARELY(call_site_at(at)->facts.site != site) && call_site_at(at)->facts.passes && at + 1 < MAX_CALL_SITES)
+        at++;
     return call_site_at(at);
 }
 

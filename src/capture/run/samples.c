@@ -56,7 +56,9 @@ static struct rec_sample write_window(struct rec_sample *window)
 struct rec_sample samples_write(struct rec_sample *window, enum heaps heaps)
 {
     window->resident = totals_sizes(&window->virtual_bytes);
-    if (heaps == HEAPS_DUE && budget_allows(&due_budget, schedule_is_alert() ? 400000 : 150000, 0.001))
+    if (heaps == HEAPS_FOR_CENSUS)
+        totals_read_heaps(window);
+    else if (heaps == HEAPS_DUE && budget_allows(&due_budget, schedule_is_alert() ? 400000 : 150000, 0.001))
         charge(&due_budget, totals_read_heaps, window);
     else if (heaps == HEAPS_IF_CHEAP && heaps_are_cheap())
         charge(&cheap_budget, totals_read_heaps, window);

@@ -5,8 +5,9 @@
 
 #include "trace/records.h"
 
-/* Reading the totals of malloc and of Python's heap costs as much as a small census. Each reason has a budget. */
-enum heaps { HEAPS_SKIPPED, HEAPS_IF_CHEAP, HEAPS_DUE };
+/* Reading the totals of malloc and of Python's heap costs as much as a small census. Each reason has a budget,
+ * except a census that will be taken anyway: that would read them by itself. */
+enum heaps { HEAPS_SKIPPED, HEAPS_IF_CHEAP, HEAPS_DUE, HEAPS_FOR_CENSUS };
 
 /* Ends the ledger's tick, and adds it to the window. A window is empty while its tick is 0. Needs only the lock. */
 void samples_add_tick(struct rec_sample *window, uint64_t clock, uint64_t step);

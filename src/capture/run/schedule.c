@@ -8,7 +8,7 @@
 #include "capture/run/census.h"
 
 /* Bytes a step below which a rise is not worth a closer look. */
-enum { NOTABLE_RATE = 256, NODE_BYTES = 600, FIRST_STEPS = 4, ANATOMY_STEPS = 3, SMALLEST_OWNER = 48 };
+enum { NOTABLE_RATE = 256, FIRST_STEPS = 4, ANATOMY_STEPS = 3, SMALLEST_OWNER = 48 };
 
 /* Objects in a census that take some 40 ms. A count, so that a slower machine takes its censuses at the same steps. */
 enum { LARGE_HEAP = 120000 };
@@ -198,6 +198,7 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
 {
     bool rising = is_rising(schedule, sample), is_record = schedule_is_record(peak_bytes);
     schedule->looked_step = sample->step;
+    overdue_look(&schedule->overdue, sample);
     bool is_top = is_at_unseen_top(schedule, sample);
     is_asked = schedule_has_copied(sample->private_bytes) || is_top || is_asked;
     if (!is_due(schedule, sample, rising) && !is_record && !is_asked) return false;
@@ -234,6 +235,7 @@ bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, u
         schedule->last_in_use = sample->tensor_low + rec_sample_beside_tensors(sample);
         schedule->last_free = sample->malloc_free;
     }
+    overdue_note_census(&schedule->overdue, sample);
     track_rises(schedule, &head);
     track_tooth(schedule, &head, sample);
     steer_sampler(schedule, &head);

@@ -7,13 +7,14 @@
 
 #include <stdbool.h>
 
-#include "trace/records.h"
+#include "capture/run/overdue.h"
 
 /* One for each clock. A zeroed schedule is a new one. */
 struct schedule {
     uint64_t last_step, looked_step; /* of the last census, and of the last sample that was judged */
     uint64_t last_in_use, last_free, rising_censuses;
     struct rec_census previous;
+    struct overdue overdue;
     /* The census at which each kind of hidden memory began to rise, and in how many it has risen since. */
     struct rise {
         uint64_t step, bytes, censuses, last_step;
@@ -36,7 +37,8 @@ struct schedule {
 bool schedule_is_record(uint64_t peak_bytes);
 /* Whether the step's sample should have the heaps' totals, and be judged. */
 bool schedule_wants_heaps(const struct schedule *schedule, uint64_t step);
-/* Judges a sample, with the peak of the step if that was a whole one, and else 0. True if it took a census. */
+/* Judges a sample, with the peak of the step if that was a whole one, and else 0. One that is asked for gets a census
+ * whatever the budget. True if it took one. */
 bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked);
 /* Takes a census for a reason that arose in the middle of a step, if it is urgent or the budget allows. */
 bool schedule_extra(struct rec_census *head, bool is_urgent);

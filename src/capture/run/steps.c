@@ -29,6 +29,7 @@ struct clock {
 /* Why a step gets a sample. The clock on the wall adds samples, but has no say in which steps get a census. */
 struct occasion {
     bool is_asked, is_counted, flushes;
+    bool is_main_work; /* and no loop that sets things up, or that evaluates beside the training */
 };
 
 static struct clock clocks[MAX_CLOCKS];
@@ -131,13 +132,16 @@ static bool review(uint64_t id, uint64_t peak_bytes, bool is_whole, struct occas
     struct clock *clock = &clocks[id];
     uint64_t step = count_of(id)->step;
     if (occasion.is_counted) count_of(id)->reviewed_step = step;
-    bool is_pressing = occasion.is_asked || schedule_is_record(peak_bytes);
+    bool is_wanted =
+        occasion.is_counted && (occasion.is_asked || (occasion.is_main_work && clock->schedule.overdue.is_due));
+    bool is_pressing = is_wanted || schedule_is_record(peak_bytes);
     bool wants_heaps = occasion.is_counted && (is_pressing || schedule_wants_heaps(&clock->schedule, step));
-    struct rec_sample sample = samples_write(&clock->window, wants_heaps        ? HEAPS_DUE
+    struct rec_sample sample = samples_write(&clock->window, is_wanted          ? HEAPS_FOR_CENSUS
+                                                             : wants_heaps      ? HEAPS_DUE
                                                              : occasion.flushes ? HEAPS_IF_CHEAP
                                                                                 : HEAPS_SKIPPED);
     bool counted = (wants_heaps || (occasion.is_counted && sample.private_bytes)) &&
-                   schedule_step(&clock->schedule, &sample, peak_bytes, occasion.is_asked);
+                   schedule_step(&clock->schedule, &sample, peak_bytes, is_wanted);
     pressure_review(is_whole ? &sample : NULL);
     steps_serve_pressure();
     if (counted || (step - clock->probed_step) * (occasion.flushes ? 128 : 16) > clock->probed_step) {
@@ -163,14 +167,13 @@ void steps_book(uint64_t id, uint64_t step)
 }
 
 /* Most steps of a long run need nothing read from the ledger, and their end can wait in the journal. */
-static bool is_uneventful(uint64_t id, struct occasion occasion, uint64_t now)
+static bool is_uneventful(struct occasion occasion, uint64_t unbooked_rise, uint64_t now)
 {
-    if (id != current_clock || clock_is_loop(id) || !journal_is_mine()) return false;
-    return !schedule_is_record(pressure_peak() + journal_unbooked_rise()) && !occasion.flushes &&
-           !occasion.is_counted && journal_has_room() && !pressure_is_due() && !is_interim_due(now);
+    return !schedule_is_record(pressure_peak() + unbooked_rise) && !occasion.flushes && !occasion.is_counted &&
+           journal_has_room() && !pressure_is_due() && !is_interim_due(now);
 }
 
-static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, bool may_stop)
+static APART void attend(uint64_t id, uint64_t step, struct occasion occasion)
 {
     uint64_t now = clocks[id].window.time_us = count_of(id)->time_us = watch_elapsed_us();
     if (id < CLOCK_FIRST_LOOP && step <= 2 && identity_update()) writer_process(&watch.writer, &watch.process);
@@ -187,7 +190,7 @@ static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, b
     lock_release();
     probes_step(id, step);
 
-    if (is_whole && may_stop) requests_note_step(step);
+    if (is_whole && occasion.is_main_work) requests_note_step(step);
     occasion.is_counted = occasion.is_counted || schedule_is_record(peak_bytes);
     bool has_census = (occasion.flushes || occasion.is_counted) && review(id, peak_bytes, is_whole, occasion);
     if (is_whole) {
@@ -201,23 +204,25 @@ static APART void attend(uint64_t id, uint64_t step, struct occasion occasion, b
         flush_interim(clock);
 }
 
-static HOT_CODE void advance(uint64_t id, uint64_t step, bool may_stop)
+static HOT_CODE void advance(uint64_t id, uint64_t step, bool is_main_work)
 {
     if (!is_old_enough() || (steps_are_marked() && id != CLOCK_MARKED)) return;
     struct count *count = count_of(id);
     uint64_t now = count->time_us = max_u64(count->time_us, watch_recent_us());
-    struct occasion occasion = {.is_asked = requests_poll(now)};
+    struct occasion occasion = {.is_asked = requests_poll(now), .is_main_work = is_main_work};
     /* In a run of days, twice a second would fill the disk. */
     occasion.flushes = occasion.is_asked || excess(now, flushed_us) > max_u64(FLUSH_INTERVAL_US, now / 20000);
     occasion.is_counted =
         occasion.is_asked || (step - count->reviewed_step) * SAMPLES_PER_DOUBLING > count->reviewed_step;
-    if (MOSTLY(is_uneventful(id, occasion, now))) {
+    bool is_journalled = id == current_clock && !clock_is_loop(id) && journal_is_mine();
+    uint64_t unbooked_rise = MOSTLY(is_journalled) ? journal_take_unbooked_rise() : 0;
+    if (MOSTLY(is_journalled && is_uneventful(occasion, unbooked_rise, now))) {
         count->step = step;
         journal_mark(JOURNAL_STEP, step, (uint32_t)id);
         probes_step(id, step);
         requests_note_step(step);
     } else {
-        attend(id, step, occasion, may_stop);
+        attend(id, step, occasion);
     }
     if (!clock_is_loop(id) && journal_is_mine()) routine_next_step();
     search_step();

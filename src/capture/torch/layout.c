@@ -1,9 +1,9 @@
 #include "capture/torch/layout.h"
 
 #include "base/util.h"
-#include "capture/core/hot.h"
 #include "capture/core/got.h"
 #include "capture/core/guard.h"
+#include "capture/core/hot.h"
 
 enum { WORD = sizeof(void *), FLOAT32 = 6, INT16 = 2 };
 

@@ -26,6 +26,9 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c)
                           BYTES((double)holder->bytes * (double)holder->bound / (double)length));
     else if (holder->shape == SHAPE_SLOWING)
         note->title = say(e, "`%s` has filled to %s, and is levelling off", c->name, BYTES(holder->bytes));
+    else if (course_breaks_off(&holder->course, (double)e->steps))
+        note->title = say(e, "`%s` had grown to %s by step %s, and no later census saw it", c->name,
+                          BYTES(holder->bytes), COUNT(to_u64(holder->course.last_seen)));
     else
         note->title = say(e, "`%s` filled to %s by step %s, and has been level since", c->name, BYTES(holder->bytes),
                           COUNT(to_u64(holder->course.last_rise)));

@@ -111,17 +111,38 @@ void cause_native_growth(const struct evidence *e, const struct holders *holders
     report_native(e, caller && 20 * (double)caller->bytes > rise.bytes ? caller : NULL, rise);
 }
 
+static bool is_beyond(struct rise rise, double explained)
+{
+    return rise.lasts && rise.rate >= fmax(4 * LEAST_NATIVE_RATE, 4 * explained) && rise.bytes >= 10 * LEAST_RISE;
+}
+
+/* It may be a leak, or memory that malloc has yet to use again. Only the heaps' totals could tell. */
+static void doubt_resident_rise(const struct evidence *e, double explained)
+{
+    struct rise rise = floors_rise(e, TOTAL_RESIDENT, 0);
+    if (is_beyond(rise, explained) && !e->out->reason)
+        e->out->reason = say(e,
+                             "the resident size rose by %s, and the heap is too large to be read often in so short a "
+                             "run; run for longer",
+                             BYTES(rise.bytes));
+}
+
 void cause_unexplained(const struct evidence *e, const struct holders *holders, double explained)
 {
     for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++) {
         if (holder->shape == SHAPE_GROWING || holder->shape == SHAPE_SLOWING) explained += holder->rate;
-        if (holder->shape == SHAPE_CYCLIC || holder->shape == SHAPE_LEVELLED)
+        if (holder->shape == SHAPE_CYCLIC ||
+            (holder->shape == SHAPE_LEVELLED && !course_breaks_off(&holder->course, (double)e->steps)))
             explained += (double)holder->risen / (double)e->steps;
     }
     vec_each (finding, &e->out->findings)
         if (finding->severity != SEVERITY_NOTE) return;
     struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
     if (2 * floors_tensor_teeth(e) >= rise.bytes) rise = floors_rise(e, TOTAL_HEAPS, 0);
-    if (!rise.lasts || rise.rate < fmax(4 * LEAST_NATIVE_RATE, 4 * explained) || rise.bytes < 10 * LEAST_RISE) return;
-    add_unexplained(e, rise, explained, "memory grows, and its holder was not found");
+    bool is_unread = !is_beyond(rise, explained) && !floors_follow_heaps(e);
+    if (is_unread) rise = floors_rise(e, TOTAL_TENSORS, 0);
+    if (is_beyond(rise, explained))
+        add_unexplained(e, rise, explained, "memory grows, and its holder was not found");
+    else if (is_unread)
+        doubt_resident_rise(e, explained);
 }

@@ -1,0 +1,27 @@
+/* overdue.h: says when a rise has earned a census that the budgets would refuse.
+ *
+ * On a large heap, the first steps use up the time for censuses and for readings of the heaps. The ledger's floor and
+ * the resident size cost nothing to read, so they go on. While either climbs, each doubling of the step gets a census,
+ * until enough have seen the rise. A zeroed record is a new one. */
+#ifndef CAULK_OVERDUE_H
+#define CAULK_OVERDUE_H
+
+#include <stdbool.h>
+
+#include "trace/records.h"
+
+/* What an autograd node takes, roughly. */
+enum { NODE_BYTES = 600 };
+
+struct overdue {
+    uint64_t step, floor, resident; /* at the last census */
+    uint64_t risen, climbs;         /* the most since then, and how often that was raised */
+    uint64_t last_rise, witnesses;  /* before the last census that saw a rise, and how many have */
+    bool is_due;
+};
+
+void overdue_look(struct overdue *overdue, const struct rec_sample *sample);
+/* After the look at the same sample. */
+void overdue_note_census(struct overdue *overdue, const struct rec_sample *sample);
+
+#endif
