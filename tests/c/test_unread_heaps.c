@@ -1,0 +1,66 @@
+/* test_unread_heaps.c: the verdict when only the first steps had a census and a reading of the heaps. */
+#include "support.h"
+
+#include "diagnose/diagnosis.h"
+
+enum { STEPS = 400, RATE = 50000 };
+
+static struct diagnosis diagnose(uint64_t tensor_rate, uint64_t resident_rate, uint64_t last_reading)
+{
+    struct writer w = writer_in_memory();
+    writer_process(&w, &(struct rec_process){.pid = 1, .torch = writer_string(&w, "2"), .memory_limit = 64000 * MB});
+    for (uint64_t step = 1; step <= STEPS; step++) {
+        writer_sample(&w, &(struct rec_sample){.step = step,
+                                               .tick = step,
+                                               .time_us = 1000 * step,
+                                               .tensor_low = MB + tensor_rate * step,
+                                               .malloc_used = step <= last_reading ? 500 * MB : 0,
+                                               .resident = 900 * MB + resident_rate * step});
+        if (step <= 2) writer_census(&w, &(struct rec_census){.step = step, .tick = step});
+    }
+    writer_end(&w, &(struct rec_end){.how = ENDED_EXIT});
+    struct trace trace = trace_written_by(&w);
+    struct diagnosis diagnosis;
+    diagnosis_of_process(&diagnosis, &trace, NULL);
+    trace_free(&trace);
+    return diagnosis;
+}
+
+static int verdict(uint64_t tensor_rate, uint64_t resident_rate, uint64_t last_reading)
+{
+    struct diagnosis diagnosis = diagnose(tensor_rate, resident_rate, last_reading);
+    int result = diagnosis.verdict;
+    diagnosis_free(&diagnosis);
+    return result;
+}
+
+TEST(rising_tensors_are_a_leak_with_its_rate)
+{
+    struct diagnosis diagnosis = diagnose(RATE, RATE, 2);
+    assert_int_equal(diagnosis.verdict, VERDICT_GROWING);
+    assert_string_equal(diagnosis.findings.at[0].cause, "unexplained");
+    assert_in_range(to_u64(diagnosis.growth.bytes_per_step), RATE - 100, RATE + 100);
+    diagnosis_free(&diagnosis);
+}
+
+TEST(a_rising_resident_size_is_not_steady_unless_the_heaps_say_so)
+{
+    assert_int_equal(verdict(0, RATE, 2), VERDICT_INCONCLUSIVE);
+    assert_int_equal(verdict(0, RATE, STEPS / 4), VERDICT_INCONCLUSIVE);
+    assert_int_equal(verdict(0, RATE, STEPS), VERDICT_STEADY);
+}
+
+TEST(level_totals_are_steady)
+{
+    assert_int_equal(verdict(0, 0, 2), VERDICT_STEADY);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rising_tensors_are_a_leak_with_its_rate),
+        cmocka_unit_test(a_rising_resident_size_is_not_steady_unless_the_heaps_say_so),
+        cmocka_unit_test(level_totals_are_steady),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
