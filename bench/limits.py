@@ -128,6 +128,7 @@ def measure_size(folder: Path, kind: str) -> bool:
             line += f" and {(highest - plain_highest) / MB:.1f} MB at the highest"
             holds &= max(resident - plain_resident, highest - plain_highest) <= 16 * MB + 64 * count * in_ledger
         report = read_report(folder)
+        holds &= kind != "full" or report["verdict"] == "growing"  # or there may have been no full census
         print(line, report["verdict"], *report["blind_spots"], sep="; ", flush=True)
     return holds
 

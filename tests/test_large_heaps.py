@@ -23,7 +23,7 @@ for step in range(600):
     optimizer.step()
     if sys.argv[1] == "tensors-stored":
         kept.append(output.detach())  # tensors-stored
-    if sys.argv[1] == "objects-stored":
+    if sys.argv[1] == "objects-stored" and step > 400:
         kept.append(output.detach().numpy().copy())  # objects-stored
     if sys.argv[1] == "graph-accumulated":
         total = total + loss  # graph-accumulated
@@ -38,7 +38,9 @@ def test_a_leak_is_named_after_the_budgets_are_spent(workspace, cause):
     run = nursery.run(workspace, cause, prelude=DEAR)
     assert run.report["verdict"] == "growing"
     assert [(fault["cause"], kept_at(fault)) for fault in run.faults] == [(cause, marked_line(LEAKS, cause))]
-    assert run.report["growth"]["bytes_per_step"] == pytest.approx(run.faults[0]["bytes_per_step"], rel=0.5)
+    if cause != "graph-accumulated":
+        rates = [run.report["growth"]["bytes_per_step"], run.faults[0]["bytes_per_step"]]
+        assert rates == pytest.approx([64 * 256 * 4] * 2, rel=0.1)
 
 
 @pytest.mark.parametrize("mode", ["nothing", "window"])

@@ -137,6 +137,16 @@ static uint64_t bound_of(const struct history *history, const struct rec_group *
     return same_length >= 3 && last->flags & GROUP_CONTAINER && last->length > 8 ? last->length : 0;
 }
 
+/* On a large heap the census before a rise may lie far back. The later ones then say better when it began. */
+static void date_onset(struct course *course, struct series bytes)
+{
+    struct series climb = series_from(bytes, course->climb_start);
+    if (climb.count < 3 || climb.at[1].step < 4 * climb.at[0].step) return;
+    double rate = series_slope((struct series){climb.at + 1, climb.count - 1});
+    double onset = rate > 0 ? climb.at[1].step - (climb.at[1].value - climb.at[0].value) / rate : 0;
+    if (2 * onset > climb.at[1].step) course->climb_start = fmin(onset, climb.at[1].step);
+}
+
 static struct holder judge(const struct evidence *e, const struct history *history, struct sighting last)
 {
     const struct rec_group *group = group_of(last);
@@ -158,6 +168,7 @@ static struct holder judge(const struct evidence *e, const struct history *histo
         fanout = group_of(history->at[i])->fanout;
     }
     holder.course = course_of(gains, 0, (double)bytes_of(last) / 1000);
+    date_onset(&holder.course, gains);
     holder.is_probed = probe && (double)probe->step >= holder.course.last_seen;
     if (holder.is_probed) apply_probe(&holder.course, probe, lengths);
     /* Nobody trains many folds, so two finished models are enough. */

@@ -62,7 +62,7 @@ static int overdue_censuses(course *shape)
 {
     struct overdue overdue = {0};
     int count = 0;
-    for (uint64_t step = 1; step <= 10000; step += 1 + step / 8) {
+    for (uint64_t step = 1; step <= 10000; step += 1 + step / 64) {
         struct rec_sample sample = {.step = step, .tensor_low = 50 * MB, .resident = 900 * MB};
         shape(&sample, step);
         overdue_look(&overdue, &sample);
@@ -106,7 +106,7 @@ TEST(a_lasting_rise_earns_a_few_censuses)
 {
     assert_int_equal(overdue_censuses(keep_tensors), ENOUGH_WITNESSES);
     assert_in_range(overdue_censuses(keep_nodes), 4, ENOUGH_WITNESSES);
-    assert_in_range(overdue_censuses(keep_arrays_late), 1, 3);
+    assert_in_range(overdue_censuses(keep_arrays_late), 4, ENOUGH_WITNESSES);
 }
 
 TEST(a_healthy_course_earns_fewer_or_none)

@@ -26,9 +26,8 @@ void overdue_look(struct overdue *overdue, const struct rec_sample *sample)
         overdue->risen = rise;
         overdue->climbs++;
     }
-    /* A leak adds more in each doubling than in the one before, and warming up adds less. */
-    overdue->is_due = climbs && overdue->climbs >= LEAST_CLIMBS && sample->step >= 2 * overdue->step &&
-                      rise >= max_u64(LEAST_RISE, overdue->last_rise) && overdue->witnesses < ENOUGH_WITNESSES;
+    overdue->is_due = climbs && overdue->climbs >= LEAST_CLIMBS &&
+                      rise >= max_u64(LEAST_RISE, 2 * overdue->last_rise) && overdue->witnesses < ENOUGH_WITNESSES;
 }
 
 void overdue_note_census(struct overdue *overdue, const struct rec_sample *sample)
@@ -38,6 +37,6 @@ void overdue_note_census(struct overdue *overdue, const struct rec_sample *sampl
     *overdue = (struct overdue){.step = sample->step,
                                 .floor = floor_of(sample),
                                 .resident = sample->resident,
-                                .last_rise = saw_rise && overdue->witnesses ? overdue->risen : 0,
+                                .last_rise = saw_rise ? overdue->risen : 0,
                                 .witnesses = overdue->witnesses + saw_rise};
 }

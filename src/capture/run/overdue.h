@@ -1,8 +1,8 @@
 /* overdue.h: says when a rise has earned a census that the budgets would refuse.
  *
  * On a large heap, the first steps use up the time for censuses and for readings of the heaps. The ledger's floor and
- * the resident size cost nothing to read, so they go on. While either climbs, each doubling of the step gets a census,
- * until enough have seen the rise. A zeroed record is a new one. */
+ * the resident size cost nothing to read, so they go on. While either climbs, each doubling of its rise gets a census,
+ * until enough have seen it. A zeroed record is a new one. */
 #ifndef CAULK_OVERDUE_H
 #define CAULK_OVERDUE_H
 
@@ -16,7 +16,7 @@ enum { NODE_BYTES = 600 };
 struct overdue {
     uint64_t step, floor, resident; /* at the last census */
     uint64_t risen, climbs;         /* the most since then, and how often that was raised */
-    uint64_t last_rise, witnesses;  /* before the last census that saw a rise, and how many have */
+    uint64_t last_rise, witnesses;  /* the rise that the last census saw, and how many have seen one */
     bool is_due;
 };
 

@@ -194,11 +194,16 @@ static bool affords_near(const struct budget *budget, const struct schedule *sch
                                                   : budget_allows(budget, 200000, 0.003);
 }
 
+bool schedule_is_overdue(const struct schedule *schedule, uint64_t clock)
+{
+    return schedule->overdue.is_due &&
+           (heap_is_large || !affords_near(&near_budgets[clock >= CLOCK_FIRST_LOOP], schedule, false));
+}
+
 bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked)
 {
     bool rising = is_rising(schedule, sample), is_record = schedule_is_record(peak_bytes);
     schedule->looked_step = sample->step;
-    overdue_look(&schedule->overdue, sample);
     bool is_top = is_at_unseen_top(schedule, sample);
     is_asked = schedule_has_copied(sample->private_bytes) || is_top || is_asked;
     if (!is_due(schedule, sample, rising) && !is_record && !is_asked) return false;

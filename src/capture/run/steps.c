@@ -132,14 +132,15 @@ static bool review(uint64_t id, uint64_t peak_bytes, bool is_whole, struct occas
     struct clock *clock = &clocks[id];
     uint64_t step = count_of(id)->step;
     if (occasion.is_counted) count_of(id)->reviewed_step = step;
-    bool is_wanted =
-        occasion.is_counted && (occasion.is_asked || (occasion.is_main_work && clock->schedule.overdue.is_due));
+    bool is_wanted = occasion.is_counted &&
+                     (occasion.is_asked || (occasion.is_main_work && schedule_is_overdue(&clock->schedule, id)));
     bool is_pressing = is_wanted || schedule_is_record(peak_bytes);
     bool wants_heaps = occasion.is_counted && (is_pressing || schedule_wants_heaps(&clock->schedule, step));
     struct rec_sample sample = samples_write(&clock->window, is_wanted          ? HEAPS_FOR_CENSUS
                                                              : wants_heaps      ? HEAPS_DUE
                                                              : occasion.flushes ? HEAPS_IF_CHEAP
                                                                                 : HEAPS_SKIPPED);
+    if (occasion.is_counted) overdue_look(&clock->schedule.overdue, &sample);
     bool counted = (wants_heaps || (occasion.is_counted && sample.private_bytes)) &&
                    schedule_step(&clock->schedule, &sample, peak_bytes, is_wanted);
     pressure_review(is_whole ? &sample : NULL);
