@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "capture/core/lock.h"
 #include "capture/ledger/operators.h"
+#include "capture/run/hooks.h"
 
 /* The linker defines these for a section whose name is an identifier. */
 extern char lasting_start[] __asm__("__start_caulk_lasting") __attribute__((visibility("hidden")));
@@ -53,11 +54,18 @@ static bool note_first_values(void)
     return true;
 }
 
-/* Only what differs is written: other threads may be calling through the extension's own GOT, which lies here too. */
-static void restore(char *start, const char *end)
+static bool is_lasting(uintptr_t at)
 {
-    for (char *at = start; at < end; at++)
-        if (*at != own.first_values[at - own.start]) *at = own.first_values[at - own.start];
+    return (at >= (uintptr_t)lasting_start && at < (uintptr_t)lasting_end) ||
+           at - (uintptr_t)&hooks_real < sizeof hooks_real;
+}
+
+/* Only what differs is written: other threads may be calling through the extension's own GOT, which lies here too. */
+static void restore(void)
+{
+    for (char *at = own.start; at < own.zeros; at++)
+        if (!is_lasting((uintptr_t)at) && *at != own.first_values[at - own.start])
+            *at = own.first_values[at - own.start];
 }
 
 /* Whole pages go back to the kernel. */
@@ -77,8 +85,7 @@ bool reset_extension(void)
     /* A hook that began before the end may yet get the lock. It then finds an empty ledger, which is a valid one. */
     lock_take();
     mem_release_all();
-    restore(own.start, lasting_start);
-    restore(lasting_end, own.zeros);
+    restore();
     clear(own.zeros, own.end);
     for (size_t i = 0; i < own.setting_count; i++) *own.settings[i].at = own.settings[i].value;
     lock_release();

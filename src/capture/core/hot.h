@@ -5,8 +5,10 @@
 #ifndef CAULK_HOT_H
 #define CAULK_HOT_H
 
-#define HOT_DATA __attribute__((section(".data.hot")))   /* read at each event */
-#define STEP_DATA __attribute__((section("caulk_step"))) /* read at each step or backward pass */
+/* These sections are the linker's outputs too. Parts of .data or .text would be sorted apart. */
+#define EVENT_DATA __attribute__((section("caulk_event")))      /* read at each event */
+#define EVENT_CODE __attribute__((section("caulk_hooks"), hot)) /* run at each event */
+#define STEP_DATA __attribute__((section("caulk_step")))        /* read at each step or backward pass */
 #define HOT_CODE __attribute__((hot))
 #define APART __attribute__((noinline)) /* kept out of hot code */
 #define MOSTLY(condition) __builtin_expect(!!(condition), 1)

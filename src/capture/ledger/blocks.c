@@ -5,7 +5,7 @@
 #include "capture/core/watch.h"
 
 /* A chain is a branch that the processor cannot foresee, so while the table is small, most buckets are empty. */
-enum { FIRST_BUCKETS = 1024, SMALL_TABLE = 1 << 16, SPARSENESS = 4 };
+enum { FIRST_BUCKETS = 1024, SMALL_TABLE = 1 << 16, SPARSENESS = 4, CACHED_BUCKETS = 1 << 14 };
 
 /* A chained hash table. Entry 0 is never used, and ends the chains; a free entry has no address. */
 struct blocks blocks;
@@ -126,7 +126,7 @@ void blocks_drop(const void *address, enum pool pool)
 
 bool blocks_are_many(void)
 {
-    return bucket_count > FIRST_BUCKETS;
+    return bucket_count > CACHED_BUCKETS;
 }
 
 void blocks_prefetch(const void *address)

@@ -26,7 +26,7 @@ static THREAD_LOCAL int64_t until_sample;
 /* Who called the wrapper, such as operator new, that is about to call malloc. */
 static THREAD_LOCAL const void *outer_caller;
 
-HOT_DATA atomic_bool native_is_on_;
+EVENT_DATA atomic_bool native_is_on_;
 static got_undo undo;
 static uint64_t patched_loads;
 static VEC(struct caller) callers;

@@ -29,16 +29,21 @@ struct device {
     int8_t type, index;
 };
 
-HOT_DATA atomic_uint hooks_phase, hooks_backward_site;
-HOT_DATA bool hooks_in_optimizer;
+/* Aligned, the data fits into one pair of cache lines, and the code into one page. */
+__asm__(".pushsection caulk_event, \"aw\"\n.balign 128\n.popsection\n"
+        ".pushsection caulk_hooks, \"ax\"\n.balign 1024\n.popsection");
 
-static LASTING void *(*real_alloc)(size_t);
-static LASTING void (*real_free)(void *);
+EVENT_DATA atomic_uint hooks_phase, hooks_backward_site;
+EVENT_DATA bool hooks_in_optimizer;
+EVENT_DATA struct hooked hooks_real;
+
 static LASTING void (*real_report)(void *, int64_t, size_t, size_t, struct device);
 static LASTING void (*real_report_failure)(int64_t, size_t, size_t, struct device);
-static LASTING uint64_t (*real_next_sequence)(void);
-static LASTING void (*real_destroy_node)(void *);
 static LASTING uint64_t (*real_thread_id)(void);
+/* The layout's own lie on another page. */
+static EVENT_DATA struct {
+    uint16_t thread, sequence;
+} node_offsets;
 
 static unsigned number_of(struct device device)
 {
@@ -76,7 +81,7 @@ static APART void free_under_lock(void *address)
         ledger_freed(address, POOL_MALLOC);
         leave_ledger();
     }
-    real_free(address);
+    hooks_real.free(address);
 }
 
 /* The ledger as it stands is the state at the failure, before the stack unwinds and frees any of it. */
@@ -95,11 +100,13 @@ static APART void note_birth(uint64_t sequence, uint32_t site)
     leave_ledger();
 }
 
-static APART void note_death(struct node_id id)
+static APART void destroy_under_lock(void *node, struct node_id id)
 {
-    if (!lock_enter_hook()) return;
-    nodes_died(id);
-    leave_ledger();
+    if (lock_enter_hook()) {
+        nodes_died(id);
+        leave_ledger();
+    }
+    hooks_real.destroy_node(node);
 }
 
 /* The CPU's allocator reports no failure. It throws, and this runs on the way out. */
@@ -113,34 +120,36 @@ static void leave_allocator(const size_t *outstanding)
 static APART void *allocate_unsampled(size_t bytes)
 {
     native_in_tensor_allocator = true;
-    void *address = real_alloc(bytes);
+    void *address = hooks_real.alloc(bytes);
     native_in_tensor_allocator = false;
     return address;
 }
 
-static HOT_CODE void *hook_alloc(size_t bytes)
+static EVENT_CODE void *hook_alloc(size_t bytes)
 {
     __attribute__((cleanup(leave_allocator))) size_t outstanding = bytes;
     attribution_prefetch();
-    void *address = RARELY(native_is_on()) ? allocate_unsampled(bytes) : real_alloc(bytes);
+    void *address = RARELY(native_is_on()) ? allocate_unsampled(bytes) : hooks_real.alloc(bytes);
     outstanding = 0;                   /* NOLINT(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
     if (RARELY(!address)) return NULL; /* an empty tensor's */
     uint32_t origin = attribution_known(bytes);
-    if (MOSTLY(origin && journal_has_room() && bytes < journal.bytes_left))
-        journal_add_allocation(address, (uint32_t)bytes, origin);
+    unsigned at = journal_position();
+    if (MOSTLY(origin && at < journal.end && bytes < journal.bytes_left))
+        journal_add_allocation(at, address, (uint32_t)bytes, origin);
     else
         note_allocation(address, bytes, origin);
     return address;
 }
 
-static HOT_CODE void hook_free(void *address)
+static EVENT_CODE void hook_free(void *address)
 {
-    if (RARELY(!address || !journal_has_room())) {
+    unsigned at = journal_position();
+    if (RARELY(!address || !journal_is_mine() || at >= journal.end)) {
         free_under_lock(address);
         return;
     }
-    journal_add_short(JOURNAL_FREE, (uintptr_t)address);
-    real_free(address);
+    journal_add_short(at, JOURNAL_FREE, (uintptr_t)address);
+    hooks_real.free(address);
 }
 
 /* Devices and shared memory. While a profiler runs, ordinary blocks are reported too, and the ledger has those. */
@@ -168,27 +177,30 @@ static void hook_report_failure(int64_t bytes, size_t allocated, size_t reserved
     real_report_failure(bytes, allocated, reserved, device);
 }
 
-static HOT_CODE uint64_t hook_next_sequence(void)
+static EVENT_CODE uint64_t hook_next_sequence(void)
 {
-    uint64_t sequence = real_next_sequence();
+    uint64_t sequence = hooks_real.next_sequence();
     /* An optimizer makes no node, unless it is running its closure's forward pass. */
     if (RARELY(hooks_current_phase() == PHASE_OPTIMIZER)) hooks_set_phase(PHASE_FORWARD);
     uint32_t site = attribution_known(ATTRIBUTION_SITE);
-    if (MOSTLY(site && journal_has_room()))
-        journal_add(JOURNAL_BIRTH, sequence, site, 0);
+    unsigned at = journal_position();
+    if (MOSTLY(site && at < journal.end))
+        journal_add(at, JOURNAL_BIRTH, sequence, site, 0);
     else
         note_birth(sequence, site);
     return sequence;
 }
 
-static HOT_CODE void hook_destroy_node(void *node)
+static EVENT_CODE void hook_destroy_node(void *node)
 {
-    struct node_id id = node_id(node);
-    if (MOSTLY(journal_has_room() && id.thread == journal.torch_thread))
-        journal_add_short(JOURNAL_DEATH, id.sequence);
-    else
-        note_death(id);
-    real_destroy_node(node);
+    struct node_id id = {word_at(node, node_offsets.thread), word_at(node, node_offsets.sequence)};
+    unsigned at = journal_position();
+    if (RARELY(!journal_is_mine() || at >= journal.end || id.thread != journal.torch_thread)) {
+        destroy_under_lock(node, id);
+        return;
+    }
+    journal_add_short(at, JOURNAL_DEATH, id.sequence);
+    hooks_real.destroy_node(node);
 }
 
 uint64_t hooks_torch_thread(void)
@@ -211,21 +223,24 @@ static got_function *hook_if_found(const char *library, const char *symbol, void
 void hooks_install(void)
 {
     static const char *const libraries[] = {"libc10", "libtorch", "libshm", NULL};
+    node_offsets.thread = (uint16_t)layout.node_thread;
+    node_offsets.sequence = (uint16_t)layout.node_sequence;
     operators_init();
     native_init();
     exits_install();
     /* Releases first: an allocation whose release went unseen would look like a leak. */
     struct got_patch releases[] = {
-        PATCH("libc10.so", FREE_CPU, real_free, hook_free),
-        PATCH("libtorch_cpu.so", DESTROY_NODE, real_destroy_node, layout.reads_graphs ? hook_destroy_node : NULL),
+        PATCH("libc10.so", FREE_CPU, hooks_real.free, hook_free),
+        PATCH("libtorch_cpu.so", DESTROY_NODE, hooks_real.destroy_node, layout.reads_graphs ? hook_destroy_node : NULL),
         PATCH("libc10.so", REPORT_USAGE, real_report, hook_report),
         PATCH("libc10.so", REPORT_FAILURE, real_report_failure, hook_report_failure),
     };
     got_apply(releases, COUNT_OF(releases), libraries, NULL);
     nodes.deaths_are_unseen = !releases[1].slots;
     struct got_patch births[] = {
-        PATCH("libc10.so", ALLOC_CPU, real_alloc, releases[0].slots ? hook_alloc : NULL),
-        PATCH("libtorch_cpu.so", NEXT_SEQUENCE, real_next_sequence, layout.reads_graphs ? hook_next_sequence : NULL),
+        PATCH("libc10.so", ALLOC_CPU, hooks_real.alloc, releases[0].slots ? hook_alloc : NULL),
+        PATCH("libtorch_cpu.so", NEXT_SEQUENCE, hooks_real.next_sequence,
+              layout.reads_graphs ? hook_next_sequence : NULL),
     };
     got_apply(births, COUNT_OF(births), libraries, NULL);
 

@@ -4,11 +4,20 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Shared by all threads, because a device's backward pass runs on one that has no Python frame. */
 extern atomic_uint hooks_phase, hooks_backward_site;
 extern bool hooks_in_optimizer; /* under the GIL */
+
+/* What the busiest hooks stand in for. It lies with what they read, but outlives a watch as lasting variables do. */
+extern struct hooked {
+    void *(*alloc)(size_t);
+    void (*free)(void *);
+    uint64_t (*next_sequence)(void);
+    void (*destroy_node)(void *);
+} hooks_real;
 
 static inline unsigned hooks_current_phase(void)
 {

@@ -12,7 +12,7 @@
 #include "capture/run/sources.h"
 #include "capture/run/steps.h"
 
-HOT_DATA struct journal journal;
+EVENT_DATA struct journal journal;
 uint64_t journal_words[JOURNAL_WORDS + 1];
 THREAD_LOCAL PyThreadState *journal_thread;
 
@@ -204,8 +204,9 @@ static void start_step(void)
 
 HOT_CODE void journal_mark(enum journal_event event, uint64_t subject, uint32_t value)
 {
-    if (journal_has_room()) {
-        journal_add(event, subject, value, 0);
+    unsigned at = journal_position();
+    if (MOSTLY(journal_is_mine() && at < journal.end)) {
+        journal_add(at, event, subject, value, 0);
         if (event == JOURNAL_STEP) start_step();
     } else {
         book_mark_now(event, subject, value);

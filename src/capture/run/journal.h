@@ -61,41 +61,44 @@ static inline bool journal_is_mine(void)
     return MOSTLY(atomic_load_explicit(&journal.writer, memory_order_relaxed) == journal_this_thread_());
 }
 
+/* Where the owner's next entry goes. There is room for it if that is before `journal.end`. */
+static inline unsigned journal_position(void)
+{
+    return atomic_load_explicit(&journal.written, memory_order_relaxed);
+}
+
 static inline bool journal_has_room(void)
 {
-    return journal_is_mine() && MOSTLY(atomic_load_explicit(&journal.written, memory_order_relaxed) < journal.end);
+    return journal_is_mine() && MOSTLY(journal_position() < journal.end);
 }
 
 /* A store that misses the cache holds up PyTorch's next atomic instruction. GCC drops a call that only prefetches. */
 static inline __attribute__((always_inline)) void journal_prefetch(void)
 {
     enum { AHEAD = 16 };
-    uintptr_t next = (uintptr_t)&journal_words[atomic_load_explicit(&journal.written, memory_order_relaxed)];
+    uintptr_t next = (uintptr_t)&journal_words[journal_position()];
     __builtin_prefetch((const uint64_t *)next + AHEAD, 1);
 }
 
-static inline void journal_add_short(enum journal_event event, uint64_t subject)
+static inline void journal_add_short(unsigned at, enum journal_event event, uint64_t subject)
 {
-    unsigned at = atomic_load_explicit(&journal.written, memory_order_relaxed) % JOURNAL_WORDS;
     journal_words[at] = subject << JOURNAL_EVENT_BITS | event;
     atomic_store_explicit(&journal.written, at + 1, memory_order_release);
 }
 
-static inline void journal_add(enum journal_event event, uint64_t subject, uint32_t value, uint32_t origin)
+static inline void journal_add(unsigned at, enum journal_event event, uint64_t subject, uint32_t value, uint32_t origin)
 {
-    unsigned at = atomic_load_explicit(&journal.written, memory_order_relaxed) % JOURNAL_WORDS;
     journal_words[at] = subject << JOURNAL_EVENT_BITS | event;
     journal_words[at + 1] = (uint64_t)value << 32 | origin;
     atomic_store_explicit(&journal.written, at + 2, memory_order_release);
 }
 
-static inline void journal_add_allocation(const void *address, uint32_t bytes, uint32_t origin)
+static inline void journal_add_allocation(unsigned at, const void *address, uint32_t bytes, uint32_t origin)
 {
-    uint16_t place = atomic_load_explicit(&journal.written, memory_order_relaxed) -
-                     atomic_load_explicit(&journal.step_start, memory_order_relaxed);
+    uint16_t place = at - atomic_load_explicit(&journal.step_start, memory_order_relaxed);
     journal.pattern += (place + UINT64_C(1)) * bytes;
     journal.bytes_left -= bytes;
-    journal_add(JOURNAL_ALLOCATION, (uintptr_t)address, bytes, origin);
+    journal_add(at, JOURNAL_ALLOCATION, (uintptr_t)address, bytes, origin);
 }
 
 /* For any thread that books an allocation by itself. */

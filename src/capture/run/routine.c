@@ -9,7 +9,7 @@ enum { REHEARSALS = 8, SHORTEST_SUSPENSION = 16 };
 /* Primes, so that they do not keep step with an epoch. */
 enum { STEPS_BETWEEN_CHECKS = 31, STEPS_BETWEEN_LATE_CHECKS = 127 };
 
-HOT_DATA struct routine routine;
+EVENT_DATA struct routine routine;
 uint32_t routine_cues[ROUTINE_EVENTS];
 
 static STEP_DATA struct {
