@@ -43,6 +43,14 @@ def test_a_leak_is_named_after_the_budgets_are_spent(workspace, cause):
         assert rates == pytest.approx([64 * 256 * 4] * 2, rel=0.1)
 
 
+def test_one_census_and_its_probe_are_enough_to_name_a_leak(workspace):
+    workspace.write("train.py", LEAKS.replace('== "tensors-stored":', '== "tensors-stored" and step > 545:'))
+    run = nursery.run(workspace, "tensors-stored", prelude=DEAR)
+    [fault] = run.faults
+    assert (fault["cause"], kept_at(fault)) == ("tensors-stored", marked_line(LEAKS, "tensors-stored"))
+    assert run.report["growth"]["bytes_per_step"] == pytest.approx(64 * 256 * 4, rel=0.1)
+
+
 @pytest.mark.parametrize("mode", ["nothing", "window"])
 def test_few_censuses_raise_no_alarm(workspace, mode):
     workspace.write("train.py", LEAKS)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "diagnose/floors.h"
+#include "diagnose/claim.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
 
@@ -56,21 +56,44 @@ static bool has_gained(const struct history *history, bool is_value)
     return false;
 }
 
+static bool climbs_unbroken(const struct rec_probe *probe)
+{
+    return probe && probe->rises >= 3 && !probe->drops;
+}
+
+/* One census is enough if a probe then saw it go on. */
+static bool has_climbed_since(const struct evidence *e, uint64_t key)
+{
+    const struct rec_probe *latest = NULL;
+    vec_each (probe, &e->trace->probes)
+        if (probe->key == key && probe->clock == e->clock) latest = probe;
+    return climbs_unbroken(latest);
+}
+
 /* The probe's lengths, each at the step at which it was reached. Returns its last record, or NULL. */
 static const struct rec_probe *read_probe(const struct evidence *e, uint64_t key, struct series *lengths)
 {
-    const struct rec_probe *latest = NULL;
+    const struct rec_probe *latest = NULL, *first = NULL;
     *lengths = series_make(e->arena, 0);
     size_t count = 0;
     vec_each (probe, &e->trace->probes) count += probe->key == key;
     if (count) *lengths = series_make(e->arena, count);
     vec_each (probe, &e->trace->probes) {
         if (probe->key != key || probe->clock != e->clock) continue;
-        if (latest && (probe->first_step != latest->first_step || probe->drops != latest->drops)) lengths->count = 0;
+        if (!latest || probe->first_step != latest->first_step || probe->drops != latest->drops) {
+            lengths->count = 0;
+            first = probe;
+        }
         bool is_new = !lengths->count || (double)probe->last_rise > lengths->at[lengths->count - 1].step;
         if (probe->rises && probe->last_rise > probe->last_drop && is_new)
             series_add(lengths, (double)probe->last_rise, (double)probe->length);
         latest = probe;
+    }
+    /* A short climb has only the record of its end, and that of the census which began the probe. */
+    if (lengths->count == 1 && climbs_unbroken(latest) && !first->rises) {
+        struct point end = lengths->at[0];
+        lengths->at[0] = (struct point){(double)first->step, (double)first->length};
+        series_add(lengths, end.step, end.value);
     }
     return latest;
 }
@@ -137,14 +160,16 @@ static uint64_t bound_of(const struct history *history, const struct rec_group *
     return same_length >= 3 && last->flags & GROUP_CONTAINER && last->length > 8 ? last->length : 0;
 }
 
-/* On a large heap the census before a rise may lie far back. The later ones then say better when it began. */
-static void date_onset(struct course *course, struct series bytes)
+/* Late in a run, or on a large heap, the census before a rise lies far back. Its rate says better when it began.
+ * Without a probe's rate, that of the censuses within the rise is taken. */
+static void date_onset(struct course *course, struct series bytes, double rate)
 {
     struct series climb = series_from(bytes, course->climb_start);
-    if (climb.count < 3 || climb.at[1].step < 4 * climb.at[0].step) return;
-    double rate = series_slope((struct series){climb.at + 1, climb.count - 1});
-    double onset = rate > 0 ? climb.at[1].step - (climb.at[1].value - climb.at[0].value) / rate : 0;
-    if (2 * onset > climb.at[1].step) course->climb_start = fmin(onset, climb.at[1].step);
+    if (climb.count < 2) return;
+    if (rate <= 0) rate = series_slope((struct series){climb.at + 1, climb.count - 1});
+    if (rate <= 0) return;
+    double onset = fmin(climb.at[1].step - (climb.at[1].value - climb.at[0].value) / rate, climb.at[1].step);
+    if (16 * (onset - course->climb_start) > course->last_seen - course->climb_start) course->climb_start = onset;
 }
 
 static struct holder judge(const struct evidence *e, const struct history *history, struct sighting last)
@@ -168,7 +193,6 @@ static struct holder judge(const struct evidence *e, const struct history *histo
         fanout = group_of(history->at[i])->fanout;
     }
     holder.course = course_of(gains, 0, (double)bytes_of(last) / 1000);
-    date_onset(&holder.course, gains);
     holder.is_probed = probe && (double)probe->step >= holder.course.last_seen;
     if (holder.is_probed) apply_probe(&holder.course, probe, lengths);
     /* Nobody trains many folds, so two finished models are enough. */
@@ -176,27 +200,11 @@ static struct holder judge(const struct evidence *e, const struct history *histo
     bool holds_models = element_flags & (GROUP_MODULE | GROUP_OPTIMIZER) && group->length;
     holder.shape = course_shape(&holder.course, holds_models ? 2 : 3);
     choose_sighting(&holder, history);
+    holder.before_climb = holder.course.climb_start;
+    if (!holder.course.drops)
+        date_onset(&holder.course, gains, lengths.count < 2 ? 0 : rate_of(history, &holder, bytes, lengths));
     holder.rate = fmax(0, rate_of(history, &holder, bytes, lengths));
     return holder;
-}
-
-/* A holder can also grow by taking over memory that was there before, which costs nothing. */
-static bool is_borne_out(const struct evidence *e, const struct holder *holder, struct series in_use)
-{
-    double start = fmax(holder->course.climb_start, WARM_UP_STEPS), least = INFINITY, most = 0;
-    struct series since = series_from(in_use, start - 1);
-    for (size_t i = 0; i < since.count; i++) {
-        least = fmin(least, since.at[i].value);
-        most = fmax(most, since.at[i].value - least);
-    }
-    if (since.count < 6) return true;
-    double claimed = holder->rate * (since.at[since.count - 1].step - start);
-    if (4 * most < claimed || holder->is_probed) return 4 * most >= claimed;
-    /* Censuses alone can catch a sawtooth ever higher on its climb, so the floor must have risen too. */
-    struct series floor = series_floor(e->arena, since, 3, 0);
-    for (size_t i = 1; i < floor.count; i++)
-        if (24 * (floor.at[i].value - floor.at[i - 1].value) >= claimed) return true;
-    return false;
 }
 
 static void count_inner_growth_once(struct holders *holders)
@@ -231,7 +239,7 @@ struct holders holders_find(const struct evidence *e)
     enum { MAX_HOLDERS_JUDGED = 1000 };
     struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED, sizeof *holders.at), 0};
     struct history history = {arena_alloc(e->arena, e->census_count, sizeof *history.at), 0};
-    struct series in_use = floors_series(e, TOTAL_IN_USE);
+    struct witnesses totals = claim_witnesses(e);
     struct map done = {0};
     for (size_t c = e->census_count; c-- > 0;) {
         const struct retention *r = &e->retentions[c];
@@ -240,9 +248,12 @@ struct holders holders_find(const struct evidence *e)
             if (map_get(&done, group->key) || !can_hold(r, v)) continue;
             map_put(&done, group->key, 1);
             gather(e, group, &history);
-            if (!has_gained(&history, group->flags & VALUES)) continue;
+            bool is_seen_twice = has_gained(&history, group->flags & VALUES);
+            if (!is_seen_twice && !has_climbed_since(e, group->key)) continue;
             struct holder holder = judge(e, &history, (struct sighting){r, v});
-            if (holder.shape == SHAPE_GROWING && !is_borne_out(e, &holder, in_use)) continue;
+            struct claim claim = {holder.before_climb, holder.course.climb_start, holder.rate, holder.is_probed,
+                                  is_seen_twice};
+            if (holder.shape == SHAPE_GROWING && !claim_is_borne_out(e, &claim, &totals)) continue;
             if (holder.shape != SHAPE_FLAT && holder.risen >= 2 * KB) holders.at[holders.count++] = holder;
         }
     }

@@ -14,6 +14,7 @@ struct holder {
     bool is_value, is_probed;
     enum shape shape;
     struct course course;
+    double before_climb;   /* the last step at which it was seen before its climb */
     uint64_t bound;        /* the most elements that it will take, or 0 */
     uint64_t bytes, risen; /* in that census, and since it was at its least */
     double rate;
