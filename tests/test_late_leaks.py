@@ -22,6 +22,8 @@ for step in range(steps):
         continue
     if mode == "leaks":
         kept.append(output.detach())  # leaks
+    if mode == "leaks arrays":
+        kept.append(output.detach().numpy().copy())  # arrays
     if mode == "moves":
         kept.append(waiting.pop())
     if mode == "slides":
@@ -48,6 +50,14 @@ def test_a_late_leak_has_its_line_and_its_own_rate(workspace, steps, onset):
     ]
     assert run.faults[0]["bytes_per_step"] == pytest.approx(RATE, rel=0.05)
     assert run.report["growth"]["bytes_per_step"] == pytest.approx(RATE, rel=0.2)
+
+
+def test_a_leak_beside_the_tensors_need_not_wait_for_the_next_reading_of_the_heaps(workspace):
+    run = watch(workspace, "leaks arrays", 3000, 2550)
+    assert [(fault["cause"], kept_at(fault)) for fault in run.faults] == [
+        ("objects-stored", marked_line(PROGRAM, "arrays"))
+    ]
+    assert run.faults[0]["bytes_per_step"] == pytest.approx(RATE, rel=0.05)
 
 
 @pytest.mark.parametrize("mode", ["moves", "slides", "stops", "is emptied"])

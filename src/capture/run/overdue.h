@@ -1,8 +1,8 @@
-/* overdue.h: says when a rise has earned a census that the budgets would refuse.
+/* overdue.h: says when a rise has earned a census that would otherwise come late, or never.
  *
- * On a large heap, the first steps use up the time for censuses and for readings of the heaps. The ledger's floor and
- * the resident size cost nothing to read, so they go on. While either climbs, each doubling of its rise gets a census,
- * until enough have seen it. A zeroed record is a new one. */
+ * On a large heap, the first steps use up the time for censuses and for readings of the heaps. In a long level run,
+ * both lie far apart. The ledger's floor and the resident size cost nothing to read, so they go on. While either
+ * climbs, each doubling of its rise gets a census, until enough have seen it. A zeroed record is a new one. */
 #ifndef CAULK_OVERDUE_H
 #define CAULK_OVERDUE_H
 

@@ -196,8 +196,10 @@ static bool affords_near(const struct budget *budget, const struct schedule *sch
 
 bool schedule_is_overdue(const struct schedule *schedule, uint64_t clock)
 {
+    enum { SPARSE_FROM = 64 };
+    bool is_unwatched = schedule->last_step >= SPARSE_FROM && !schedule->rising_censuses;
     return schedule->overdue.is_due &&
-           (heap_is_large || !affords_near(&near_budgets[clock >= CLOCK_FIRST_LOOP], schedule, false));
+           (heap_is_large || is_unwatched || !affords_near(&near_budgets[clock >= CLOCK_FIRST_LOOP], schedule, false));
 }
 
 bool schedule_step(struct schedule *schedule, const struct rec_sample *sample, uint64_t peak_bytes, bool is_asked)

@@ -37,7 +37,7 @@ struct schedule {
 bool schedule_is_record(uint64_t peak_bytes);
 /* Whether the step's sample should have the heaps' totals, and be judged. */
 bool schedule_wants_heaps(const struct schedule *schedule, uint64_t step);
-/* Whether the budgets keep a rise from the census that it has earned. */
+/* Whether the budgets, or the wide spacing of a level run, keep a rise from the census that it has earned. */
 bool schedule_is_overdue(const struct schedule *schedule, uint64_t clock);
 /* Judges a sample, with the peak of the step if that was a whole one, and else 0. One that is asked for gets a census
  * whatever the budget. True if it took one. */
