@@ -52,7 +52,7 @@ void trials_tell(struct trials *trials, bool is_good, const char *outcome)
 
 struct vigil {
     struct trials *trials;
-    const char *traces, *enough;
+    const char *traces, *enough, *stopped;
     int second;
 };
 
@@ -65,7 +65,8 @@ static bool watch(void *context, double seconds)
         show_progress(trials, units_seconds(seconds).s, STYLE_PLAIN, false);
         if (!trials->patience && !trials->last_step) trials->last_step = steer_stop_when(vigil->traces, has_run_enough);
     }
-    return (trials->patience && seconds > trials->patience) || !access(vigil->enough, F_OK);
+    if (!access(vigil->enough, F_OK) || !access(vigil->stopped, F_OK)) return true;
+    return trials->patience && seconds > trials->patience;
 }
 
 static int run(struct trials *trials, const char *label, const struct patch *sources, const char *mode,
@@ -73,7 +74,8 @@ static int run(struct trials *trials, const char *label, const struct patch *sou
 {
     struct sandbox *sandbox = &trials->sandbox;
     struct arena *arena = &sandbox->arena;
-    struct vigil vigil = {trials, sandbox_path(sandbox, "traces"), sandbox_path(sandbox, "enough"), -1};
+    struct vigil vigil = {trials, sandbox_path(sandbox, "traces"), sandbox_path(sandbox, "enough"),
+                          sandbox_path(sandbox, "traces/stopped"), -1};
     trials->label = label;
     trials->number = ++trials->count;
     int result = sandbox_reset(sandbox, err);
@@ -150,7 +152,6 @@ int trials_run(struct trials *trials, const char *label, const struct patch *mar
     struct arena *arena = &out->arena;
     struct text errors = folders_get_file(arena, sandbox_path(sandbox, "stderr"), MAX_OUTPUT);
     out->errors = last_lines(&errors, SHOWN_ERROR_LINES);
-    out->failure = describe_failure(out, &outcome, &errors);
     out->seconds = outcome.seconds;
     out->processor_seconds = outcome.processor_seconds;
     out->ran = arena_printf(arena, "\n%s", folders_get_file(arena, sandbox_path(sandbox, "ran"), MAX_LOG).at);
@@ -164,8 +165,10 @@ int trials_run(struct trials *trials, const char *label, const struct patch *mar
 
     bool is_seen = !runs_diagnose_ended(sandbox_path(sandbox, "traces"), &outcome.end, clean, &out->diagnosis, err);
     accept_by_config(&out->diagnosis, &trials->config);
-    if (!is_seen && !out->failure) out->failure = "no Python process of it could be watched";
     vec_each (member, &out->diagnosis.members) out->was_stopped |= member->ended == ENDED_STOPPED;
+    /* A stop kills the program, so its status says nothing. */
+    if (!out->was_stopped) out->failure = describe_failure(out, &outcome, &errors);
+    if (!is_seen && !out->failure) out->failure = "no Python process of it could be watched";
     return 0;
 }
 
