@@ -1,4 +1,4 @@
-"""Jobs of several processes: loader workers, ranks, and jobs that caulk steers or did not start."""
+"""Jobs of several processes: loader workers, ranks, and jobs that caulk did not start."""
 
 import json
 import os
@@ -193,24 +193,6 @@ try:
 finally:
     print(step)
 """
-
-
-def test_a_run_can_be_stopped_after_some_steps(workspace):
-    run = workspace.diagnose(ENDLESS, "--steps", "40")
-    assert (run.status, run.stdout, run.report["ended"], run.report["steps"]) == (0, "40\n", "stopped", 40)
-    assert kept_at(run.faults[0]) == marked_line(ENDLESS, "kept")
-
-
-@pytest.mark.thorough
-def test_a_run_can_be_stopped_at_its_verdict(workspace):
-    run = workspace.diagnose(ENDLESS, "--until-verdict")
-    assert (run.status, run.report["ended"], run.report["verdict"]) == (0, "stopped", "growing")
-
-
-@pytest.mark.parametrize("steps", ["0", "ten", "-3", ""])
-def test_a_bad_number_of_steps_is_refused(workspace, steps):
-    run = workspace.caulk("run", f"--steps={steps}", "-c", "print('ran')")
-    assert (run.status, run.stdout, run.stderr.count("\n")) == (2, "", 1)
 
 
 def test_a_job_that_caulk_did_not_start_answers_a_request_for_a_census(workspace):

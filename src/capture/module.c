@@ -9,9 +9,9 @@
 #include "capture/run/disguise.h"
 #include "capture/run/hooks.h"
 #include "capture/run/lifecycle.h"
-#include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/sources.h"
+#include "capture/run/stop.h"
 
 static PyObject *set_libraries(PyObject *module, PyObject *args)
 {
@@ -76,7 +76,8 @@ static HOT_CODE PyObject *after_optimizer(PyObject *self, PyObject *const *args,
     hooks_set_phase(PHASE_FORWARD);
     hooks_in_optimizer = false;
     safe_point_run(sources_optimizer_stepped);
-    return requests_raise_stop() ? NULL : Py_NewRef(Py_None);
+    stop_if_due();
+    Py_RETURN_NONE;
 }
 
 static PyObject *optimizer_hooks(PyObject *module, PyObject *stand_in)

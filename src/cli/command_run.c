@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
+#include "cli/lookout.h"
 #include "cli/output.h"
 #include "cli/program.h"
 #include "cli/runs.h"
@@ -25,7 +26,7 @@ static const char help[] =
     "  --html FILE       also write it as a page with charts, in one file that works offline\n"
     "  --no-source       leave source text and home folders out of that page\n"
     "  -o FOLDER         keep the traces there, and not in caulk's cache\n"
-    "  --steps N         end the program after N steps, by raising SystemExit in it\n"
+    "  --steps N         end the job after N steps, without running its `finally` blocks and exit handlers\n"
     "  --until-verdict   end it in the same way once the verdict is firm\n";
 
 struct options {
@@ -101,17 +102,22 @@ int command_run(char **args)
     struct err err;
     const char *folder = NULL;
     uint64_t kills_before = cgroup_kill_count();
+    struct lookout lookout = {0};
     int status = 0, result = install_find(&arena, &install, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
     if (!result) result = runs_create(&arena, options.folder, &folder, &err);
-    if (!result && options.steps) result = steer_stop_at(folder, options.steps, &err);
+    if (!result && (options.steps || options.until_verdict)) result = steer_stop_at(folder, options.steps, &err);
     if (!result) {
-        struct launch_chore chore = {options.until_verdict ? steer_stop_on_verdict : NULL, folder};
+        lookout_open(&lookout, folder, options.steps || options.until_verdict, options.until_verdict);
         program_set_environment(&arena, &install, folder, getpid());
-        result = launch_and_wait(program_command_line(&arena, &options.program, &install), chore, &status, &err);
+        result =
+            launch_and_wait(program_command_line(&arena, &options.program, &install), &lookout.watcher, &status, &err);
+        lookout_close(&lookout);
         if (result && !options.folder) rmdir(folder);
     }
-    int report_status = result ? 0 : report_apart(folder, program_ending(status, kills_before), &options);
+    struct rec_end end = program_ending(status, kills_before);
+    if (lookout.has_stopped) end.how = ENDED_STOPPED;
+    int report_status = result ? 0 : report_apart(folder, end, &options);
     gating_free(&options.gating);
     arena_free(&arena);
     if (result) return cli_fail("%s", err.message);

@@ -12,6 +12,8 @@
 
 #include "base/err.h"
 #include "base/util.h"
+#include "cli/descendants.h"
+#include "trace/survey.h"
 
 static const int relayed[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM};
 
@@ -23,7 +25,6 @@ struct witness {
 
 static _Noreturn void bear_witness(int socket)
 {
-    prctl(PR_SET_NAME, "(witness)");
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fd != socket) close(fd);
     for (int signal; read(socket, &signal, sizeof signal) == sizeof signal;) {
@@ -40,9 +41,12 @@ static struct witness witness_start(void)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return (struct witness){-1, -1};
+    /* The child has its name from its first moment. */
+    prctl(PR_SET_NAME, SURVEY_HELPER_NAME);
     pid_t pid = fork();
     close(ends[pid == 0 ? 0 : 1]);
     if (pid == 0) bear_witness(ends[1]);
+    prctl(PR_SET_NAME, "caulk");
     return (struct witness){pid, ends[0]};
 }
 
@@ -74,15 +78,16 @@ static int spawn(char *const *command, const sigset_t *mask, const struct sigact
     return failure ? err_errno(err, "cannot run %s", command[0]) : 0;
 }
 
-static bool chore_is_done(struct launch_chore chore)
+/* Also reaps the orphans that have come to caulk. */
+static bool has_ended(pid_t program, int *status)
 {
-    int status = 0;
-    pid_t pid = fork();
-    if (pid == 0) _exit(chore.run(chore.argument));
-    return pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 1;
+    pid_t ended;
+    while ((ended = waitpid(-1, status, WNOHANG)) > 0)
+        if (ended == program) return true;
+    return ended < 0;
 }
 
-int launch_and_wait(char *const *command, struct launch_chore chore, int *status, struct err *err)
+int launch_and_wait(char *const *command, struct launch_watcher *watcher, int *status, struct err *err)
 {
     sigset_t awaited, before;
     sigemptyset(&awaited);
@@ -93,14 +98,21 @@ int launch_and_wait(char *const *command, struct launch_chore chore, int *status
     struct sigaction on_child;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
 
+    /* A process that leaves its parent, as a daemon does, is still the job's. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t pid = -1;
     int result = spawn(command, &before, &on_child, &pid, err);
     if (result) return result;
     struct witness witness = witness_start();
-    while (waitpid(pid, status, WNOHANG) == 0) {
-        int signal = sigtimedwait(&awaited, NULL, chore.run ? &(struct timespec){1, 0} : NULL);
-        if (signal < 0 && chore.run && chore_is_done(chore)) chore.run = NULL;
+    while (!has_ended(pid, status)) {
+        long nanoseconds = (long)(watcher->seconds * 1e9);
+        int signal =
+            sigtimedwait(&awaited, NULL, &(struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000});
         if (signal > 0 && signal != SIGCHLD && !witness_got(&witness, signal)) kill(pid, signal);
+        if (!watcher->look(watcher)) continue;
+        descendants_end();
+        *status = 0;
+        break;
     }
     close(witness.socket);
     if (witness.pid > 0) waitpid(witness.pid, NULL, 0);

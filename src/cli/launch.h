@@ -2,17 +2,20 @@
 #ifndef CAULK_LAUNCH_H
 #define CAULK_LAUNCH_H
 
+#include <stdbool.h>
+
 struct err;
 
-/* Run about once a second while the program runs, in a process of its own, until it returns 1. `run` may be NULL. */
-struct launch_chore {
-    int (*run)(const char *argument);
-    const char *argument;
+/* Called while the program runs, at least every `seconds`, which it may change.
+ * True ends the job: all of its processes are killed, and *status is then 0. */
+struct launch_watcher {
+    bool (*look)(struct launch_watcher *self);
+    double seconds;
 };
 
 /* Waits for the command, and sets *status as waitpid does. Signals sent to caulk alone are passed on; those that the
  * program got as well, from the terminal or as a member of the group, are not sent twice. */
-int launch_and_wait(char *const *command, struct launch_chore chore, int *status, struct err *err);
+int launch_and_wait(char *const *command, struct launch_watcher *watcher, int *status, struct err *err);
 /* Exits with the same status, or dies of the same signal. */
 _Noreturn void launch_end_like(int status);
 

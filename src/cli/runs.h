@@ -9,6 +9,8 @@ struct patch;
 struct stat;
 
 #define LAUNCHER_FILE "launcher" TRACE_SUFFIX
+/* What the launcher saw of the job's processes. It has a trace's format, but is no process's own. */
+#define SURVEY_FILE "launcher.survey"
 
 /* `launcher` is how the process was seen to end from outside, or NULL. Neither it nor the trace outlives the call. */
 typedef void runs_visitor(void *context, const struct trace *trace, const struct rec_end *launcher);

@@ -62,6 +62,13 @@ int steer_stop_on_verdict(const char *folder)
     return steer_stop_when(folder, is_firm) != 0;
 }
 
+bool steer_has_stopped(const char *folder)
+{
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/" ANSWER_STOPPED, folder);
+    return !access(path, F_OK);
+}
+
 struct answers {
     uint64_t asked_us;
     size_t running, answered;

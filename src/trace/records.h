@@ -15,6 +15,8 @@
 /* Files beside the traces, each with one number, through which the executable asks things of a running job. */
 #define REQUEST_CENSUS "census.request"
 #define REQUEST_STOP "stop.request"
+/* The answer to that: the job has stopped, and waits to be killed. */
+#define ANSWER_STOPPED "stop.answer"
 /* The label of the GROUP_SESSION root that is IPython's shell. */
 #define SESSION_SHELL "get_ipython()"
 enum { TRACE_VERSION = 1, TRACE_HEADER_SIZE = 12, TRACE_MAX_FIELDS = 64, TRACE_MAX_PAYLOAD = 1 << 20 };
@@ -59,6 +61,18 @@ struct rec_sample {
     uint64_t malloc_used, malloc_free, python_used, resident;
     uint64_t private_bytes, proportional_bytes; /* read now and then, in a job of several processes */
     uint64_t virtual_bytes;                     /* read with `resident` */
+    uint64_t own_bytes, shared_bytes, threads;  /* likewise: `resident` without files' pages, and its shared part */
+    uint64_t mapped_bytes; /* read with the heaps: writable mappings that are neither malloc's nor tensors' */
+    uint64_t descriptors, descriptor_limit, mappings, mapping_limit, read_only_files; /* read about as often */
+};
+
+/* Another process of the job, as the kernel showed it. The records of one survey have the same time. */
+struct rec_outside {
+    uint64_t pid, parent_pid, name; /* name: a string */
+    uint64_t clock, step, time_us;  /* the surveyor's; the launcher has only the time */
+    uint64_t own_bytes, virtual_bytes, data_bytes, library_bytes;
+    uint64_t descriptors, threads;
+    uint64_t private_bytes, mappings; /* read by the launcher alone */
 };
 
 /* How a group is reached from its parent. The first five are roots. */
@@ -328,7 +342,8 @@ struct rec_end {
     X(18, PART, part, parts)                                                                                           \
     X(19, ANATOMY, anatomy, anatomies)                                                                                 \
     X(20, DEVICE, device, devices)                                                                                     \
-    X(21, SPAN, span, spans)
+    X(21, SPAN, span, spans)                                                                                           \
+    X(22, OUTSIDE, outside, outsides)
 
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
 enum record_type { RECORD_PADDING, RECORD_STRING, TRACE_RECORDS(RECORD_TAG) };

@@ -12,9 +12,12 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 def _start_watching():
     # type: () -> None
     try:
+        import caulk_stop
+
         import caulk_start
 
         caulk_start.start()
+        caulk_stop.listen()
     except Exception as error:
         sys.stderr.write("caulk: cannot watch Python " + sys.version.split()[0] + " (" + str(error) + ")\n")
     finally:

@@ -12,9 +12,9 @@
 #include "capture/ledger/spans.h"
 #include "capture/run/identity.h"
 #include "capture/run/lifecycle.h"
-#include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/steps.h"
+#include "capture/run/stop.h"
 
 /* What the session's roots borrow. */
 static PyObject *session;
@@ -81,7 +81,14 @@ static PyObject *step(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
     safe_point_run(steps_mark);
-    return requests_raise_stop() ? NULL : Py_NewRef(Py_None);
+    stop_if_due();
+    Py_RETURN_NONE;
+}
+
+static PyObject *halt(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    stop_halt();
 }
 
 static PyObject *enter_phase(PyObject *module, PyObject *name)
@@ -166,6 +173,7 @@ PyMethodDef api_methods[] = {
     {"find_devices", find_devices, METH_NOARGS, "A tensor or storage on each device that is in use."},
     {"adopt", adopt, METH_VARARGS, "adopt(probes): enters older storages into the ledger."},
     {"step", step, METH_NOARGS, "Ends a step."},
+    {"halt", halt, METH_NOARGS, "Ends this process's part in a job that is being cut short. It never returns."},
     {"enter_phase", enter_phase, METH_O, "Returns the arguments of leave_phase, or None."},
     {"leave_phase", leave_phase, METH_VARARGS, "Ends a named phase."},
     {"so_far", so_far, METH_NOARGS, "An excerpt: the trace's path, its size, and what to append to a copy."},

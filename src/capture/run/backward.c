@@ -7,11 +7,11 @@
 #include "capture/run/census.h"
 #include "capture/run/hooks.h"
 #include "capture/run/passes.h"
-#include "capture/run/requests.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/schedule.h"
 #include "capture/run/sources.h"
 #include "capture/run/steps.h"
+#include "capture/run/stop.h"
 #include "capture/run/terms.h"
 #include "capture/torch/sweep.h"
 
@@ -96,7 +96,7 @@ static HOT_CODE PyObject *run_backward(PyObject *engine, PyObject *args, PyObjec
         safe_point_run(sources_backward_ended);
     else if (failed_as_second_pass())
         safe_point_run(after_second_pass);
-    if (result && requests_raise_stop()) Py_CLEAR(result);
+    if (result) stop_if_due();
     return result;
 }
 

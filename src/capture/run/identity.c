@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 
+#include "base/proc.h"
 #include "base/util.h"
 #include "capture/core/watch.h"
 
@@ -68,6 +69,15 @@ bool identity_update(void)
     process->role = process->worker ? ROLE_WORKER : is_first ? ROLE_MAIN : ROLE_CHILD;
     if (!is_first) watch.has_company = true;
     return process->role != before.role || process->rank != before.rank || process->worker != before.worker;
+}
+
+/* Where caulk did not start the job, the variable names the shell that did. */
+pid_t identity_launcher(void)
+{
+    struct proc_status status;
+    pid_t pid = (pid_t)from_environment("CAULK_LAUNCHER") - 1;
+    return pid > 0 && proc_read_status(pid, &status) && str_is(status.name, "caulk") && proc_descends_from(pid) ? pid
+                                                                                                                : 0;
 }
 
 uint64_t identity_least_age_us(const char *folder)

@@ -96,6 +96,7 @@ void lifecycle_forked(void)
     watch_open(text_str(&folder), true);
     sources_forget();
     steps_forget();
+    requests_forget();
     passes_forget();
     census_forget();
     sites_forget_published();
@@ -145,6 +146,7 @@ void lifecycle_finish(void)
         lifecycle_write_ending(PySys_GetObject("last_value"));
         watch_flush();
     }
+    if (!requests_have_stopped()) requests_leave_peers();
     native_stop();
     atomic_store(&watch_is_on, false);
 }

@@ -11,7 +11,7 @@
 #include "base/lasting.h"
 #include "capture/core/watch.h"
 #include "capture/ledger/native.h"
-#include "capture/run/requests.h"
+#include "capture/run/stop.h"
 
 static void (*_Atomic requested)(void);
 static STEP_DATA atomic_bool is_queued, is_closed;
@@ -19,6 +19,8 @@ static LASTING atomic_bool has_helper;
 static LASTING sem_t helper_wakeup;
 /* Threads that found the interpreter open, and are about to use it without holding the GIL. */
 static LASTING atomic_int visitors;
+
+static THREAD_LOCAL bool is_helper;
 
 static bool begin_visit(void)
 {
@@ -60,22 +62,25 @@ HOT_CODE void safe_point_run(void (*work)(void))
     is_running = false;
 }
 
-static int run_requested(void *is_helper)
+static int run_requested(void *unused)
 {
+    (void)unused;
     is_queued = false;
     void (*work)(void) = atomic_exchange(&requested, NULL);
     if (work) safe_point_run(work);
-    return !is_helper && requests_raise_stop() ? -1 : 0;
+    stop_if_due();
+    return 0;
 }
 
 /* Python runs pending calls on the main thread only, which may be asleep while another thread does the work. */
 static void *help(void *unused)
 {
     (void)unused;
+    is_helper = true;
     while (!is_closed) {
         if (sem_wait(&helper_wakeup) || !requested || !begin_visit()) continue;
         PyGILState_STATE state = PyGILState_Ensure();
-        run_requested(&helper_wakeup);
+        run_requested(NULL);
         PyGILState_Release(state);
         visitors--;
     }
@@ -117,7 +122,7 @@ void safe_point_close(void)
     is_closed = true;
     /* A forked child has its parent's count, and none of the threads. */
     if (watch.process.pid != (uint64_t)getpid()) return;
-    for (int ms = 0; visitors && ms < LONGEST_WAIT_MS; ms++) {
+    for (int ms = 0; visitors > is_helper && ms < LONGEST_WAIT_MS; ms++) {
         PyThreadState *thread = PyEval_SaveThread();
         nanosleep(&(struct timespec){0, 1000000}, NULL);
         PyEval_RestoreThread(thread);

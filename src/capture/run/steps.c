@@ -191,7 +191,7 @@ static APART void attend(uint64_t id, uint64_t step, struct occasion occasion)
     lock_release();
     probes_step(id, step);
 
-    if (is_whole && occasion.is_main_work) requests_note_step(step);
+    if (is_whole && occasion.is_main_work) requests_note_step(id, step);
     occasion.is_counted = occasion.is_counted || schedule_is_record(peak_bytes);
     bool has_census = (occasion.flushes || occasion.is_counted) && review(id, peak_bytes, is_whole, occasion);
     if (is_whole) {
@@ -221,7 +221,7 @@ static HOT_CODE void advance(uint64_t id, uint64_t step, bool is_main_work)
         count->step = step;
         journal_mark(JOURNAL_STEP, step, (uint32_t)id);
         probes_step(id, step);
-        requests_note_step(step);
+        requests_note_step(id, step);
     } else {
         attend(id, step, occasion);
     }

@@ -52,7 +52,7 @@ void trials_tell(struct trials *trials, bool is_good, const char *outcome)
 
 struct vigil {
     struct trials *trials;
-    const char *traces, *enough, *stopped;
+    const char *traces, *enough;
     int second;
 };
 
@@ -65,7 +65,7 @@ static bool watch(void *context, double seconds)
         show_progress(trials, units_seconds(seconds).s, STYLE_PLAIN, false);
         if (!trials->patience && !trials->last_step) trials->last_step = steer_stop_when(vigil->traces, has_run_enough);
     }
-    if (!access(vigil->enough, F_OK) || !access(vigil->stopped, F_OK)) return true;
+    if (!access(vigil->enough, F_OK) || steer_has_stopped(vigil->traces)) return true;
     return trials->patience && seconds > trials->patience;
 }
 
@@ -74,8 +74,7 @@ static int run(struct trials *trials, const char *label, const struct patch *sou
 {
     struct sandbox *sandbox = &trials->sandbox;
     struct arena *arena = &sandbox->arena;
-    struct vigil vigil = {trials, sandbox_path(sandbox, "traces"), sandbox_path(sandbox, "enough"),
-                          sandbox_path(sandbox, "traces/stopped"), -1};
+    struct vigil vigil = {trials, sandbox_path(sandbox, "traces"), sandbox_path(sandbox, "enough"), -1};
     trials->label = label;
     trials->number = ++trials->count;
     int result = sandbox_reset(sandbox, err);
@@ -87,7 +86,7 @@ static int run(struct trials *trials, const char *label, const struct patch *sou
             result =
                 folders_put_file(arena_printf(arena, "%s/files%s", sandbox->trial, names[i]), &file->after, 0700, err);
     }
-    if (!result && trials->last_step) result = steer_stop_at(vigil.traces, trials->last_step, err);
+    if (!result) result = steer_stop_at(vigil.traces, trials->last_step, err);
     return result ? result : sandbox_run(sandbox, mode, watch, &vigil, outcome, err);
 }
 

@@ -1,0 +1,94 @@
+"""What Python must do when caulk cuts a job short, in place of the exit code that then never runs."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which would slow every start
+import _thread
+import io
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+STOP_SIGNAL = _signal.SIGRTMAX - 7  # as in capture/run/stop.c
+SECONDS_TO_FLUSH = 3
+# These may hold what has been logged in a queue.
+QUEUED_LOGS = {
+    "logging": "Handler",
+    "tensorboard.summary.writer.event_file_writer": "EventFileWriter",
+    "tensorboardX.event_file_writer": "EventFileWriter",
+}
+
+# What a forked child finds in their buffers is its parent's to write.
+inherited_descriptors: list[str] = []
+
+
+def note_fork() -> None:
+    inherited_descriptors[:] = os.listdir("/proc/self/fd")
+    # The listing had one of its own.
+    inherited_descriptors[:] = [fd for fd in inherited_descriptors if os.path.lexists(f"/proc/self/fd/{fd}")]
+
+
+def instances_of(*kinds: type) -> list[Any]:
+    import gc
+
+    gc.unfreeze()
+    return [thing for thing in gc.get_objects() if issubclass(type(thing), kinds)]
+
+
+def flush_each(streams: list[Any], skipped: list[str]) -> None:
+    for stream in streams:
+        try:
+            if not skipped or str(stream.fileno()) not in skipped:
+                stream.flush()
+        except Exception:
+            continue
+
+
+def flush_all(done: _thread.LockType) -> None:
+    try:
+        files = instances_of(io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+        logs = instances_of(
+            *(getattr(sys.modules[name], kind) for name, kind in QUEUED_LOGS.items() if name in sys.modules)
+        )
+        flush_each([sys.stdout, sys.stderr], [])
+        # The files come twice, because a queue may hang, and also writes to them.
+        flush_each(files + logs + files, inherited_descriptors)
+        flush_each([sys.stdout, sys.stderr], [])
+    finally:
+        done.release()
+
+
+def remove_sockets() -> None:
+    process: Any = sys.modules.get("multiprocessing.process")
+    folder = process and process.current_process()._config.get("tempdir")
+    if folder:
+        sys.modules["shutil"].rmtree(folder, ignore_errors=True)
+
+
+def tidy_up() -> None:
+    """The extension calls this. It gives up in time, since the holder of a buffer's lock may never go on."""
+    remove_sockets()
+    done = _thread.allocate_lock()
+    done.acquire()
+    _thread.start_new_thread(flush_all, (done,))
+    done.acquire(timeout=SECONDS_TO_FLUSH)
+
+
+def on_stop_signal(number: int, frame: object) -> None:
+    if "multiprocessing.resource_tracker" in " ".join(sys.orig_argv):
+        # It outlives the others to remove their shared memory, and would blame the program for that.
+        sys.modules["warnings"].simplefilter("ignore")
+        _signal.signal(STOP_SIGNAL, _signal.SIG_IGN)
+    else:
+        sys.modules["caulk._capture"].halt()
+
+
+def listen() -> None:
+    """In a job that may be stopped, the process that reaches the last step tells all others by a signal."""
+    folder = os.environ.get("CAULK_TRACE_DIR")
+    if folder and os.path.exists(os.path.join(folder, "stop.request")):
+        _signal.signal(STOP_SIGNAL, on_stop_signal)
+        os.register_at_fork(after_in_child=note_fork)

@@ -1,0 +1,59 @@
+#include "cli/descendants.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/proc.h"
+#include "base/util.h"
+#include "trace/survey.h"
+
+enum { PAUSE_MS = 10, MS_TO_DRAIN = 500, MS_TO_CLEAN_UP = 5000, MS_TO_DIE = 30000 };
+
+/* Each removes what its clients have left in /dev/shm once they are gone, and then exits. */
+static bool is_cleaner(pid_t pid, const struct proc_status *status)
+{
+    static const char tracker[] = ".resource_tracker import main";
+    char path[64], command[4096] = "";
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    return str_starts(status->name, "torch_shm_manag") ||
+           (file_peek(path, command, sizeof command) && memmem(command, sizeof command, tracker, strlen(tracker)));
+}
+
+struct round {
+    int signal;         /* 0 only looks */
+    const char *states; /* in which a process is as it should be */
+    bool spares_cleaners;
+    size_t left;
+};
+
+static void visit(pid_t pid, const struct proc_status *status, void *context)
+{
+    struct round *round = context;
+    if (str_is(status->name, SURVEY_HELPER_NAME) || strchr(round->states, status->state)) return;
+    if (round->spares_cleaners && is_cleaner(pid, status)) return;
+    round->left += !kill(pid, round->signal);
+}
+
+static void repeat(struct round round, int longest_ms)
+{
+    for (int ms = 0; ms < longest_ms; ms += PAUSE_MS) {
+        round.left = 0;
+        while (waitpid(-1, NULL, WNOHANG) > 0) continue;
+        proc_each_descendant(0, visit, &round);
+        if (!round.left) return;
+        nanosleep(&(struct timespec){0, PAUSE_MS * 1000000L}, NULL);
+    }
+}
+
+void descendants_end(void)
+{
+    /* A `tee` behind the program has yet to write what was flushed. */
+    repeat((struct round){0, "STtZ", true}, MS_TO_DRAIN);
+    repeat((struct round){SIGSTOP, "TtZ", true}, MS_TO_CLEAN_UP);
+    repeat((struct round){SIGKILL, "", true}, MS_TO_DIE);
+    repeat((struct round){0, "", false}, MS_TO_CLEAN_UP);
+    repeat((struct round){SIGKILL, "", false}, MS_TO_CLEAN_UP);
+}

@@ -1,0 +1,85 @@
+#include "cli/lookout.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/err.h"
+#include "base/util.h"
+#include "cli/runs.h"
+#include "cli/steer.h"
+#include "trace/survey.h"
+
+#define SHORTEST_PAUSE 0.05
+/* Surveys take at most this share of a core, and become rarer as the run goes on. */
+#define SURVEY_SHARE 0.02
+enum { SURVEYS_PER_AGE = 48 };
+
+static double seconds_on(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static void survey(struct lookout *lookout, double now)
+{
+    double age = now - lookout->start, before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
+    size_t count = survey_take(&lookout->survey, 0, (struct rec_outside){.time_us = to_u64(age * 1e6)}, true);
+    /* A job of one process gets no file. */
+    struct err ignored;
+    if (count > 1 || lookout->survey.size) writer_flush(&lookout->survey, &ignored);
+    double cost = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - before;
+    lookout->next_survey = writer_is_full(&lookout->survey)
+                               ? INFINITY
+                               : now + fmax(SHORTEST_PAUSE, fmax(age / SURVEYS_PER_AGE, cost / SURVEY_SHARE));
+}
+
+/* In a process of its own, so that no fault in the diagnosis can end the job. */
+static bool asks_for_stop(const char *folder)
+{
+    int status = 0;
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_NAME, SURVEY_HELPER_NAME);
+        _exit(steer_stop_on_verdict(folder));
+    }
+    return pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 1;
+}
+
+static bool look(struct launch_watcher *watcher)
+{
+    struct lookout *lookout = (struct lookout *)watcher;
+    double now = seconds_on(CLOCK_MONOTONIC);
+    if (now >= lookout->next_survey) survey(lookout, now);
+    if (lookout->awaits_verdict && now >= lookout->next_diagnosis) {
+        lookout->awaits_verdict = !asks_for_stop(lookout->folder);
+        lookout->next_diagnosis = seconds_on(CLOCK_MONOTONIC) + 1;
+    }
+    watcher->seconds = fmin(lookout->next_survey - now, lookout->may_stop ? 2 * SHORTEST_PAUSE : 3600);
+    return lookout->has_stopped = lookout->may_stop && steer_has_stopped(lookout->folder);
+}
+
+void lookout_open(struct lookout *lookout, const char *folder, bool may_stop, bool awaits_verdict)
+{
+    *lookout = (struct lookout){{look, SHORTEST_PAUSE}, folder, may_stop, awaits_verdict};
+    lookout->start = seconds_on(CLOCK_MONOTONIC);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/" SURVEY_FILE, folder);
+    struct err ignored;
+    if (writer_init(&lookout->survey, path, &ignored)) lookout->next_survey = INFINITY;
+    writer_process(&lookout->survey,
+                   &(struct rec_process){.pid = (uint64_t)getpid(),
+                                         .role = ROLE_LAUNCHER,
+                                         .started_us = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000});
+}
+
+void lookout_close(struct lookout *lookout)
+{
+    writer_free(&lookout->survey);
+}

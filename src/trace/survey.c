@@ -1,0 +1,43 @@
+#include "trace/survey.h"
+
+#include <unistd.h>
+
+#include "base/proc.h"
+#include "base/util.h"
+
+struct survey {
+    struct writer *writer;
+    struct rec_outside when;
+    bool is_thorough;
+    size_t count;
+};
+
+static void measure(pid_t pid, const struct proc_status *status, void *context)
+{
+    struct survey *survey = context;
+    if (pid == getpid() || str_is(status->name, SURVEY_HELPER_NAME)) return;
+    struct rec_outside record = survey->when;
+    record.pid = (uint64_t)pid;
+    record.parent_pid = (uint64_t)status->parent;
+    record.name = writer_string(survey->writer, status->name);
+    record.own_bytes = status->own;
+    record.virtual_bytes = status->virtual_bytes;
+    record.data_bytes = status->data;
+    record.library_bytes = status->libraries;
+    record.descriptors = proc_count_descriptors(pid);
+    record.threads = status->threads;
+    /* The program itself shares its pages with no parent. */
+    if (survey->is_thorough && status->parent != getpid()) {
+        record.private_bytes = proc_read_sharing(pid).private_bytes;
+        record.mappings = proc_read_mappings(pid).count;
+    }
+    writer_outside(survey->writer, &record);
+    survey->count++;
+}
+
+size_t survey_take(struct writer *writer, pid_t root, struct rec_outside when, bool is_thorough)
+{
+    struct survey survey = {writer, when, is_thorough, 0};
+    proc_each_descendant(root, measure, &survey);
+    return survey.count;
+}

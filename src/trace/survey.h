@@ -1,0 +1,16 @@
+/* survey.h: measures the job's processes from outside, which needs nothing of them. */
+#ifndef CAULK_SURVEY_H
+#define CAULK_SURVEY_H
+
+#include <sys/types.h>
+
+#include "trace/writer.h"
+
+/* What the launcher's helpers call themselves, so that they are not taken for the job's. */
+#define SURVEY_HELPER_NAME "(caulk)"
+
+/* Writes a record, dated like `when`, for each descendant of `root` but the caller. Returns how many. A thorough survey
+ * takes milliseconds for each. */
+size_t survey_take(struct writer *writer, pid_t root, struct rec_outside when, bool is_thorough);
+
+#endif
