@@ -1,18 +1,19 @@
 """A trial of `caulk fix` sees its own writes, and the user's files see none. No PyTorch is needed for that."""
 
-import ctypes
 import os
-import platform
 import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-import caulk
-from harness import CAULK, finish
-
-LIBRARY = Path(caulk.__file__).with_name("libtrial.so")
+from harness import CAULK, finish, thorough
+from isolated import CALLS, contents, old_kernel, python_trial, trial
 
 # Prints the outcome of each of many random operations, and then all that it can see.
 CHURN = """
@@ -20,7 +21,7 @@ CHURN = """
     from pathlib import Path
 
     rng = random.Random(int(sys.argv[1]))
-    FOLDERS, FILES = ["", "logs/", "logs/new/", "new/"], ["a", "b", "c"]
+    FOLDERS, FILES = ["", "logs/", "logs/new/", "new/", "runs/", "linked/", "logs/../"], ["a", "b", "c", "alias"]
 
     def append(path):
         with open(path, "a") as file:
@@ -44,42 +45,58 @@ CHURN = """
         append(b + ".link")
         os.remove(b + ".link")
 
+    def by_descriptor(folder):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.rename("a", "b", src_dir_fd=handle, dst_dir_fd=handle)
+            append(f"/proc/self/fd/{handle}/c")
+        finally:
+            os.close(handle)
+
+    def change_open_file(path):
+        with open(path) as file:
+            os.fchmod(file.fileno(), 0o600)
+            os.utime(file.fileno(), (1, 1))
+        return os.stat(path).st_mtime
+
+    def kinds(folder):
+        return sorted((entry.name, entry.is_symlink(), entry.is_file()) for entry in os.scandir(folder))
+
     OPERATIONS = [
+        lambda a, b, d: by_descriptor(d), lambda a, b, d: change_open_file(a), lambda a, b, d: kinds(d),
+        lambda a, b, d: os.rename(d[:-1], rng.choice(["logs", "new", "runs", "logs/new"])),
+        lambda a, b, d: os.link(a, b), lambda a, b, d: append("/proc/self/cwd/" + a),
+        lambda a, b, d: os.path.relpath(os.path.realpath(a)),
         lambda a, b, d: Path(a).write_text(b), lambda a, b, d: Path(a).read_text(), lambda a, b, d: append(a),
         lambda a, b, d: overwrite_start(a), lambda a, b, d: open(a, "x").close(), lambda a, b, d: os.remove(a),
         lambda a, b, d: os.replace(a, b), lambda a, b, d: shutil.copy2(a, b), lambda a, b, d: os.truncate(a, 1),
         lambda a, b, d: os.chmod(a, 0o640), lambda a, b, d: os.path.getsize(a), lambda a, b, d: link(a, b),
-        lambda a, b, d: os.makedirs(d), lambda a, b, d: os.mkdir(d), lambda a, b, d: os.rmdir(d),
-        lambda a, b, d: rng.random() < 0.2 and shutil.rmtree(d), lambda a, b, d: sorted(os.listdir(d)),
+        lambda a, b, d: os.makedirs(d), lambda a, b, d: os.mkdir(d[:-1]), lambda a, b, d: os.rmdir(d[:-1]),
+        lambda a, b, d: rng.random() < 0.2 and shutil.rmtree(d[:-1]), lambda a, b, d: sorted(os.listdir(d)),
         lambda a, b, d: inside(d), lambda a, b, d: os.access(a, os.W_OK),
     ]
     for _ in range(400):
         a, b = (rng.choice(FOLDERS) + rng.choice(FILES) for _ in range(2))
-        number, folder = rng.randrange(len(OPERATIONS)), rng.choice(FOLDERS[1:])
+        number, folder = rng.randrange(len(OPERATIONS)), rng.choice(FOLDERS[1:-1])
         try:
             print(number, a, b, folder, a != b and OPERATIONS[number](a, b, folder))
         except OSError as error:
             print(number, a, b, folder, type(error).__name__)
-    for path in sorted(Path().rglob("*")):
+    for path in sorted(path for path in Path().rglob("*") if "cache" not in path.parts):
         print(path, path.is_file() and (path.read_text(), oct(path.stat().st_mode)))
 """
-
-
-def contents(folder):
-    paths = (path for path in sorted(folder.rglob("*")) if "cache" not in path.parts)
-    return {
-        path: (path.is_file() and path.read_bytes(), path.stat().st_mode, path.stat().st_mtime_ns) for path in paths
-    }
 
 
 def make_project(folder):
     for name in ["a", "b", "logs/a", "logs/c", "runs/b"]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(f"the user's {name}")
+    (folder / "linked").symlink_to("runs")
+    (folder / "alias").symlink_to("logs/c")
     return folder
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*range(6), *map(thorough, range(6, 60))])
 def test_the_overlay_behaves_as_the_file_system_does(workspace, seed):
     script, base = workspace.write("churn.py", CHURN), workspace.folder
     workspace.folder = make_project(base / "real")
@@ -87,17 +104,14 @@ def test_the_overlay_behaves_as_the_file_system_does(workspace, seed):
 
     workspace.folder = make_project(base / "protected")
     before = contents(workspace.folder)
-    for name in ("files", "gone"):
-        (base / "trial" / name).mkdir(parents=True)
-    workspace.env |= {"LD_PRELOAD": str(LIBRARY), "CAULK_TRIAL": str(base / "trial"), "CAULK_TRIAL_DIRECT": "/dev"}
-    overlaid = workspace.python(script, str(seed))
-    assert (overlaid.status, overlaid.stdout) == (0, expected.stdout)
+    overlaid = trial(workspace, sys.executable, script, str(seed))
+    assert overlaid.status == 0
+    assert overlaid.output.splitlines() == expected.stdout.splitlines()
     assert contents(workspace.folder) == before
 
 
 def test_other_programs_write_through_it_too(workspace):
     make_project(workspace.folder)
-    (workspace.folder / "linked").symlink_to("runs")
     workspace.write(
         "train.sh",
         """
@@ -110,19 +124,200 @@ def test_other_programs_write_through_it_too(workspace):
     before = contents(workspace.folder)
     run = workspace.caulk("fix", "--", "sh", "-c", "sh train.sh 2>&1 | tr -d \\' | xargs >&2; exit 7")
     assert run.status == 2
-    assert "a b linked logs moved old train.sh logs: x logs/x: c moved: b the trials a" in run.stderr
+    assert "a alias b linked logs moved old train.sh logs: x logs/x: c moved: b the trials a" in run.stderr
     assert "the program fails as it is" in run.prose
     assert contents(workspace.folder) == before
 
 
-@pytest.mark.skipif(ctypes.CDLL(None).syscall(444, None, 0, 1) < 2, reason="this kernel has no Landlock")
-def test_a_write_past_libc_is_refused(workspace):
+def test_every_way_to_a_file_leads_to_the_trial_s_copy(workspace):
     make_project(workspace.folder)
-    openat = {"x86_64": 257, "aarch64": 56}[platform.machine()]
-    call = f"ctypes.CDLL(None).syscall({openat}, -100, b'a', os.O_WRONLY | os.O_TRUNC)"
-    workspace.write("train.py", f"import ctypes, os\nraise SystemExit('opened as %d' % {call})")
-    assert "opened as -1" in workspace.caulk("fix", "train.py").stderr
-    assert (workspace.folder / "a").read_text() == "the user's a"
+    workspace.env |= {"HOME": str(workspace.folder), "HF_HOME": str(workspace.folder / "runs")}
+    workspace.write(".cache/torch/best.pt", "trained")
+    workspace.write("log", "")
+    with closing(sqlite3.connect(workspace.folder / "study.db")) as database, database:
+        database.execute("create table runs (loss)")
+    before = contents(workspace.folder)
+    with (workspace.folder / "log").open("a") as log:
+        run = python_trial(
+            workspace,
+            """
+            import ctypes, mmap, os, sqlite3, subprocess, sys, tempfile
+            from pathlib import Path
+            libc, temporary = ctypes.CDLL(None), tempfile.gettempdir()
+
+            def check(name, write):
+                write(name)
+                assert Path(name).read_text().startswith("new"), name
+                Path(name).write_text("old, but the trial's")
+
+            def through_link(name):
+                os.symlink(os.path.abspath(name), f"{temporary}/link")
+                Path(temporary, "link").write_text("new")
+
+            def through_hard_link(name):
+                os.link(name, f"{temporary}/hard")
+                Path(temporary, "hard").write_text("new")
+
+            def through_descriptor(name):
+                Path(f"/dev/fd/{os.open(name, os.O_RDONLY)}").write_text("new")
+
+            def through_mapping(name):
+                mmap.mmap(os.open(name, os.O_RDWR), 0)[:3] = b"new"
+
+            def past_libc(name):
+                os.write(libc.syscall(int(sys.argv[1]), -100, name.encode(), os.O_WRONLY), b"new")
+
+            def spawned(name):
+                output = (os.POSIX_SPAWN_OPEN, 1, name, os.O_WRONLY, 0)
+                os.waitpid(os.posix_spawnp("echo", ["echo", "new"], {}, file_actions=[output]), 0)
+
+            for name, write in {
+                "a": through_link, "b": through_hard_link, "logs/a": through_descriptor, "logs/c": through_mapping,
+                os.environ["HF_HOME"] + "/b": past_libc, os.path.expanduser("~/.cache/torch/best.pt"): spawned,
+            }.items():
+                check(name, write)
+            check("a", lambda name: subprocess.run(["env", "-i", "sh", "-c", f"echo new >{name}"], env={}))
+
+            database = sqlite3.connect("study.db")
+            database.execute("pragma journal_mode=wal")
+            database.execute("insert into runs values (1)")
+            database.commit()
+            assert sqlite3.connect("study.db").execute("select * from runs").fetchall() == [(1,)]
+            os.write(int(sys.argv[2]), b"inherited")
+            libc.setxattr(b"log", b"user.note", b"x", 1, 0)
+            assert libc.syscall(425, 1, ctypes.create_string_buffer(120)) == -1  # io_uring_setup
+            """,
+            str(CALLS["openat"]),
+            str(log.fileno()),
+            pass_fds=[log.fileno()],
+        )
+    assert run.status == 0
+    assert contents(workspace.folder) == before
+
+
+def test_shared_memory_is_shared_and_is_gone_afterwards(workspace):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as checkpoint:
+        Path(checkpoint.name).write_text("trained")
+        run = python_trial(
+            workspace,
+            """
+            import ctypes, mmap, multiprocessing, os, sys, _posixshmem
+
+            def work(name, lock):
+                with lock:
+                    mmap.mmap(_posixshmem.shm_open(name, os.O_RDWR), 2)[:] = b"hi"
+
+            if __name__ == "__main__":
+                os.environ["TMPDIR"] = "/tmp"  # short enough for the fork server's socket
+                name = f"/{os.path.basename(sys.argv[1])}-batch"
+                batch = _posixshmem.shm_open(name, os.O_RDWR | os.O_CREAT, 0o600)
+                os.ftruncate(batch, 2)
+                memory = mmap.mmap(batch, 2)
+                for method in ["fork", "spawn", "forkserver"]:
+                    memory[:] = b"no"
+                    context = multiprocessing.get_context(method)
+                    lock = context.Lock()
+                    worker = context.Process(target=work, args=(name, lock))
+                    worker.start()
+                    worker.join()
+                    assert memory[:] == b"hi"
+                assert os.fstat(batch).st_dev == os.stat("/dev/shm").st_dev
+                open(sys.argv[1], "w").close()
+                print(open("/proc/self/maps").read().split(name)[0].split()[-1], ctypes.CDLL(None).shmget(0, 99, 0o600))
+            """,
+            checkpoint.name,
+        )
+        assert (run.status, Path(checkpoint.name).read_text()) == (0, "trained")
+    folder, segment = run.output.split()
+    assert not Path(*Path(folder).parts[:4]).exists()
+    assert not Path(f"{checkpoint.name}-batch").exists()
+    assert int(segment) >= 0
+    assert segment not in [line.split()[1] for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
+
+
+LARGE = 24_000_000
+MAPPED = """
+    import mmap, os
+    def mapped(name="data"):
+        with open(name, "r+b") as file:
+            return mmap.mmap(file.fileno(), 0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "is_copied"),
+    [
+        ("assert mapped()[-1:] == mapped()[:1] == open('data', 'r+b').read(1) == b'x'", False),
+        ("m = mapped(); m[5000:5003] = b'new'; m.flush(); assert m[4999:5003] == b'xnew'; m.close()", False),
+        ("os.mkdir('old'); os.rename('data', 'old/data'); assert open('old/data').read(1) == 'x'", False),
+        ("m = mapped(); m[-3:] = b'new'; m.close(); assert open('data').read().endswith('xnew')", True),
+        ("m = mapped(); m[:1] = b'a'; n = mapped(); n[1:2] = b'b'; assert m[:3] == n[:3] == b'abx'", True),
+        ("m = mapped(); f = open('data', 'r+b', 0); f.read(1); f.write(b'a'); assert m[:3] == b'xax'", True),
+        ("m = mapped(); m[:1] = b'a'; m.flush(); assert os.popen('head -c2 data').read() == 'ax'", True),
+    ],
+)
+def test_a_large_file_is_copied_only_if_it_is_written_and_read_again(workspace, source, is_copied):
+    (workspace.folder / "data").write_bytes(b"x" * LARGE)
+    before = contents(workspace.folder)
+    run = python_trial(workspace, f"{MAPPED}    {source}")
+    assert run.status == 0
+    # A file system that shares blocks between copies counts them for each.
+    shares_blocks = not subprocess.run(["cp", "--reflink", "data", "cache/"], cwd=workspace.folder).returncode
+    assert shares_blocks or (run.scratch_bytes > LARGE) == is_copied
+    assert contents(workspace.folder) == before
+
+
+def test_a_copy_keeps_the_holes_of_a_file(workspace):
+    with (workspace.folder / "data").open("wb") as file:
+        file.seek(50 * LARGE)
+        file.write(b"end")
+    run = python_trial(workspace, f"{MAPPED}    mapped()[:1] = b'a'; print(mapped()[:2], mapped()[-3:])")
+    assert run.output == "b'a\\x00' b'end'\n"
+    assert run.scratch_bytes < LARGE
+
+
+def test_what_the_trial_builds_can_be_run_and_loaded(workspace):
+    workspace.write("main.c", "int answer(void) { return 42; } int main(void) { return answer(); }")
+    workspace.write("outer.c", '#include <dlfcn.h>\nint load(void) { return !!dlopen("libinner.so", RTLD_NOW); }')
+    build = "mkdir lib && cc -shared -o lib/libinner.so main.c && cc -shared -fPIC -o outer.so outer.c -ldl"
+    assert workspace.run("sh", "-c", build + " -Wl,-rpath,'$ORIGIN/lib'").status == 0
+    run = python_trial(
+        workspace,
+        """
+        import ctypes, os, subprocess
+        os.system("mkdir bin && cc -o bin/made main.c && cc -shared -o made.so main.c")
+        os.environ["PATH"] += ":bin"
+        print(subprocess.call(["env", "made"]), ctypes.CDLL("./made.so").answer(), ctypes.CDLL("./outer.so").load())
+        """,
+    )
+    assert run.output == "42 42 1\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["./static", "a"],
+        ["sh", "-c", "./static a || true"],
+        [sys.executable, "-c", "import os; os.system('./static a')"],
+    ],
+)
+def test_a_static_executable_is_stopped_before_it_writes(workspace, command):
+    make_project(workspace.folder)
+    workspace.write("static.c", '#include <stdio.h>\nint main(int n, char **v) { return n > 1 && !fopen(v[1], "w"); }')
+    if workspace.run("cc", "-static", "-o", "static", "static.c").status:
+        pytest.skip("no static C library is installed")
+    before = contents(workspace.folder)
+    assert trial(workspace, "./static").status == 0
+    run = workspace.run(*old_kernel(), CAULK, "fix", "--", *command)
+    assert run.status == 2
+    assert "stopped, and nothing was changed: `static` was about to change a file" in run.prose
+    assert contents(workspace.folder) == before
+
+
+def test_nothing_runs_where_the_kernel_has_no_filter(workspace):
+    run = workspace.run(*old_kernel("prctl"), CAULK, "fix", "--", "touch", "mark")
+    assert (run.status, contents(workspace.folder)) == (2, {})
+    assert "this system allows no seccomp filter" in run.prose
 
 
 def test_an_interruption_leaves_no_process_and_no_file(workspace):

@@ -13,12 +13,13 @@ static const char help[] =
     "       caulk fix [OPTIONS] -- COMMAND [ARGS]\n"
     "\n"
     "Diagnoses the program, writes the smallest change that cures it, and runs that to prove it. The\n"
-    "diff goes to stdout, and the proof to stderr. The program runs several times, and what it writes\n"
-    "goes to a scratch folder.\n"
+    "diff goes to stdout, and the proof to stderr. The program runs several times. What it writes\n"
+    "goes to a scratch folder, and it reaches no server but those that it starts.\n"
     "\n"
     "  --apply           also write the proven patch into your files\n"
     "  --steps N         end each run after N steps; the default is about 30 s of steps\n"
     "  --try FILE=NEW    prove your own version NEW of FILE, in place of caulk's; may be repeated\n"
+    "  --allow-network   let each run reach servers; what it sends to them is sent for real\n"
     "  --json FILE       also write the outcome as JSON\n"
     "\n"
     "Exit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n";
@@ -27,7 +28,7 @@ struct options {
     const char *json_path, *steps_text, *replacements[MAX_PATCHED_FILES];
     size_t replacement_count;
     uint64_t steps;
-    bool apply;
+    bool apply, allows_network;
     struct program program;
 };
 
@@ -42,8 +43,12 @@ static int parse(char **args, struct options *options)
             options->replacements[options->replacement_count++] = replacement;
             continue;
         }
-        if (!str_is(*args, "--apply")) return cli_fail("unknown option '%s'; see `caulk fix --help`", *args);
-        options->apply = true;
+        if (str_is(*args, "--apply"))
+            options->apply = true;
+        else if (str_is(*args, "--allow-network"))
+            options->allows_network = true;
+        else
+            return cli_fail("unknown option '%s'; see `caulk fix --help`", *args);
         args++;
     }
     if (program_parse_steps(options->steps_text, &options->steps) || program_check_json(options->json_path))
@@ -54,20 +59,45 @@ static int parse(char **args, struct options *options)
     return program_parse(args, "fix", &options->program);
 }
 
-static void announce(void)
+static void say(const char *text, bool ends_paragraph)
 {
     struct terminal t = terminal_for(STDERR_FILENO);
     terminal_put(&t, STYLE_BOLD, "caulk: ");
-    terminal_wrap(&t, STYLE_PLAIN, 7,
-                  "the program will run several times. The files that it writes go to a scratch folder, so your "
-                  "checkpoints and logs stay as they are. What it sends over the network is not held back.");
+    terminal_wrap(&t, STYLE_PLAIN, 7, text);
     terminal_end_line(&t);
-    terminal_end_line(&t);
+    if (ends_paragraph) terminal_end_line(&t);
     terminal_flush(&t, STDERR_FILENO);
 }
 
+static void announce(struct sandbox *sandbox)
+{
+    say(arena_printf(&sandbox->arena,
+                     "the program will run several times. The files that it writes go to a scratch folder, so your "
+                     "checkpoints and logs stay as they are. %s",
+                     sandbox->allows_network ? "What it sends over the network is sent in each run."
+                                             : "It reaches no server but those that it starts."),
+        true);
+}
+
+/* A program may catch the error and go on, or fail of it much later. */
+static void tell_refusals(struct sandbox *sandbox)
+{
+    const char *refused = isolation_refused(&sandbox->isolation);
+    if (!refused) return;
+    say(arena_printf(&sandbox->arena,
+                     "refused in that run: %s. If the program needs that, `--allow-network` permits it.", refused),
+        false);
+}
+
+/* A hub in its offline mode tries no call that could be refused. */
+static bool misses_download(const struct sandbox *sandbox, const struct trial *trial)
+{
+    return !sandbox->allows_network &&
+           (strcasestr(trial->errors, "offline") || strstr(trial->errors, "huggingface.co"));
+}
+
 /* Without a finding, a failure is the program's own, and its last words say why. */
-static int check_original(const struct trial *original, struct err *err)
+static int check_original(struct sandbox *sandbox, const struct trial *original, struct err *err)
 {
     vec_each (finding, &original->diagnosis.findings)
         if (search_wants(finding)) return 0;
@@ -80,6 +110,14 @@ static int check_original(const struct trial *original, struct err *err)
     }
     terminal_flush(&t, STDERR_FILENO);
     arena_free(&arena);
+    const char *refused = isolation_refused(&sandbox->isolation);
+    if (refused && !diagnosis_died(&original->diagnosis))
+        return err_set(err, -1, "the program fails in a trial, which refused %s; `--allow-network` permits it",
+                       refused);
+    if (misses_download(sandbox, original))
+        return err_set(err, -1,
+                       "the program fails in a trial, where hubs are offline; run it once to fill their "
+                       "caches, or let it download with `--allow-network`");
     return err_set(err, -1,
                    diagnosis_died(&original->diagnosis)
                        ? "the program runs out of memory, but keeps none that a patch could free; `caulk "
@@ -118,13 +156,15 @@ int command_fix(char **args)
     struct candidate *own = options.replacement_count ? arena_alloc(&search.arena, 1, sizeof *own) : NULL;
     struct err err;
     int result = sandbox_open(sandbox, &options.program, &err);
+    sandbox->allows_network = options.allows_network;
     if (!result) result = config_load(&search.trials.config, NULL, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
     for (size_t i = 0; i < options.replacement_count && !result; i++)
         result = candidates_add_replacement(own, &search.arena, sandbox->folder, options.replacements[i], &err);
-    if (!result) announce();
+    if (!result) announce(sandbox);
     if (!result) result = search_begin(&search, &err);
-    if (!result) result = check_original(search.original, &err);
+    if (!result) result = check_original(sandbox, search.original, &err);
+    if (!result) tell_refusals(sandbox);
     if (!result) result = search_for_cures(&search, own, &err);
     if (!result) result = finish(&search, &options, start, &err);
     int status = result ? cli_fail("%s", err.message) : (int)present_outcome(&search);

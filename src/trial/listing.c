@@ -8,12 +8,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "trial/export.h"
-#include "trial/overlay.h"
+#include "trial/place.h"
 
 enum { MAX_OPEN = 256 };
 
-/* A real folder that is being read, and that has a copy. */
+/* A folder that is being read, and that the trial sees otherwise. `copy` is NULL unless there are two to merge. */
 static struct listing {
     DIR *_Atomic real;
     DIR *copy;
@@ -26,16 +27,28 @@ static struct listing *listing_of(const DIR *real)
     return NULL;
 }
 
+/* caulk's own folders are not listed, so that a program which clears or archives their parent leaves them alone. */
+static bool is_unlisted(const char *name, bool as_parent)
+{
+    const struct confinement *settings = &trial_get()->settings;
+    for (size_t i = 0; i <= CONFINEMENT_MAX_DIRECT; i++) {
+        const char *own = i < CONFINEMENT_MAX_DIRECT ? settings->direct[i] : settings->shared_mirror;
+        if (as_parent ? place_lies_in(own, name) && strrchr(own, '/') == own + strlen(name) : str_is(own, name))
+            return true;
+    }
+    return false;
+}
+
 REPLACE(DIR *, fdopendir, int descriptor)
 {
-    struct place place;
-    overlay_find(descriptor, ".", true, &place);
+    const struct place *place = PLACE(descriptor, ".", true);
     DIR *real = NEXT(fdopendir)(descriptor);
-    bool is_the_copy = place.real == place.name;
-    if (!real || !place.copy_mode || is_the_copy) return real;
+    if (!real || place->is_direct || (!place->copy_mode && !is_unlisted(place->name, true))) return real;
+    bool is_the_copy = place->real == place->name;
     for (struct listing *listing = listings; listing < listings + MAX_OPEN; listing++) {
         if (!atomic_compare_exchange_strong(&listing->real, &(DIR *){NULL}, real)) continue;
-        listing->copy = NEXT(fdopendir)((int)syscall(SYS_openat, AT_FDCWD, place.copy, O_RDONLY | O_CLOEXEC));
+        if (place->copy_mode && !is_the_copy)
+            listing->copy = NEXT(fdopendir)((int)syscall(SYS_openat, AT_FDCWD, place->copy, O_RDONLY | O_CLOEXEC));
         break;
     }
     return real;
@@ -49,29 +62,35 @@ REPLACE(DIR *, opendir, const char *path)
     return folder;
 }
 
-static bool is_hidden(DIR *real, struct dirent *entry)
+/* Gives the entry the type that the trial sees, which for a stub is not the mirror's. */
+static bool is_shown(DIR *real, struct dirent *entry)
 {
-    struct place place;
-    overlay_find(dirfd(real), entry->d_name, false, &place);
-    if (place.copy_mode && !S_ISDIR(place.copy_mode)) entry->d_type = IFTODT(place.copy_mode);
-    return place.is_gone;
+    const struct place *place = PLACE(dirfd(real), entry->d_name, false);
+    if (place_mode(place)) entry->d_type = IFTODT(place_mode(place));
+    return (place_mode(place) || !place->is_gone) && !is_unlisted(place->name, false);
 }
 
 REPLACE(struct dirent *, readdir, DIR *real)
 {
     struct listing *listing = listing_of(real);
     struct dirent *entry;
-    struct stat status;
     int saved_errno = errno;
     while ((entry = NEXT(readdir)(real)))
-        if (!listing || !is_hidden(real, entry)) return entry;
+        if (!listing || is_shown(real, entry)) return entry;
     if (!listing || !listing->copy) return NULL;
     do entry = NEXT(readdir)(listing->copy);
-    while (entry && !overlay_stat(dirfd(real), entry->d_name, &status, AT_SYMLINK_NOFOLLOW));
+    while (entry && (trial_mode_of(dirfd(real), entry->d_name, AT_SYMLINK_NOFOLLOW) || !is_shown(real, entry)));
     errno = saved_errno;
     return entry;
 }
 ALIAS(readdir, readdir64)
+
+REPLACE(void, rewinddir, DIR *real)
+{
+    struct listing *listing = listing_of(real);
+    if (listing && listing->copy) NEXT(rewinddir)(listing->copy);
+    NEXT(rewinddir)(real);
+}
 
 REPLACE(int, closedir, DIR *real)
 {

@@ -1,167 +1,21 @@
 #include "trial/overlay.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/sendfile.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/util.h"
+#include "trial/copy.h"
+#include "trial/deferred.h"
 
-enum { MAX_LINKS = 40 };
-
-static char mirror[PATH_MAX / 2], marks[PATH_MAX / 2], direct[PATH_MAX];
-static size_t mirror_length;
-
-/* Another library's constructor may open a file before this one runs. */
-__attribute__((constructor)) static void configure(void)
-{
-    const char *folder = mirror_length ? NULL : getenv("CAULK_TRIAL"), *prefixes = getenv("CAULK_TRIAL_DIRECT");
-    if (!folder) return;
-    snprintf(direct, sizeof direct, "%s", prefixes ? prefixes : "");
-    snprintf(marks, sizeof marks, "%s/gone", folder);
-    snprintf(mirror, sizeof mirror, "%s/files", folder);
-    mirror_length = strnlen(mirror, sizeof mirror);
-}
-
-int overlay_stat(int folder, const char *path, struct stat *status, int flags)
-{
-    return (int)syscall(SYS_newfstatat, folder, path, status, flags);
-}
-
-static mode_t mode_of(int folder, const char *path, int flags)
-{
-    struct stat status;
-    return overlay_stat(folder, path, &status, flags) ? 0 : status.st_mode;
-}
-
-static bool lies_in(const char *path, const char *prefix, size_t length)
-{
-    return length && !strncmp(path, prefix, length) && (!path[length] || path[length] == '/');
-}
-
-const char *overlay_unmirrored(const char *path)
-{
-    return lies_in(path, mirror, mirror_length) && path[mirror_length] ? path + mirror_length : path;
-}
-
-static bool is_direct(const char *name)
-{
-    for (const char *prefix = direct; *prefix; prefix += strspn(prefix, ":")) {
-        size_t length = strcspn(prefix, ":");
-        if (lies_in(name, prefix, length)) return true;
-        prefix += length;
-    }
-    return false;
-}
-
-static const char *mark_of(const char *name, char *path, size_t size)
-{
-    snprintf(path, size, "%s/%016" PRIx64, marks, hash_bytes(name, strlen(name)));
-    return path;
-}
-
-static bool is_marked(const char *name)
-{
-    char path[sizeof marks + 32];
-    return mode_of(AT_FDCWD, mark_of(name, path, sizeof path), 0);
-}
-
-static bool folder_name(int folder, char *name)
-{
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
-    long length = folder == AT_FDCWD ? syscall(SYS_getcwd, name, PATH_MAX)
-                                     : syscall(SYS_readlinkat, AT_FDCWD, link, name, PATH_MAX - 1);
-    if (length <= 0 || length > PATH_MAX || name[0] != '/') return false;
-    if (folder != AT_FDCWD) name[length] = 0;
-    return true;
-}
-
-/* Puts `head` before the part of the path that is still to be walked. */
-static bool prepend(char *rest, const char *head, size_t length, const char *tail)
-{
-    if (length + strlen(tail) + 2 > PATH_MAX) return false;
-    memmove(rest + length + 1, tail, strlen(tail) + 1);
-    memcpy(rest, head, length);
-    rest[length] = '/';
-    return true;
-}
-
-/* Only links in the mirror are followed here. A real link is a name like any other, so its copy hides it. */
-static bool walk(char *rest, bool follow, struct place *out)
-{
-    char *name = out->copy + mirror_length, *end = name, target[PATH_MAX];
-    int links = 0, below_mirror = 0;
-    out->copy_mode = S_IFDIR;
-    for (const char *part = rest, *next; *(part += strspn(part, "/")); part = next) {
-        size_t length = strcspn(part, "/");
-        next = part + length;
-        if (length == 1 && *part == '.') continue;
-        if (length == 2 && str_starts(part, "..")) {
-            while (end > name && *--end != '/') continue;
-            *end = 0;
-            below_mirror -= below_mirror > 0;
-            if (!below_mirror) out->copy_mode = S_IFDIR, out->is_gone = false;
-            continue;
-        }
-        if (end + length + 2 > out->copy + PATH_MAX) return false;
-        char *parent_end = end;
-        *end++ = '/';
-        *(end = mempcpy(end, part, length)) = 0;
-        out->copy_mode = below_mirror ? 0 : mode_of(AT_FDCWD, out->copy, AT_SYMLINK_NOFOLLOW);
-        if (!out->copy_mode && !below_mirror++) out->is_gone = is_marked(name);
-        if (!S_ISLNK(out->copy_mode) || (!follow && !*next)) continue;
-        long size = syscall(SYS_readlinkat, AT_FDCWD, out->copy, target, sizeof target);
-        if (size <= 0 || ++links > MAX_LINKS || !prepend(rest, target, (size_t)size, next)) return false;
-        *(end = target[0] == '/' ? name : parent_end) = 0;
-        out->copy_mode = S_IFDIR;
-        out->real = name;
-        next = rest;
-    }
-    if (end == name) memcpy(name, "/", 2);
-    return true;
-}
-
-void overlay_find(int folder, const char *path, bool follow, struct place *out)
-{
-    char rest[PATH_MAX], start[PATH_MAX] = "";
-    int saved_errno = errno;
-    configure();
-    out->name = out->copy + mirror_length;
-    out->real = path;
-    out->folder = folder;
-    out->is_gone = false;
-    memcpy(out->copy, mirror, mirror_length + 1);
-    bool is_known = mirror_length && path && path[0] && (path[0] == '/' || folder_name(folder, start));
-    const char *base = overlay_unmirrored(start);
-    if (base != start) out->real = out->name;
-    is_known = is_known && prepend(rest, base, strlen(base), path) && walk(rest, follow, out);
-    out->is_direct = !is_known || is_direct(out->name);
-    if (!is_known) out->real = path;
-    if (out->is_direct) out->copy_mode = 0;
-    errno = saved_errno;
-}
-
-static mode_t real_mode(const struct place *place, int flags)
-{
-    bool is_gone = place->copy_mode ? is_marked(place->name) : place->is_gone;
-    return is_gone ? 0 : mode_of(place->folder, place->real, flags);
-}
-
-mode_t overlay_mode(const struct place *place)
-{
-    return place->copy_mode ? place->copy_mode : real_mode(place, AT_SYMLINK_NOFOLLOW);
-}
+enum { NO_REPLACE = 1 }; /* renameat2's flag */
 
 const char *overlay_reading(const struct place *place)
 {
-    if (!place->copy_mode) return place->is_gone ? "" : place->real;
-    return S_ISDIR(place->copy_mode) && S_ISDIR(real_mode(place, 0)) ? place->real : place->copy;
+    if (place->copy_mode) return S_ISDIR(place->copy_mode) && S_ISDIR(place->real_mode) ? place->real : place->copy;
+    if (!place->is_gone) return place->real;
+    return place->error == ENOTDIR ? "/dev/null/gone" : "/proc/gone";
 }
 
 static const char *refuse(int why)
@@ -170,101 +24,187 @@ static const char *refuse(int why)
     return NULL;
 }
 
+static bool make_folder(const char *path)
+{
+    return !KERNEL(SYS_mkdirat, AT_FDCWD, path, 0700) || errno == EEXIST;
+}
+
 static bool mirror_parents(struct place *place)
 {
-    char *name = place->copy + mirror_length, *last = strrchr(name, '/');
-    *last = 0;
-    bool exists = S_ISDIR(mode_of(AT_FDCWD, place->copy, 0));
-    if (!exists && !is_marked(name) && S_ISDIR(mode_of(AT_FDCWD, name, 0))) {
-        for (char *slash = name; (slash = strchr(slash + 1, '/')); *slash = '/') {
-            *slash = 0;
-            syscall(SYS_mkdirat, AT_FDCWD, place->copy, 0700);
-        }
-        exists = !syscall(SYS_mkdirat, AT_FDCWD, place->copy, 0700) || errno == EEXIST;
-    }
+    char *name = place->copy + (place->name - place->copy), *last = strrchr(name, '/');
+    *last = '\0';
+    bool exists = trial_mode_of(AT_FDCWD, place->copy, 0);
     *last = '/';
-    return exists;
+    for (char *slash = name; !exists && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        bool is_made = make_folder(place->copy);
+        *slash = '/';
+        if (!is_made) return false;
+    }
+    return true;
 }
 
 const char *overlay_making(struct place *place, bool may_exist)
 {
     if (place->is_direct) return place->real;
-    if (!may_exist && overlay_mode(place)) return refuse(EEXIST);
-    return mirror_parents(place) ? place->copy : refuse(ENOENT);
+    if (place->error) return refuse(place->error);
+    if (!may_exist && place_mode(place)) return refuse(EEXIST);
+    return mirror_parents(place) ? place->copy : NULL;
 }
 
-/* Under another name first, since several ranks may copy one log at once. */
-static bool copy_file(const struct place *place, mode_t mode, bool keep_contents)
+/* The files in /proc of the trial's own processes end with them. */
+static bool is_own_process(const struct place *place)
 {
-    char draft[sizeof marks + 32];
-    snprintf(draft, sizeof draft, "%s/draft%ld", marks, syscall(SYS_gettid));
-    long to = syscall(SYS_openat, AT_FDCWD, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode & 0777);
-    long from = keep_contents ? syscall(SYS_openat, place->folder, place->real, O_RDONLY | O_CLOEXEC) : -1;
-    ssize_t sent = keep_contents;
-    while (sent > 0) sent = TEMP_FAILURE_RETRY(sendfile((int)to, (int)from, NULL, 1 << 30));
-    bool is_copied =
-        to >= 0 && !sent && (!syscall(SYS_linkat, AT_FDCWD, draft, AT_FDCWD, place->copy, 0) || errno == EEXIST);
-    int saved_errno = errno;
-    if (from >= 0) close((int)from);
-    if (to >= 0) close((int)to);
-    syscall(SYS_unlinkat, AT_FDCWD, draft, 0);
-    errno = saved_errno;
-    return is_copied;
+    return str_starts(place->name, "/proc/") && trial_includes((int)strtol(place->name + strlen("/proc/"), NULL, 10));
 }
 
 const char *overlay_changing(struct place *place, bool keep_contents)
 {
     if (place->is_direct) return place->real;
     if (place->copy_mode) return place->copy;
-    mode_t mode = real_mode(place, 0);
-    if (mode && !S_ISREG(mode) && !S_ISDIR(mode)) return place->real;
-    if (!mode || !mirror_parents(place)) return refuse(ENOENT);
-    bool is_copied = S_ISDIR(mode) ? !syscall(SYS_mkdirat, AT_FDCWD, place->copy, 0700) || errno == EEXIST
-                                   : copy_file(place, mode, keep_contents);
-    if (is_copied) place->copy_mode = mode;
-    return is_copied ? place->copy : NULL;
+    if (!place->real_mode) return refuse(place->error ? place->error : ENOENT);
+    if (is_own_process(place)) return place->name;
+    if (!mirror_parents(place) ||
+        (S_ISDIR(place->real_mode) ? !make_folder(place->copy) : copy_up(place, keep_contents)))
+        return NULL;
+    place->copy_mode = place->real_mode;
+    place->is_stub = false;
+    return place->copy;
+}
+
+/* One that is older than the trial is somebody's window. */
+static bool is_foreign_terminal(const struct place *place)
+{
+    char settings[TRIAL_PATH];
+    struct stat terminal, start;
+    snprintf(settings, sizeof settings, "%s/settings", trial_get()->folder);
+    if (!str_starts(place->name, "/dev/pts/") || str_is(place->name, "/dev/pts/ptmx") ||
+        KERNEL(SYS_newfstatat, AT_FDCWD, place->name, &terminal) || KERNEL(SYS_newfstatat, AT_FDCWD, settings, &start))
+        return false;
+    return terminal.st_ctime < start.st_mtime ||
+           (terminal.st_ctime == start.st_mtime && terminal.st_ctim.tv_nsec < start.st_mtim.tv_nsec);
+}
+
+/* The path by which to write to something real that is no plain file. */
+static const char *writing_special(const struct place *place)
+{
+    if (S_ISDIR(place->real_mode)) return refuse(EISDIR);
+    if (S_ISCHR(place->real_mode)) return is_foreign_terminal(place) ? "/dev/null" : place->real;
+    if (S_ISBLK(place->real_mode))
+        trial_stop("it was about to write to the disk %s, which caulk cannot hold back", place->name);
+    if (S_ISLNK(place->real_mode)) return is_own_process(place) ? place->real : refuse(ELOOP);
+    if (!S_ISFIFO(place->real_mode) || trial_get()->settings.allows_network) return place->real;
+    trial_refuse("a write to the pipe %s", place->name);
+    return refuse(ENXIO);
+}
+
+static const char *writing(struct place *place, int flags)
+{
+    if (place->is_direct) return place->real;
+    if ((flags & O_TMPFILE) == O_TMPFILE)
+        return S_ISDIR(place_mode(place)) ? overlay_changing(place, false) : refuse(ENOENT);
+    if (flags & O_CREAT && (flags & O_EXCL || !place_mode(place))) return overlay_making(place, !(flags & O_EXCL));
+    if (!place->copy_mode && place->real_mode && !S_ISREG(place->real_mode)) return writing_special(place);
+    return overlay_changing(place, !(flags & O_TRUNC));
+}
+
+int overlay_open(int folder, const char *path, int flags, mode_t mode, bool may_defer)
+{
+    bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
+    struct place *place = PLACE(folder, path, !(flags & O_NOFOLLOW) && !is_exclusive);
+    bool writes = !(flags & O_PATH) && flags & (O_ACCMODE | O_CREAT | O_TRUNC);
+    if (!place->copy_mode && !place->is_direct && S_ISREG(place->real_mode) && !is_exclusive) {
+        if (deferred_catch_up(place)) return -1;
+        if (writes && KERNEL(SYS_faccessat, folder, place->real, W_OK) && flags & O_ACCMODE) return -1;
+        int deferred = writes && may_defer && !place->copy_mode ? deferred_open(place, flags) : -1;
+        if (deferred >= 0) return deferred;
+    }
+    if (place->is_gone && place->error) return fail_with(place->error);
+    const char *chosen = writes ? writing(place, flags) : overlay_reading(place);
+    return chosen || !path ? (int)KERNEL(SYS_openat, folder, chosen, flags, mode) : -1;
 }
 
 static int mark_gone(struct place *place)
 {
-    char path[sizeof marks + 32];
-    if (!real_mode(place, AT_SYMLINK_NOFOLLOW)) return 0;
-    mirror_parents(place);
-    return (int)syscall(SYS_mknodat, AT_FDCWD, mark_of(place->name, path, sizeof path), S_IFREG | 0600, 0);
+    /* Under a stub, the mark is there already if it is needed. */
+    if (!place->real_mode || place->is_stub) return 0;
+    return mirror_parents(place) ? trial_mark("gone", hash_string(place->name)) : -1;
+}
+
+static const char *next_entry(DIR *folder)
+{
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (!str_is(entry->d_name, ".") && !str_is(entry->d_name, "..")) return entry->d_name;
+    return NULL;
 }
 
 static bool is_empty(const char *name)
 {
     DIR *folder = opendir(name);
-    int entries = 0;
-    for (const struct dirent *entry; folder && !entries && (entry = readdir(folder));)
-        entries += !str_is(entry->d_name, ".") && !str_is(entry->d_name, "..");
+    bool has_entry = next_entry(folder);
     if (folder) closedir(folder);
-    return !entries;
+    return folder && !has_entry;
+}
+
+/* Why the place cannot give way, as a folder or as a file, or 0. */
+static int obstacle_to_removal(const struct place *place, bool is_folder)
+{
+    if (S_ISDIR(place_mode(place)) != is_folder) return is_folder ? ENOTDIR : EISDIR;
+    return is_folder && !is_empty(place->name) ? ENOTEMPTY : 0;
 }
 
 int overlay_remove(struct place *place, bool is_folder)
 {
     int flags = is_folder ? AT_REMOVEDIR : 0;
-    if (place->is_direct) return (int)syscall(SYS_unlinkat, place->folder, place->real, flags);
-    mode_t mode = overlay_mode(place);
-    int failure = !mode                                 ? ENOENT
-                  : S_ISDIR(mode) != is_folder          ? (is_folder ? ENOTDIR : EISDIR)
-                  : is_folder && !is_empty(place->name) ? ENOTEMPTY
-                                                        : 0;
-    if (failure) return refuse(failure), -1;
-    if (place->copy_mode && syscall(SYS_unlinkat, AT_FDCWD, place->copy, flags)) return -1;
-    return mark_gone(place);
+    if (place->is_direct) return (int)KERNEL(SYS_unlinkat, place->folder, place->real, flags);
+    int error = place->error ? place->error : place_mode(place) ? obstacle_to_removal(place, is_folder) : ENOENT;
+    if (error) return fail_with(error);
+    if (mark_gone(place)) return -1;
+    return place->copy_mode || place->is_stub ? (int)KERNEL(SYS_unlinkat, AT_FDCWD, place->copy, flags) : 0;
+}
+
+static int make_stub(struct place *place)
+{
+    snprintf(place->origin, sizeof place->origin, PLACE_STUB "%s", place->name);
+    return mirror_parents(place) ? (int)KERNEL(SYS_symlinkat, place->origin, AT_FDCWD, place->copy) : -1;
+}
+
+/* Puts all that the place shows into the mirror, where it can be moved. The view stays the same. */
+static int detach(struct place *place, bool may_stub)
+{
+    bool is_real_file = !place->copy_mode && !S_ISDIR(place->real_mode) && !S_ISLNK(place->real_mode);
+    if (!may_stub || !is_real_file || deferred_was_opened(place)) {
+        if (!overlay_changing(place, true)) return -1;
+    } else if (!place->is_stub && make_stub(place)) {
+        return -1;
+    }
+    int result = 0;
+    if (S_ISDIR(place->copy_mode) && (place->real_mode || !may_stub)) {
+        DIR *folder = opendir(place->name);
+        struct place *inner = malloc(sizeof *inner);
+        if (!folder || !inner) result = -1;
+        for (const char *name; !result && (name = next_entry(folder));)
+            result = detach(place_find(dirfd(folder), name, false, inner), may_stub);
+        free(inner);
+        if (folder) closedir(folder);
+    }
+    return result ? result : mark_gone(place);
 }
 
 int overlay_rename(struct place *from, struct place *to, unsigned flags)
 {
-    /* As in the kernel's overlays, a real folder cannot move. shutil.move and mv then copy it. */
-    bool replaces_folder = !to->is_direct && S_ISDIR(real_mode(to, AT_SYMLINK_NOFOLLOW));
-    if (!from->is_direct && S_ISDIR(real_mode(from, AT_SYMLINK_NOFOLLOW))) return refuse(EXDEV), -1;
-    if (replaces_folder && !is_empty(to->name)) return refuse(ENOTEMPTY), -1;
-    const char *source = overlay_changing(from, true);
-    const char *target = source ? overlay_making(to, !(flags & 1 /* RENAME_NOREPLACE */)) : NULL;
-    if (!target || syscall(SYS_renameat2, from->folder, source, to->folder, target, flags)) return -1;
-    return from->is_direct ? 0 : mark_gone(from);
+    if (from->error || to->error) return fail_with(from->error ? from->error : to->error);
+    if (!place_mode(from)) return fail_with(ENOENT);
+    if (flags & ~NO_REPLACE) return fail_with(EINVAL);
+    if (place_mode(to) && flags) return fail_with(EEXIST);
+    if (str_is(from->name, to->name)) return 0;
+    if (place_lies_in(to->name, from->name)) return fail_with(EINVAL);
+    if (place_lies_in(from->name, to->name)) return fail_with(ENOTEMPTY);
+    int error = place_mode(to) ? obstacle_to_removal(to, S_ISDIR(place_mode(from))) : 0;
+    if (error) return fail_with(error);
+    if (!from->is_direct && detach(from, !to->is_direct)) return -1;
+    const char *target = overlay_making(to, true);
+    if (!target || KERNEL(SYS_renameat, from->folder, from->is_direct ? from->real : from->copy, to->folder, target))
+        return -1;
+    return to->is_direct ? 0 : mark_gone(to);
 }

@@ -17,14 +17,16 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "cli/fix/confine.h"
 #include "cli/launch.h"
+#include "cli/runs.h"
 #include "fix/folders.h"
 #include "cli/cli.h"
 
 /* The patch writer needs a few seconds. */
 enum { USUAL_TOOL_SECONDS = 120 };
 #define TOOL_SECONDS_VARIABLE "CAULK_PATCH_SECONDS"
+/* A trial waits for a server if this many looks find new refusals, and no step was taken between them. */
+enum { SECONDS_BETWEEN_LOOKS = 15, MAX_IDLE_LOOKS = 4 };
 
 static sigset_t awaited_signals(void)
 {
@@ -65,21 +67,14 @@ int sandbox_open(struct sandbox *out, const struct program *program, struct err 
     if (!getcwd(path, sizeof path)) return err_errno(err, "cannot find the current folder");
     out->folder = arena_printf(arena, "%s", path);
 
-    const char *temporary = getenv("TMPDIR");
-    if (!temporary || !realpath(temporary, path) || strpbrk(path, ": ")) snprintf(path, sizeof path, "/tmp");
-    char *scratch = arena_printf(arena, "%s/caulk-XXXXXX", path);
-    if (!mkdtemp(scratch)) return err_errno(err, "cannot make a folder for the trials in %s", path);
-    out->scratch = scratch;
-    out->trial = arena_printf(arena, "%s/trial", scratch);
-    /* LD_PRELOAD cannot hold a space, and the place where caulk is installed may have one. */
-    const char *library = arena_printf(arena, "%s/../libtrial.so", out->install.boot_folder);
-    if (access(library, R_OK) || symlink(library, arena_printf(arena, "%s/libtrial.so", scratch)))
-        return err_errno(err, "cannot use %s", library);
-    return 0;
+    result = isolation_make_scratch(arena, &out->scratch, err);
+    if (!result) out->trial = arena_printf(arena, "%s/trial", out->scratch);
+    return result;
 }
 
 void sandbox_close(struct sandbox *sandbox)
 {
+    isolation_close(&sandbox->isolation);
     if (sandbox->scratch) folders_remove(sandbox->scratch);
     arena_free(&sandbox->arena);
     if (sandbox->interruption) launch_end_like(sandbox->interruption);
@@ -88,11 +83,13 @@ void sandbox_close(struct sandbox *sandbox)
 
 int sandbox_reset(struct sandbox *sandbox, struct err *err)
 {
-    static const char *const folders[] = {"", "files", "gone", "traces", "results", "tmp"};
+    static const char *const folders[] = {"", "traces", "results", "tmp"};
+    isolation_close(&sandbox->isolation);
     folders_remove(sandbox->trial);
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         if (mkdir(sandbox_path(sandbox, folders[i]), 0700)) return err_errno(err, "cannot write to %s", sandbox->trial);
-    return 0;
+    struct isolation_options options = {sandbox->trial, {sandbox->scratch}, sandbox->allows_network};
+    return isolation_open(&sandbox->isolation, &sandbox->install, &options, err);
 }
 
 static void redirect(int descriptor, const char *path, int flags)
@@ -111,10 +108,11 @@ static pid_t start_child(struct sandbox *sandbox, const char *folder)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     sigprocmask(SIG_SETMASK, &sandbox->old_mask, NULL);
-    /* A file can be read again by each trial. A pipe or a keyboard cannot. */
+    /* A file can be read again by each trial, and must not be written. A pipe or a keyboard cannot be read again. */
     struct stat input;
-    if (fstat(STDIN_FILENO, &input) || !S_ISREG(input.st_mode) || lseek(STDIN_FILENO, 0, SEEK_SET))
-        redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
+    bool is_file = !fstat(STDIN_FILENO, &input) && S_ISREG(input.st_mode);
+    if (!is_file || fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE || lseek(STDIN_FILENO, 0, SEEK_SET))
+        redirect(STDIN_FILENO, is_file ? "/proc/self/fd/0" : "/dev/null", O_RDONLY);
     int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND;
     redirect(STDOUT_FILENO, arena_printf(&sandbox->arena, "%s/stdout", folder), flags);
     redirect(STDERR_FILENO, arena_printf(&sandbox->arena, "%s/stderr", folder), flags);
@@ -129,14 +127,14 @@ static _Noreturn void become(char *const *command)
 }
 
 /* Launchers put their children in sessions of their own. As their reaper, caulk inherits them one level at a time. */
-static void end_descendants(pid_t leader)
+static void end_descendants(struct sandbox *sandbox, pid_t leader)
 {
     char path[64], children[4096];
     snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
     kill(-leader, SIGKILL);
     while (file_peek(path, children, sizeof children) && children[0]) {
         pid_t child = (pid_t)strtol(children, NULL, 10);
-        if (child <= 0 || kill(child, SIGKILL) || waitpid(child, NULL, 0) < 0) break;
+        if (child <= 0 || kill(child, SIGKILL) || isolation_wait(&sandbox->isolation, child, NULL, 0) < 0) break;
     }
 }
 
@@ -164,49 +162,85 @@ static int await(struct sandbox *sandbox, pid_t pid, sandbox_watcher *watcher, v
     double start = seconds_on(CLOCK_MONOTONIC), processor = children_processor_seconds();
     uint64_t kills_before = cgroup_kill_count();
     int status = 0;
-    while (waitpid(pid, &status, WNOHANG) == 0) {
+    while (isolation_wait(&sandbox->isolation, pid, &status, WNOHANG) == 0) {
         if (!out->was_cut) out->was_cut = watcher(context, seconds_on(CLOCK_MONOTONIC) - start);
         if (out->was_cut || sandbox->interruption) kill(pid, SIGKILL);
         int signal = sigtimedwait(&awaited, NULL, &(struct timespec){0, 200000000});
         if (signal > 0 && signal != SIGCHLD) sandbox->interruption = signal;
     }
-    end_descendants(pid);
+    end_descendants(sandbox, pid);
     out->end = program_ending(status, kills_before);
     out->seconds = seconds_on(CLOCK_MONOTONIC) - start;
     out->processor_seconds = children_processor_seconds() - processor;
     return sandbox->interruption ? err_set(err, -EINTR, "interrupted; no file was changed") : 0;
 }
 
-static void set_environment(struct sandbox *sandbox, const char *mode, const char *direct)
+static void set_environment(struct sandbox *sandbox, const char *mode)
 {
     struct arena *arena = &sandbox->arena;
-    const char *preloaded = getenv("LD_PRELOAD");
     program_set_environment(arena, &sandbox->install, sandbox_path(sandbox, "traces"), getppid());
-    setenv("LD_PRELOAD", arena_printf(arena, "%s/libtrial.so %s", sandbox->scratch, preloaded ? preloaded : ""), 1);
     setenv("CAULK_TRIAL", sandbox->trial, 1);
     setenv("CAULK_TRIAL_MODE", mode, 1);
-    setenv("CAULK_TRIAL_DIRECT", direct, 1);
     setenv("TMPDIR", sandbox_path(sandbox, "tmp"), 1);
     setenv("PYTHONUNBUFFERED", "1", 1);
     setenv("PYTHONHASHSEED", "0", 0);
-    /* Every trial would compile its kernels anew, and would start a run of its own on the tracking service. */
+    /* Every trial would compile its kernels anew. */
     setenv("TORCHINDUCTOR_CACHE_DIR", arena_printf(arena, "%s/inductor", sandbox->scratch), 1);
     setenv("TRITON_CACHE_DIR", arena_printf(arena, "%s/triton", sandbox->scratch), 1);
-    const char *tracking = getenv("WANDB_MODE");
-    if (!tracking || !str_is(tracking, "disabled")) setenv("WANDB_MODE", "offline", 1);
     /* The compiler cannot trace a probe. */
     if (str_is(mode, "probe")) setenv("TORCHDYNAMO_DISABLE", "1", 1);
+}
+
+/* The caller's watcher, and what tells that the trial only waits for a server. */
+struct guard {
+    struct sandbox *sandbox;
+    sandbox_watcher *watcher;
+    void *context;
+    double looked;
+    size_t refusals;
+    uint64_t steps;
+    int idle_looks;
+};
+
+static uint64_t steps_so_far(struct sandbox *sandbox)
+{
+    struct diagnosis diagnosis;
+    if (runs_diagnose(sandbox_path(sandbox, "traces"), &diagnosis, &(struct err){0})) return 0;
+    uint64_t steps = diagnosis.steps;
+    diagnosis_free(&diagnosis);
+    return steps;
+}
+
+static bool keep_guard(void *context, double seconds)
+{
+    struct guard *guard = context;
+    if (seconds > guard->looked + SECONDS_BETWEEN_LOOKS) {
+        size_t refusals = isolation_refusal_mark(&guard->sandbox->isolation);
+        uint64_t steps = refusals ? steps_so_far(guard->sandbox) : 0;
+        guard->idle_looks = steps != guard->steps ? 0 : guard->idle_looks + (refusals > guard->refusals);
+        guard->looked = seconds;
+        guard->refusals = refusals;
+        guard->steps = steps;
+    }
+    return guard->idle_looks == MAX_IDLE_LOOKS || guard->watcher(guard->context, seconds);
 }
 
 int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
                 struct sandbox_outcome *out, struct err *err)
 {
     pid_t pid = start_child(sandbox, sandbox->trial);
-    if (pid) return await(sandbox, pid, watcher, context, out, err);
-    const char *direct = confine_direct_folders(&sandbox->arena, sandbox->scratch, sandbox->folder);
-    set_environment(sandbox, mode, direct);
-    confine_writes(&sandbox->arena, direct);
-    become(sandbox->command);
+    if (!pid) {
+        set_environment(sandbox, mode);
+        isolation_enter(&sandbox->isolation);
+        become(sandbox->command);
+    }
+    struct guard guard = {sandbox, watcher, context};
+    int result = await(sandbox, pid, keep_guard, &guard, out, err);
+    if (!result) result = isolation_check(&sandbox->isolation, err);
+    if (result || guard.idle_looks < MAX_IDLE_LOOKS) return result;
+    return err_set(err, -EPERM,
+                   "the program takes no step, and keeps trying what a trial refuses: %s; `--allow-network` permits it",
+                   isolation_refused(&sandbox->isolation));
 }
 
 static bool is_overdue(void *limit, double seconds)

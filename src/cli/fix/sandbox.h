@@ -1,13 +1,15 @@
-/* sandbox.h: runs one trial of the program where it can change none of the user's files.
+/* sandbox.h: runs one trial of the program where it leaves no mark.
  *
- * A trial's folder has `files` and `gone` (see trial/overlay.h), `traces`, `results`, `tmp`, `stdout` and `stderr`. It
- * has the same path in every trial, so that a path which the program prints does not differ. */
+ * A trial's folder has `traces`, `results`, `tmp`, `stdout`, `stderr`, and `files` with the rest of what
+ * base/confinement.h lists. It has the same path in every trial, so that a path which the program prints does not
+ * differ. */
 #ifndef CAULK_SANDBOX_H
 #define CAULK_SANDBOX_H
 
 #include <signal.h>
 
 #include "base/arena.h"
+#include "cli/isolation/isolation.h"
 #include "cli/program.h"
 
 struct sandbox {
@@ -15,7 +17,9 @@ struct sandbox {
     const char *folder;          /* the current one */
     struct install install;
     char **command;
-    double tool_seconds; /* how long sandbox_run_tool waits */
+    bool allows_network;        /* false until the caller sets it */
+    struct isolation isolation; /* of the latest trial */
+    double tool_seconds;        /* how long sandbox_run_tool waits */
     sigset_t old_mask;
     int interruption; /* the signal that asked caulk to end, or 0 */
     struct arena arena;
@@ -38,7 +42,8 @@ struct sandbox_outcome {
     double seconds, processor_seconds;
 };
 
-/* `mode` is for caulk_trial.py. No process of the trial outlives the call. */
+/* `mode` is for caulk_trial.py. No process of the trial outlives the call. -EPERM if it had to be stopped, because
+ * it could not be held back or waits for a server. */
 int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
                 struct sandbox_outcome *out, struct err *err);
 /* Runs a module of caulk's own in the scratch folder. -EIO if it fails, with its last line on stderr as the error, or

@@ -1,0 +1,19 @@
+/* deferred.h: large files that are opened for update, and are copied only if they are written.
+ *
+ * Data sets are often opened so, and only read. The program gets a descriptor of the real file that can only read,
+ * marked by a flag that has no effect on it, so the mark survives dup and fork. When the kernel refuses a write on it,
+ * the file is copied, the descriptor is moved to the copy, and the write is made again. */
+#ifndef CAULK_TRIAL_DEFERRED_H
+#define CAULK_TRIAL_DEFERRED_H
+
+#include "trial/place.h"
+
+/* -1 if the file is better copied at once. */
+int deferred_open(const struct place *place, int flags);
+bool deferred_was_opened(const struct place *place);
+/* Copies the real file if it was written through a mapping, so that whoever opens it sees that. */
+int deferred_catch_up(struct place *place);
+/* Moves this process's descriptors and mappings to the copy that the place now has. */
+void deferred_follow(const struct place *place);
+
+#endif
