@@ -1,4 +1,4 @@
-"""Runs a command as a trial of `caulk fix`, on what looks like a cluster's old kernel, and shows all that it printed."""
+"""Runs a command as a trial of `caulk fix`, on what looks like an old kernel, and shows all that it printed."""
 
 import platform
 import sys

@@ -9,7 +9,6 @@ import uuid
 from contextlib import ExitStack
 
 import pytest
-
 from isolated import python_trial, trial
 
 # Sends to each [family, type, address] in every way that a socket of its type has.

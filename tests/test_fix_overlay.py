@@ -11,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from isolated import CALLS, contents, old_kernel, python_trial, trial
 
 from harness import CAULK, finish, thorough
-from isolated import CALLS, contents, old_kernel, python_trial, trial
 
 # Prints the outcome of each of many random operations, and then all that it can see.
 CHURN = """

@@ -4,8 +4,10 @@
  *   settings  a struct confinement
  *   files     a mirror of /, with each file that was written or patched
  *   gone      a mark for each real file that was removed
+ *   renamed   links to the new names of real files
  *   pending   the pages that were written through mappings of files that have no copy
  *   owned     a mark for each socket and System V object that the program made
+ *   loop      a link to itself
  *   refused   a line for each call that failed because it would have reached a server
  *   stopped   why the program could not go on */
 #ifndef CAULK_CONFINEMENT_H

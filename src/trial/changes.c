@@ -42,19 +42,12 @@ static const struct by_path {
 #define PATH(position) ((const char *)call->arguments[position])
 #define NUMBER(position) ((int)call->arguments[position])
 
-static const char *link_to(int file, char link[static 32])
-{
-    snprintf(link, 32, file == AT_FDCWD ? "/proc/self/cwd" : "/proc/self/fd/%d", file);
-    return link;
-}
-
 /* A descriptor that can only read may still change its file's mode, owner and times. It is the first argument. */
 static long change_by_descriptor(struct call *call)
 {
-    char link[32];
-    struct place *place = PLACE(AT_FDCWD, link_to(NUMBER(0), link), true);
+    struct place *place = overlay_find_open(NUMBER(0), &(struct place){.error = 0});
     if (place->is_direct || str_starts(place->name, "/proc/")) return trial_call(call->number, call->arguments);
-    /* What was removed or renamed since is the user's own file, and the trial has no other by that name. */
+    /* What was removed since is the user's own file, and the trial has no other by that name. */
     if (!place_mode(place)) return place->is_gone ? 0 : fail_with(EBADF);
     const char *copy = overlay_changing(place, true);
     long file = copy ? KERNEL(SYS_openat, AT_FDCWD, copy, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
@@ -88,7 +81,8 @@ static long change_by_path(struct call *call, const struct by_path *form)
 static long make_link(int old_folder, const char *old, int folder, const char *path, int flags)
 {
     char link[32];
-    if (old && !old[0] && flags & AT_EMPTY_PATH) old = link_to(old_folder, link), flags = AT_SYMLINK_FOLLOW;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", old_folder);
+    if (old && !old[0] && flags & AT_EMPTY_PATH) old = link, flags = AT_SYMLINK_FOLLOW;
     struct place *source = PLACE(old_folder, old, flags & AT_SYMLINK_FOLLOW);
     if (!place_mode(source)) return fail_with(source->error ? source->error : ENOENT);
     path = overlay_making(PLACE(folder, path, false), false);

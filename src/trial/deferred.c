@@ -50,16 +50,6 @@ int deferred_catch_up(struct place *place)
     return overlay_changing(place, true) ? 0 : -1;
 }
 
-/* `name` holds PATH_MAX. */
-static const char *name_of(int file, char *name)
-{
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    long size = KERNEL(SYS_readlinkat, AT_FDCWD, link, name, PATH_MAX - 1);
-    name[size > 0 ? size : 0] = '\0';
-    return name;
-}
-
 static void move_descriptor(int file, const char *copy)
 {
     int moved = (int)KERNEL(SYS_openat, AT_FDCWD, copy, O_RDWR | O_CLOEXEC);
@@ -79,7 +69,7 @@ void deferred_follow(const struct place *place)
     for (long size; (size = KERNEL(SYS_getdents64, files, entries, sizeof entries)) > 0;)
         for (const char *at = entries; at < entries + size; at += ((const struct dirent64 *)at)->d_reclen) {
             int file = (int)strtol(((const struct dirent64 *)at)->d_name, NULL, 10);
-            if (is_deferred(file) && str_is(name_of(file, name), place->name)) move_descriptor(file, place->copy);
+            if (is_deferred(file) && str_is(place_name_of(file, name), place->name)) move_descriptor(file, place->copy);
         }
     KERNEL(SYS_close, files);
 }
@@ -89,7 +79,7 @@ static bool settle(int file)
 {
     if (!is_deferred(file) || !trial_get()) return false;
     char name[PATH_MAX];
-    struct place *place = PLACE(AT_FDCWD, name_of(file, name), false);
+    struct place *place = PLACE(AT_FDCWD, place_name_of(file, name), false);
     if (!deferred_was_opened(place)) return false;
     if (place->is_gone || !overlay_changing(place, true))
         trial_stop("it writes to %s after removing or renaming it, which caulk cannot follow in a file so large", name);
@@ -171,7 +161,8 @@ REPLACE(int, fcntl, int file, int command, ...)
     /* A database locks before it reads, and by then another process may have made the copy. */
     if (is_locking(command) && is_deferred(file)) {
         char name[PATH_MAX];
-        if (((struct flock *)argument)->l_type == F_WRLCK || PLACE(AT_FDCWD, name_of(file, name), false)->copy_mode)
+        if (((struct flock *)argument)->l_type == F_WRLCK ||
+            PLACE(AT_FDCWD, place_name_of(file, name), false)->copy_mode)
             settle(file);
     }
     if (command != F_GETFL) return NEXT(fcntl)(file, command, argument);
@@ -184,7 +175,7 @@ REPLACE(void *, mmap, void *address, size_t size, int protection, int flags, int
 {
     if (flags & MAP_SHARED && !(flags & MAP_ANONYMOUS) && is_deferred(file)) {
         char name[PATH_MAX];
-        struct place *place = PLACE(AT_FDCWD, name_of(file, name), false);
+        struct place *place = PLACE(AT_FDCWD, place_name_of(file, name), false);
         if (!deferred_catch_up(place) && !place->copy_mode && !(flags & MAP_FIXED)) {
             void *private = mappings_add(name, size, protection, file, offset);
             if (private != MAP_FAILED) return private;

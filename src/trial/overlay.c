@@ -15,6 +15,8 @@ const char *overlay_reading(const struct place *place)
 {
     if (place->copy_mode) return S_ISDIR(place->copy_mode) && S_ISDIR(place->real_mode) ? place->real : place->copy;
     if (!place->is_gone) return place->real;
+    /* Paths that fail in the same way. */
+    if (place->error == ELOOP) return trial_get()->loop;
     return place->error == ENOTDIR ? "/dev/null/gone" : "/proc/gone";
 }
 
@@ -108,6 +110,24 @@ static const char *writing(struct place *place, int flags)
     return overlay_changing(place, !(flags & O_TRUNC));
 }
 
+/* A descriptor that is opened through a stub knows only the file's old name. */
+static void note_new_name(const struct place *place)
+{
+    char note[TRIAL_PATH];
+    KERNEL(SYS_unlinkat, AT_FDCWD, trial_mark_path(note, "renamed", hash_string(place->real)), 0);
+    KERNEL(SYS_symlinkat, place->name, AT_FDCWD, note);
+}
+
+struct place *overlay_find_open(int file, struct place *out)
+{
+    char link[32], name[PATH_MAX], note[TRIAL_PATH];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    trial_mark_path(note, "renamed", hash_string(place_name_of(file, name)));
+    place_find(AT_FDCWD, trial_mode_of(AT_FDCWD, note, AT_SYMLINK_NOFOLLOW) ? note : link, true, out);
+    if (!out->is_stub) out->real = out->name;
+    return out;
+}
+
 int overlay_open(int folder, const char *path, int flags, mode_t mode, bool may_defer)
 {
     bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
@@ -119,7 +139,7 @@ int overlay_open(int folder, const char *path, int flags, mode_t mode, bool may_
         int deferred = writes && may_defer && !place->copy_mode ? deferred_open(place, flags) : -1;
         if (deferred >= 0) return deferred;
     }
-    if (place->is_gone && place->error) return fail_with(place->error);
+    if (place->is_stub && !writes) note_new_name(place);
     const char *chosen = writes ? writing(place, flags) : overlay_reading(place);
     return chosen || !path ? (int)KERNEL(SYS_openat, folder, chosen, flags, mode) : -1;
 }

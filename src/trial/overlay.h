@@ -14,6 +14,8 @@ const char *overlay_making(struct place *place, bool may_exist);
 const char *overlay_changing(struct place *place, bool keep_contents);
 /* `may_defer` lets a large file stay uncopied until it is written: see deferred.h. */
 int overlay_open(int folder, const char *path, int flags, mode_t mode, bool may_defer);
+/* The place of a file that is open. */
+struct place *overlay_find_open(int file, struct place *out);
 int overlay_remove(struct place *place, bool is_folder);
 int overlay_rename(struct place *from, struct place *to, unsigned flags);
 

@@ -86,6 +86,14 @@ static int read_link(const char *path, char *target)
     return 0;
 }
 
+const char *place_name_of(int file, char name[static PATH_MAX])
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    if (read_link(link, name)) name[0] = '\0';
+    return name;
+}
+
 /* A link in /proc to a pipe, to a file that has no name, or to one that the process can write already. */
 static bool is_handle(const struct walk *walk, bool is_last)
 {
@@ -155,11 +163,11 @@ static int walk_once(struct walk *walk)
 
 static int begin(struct walk *walk, int folder, const char *path)
 {
-    char link[32], *start = walk->place->origin;
+    char *start = walk->place->origin;
     start[0] = '\0';
     if (path[0] != '/') {
-        if (folder != AT_FDCWD) snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
-        if (folder == AT_FDCWD ? KERNEL(SYS_getcwd, start, PATH_MAX) < 0 : read_link(link, start)) return errno;
+        if (folder == AT_FDCWD ? KERNEL(SYS_getcwd, start, PATH_MAX) < 0 : !place_name_of(folder, start)[0])
+            return errno;
         if (start[0] != '/') return ENOTDIR;
     }
     size_t length = strlen(start);

@@ -38,6 +38,8 @@ static inline mode_t place_mode(const struct place *place)
 
 /* The program's name for a path that may lie in a mirror. */
 const char *place_unmirrored(const char *path);
+/* The kernel's name for an open file, or "". */
+const char *place_name_of(int file, char name[static PATH_MAX]);
 bool place_lies_in(const char *path, const char *folder);
 
 #endif

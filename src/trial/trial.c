@@ -43,6 +43,7 @@ const struct trial *trial_get(void)
     snprintf(trial.folder, sizeof trial.folder, "%s", folder);
     snprintf(path, sizeof path, "%s/settings", trial.folder);
     if (read_start(path, &trial.settings, sizeof trial.settings) != sizeof trial.settings) return NULL;
+    snprintf(trial.loop, sizeof trial.loop, "%s/loop/file", trial.folder);
     snprintf(trial.mirror, sizeof trial.mirror, "%s/files", trial.folder);
     trap_install();
     return &trial;

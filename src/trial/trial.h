@@ -15,7 +15,7 @@
 enum { TRIAL_PATH = 1024 }; /* holds the name of any of the trial's own files */
 
 struct trial {
-    char folder[TRIAL_PATH - 128], mirror[TRIAL_PATH];
+    char folder[TRIAL_PATH - 128], mirror[TRIAL_PATH], loop[TRIAL_PATH];
     struct confinement settings;
 };
 

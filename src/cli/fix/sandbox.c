@@ -14,9 +14,9 @@
 
 #include "base/cgroup.h"
 #include "base/err.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "cli/descendants.h"
 #include "cli/launch.h"
 #include "cli/runs.h"
 #include "fix/folders.h"
@@ -126,18 +126,6 @@ static _Noreturn void become(char *const *command)
     _exit(127);
 }
 
-/* Launchers put their children in sessions of their own. As their reaper, caulk inherits them one level at a time. */
-static void end_descendants(struct sandbox *sandbox, pid_t leader)
-{
-    char path[64], children[4096];
-    snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
-    kill(-leader, SIGKILL);
-    while (file_peek(path, children, sizeof children) && children[0]) {
-        pid_t child = (pid_t)strtol(children, NULL, 10);
-        if (child <= 0 || kill(child, SIGKILL) || isolation_wait(&sandbox->isolation, child, NULL, 0) < 0) break;
-    }
-}
-
 static double seconds_on(clockid_t clock)
 {
     struct timespec now;
@@ -168,7 +156,8 @@ static int await(struct sandbox *sandbox, pid_t pid, sandbox_watcher *watcher, v
         int signal = sigtimedwait(&awaited, NULL, &(struct timespec){0, 200000000});
         if (signal > 0 && signal != SIGCHLD) sandbox->interruption = signal;
     }
-    end_descendants(sandbox, pid);
+    while (isolation_wait(&sandbox->isolation, -1, NULL, WNOHANG) > 0) continue;
+    descendants_end();
     out->end = program_ending(status, kills_before);
     out->seconds = seconds_on(CLOCK_MONOTONIC) - start;
     out->processor_seconds = children_processor_seconds() - processor;

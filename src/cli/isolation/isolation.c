@@ -80,9 +80,10 @@ int isolation_open(struct isolation *out, const struct install *install, const s
         const char *direct = i ? options->direct[i - 1] : out->folder;
         if (direct && !realpath(direct, settings->direct[i])) return err_errno(err, "cannot use %s", direct);
     }
-    static const char *const folders[] = {"files/", "gone/", "pending/", "owned/"};
+    static const char *const folders[] = {"files/", "gone/", "renamed/", "pending/", "owned/"};
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         if (!file_make_parents(path_in(out, folders[i]))) return err_errno(err, "cannot write to %s", out->folder);
+    if (symlink("loop", path_in(out, "loop"))) return err_errno(err, "cannot make a link in %s", out->folder);
     /* LD_PRELOAD cannot hold a space, and the place where caulk is installed may have one. */
     const char *library = arena_printf(arena, "%s/../" CONFINEMENT_LIBRARY, install->boot_folder);
     if (access(library, R_OK) || symlink(library, path_in(out, CONFINEMENT_LIBRARY)))
@@ -130,15 +131,15 @@ void isolation_enter(struct isolation *isolation)
 pid_t isolation_wait(struct isolation *isolation, pid_t pid, int *status, int options)
 {
     siginfo_t child = {0};
-    if (waitid(P_PID, (id_t)pid, &child, options | WEXITED | WNOWAIT)) return -1;
+    if (waitid(pid > 0 ? P_PID : P_ALL, (id_t)pid, &child, options | WEXITED | WNOWAIT)) return -1;
     if (!child.si_pid) return 0;
     if (isolation->folder && child.si_code != CLD_EXITED && child.si_status == SIGSYS) {
         char name[32] = "";
-        file_peek(arena_printf(&isolation->arena, "/proc/%d/comm", pid), name, sizeof name);
+        file_peek(arena_printf(&isolation->arena, "/proc/%d/comm", child.si_pid), name, sizeof name);
         record_stop(isolation,
                     arena_printf(&isolation->arena, "`%.*s` " CONFINEMENT_UNGUARDED, (int)strcspn(name, "\n"), name));
     }
-    return waitpid(pid, status, options);
+    return waitpid(child.si_pid, status, options);
 }
 
 int isolation_check(struct isolation *isolation, struct err *err)

@@ -40,7 +40,7 @@ int isolation_open(struct isolation *out, const struct install *install, const s
 /* In the child, as the last thing before exec: it can open no file for writing afterwards. Descriptors above the
  * standard three that could write are turned to /dev/null. Does not return if it fails: see isolation_check. */
 void isolation_enter(struct isolation *isolation);
-/* waitpid for one child, which also notices if it ended because it could not be held back. */
+/* waitpid for one child, or with -1 for any, which also notices if it ended because it could not be held back. */
 pid_t isolation_wait(struct isolation *isolation, pid_t pid, int *status, int options);
 
 /* -EPERM, with the reason, if the program was stopped before something that could not be held back. */
