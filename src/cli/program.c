@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/cgroup.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
@@ -68,6 +69,7 @@ const char *program_quoted(struct arena *arena, const struct program *program)
         for (const char *at = *word; *at; at++) text_printf(&text, *at == '\'' ? "%c\\''" : "%c", *at);
         text_put(&text, quote);
     }
+    secrets_hide_in_message(&text);
     return arena_take(arena, &text);
 }
 

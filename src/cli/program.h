@@ -22,7 +22,7 @@ int program_parse_steps(const char *text, uint64_t *steps);
 int program_check_json(const char *path);
 
 char **program_command_line(struct arena *arena, const struct program *program, const struct install *install);
-/* As a shell would take it. NULL for -c, which has no file. */
+/* As a shell would take it, but with a mask for each secret. NULL for -c, which has no file. */
 const char *program_quoted(struct arena *arena, const struct program *program);
 /* Makes this process's children write their traces to the folder. */
 void program_set_environment(struct arena *arena, const struct install *install, const char *folder, int launcher);

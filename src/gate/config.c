@@ -106,13 +106,21 @@ int config_parse(struct config *out, const char *text, const char *name, struct 
     return result ? result : read_table(out, table, err);
 }
 
+static int check_utf8(const struct text *text, const char *path, struct err *err)
+{
+    uint32_t c;
+    for (size_t at = 0, line = 1, size; at < text->count; at += size, line += c == '\n')
+        if (!(size = utf8_decode(text->at + at, &c)) || !c)
+            return err_set(err, -EILSEQ, "%s:%zu: TOML must be saved as UTF-8, not as UTF-16 or in a code page", path,
+                           line);
+    return 0;
+}
+
 static int load_file(struct config *out, const char *path, struct err *err)
 {
-    static const char wide_name[] = "l\0.\0c\0a\0u\0l\0k";
     struct text text = {0};
     int result = file_read(path, LARGEST_FILE, &text, err);
-    if (!result && memmem(text_str(&text), text.count, wide_name, sizeof wide_name - 1))
-        result = err_set(err, -EILSEQ, "%s is saved as UTF-16, and TOML must be UTF-8", path);
+    if (!result) result = check_utf8(&text, path, err);
     if (!result) result = config_parse(out, text_str(&text), path, err);
     text_free(&text);
     if (!out->path) return result;

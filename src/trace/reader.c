@@ -6,6 +6,8 @@
 
 #include "base/err.h"
 #include "base/file.h"
+#include "base/map.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/util.h"
@@ -77,6 +79,31 @@ const struct rec_part *trace_parts(const struct trace *trace, const struct rec_a
     return anatomy->parts ? trace->parts.at + trace->first_parts.at[anatomy - trace->anatomies.at] : &none;
 }
 
+static void hide_in_string(struct trace *trace, struct secrets *secrets, uint64_t number, bool is_source)
+{
+    struct text hidden = {0};
+    if ((is_source ? secrets_hide_in_source : secrets_hide)(secrets, trace_string(trace, number), &hidden))
+        trace->strings.at[number - 1] = arena_take(&trace->arena, &hidden);
+}
+
+/* Not every writer has left them out. The command and the sources come first, because they teach the values. */
+static void hide_secrets(struct trace *trace)
+{
+    struct secrets secrets = {0};
+    struct map sources = {0};
+    secrets_learn_process(&secrets);
+    hide_in_string(trace, &secrets, trace->process.command, false);
+    vec_each (source, &trace->sources) {
+        if (!source->text || map_get(&sources, source->text)) continue;
+        map_put(&sources, source->text, 1);
+        hide_in_string(trace, &secrets, source->text, true);
+    }
+    for (uint64_t number = 1; number <= trace->strings.count; number++)
+        if (!map_get(&sources, number)) hide_in_string(trace, &secrets, number, false);
+    map_free(&sources);
+    secrets_free(&secrets);
+}
+
 static int check_header(const unsigned char *bytes, size_t size, const char *name, struct err *err)
 {
     size_t magic = strlen(TRACE_MAGIC);
@@ -131,6 +158,7 @@ static int finish(const struct scan *scan, size_t left, int result)
     }
     trace->unread_bytes = scan->is_past_header ? scan->dropped_bytes + left : 0;
     if (trace->processes.count) trace->process = *vec_last(&trace->processes);
+    hide_secrets(trace);
     gather_censuses(trace);
     gather_anatomies(trace);
     return 0;

@@ -1,7 +1,8 @@
 /* reader.h: one process's trace, read whole.
  *
  * Reading stops at the first record that is cut short or damaged, and keeps all before it. Whatever the file held,
- * a census's parents and links point inside that census, and the accessors accept any number. */
+ * a census's parents and links point inside that census, and the accessors accept any number. No string holds
+ * a secret. */
 #ifndef CAULK_READER_H
 #define CAULK_READER_H
 

@@ -24,10 +24,28 @@ int writer_init(struct writer *writer, const char *path, struct err *err)
 void writer_free(struct writer *writer)
 {
     text_free(&writer->pending);
+    text_free(&writer->plain);
+    text_free(&writer->hidden);
     map_free(&writer->strings);
+    secrets_free(&writer->secrets);
 }
 
-uint64_t writer_bytes(struct writer *writer, const char *bytes, size_t size)
+typedef bool hider(struct secrets *secrets, const char *text, struct text *out);
+
+static void put_string(struct writer *writer, const char *bytes, size_t size, hider *hide)
+{
+    text_cut(&writer->plain, 0);
+    text_cut(&writer->hidden, 0);
+    text_add(&writer->plain, bytes, size);
+    secrets_learn_process(&writer->secrets);
+    bool had_secret = hide(&writer->secrets, text_str(&writer->plain), &writer->hidden);
+    const struct text *string = had_secret ? &writer->hidden : &writer->plain;
+    if (string->failed || writer->secrets.values.failed) writer->pending.failed = true;
+    tally_add(&writer->tally, RECORD_STRING);
+    codec_put_frame(&writer->pending, RECORD_STRING, string->at, min_u64(string->count, TRACE_MAX_PAYLOAD));
+}
+
+static uint64_t number_string(struct writer *writer, const char *bytes, size_t size, hider *hide)
 {
     if (!size) return 0;
     size = min_u64(size, TRACE_MAX_PAYLOAD);
@@ -38,10 +56,19 @@ uint64_t writer_bytes(struct writer *writer, const char *bytes, size_t size)
     }
     if (!*number) {
         *number = ++writer->string_count;
-        tally_add(&writer->tally, RECORD_STRING);
-        codec_put_frame(&writer->pending, RECORD_STRING, bytes, size);
+        put_string(writer, bytes, size, hide);
     }
     return *number;
+}
+
+uint64_t writer_bytes(struct writer *writer, const char *bytes, size_t size)
+{
+    return number_string(writer, bytes, size, secrets_hide);
+}
+
+uint64_t writer_python(struct writer *writer, const char *source)
+{
+    return number_string(writer, source, strlen(source), secrets_hide_in_source);
 }
 
 uint64_t writer_string(struct writer *writer, const char *string)

@@ -8,6 +8,7 @@
 #include <limits.h>
 
 #include "base/map.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "trace/tally.h"
 
@@ -22,6 +23,8 @@ struct writer {
     uint64_t extent;           /* of the file, with the tail that the next flush overwrites */
     struct rec_sample interim; /* its tick is 0 if there is none */
     struct trace_tally tally;
+    struct secrets secrets;
+    struct text plain, hidden; /* room for a new string, with and without its secrets */
     bool has_ended;
 };
 
@@ -29,9 +32,11 @@ struct writer {
 int writer_init(struct writer *writer, const char *path, struct err *err);
 void writer_free(struct writer *writer);
 
-/* Returns the string's number, and writes it the first time. The empty string is 0. */
+/* Returns the string's number, and writes it the first time, without its secrets. The empty string is 0. */
 uint64_t writer_bytes(struct writer *writer, const char *bytes, size_t size);
 uint64_t writer_string(struct writer *writer, const char *string);
+/* The same for Python source. */
+uint64_t writer_python(struct writer *writer, const char *source);
 
 #define WRITER_DECLARE(number, tag, name, plural)                                                                      \
     void writer_##name(struct writer *writer, const struct rec_##name *record);

@@ -78,6 +78,9 @@ void watch_open(const char *folder, bool is_forked)
     failing_since_us = watch_flushed_us = 0;
     recent.is_quick = false;
     map_free(&blind_spots);
+    /* A forked child has the same objects, and so the same secrets. */
+    struct secrets secrets = watch.writer.secrets;
+    watch.writer.secrets = (struct secrets){0};
     writer_free(&watch.writer);
     watch.writer = (struct writer){0};
 
@@ -90,6 +93,7 @@ void watch_open(const char *folder, bool is_forked)
         watch_fail("out of memory"); /* for the folder's name */
     else if (writer_init(&watch.writer, path, &err))
         watch_fail(err.message);
+    watch.writer.secrets = secrets;
 }
 
 static bool is_hopeless(int result)

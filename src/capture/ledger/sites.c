@@ -1,16 +1,12 @@
 #include "capture/ledger/sites.h"
 
-#include "base/err.h"
-#include "base/file.h"
 #include "base/util.h"
 #include "base/vec.h"
 #include "capture/core/lock.h"
 #include "capture/core/names.h"
+#include "capture/ledger/source_files.h"
 
-#include <sys/stat.h>
-
-enum { MAX_SITES = 200000, MAX_SHORTCUTS = 1 << 17, CODE_CACHE = 1024, MAX_SOURCE_FILE = 512000 };
-#define MAX_SOURCE_IN_ALL (4 * MB)
+enum { MAX_SITES = 200000, MAX_SHORTCUTS = 1 << 17, CODE_CACHE = 1024 };
 
 /* Texts are offsets into `texts`. No Python object is kept, so code may be freed at any time. */
 struct line {
@@ -25,8 +21,7 @@ static VEC(struct site) sites;
 static struct text texts;
 static struct map text_offsets, site_numbers;
 static struct map shortcuts; /* hash of the running instructions -> site */
-static size_t published, source_bytes;
-static struct map published_sources;
+static size_t published;
 
 bool sites_is_user(PyCodeObject *code)
 {
@@ -165,28 +160,13 @@ bool sites_frame_is_user(struct py_frame *frame)
     return is_user;
 }
 
-/* The report quotes the code as it ran, even after an edit or on another machine. */
-static void publish_source(uint64_t file, const char *path)
-{
-    if (!file || map_get(&published_sources, file) || source_bytes > MAX_SOURCE_IN_ALL) return;
-    map_put(&published_sources, file, 1);
-    struct text source = {0};
-    struct err err;
-    struct stat status;
-    if (!stat(path, &status) && S_ISREG(status.st_mode) && !file_read(path, MAX_SOURCE_FILE, &source, &err)) {
-        source_bytes += source.count;
-        writer_source(&watch.writer, &(struct rec_source){file, writer_bytes(&watch.writer, source.at, source.count)});
-    }
-    text_free(&source);
-}
-
 void sites_publish(void)
 {
-    for (;; published++) {
+    for (;;) {
         char path[NAME_SIZE];
         lock_take();
         if (published == sites.count) break;
-        struct site site = sites.at[published];
+        struct site site = sites.at[published++];
         const char *text = text_str(&texts);
         struct rec_site record = {
             .file = writer_string(&watch.writer, text + site.user.file),
@@ -199,13 +179,13 @@ void sites_publish(void)
         memcpy(path, text + site.user.file, strlen(text + site.user.file) + 1);
         lock_release();
         writer_site(&watch.writer, &record);
-        publish_source(record.file, path);
+        source_files_publish(record.file, path);
     }
     lock_release();
 }
 
 void sites_forget_published(void)
 {
-    published = source_bytes = 0;
-    map_free(&published_sources);
+    published = 0;
+    source_files_forget();
 }

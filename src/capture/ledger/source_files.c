@@ -1,0 +1,96 @@
+#define PY_SSIZE_T_CLEAN
+#include "capture/cpython/internals.h"
+
+#include "capture/ledger/source_files.h"
+
+#include <sys/stat.h>
+
+#include "base/err.h"
+#include "base/file.h"
+#include "base/util.h"
+#include "capture/core/watch.h"
+
+#define MAX_SOURCE_FILE (512 * KB)
+#define MAX_SOURCE_IN_ALL (4 * MB)
+
+#if PY_MINOR_VERSION == 10
+#define PyThreadState_EnterTracing(thread) ((thread)->tracing++)
+#define PyThreadState_LeaveTracing(thread) ((thread)->tracing--)
+#endif
+
+static size_t source_bytes;
+static struct map published;
+
+static bool read_source(const char *path, struct text *out)
+{
+    struct err err;
+    struct stat status;
+    return !stat(path, &status) && S_ISREG(status.st_mode) && !file_read(path, MAX_SOURCE_FILE, out, &err);
+}
+
+static int raise_again(void *exception)
+{
+    PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_DECREF(exception);
+    return -1;
+}
+
+/* A signal's handler may run inside any Python code, and what it raises is the program's. */
+static void settle_error(void)
+{
+    PyObject *const own[] = {PyExc_SyntaxError, PyExc_UnicodeError,   PyExc_LookupError,   PyExc_ImportError,
+                             PyExc_MemoryError, PyExc_RecursionError, PyExc_AttributeError};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (PyErr_ExceptionMatches(own[i])) PyErr_Clear();
+    PyObject *type, *exception, *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (exception && Py_AddPendingCall(raise_again, exception)) Py_DECREF(exception);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+}
+
+/* As UTF-8 with \n for line ends, or NULL. The program's debugger, profiler and collector see nothing of the call. */
+static PyObject *decode(const struct text *bytes)
+{
+    int was_collecting = PyGC_Disable();
+    PyThreadState *thread = PyThreadState_Get();
+    PyThreadState_EnterTracing(thread);
+    PyObject *util = PyImport_ImportModule("importlib.util");
+    PyObject *text =
+        util ? PyObject_CallMethod(util, "decode_source", "y#", text_str(bytes), (Py_ssize_t)bytes->count) : NULL;
+    PyObject *utf8 = text ? PyUnicode_AsUTF8String(text) : NULL;
+    if (!utf8) settle_error();
+    Py_XDECREF(text);
+    Py_XDECREF(util);
+    PyThreadState_LeaveTracing(thread);
+    if (was_collecting) PyGC_Enable();
+    return utf8;
+}
+
+void source_files_publish(uint64_t file, const char *path)
+{
+    if (!file || map_get(&published, file) || source_bytes > MAX_SOURCE_IN_ALL) return;
+    map_put(&published, file, 1);
+    struct text bytes = {0};
+    PyObject *source = read_source(path, &bytes) ? decode(&bytes) : NULL;
+    text_free(&bytes);
+    if (!source) return;
+    source_bytes += (size_t)PyBytes_GET_SIZE(source);
+    writer_source(&watch.writer, &(struct rec_source){file, writer_python(&watch.writer, PyBytes_AS_STRING(source))});
+    Py_DECREF(source);
+}
+
+void source_files_learn_secrets(const char *path)
+{
+    struct text bytes = {0}, hidden = {0};
+    if (read_source(path, &bytes)) secrets_hide_in_source(&watch.writer.secrets, text_str(&bytes), &hidden);
+    text_free(&bytes);
+    text_free(&hidden);
+}
+
+void source_files_forget(void)
+{
+    source_bytes = 0;
+    map_free(&published);
+}

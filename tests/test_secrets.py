@@ -1,0 +1,49 @@
+"""Credentials appear in nothing that caulk writes. All values here are made up."""
+
+import pytest
+
+from harness import CAULK
+
+SECRETS = {name: f"madeup{name.upper()}value0" for name in "option phrase variable late literal url hydra".split()}
+PROGRAM = f"""
+import os, sys, torch
+
+API_KEY = "{SECRETS["literal"]}"
+os.environ["LATE_TOKEN"] = "{SECRETS["late"][::-1]}"[::-1]
+model = torch.nn.Linear(64, 256)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+keys = [API_KEY, sys.argv[2], os.environ["SERVICE_PASSWORD"], os.environ["LATE_TOKEN"]]
+logs, eos_token = {{key: [] for key in keys}}, "</s>"
+for step in range(40):
+    output = model(torch.ones(128, 64))
+    output.mean().backward()
+    optimizer.step()
+    for key in keys:
+        logs[key].append(output.detach() + 1)  # was db://ann:{SECRETS["url"]}@host
+"""
+
+
+def test_nothing_that_is_written_holds_a_secret(workspace):
+    workspace.write("train.py", PROGRAM)
+    workspace.env["SERVICE_PASSWORD"] = SECRETS["variable"]
+    secret = ["--api-key", SECRETS["option"], "--password", f"a {SECRETS['phrase']}", f"db.token={SECRETS['hydra']}"]
+    run = workspace.watch("-o", "traces", "--html", "page.html", "train.py", *secret, "--max-tokens", "512")
+    assert run.report["verdict"] == "growing"
+    assert run.faults[0]["kept_at"]["code"] == "logs[key].append(output.detach() + 1)  # was db://ann:***@host"
+    assert "***" in run.faults[0]["holders"][0]
+    assert "--max-tokens 512" in (workspace.folder / "page.html").read_text()
+    files = [path for path in workspace.folder.rglob("*") if path.is_file() and path.name != "train.py"]
+    assert any(path.suffix == ".caulk" for path in files)
+    written = b"".join(path.read_bytes() for path in files) + run.stderr.encode()
+    assert [name for name, value in SECRETS.items() if value.encode() in written] == []
+    assert b'"</s>"' in written
+
+
+@pytest.mark.thorough
+def test_a_command_in_a_shell_holds_no_secret(workspace):
+    workspace.write("train.py", PROGRAM)
+    script = f"SERVICE_PASSWORD={SECRETS['variable']} {CAULK.with_name('python')} train.py --token {SECRETS['option']}"
+    run = workspace.watch("-o", "traces", "--", "bash", "-c", script)
+    assert run.report["verdict"] == "growing"
+    written = b"".join(path.read_bytes() for path in workspace.folder.glob("traces/*")) + run.stderr.encode()
+    assert [name for name, value in SECRETS.items() if value.encode() in written] == []
