@@ -89,11 +89,12 @@ static struct span narrow(const struct contents *c, struct span value)
 const char *contents_fix_with(const struct evidence *e, const struct contents *c, const struct finding *finding,
                               const char *method)
 {
-    const char *statement = finding->kept_at.file ? finding->kept_at.statement : "";
-    struct store_parts parts = source_split_store(statement);
-    /* Only where the statement stores into the holder itself is its value the element. */
-    const char *word = source_find_word(statement, paths_last_name(c->r, c->holder->vertex));
-    bool stores_element = parts.kind == STORE_CALL || (parts.kind != STORE_NONE && word && word < parts.target.end);
+    const char *statement = lines_statement(e, &finding->kept_at), *name = paths_last_name(c->r, c->holder->vertex);
+    struct store_parts parts = rewrite_find_store(statement, name);
+    /* Only where the statement stores into the holder is its value the element. `log = log + more` stores many. */
+    bool is_whole_container = retention_group(c->r, c->holder->vertex)->flags & GROUP_CONTAINER &&
+                              parts.kind != STORE_NONE && parts.target.end[-1] != ']';
+    bool stores_element = parts.kind == STORE_CALL || (source_has_word(parts.target, name) && !is_whole_container);
     const char *fixed =
         stores_element ? rewrite_call_on(&e->out->arena, statement, narrow(c, parts.value), method) : NULL;
     return fixed ? fixed : say(e, "call .%s() on what goes into `%s`", method, paths_short(c->r, c->payload));

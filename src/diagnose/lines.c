@@ -32,18 +32,30 @@ uint64_t lines_that_writes(const struct evidence *e, uint64_t key, uint64_t *att
 }
 
 /* How likely the statement is to be what grows the name: 0 if it does not store into it at all. */
-static int likeness(const char *statement, const char *name, bool is_container)
+static int likeness_of_part(struct span part, const char *name, bool is_container)
 {
-    struct store_parts parts = source_split_store(statement);
-    const char *word = source_find_word(statement, name);
-    if (!word) return 0;
-    const char *after = word + strlen(name);
+    if (!source_has_word(part, name)) return 0;
+    const char *after = source_find_word(part.start, name) + strlen(name);
     if (str_starts(after, ".extend(") || str_starts(after, ".insert(") || str_starts(after, ".update(")) return 3;
-    if (parts.kind == STORE_NONE || word >= parts.target.end) return 0;
+    struct store_parts parts = source_split_store(part);
+    if (parts.kind == STORE_NONE) {
+        /* One of several targets, as in `output, state = step(x, state)`. */
+        struct span targets = source_take_until(&part, "=");
+        parts = (struct store_parts){STORE_ASSIGN, targets, .value = part};
+    }
+    if (!source_has_word(parts.target, name) || (parts.kind == STORE_ASSIGN && !span_length(parts.value))) return 0;
     if (parts.kind != STORE_ASSIGN || *after == '[') return 3;
-    if (source_find_word(parts.value.start, name)) return 2;
+    if (source_has_word(parts.value, name)) return 2;
     /* A plain assignment makes a container, and something else fills it. */
-    return !is_container && strpbrk(parts.value.start, "([") != NULL;
+    return !is_container && parts.value.start + strcspn(parts.value.start, "([") < parts.value.end;
+}
+
+static uint64_t likeness(const char *statement, const char *name, bool is_container)
+{
+    uint64_t most = 0;
+    for (struct span rest = source_body(statement); rest.start < rest.end;)
+        most = max_u64(most, (uint64_t)likeness_of_part(source_take_until(&rest, ";"), name, is_container));
+    return most;
 }
 
 /* Among equally likely lines, the one nearest to where the memory was allocated. */
@@ -54,10 +66,10 @@ static struct location find_store(const struct evidence *e, const char *name, bo
     vec_each (source, &e->trace->sources) {
         const char *start = source_find_line(trace_string(e->trace, source->text), 1);
         for (uint64_t line = 1; start; line++, start = source_find_line(start, 2)) {
-            if (!memmem(start, strcspn(start, "\r\n"), name, strlen(name))) continue;
+            if (!memmem(start, strcspn(start, "\n"), name, strlen(name))) continue;
             uint64_t distance =
                 source->file == near->file ? excess(line, near->line) + 2 * excess(near->line, line) : 9999;
-            uint64_t likely = (uint64_t)likeness(source_statement(e->arena, start), name, is_container);
+            uint64_t likely = likeness(source_statement(e->arena, start), name, is_container);
             uint64_t score = likely * 10000 - min_u64(distance, 9999);
             if (!likely || score <= best_score) continue;
             best_score = score;
@@ -84,6 +96,20 @@ struct location lines_that_reads(const struct evidence *e, const char *name)
         }
     }
     return first;
+}
+
+const char *lines_source(const struct evidence *e, const struct location *at)
+{
+    vec_each (source, &e->trace->sources) {
+        const char *file = evidence_line(e, source->file, 1, 0).file;
+        if (file && at->file && str_is(file, at->file)) return trace_source(e->trace, source->file);
+    }
+    return NULL;
+}
+
+const char *lines_statement(const struct evidence *e, const struct location *at)
+{
+    return source_statement(e->arena, source_find_statement(lines_source(e, at), at->line));
 }
 
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,

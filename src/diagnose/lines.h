@@ -14,5 +14,9 @@ struct location lines_that_reads(const struct evidence *e, const char *name);
  * The last two are marked as inferred. */
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,
                  uint64_t fallback_site);
+/* The whole statement that the location's line is a part of, as rewrite.h takes it. "" if there is none. */
+const char *lines_statement(const struct evidence *e, const struct location *at);
+/* The text of the location's file, or NULL. */
+const char *lines_source(const struct evidence *e, const struct location *at);
 
 #endif

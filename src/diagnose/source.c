@@ -6,22 +6,19 @@
 #include "base/text.h"
 #include "base/util.h"
 
-enum { LONGEST_STATEMENT = 2000 };
-
-static bool is_word(char c)
-{
-    return isalnum((unsigned char)c) || c == '_' || (unsigned char)c >= 0x80;
-}
-
 const char *source_find_line(const char *source, uint64_t line)
 {
-    if (!source || !line) return NULL;
-    if (str_starts(source, "\xef\xbb\xbf")) source += 3;
-    for (; line > 1; line--) {
-        source += strcspn(source, "\r\n");
-        if (!*source) return NULL;
-        source += str_starts(source, "\r\n") ? 2 : 1;
-    }
+    if (!line) return NULL;
+    for (; source && line > 1; line--)
+        if ((source = strchr(source, '\n'))) source++;
+    return source;
+}
+
+const char *source_find_statement(const char *source, uint64_t line)
+{
+    const char *wanted = source_find_line(source, line);
+    if (!wanted) return NULL;
+    for (const char *end; (end = python_statement_end(source)) < wanted;) source = end + 1;
     return source;
 }
 
@@ -32,144 +29,177 @@ static struct span trimmed(const char *start, const char *end)
     return (struct span){start, end};
 }
 
-/* Python accepts other encodings only by declaration, and the one in use is nearly always Latin-1. */
 const char *source_as_utf8(struct arena *arena, struct span span)
 {
-    struct text text = {0};
-    for (const char *at = span.start; at < span.end;) {
-        uint32_t c = (unsigned char)*at;
-        size_t size = utf8_decode(at, &c);
-        text_put_utf8(&text, c);
-        at += size ? size : 1;
-    }
-    return arena_take(arena, &text);
+    return arena_copy(arena, span.start, (size_t)span_length(span));
 }
 
 const char *source_line(struct arena *arena, const char *start)
 {
-    return start ? source_as_utf8(arena, trimmed(start, start + min_u64(strcspn(start, "\r\n"), LONGEST_STATEMENT)))
-                 : "";
+    if (!start) return "";
+    struct span line = trimmed(start, start + min_u64(strcspn(start, "\n"), SOURCE_LONGEST_STATEMENT));
+    return arena_copy(arena, line.start, (size_t)span_length(line));
 }
 
-/* Past one character, or a whole string. */
-static const char *skip_token(const char *at)
+static bool ends_an_operand(struct token token)
 {
-    char quote = *at++;
-    if (quote != '"' && quote != '\'') return at;
-    if (at[0] == quote && at[1] == quote) {
-        const char *end = strstr(at + 2, (char[]){quote, quote, quote, 0});
-        return end ? end + 3 : at + strlen(at);
-    }
-    for (; *at && *at != quote && *at != '\n'; at++)
-        if (*at == '\\' && at[1]) at++;
-    return *at == quote ? at + 1 : at;
-}
-
-static int depth_change(char c)
-{
-    return (c == '(' || c == '[' || c == '{') - (c == ')' || c == ']' || c == '}');
+    return token.nesting < 0 || (token.kind == TOKEN_NAME && !python_is_keyword(token.text));
 }
 
 const char *source_statement(struct arena *arena, const char *start)
 {
     struct text text = {0};
+    struct token last = {TOKEN_END};
+    uint64_t calls = 0; /* a bit for each open bracket, the innermost lowest */
     int depth = 0;
-    for (const char *at = start; at && *at && text.count < LONGEST_STATEMENT;) {
-        if (*at == '#') {
-            at += strcspn(at, "\r\n");
-        } else if (*at == '\r' || *at == '\n' || *at == '\\') {
-            if (depth <= 0 && *at != '\\') break;
-            at += 1 + strspn(at + 1, " \t\r\n");
-            while (text.count && text.at[text.count - 1] == ' ') text_cut(&text, text.count - 1);
-            if (text.count && depth_change(*at) < 0 && text.at[text.count - 1] == ',') text_cut(&text, text.count - 1);
-            if (text.count && depth_change(text.at[text.count - 1]) <= 0 && depth_change(*at) >= 0)
-                text_put(&text, " ");
-        } else {
-            const char *next = skip_token(at);
-            depth += depth_change(*at);
-            text_add(&text, at, (size_t)(next - at));
-            at = next;
-        }
+    for (struct token token; start && text.count < SOURCE_LONGEST_STATEMENT; start = token.text.end) {
+        token = python_token(start);
+        if (token.kind == TOKEN_END || (token.kind == TOKEN_NEWLINE && depth <= 0)) break;
+        if (token.kind == TOKEN_COMMENT || token.kind == TOKEN_NEWLINE) continue;
+        size_t gap = last.kind == TOKEN_END ? 0 : (size_t)(token.text.start - last.text.end);
+        if (gap && !memchr(last.text.end, '\n', gap))
+            text_add(&text, last.text.end, gap);
+        else if (gap && token.nesting < 0 && span_is(last.text, ",") && calls & 1)
+            text_cut(&text, text.count - 1); /* elsewhere the comma may make a tuple */
+        else if (gap && last.nesting <= 0 && token.nesting >= 0)
+            text_put(&text, " ");
+        text_add(&text, token.text.start, min_u64((uint64_t)span_length(token.text), SOURCE_LONGEST_STATEMENT));
+        if (token.nesting > 0) calls = calls << 1 | (span_is(token.text, "(") && ends_an_operand(last));
+        if (token.nesting < 0) calls >>= 1;
+        depth += token.nesting;
+        last = token;
     }
-    const char *statement = source_as_utf8(arena, trimmed(text_str(&text), text_str(&text) + text.count));
-    text_free(&text);
-    return statement;
+    return arena_take(arena, &text);
 }
 
-/* The first of these characters outside brackets and strings, or the span's end. */
-static const char *find_outside(struct span span, const char *wanted)
+struct token source_take(struct span *rest)
 {
-    int depth = 0;
-    for (const char *at = span.start; at < span.end; at = skip_token(at)) {
-        if (!depth && strchr(wanted, *at)) return at;
-        depth += depth_change(*at);
+    struct token none = {TOKEN_END, {rest->end, rest->end}};
+    if (rest->start == rest->end) return none;
+    struct token token = python_token(rest->start), last = token;
+    for (int depth = token.nesting; depth > 0 && last.kind != TOKEN_END; depth += last.nesting)
+        last = python_token(last.text.end);
+    if (last.kind == TOKEN_END || last.text.end > rest->end) {
+        rest->start = rest->end;
+        return none;
     }
-    return span.end;
+    if (token.nesting > 0) token.body = trimmed(token.text.end, last.text.start);
+    rest->start = token.text.end = last.text.end;
+    return token;
 }
 
-/* The inside of the brackets that end the span, or an empty span at NULL. */
-static struct span last_brackets(struct span span)
+struct span source_take_until(struct span *rest, const char *separator)
 {
-    struct span inside = {0};
-    int depth = 0;
-    for (const char *at = span.start; at < span.end; at = skip_token(at)) {
-        if (!depth && depth_change(*at) > 0) inside.start = at + 1;
-        depth += depth_change(*at);
+    const char *start = rest->start;
+    /* A lambda's parameters have commas, defaults and a colon of their own. */
+    size_t lambdas = 0;
+    struct token token;
+    while ((token = source_take(rest)).kind != TOKEN_END && (lambdas || !span_is(token.text, separator))) {
+        lambdas += span_is(token.text, "lambda");
+        lambdas -= lambdas && span_is(token.text, ":");
     }
-    bool closes = inside.start && !depth && depth_change(span.end[-1]) < 0;
-    return closes ? (struct span){inside.start, span.end - 1} : (struct span){0};
+    return trimmed(start, token.text.start);
 }
 
-struct store_parts source_split_store(const char *statement)
+struct span source_body(const char *statement)
 {
-    struct span all = {statement, statement + strlen(statement)};
-    const char *equals = find_outside(all, "=");
-    if (equals > all.start && equals < all.end && equals[1] != '=' && !strchr("<>!", equals[-1])) {
-        bool augments = strchr("+-*/", equals[-1]) != NULL;
-        return (struct store_parts){augments ? STORE_AUGMENT : STORE_ASSIGN, trimmed(all.start, equals - augments),
-                                    trimmed(equals + 1, all.end)};
-    }
-    static const char *const adders[] = {".append(", ".appendleft(", ".put(", ".put_nowait(", ".add("};
-    struct span inside = last_brackets(all);
-    for (size_t i = 0; inside.start && i < COUNT_OF(adders); i++) {
-        size_t length = strlen(adders[i]);
-        if ((size_t)(inside.start - all.start) > length && str_starts(inside.start - length, adders[i]) &&
-            find_outside(inside, ",") == inside.end)
-            return (struct store_parts){
-                STORE_CALL, {all.start, inside.start - length}, trimmed(inside.start, inside.end)};
-    }
-    return (struct store_parts){STORE_NONE, all, all};
+    struct span rest = {statement, statement + strlen(statement)};
+    if (span_is_among(python_token(statement).text, " if elif else for while with try except finally def class async "))
+        source_take_until(&rest, ":");
+    return trimmed(rest.start, rest.end);
 }
 
-static bool is_key(struct span key, const char *name)
+/* Takes a name or a pair of parentheses, with the attributes, calls and subscripts that follow it. */
+static struct span take_primary(struct span *rest, struct token *last)
 {
-    if (span_length(key) >= 2 && strchr("\"'", *key.start)) key = (struct span){key.start + 1, key.end - 1};
-    return (size_t)span_length(key) == strlen(name) && str_starts(key.start, name);
-}
-
-struct span source_item(struct span value, size_t position, const char *name)
-{
-    struct span rest = find_outside(value, ",") < value.end ? value : last_brackets(value);
-    for (size_t n = 0; rest.start && rest.start < rest.end; n++) {
-        struct span item = trimmed(rest.start, find_outside(rest, ","));
-        rest.start = find_outside(rest, ",") + 1;
-        const char *separator = find_outside(item, ":=");
-        if (!name && n == position && separator == item.end) return item;
-        if (name && separator < item.end && is_key(trimmed(item.start, separator), name))
-            return trimmed(separator + 1, item.end);
-    }
-    return (struct span){0};
+    struct span ahead = *rest;
+    struct token token = source_take(&ahead);
+    const char *start = token.text.start;
+    if (token.kind == TOKEN_NAME ? python_is_keyword(token.text) : token.nesting <= 0 || *start != '(')
+        return (struct span){0};
+    do {
+        *last = token;
+        *rest = ahead;
+        token = source_take(&ahead);
+    } while (span_is(token.text, ".") ? (token = source_take(&ahead)).kind == TOKEN_NAME
+                                      : token.nesting > 0 && *token.text.start != '{');
+    return (struct span){start, rest->start};
 }
 
 bool source_is_primary(struct span value)
 {
-    return span_length(value) > 0 && !isdigit((unsigned char)*value.start) &&
-           find_outside(value, " +-*/%@<>=&|^~,") == value.end;
+    return take_primary(&value, &(struct token){0}).start && value.start == value.end;
+}
+
+static struct store_parts split_call(struct span call, struct token arguments)
+{
+    static const char *const adders[] = {".append", ".appendleft", ".put", ".put_nowait", ".add"};
+    struct span rest = arguments.body, value = source_take_until(&rest, ",");
+    for (size_t i = 0; i < COUNT_OF(adders) && *arguments.text.start == '(' && rest.start == rest.end; i++) {
+        if (arguments.text.start - call.start <= (ptrdiff_t)strlen(adders[i])) continue;
+        struct span method = {arguments.text.start - strlen(adders[i]), arguments.text.start};
+        if (span_is(method, adders[i]))
+            return (struct store_parts){STORE_CALL, {call.start, method.start}, method, value};
+    }
+    return (struct store_parts){STORE_NONE};
+}
+
+struct store_parts source_split_store(struct span simple)
+{
+    struct token last;
+    struct span rest = simple, target = take_primary(&rest, &last);
+    if (!target.start) return (struct store_parts){STORE_NONE};
+    struct token sign = source_take(&rest);
+    if (sign.kind == TOKEN_END && last.nesting > 0) return split_call(target, last);
+    bool is_annotated = span_is(sign.text, ":");
+    if (is_annotated) source_take_until(&rest, "=");
+    enum store kind = is_annotated || span_is(sign.text, "=")                   ? STORE_ASSIGN
+                      : span_is_among(sign.text, " += -= *= /= //= **= @= %= ") ? STORE_AUGMENT
+                                                                                : STORE_NONE;
+    struct span value = source_take_until(&rest, "=");
+    bool has_one_target = rest.start == rest.end && span_length(value) && *target.start != '(';
+    return kind && has_one_target ? (struct store_parts){kind, target, sign.text, value}
+                                  : (struct store_parts){STORE_NONE};
+}
+
+/* What the brackets hold that are all of the value, or that end a call. */
+static struct span items_of(struct span value)
+{
+    struct span rest = value;
+    source_take_until(&rest, ",");
+    if (rest.start < rest.end) return value;
+    rest = value;
+    struct token last = source_take(&rest);
+    if (rest.start == rest.end) return last.nesting > 0 ? last.body : (struct span){0};
+    bool is_call = take_primary(&value, &last).start && value.start == value.end && *last.text.start == '(';
+    return is_call ? last.body : (struct span){0};
+}
+
+struct span source_item(struct span value, size_t position, const char *name)
+{
+    struct span rest = items_of(value);
+    for (size_t n = 0; rest.start != rest.end; n++) {
+        struct span item = source_take_until(&rest, ","), after = item;
+        struct token key = source_take(&after);
+        bool is_keyed = span_is_among(source_take(&after).text, " : = ");
+        /* Positions after a starred item are unknown. */
+        if (!name && span_is(key.text, "*")) break;
+        if (!name && n == position && !is_keyed) return item;
+        if (name && is_keyed && span_is(key.kind == TOKEN_STRING ? key.body : key.text, name))
+            return trimmed(after.start, after.end);
+    }
+    return (struct span){0};
 }
 
 const char *source_find_word(const char *text, const char *name)
 {
     for (const char *at = text; name[0] && (at = strstr(at, name)); at++)
-        if ((at == text || !is_word(at[-1])) && !is_word(at[strlen(name)])) return at;
+        if ((at == text || !python_is_word_part(at[-1])) && !python_is_word_part(at[strlen(name)])) return at;
     return NULL;
+}
+
+bool source_has_word(struct span text, const char *name)
+{
+    const char *word = text.start ? source_find_word(text.start, name) : NULL;
+    return word && word < text.end;
 }

@@ -201,6 +201,8 @@ struct rec_census {
     uint64_t unreported_bytes; /* tensors on a device whose allocator reports nothing */
     uint64_t malloc_free;
     uint64_t descriptors, descriptor_limit, shm_used, shm_size; /* read while tensors are in shared memory */
+    uint64_t sum_scale;    /* the bits of a double: the factor that each term was given once all had been made */
+    uint64_t joined_terms; /* how many parts of the sum count as one term with another, whose nodes they share */
 };
 
 /* A group's length, read at every step since a census saw it grow. For tensors it is the depth of their history, or

@@ -4,6 +4,7 @@
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
 #include "capture/ledger/peak.h"
+#include "capture/run/weights.h"
 #include "capture/torch/sweep.h"
 #include "capture/torch/tensor.h"
 
@@ -14,12 +15,22 @@ struct term {
     const void *head;
     uint64_t first, last, bytes;
     uint32_t site;
+    struct weight weight;
+};
+
+/* One of the nodes that make the sum of the terms. */
+struct joint {
+    const void *node;
+    uint64_t sequence;
 };
 
 static struct {
     struct sweep sum, bodies;
     struct map storages;
     VEC(struct term) terms;
+    VEC(struct joint) joints;
+    VEC(struct weight) weights;
+    struct map weight_numbers; /* node -> position in `weights`, plus 1 */
     struct vote sum_site;
 } work;
 
@@ -37,10 +48,37 @@ static bool split_sum(const void *node, void *context)
     struct node_run run;
     if (role == NODE_LEAF || !node_history(node, &run)) return false;
     if (role == NODE_SUMS) vote_cast(&work.sum_site, run.site, inputs_with_history(node));
-    if (role == NODE_SUMS || (role == NODE_BLENDS && inputs_with_history(node) == 1)) return true;
     uint64_t sequence = node_id(node).sequence;
-    guard_need(vec_add(&work.terms, (struct term){node, sequence, sequence, 0, run.site}));
-    return false;
+    bool is_joint = role == NODE_SUMS || (role == NODE_BLENDS && inputs_with_history(node) == 1);
+    guard_need(is_joint ? vec_add(&work.joints, (struct joint){node, sequence})
+                        : vec_add(&work.terms, (struct term){node, sequence, sequence, 0, run.site}));
+    return is_joint;
+}
+
+static struct weight *weight_of(const void *node)
+{
+    uint64_t *number = map_ensure(&work.weight_numbers, (uintptr_t)node);
+    guard_need(number && (*number || vec_add(&work.weights, (struct weight){0})));
+    if (!*number) *number = work.weights.count;
+    return &work.weights.at[*number - 1];
+}
+
+static int latest_first(const void *a, const void *b)
+{
+    return ORDER(((const struct joint *)b)->sequence, ((const struct joint *)a)->sequence);
+}
+
+/* A node is newer than its inputs, so in this order each has its whole weight when its turn comes. */
+static void hand_down_weights(const void *root, uint64_t last_term)
+{
+    weight_of(root)->scale = 1;
+    vec_sort(&work.joints, latest_first);
+    vec_each (joint, &work.joints) {
+        struct weight below = weights_below(joint->node, *weight_of(joint->node), last_term);
+        for (size_t n = node_input_count(joint->node); n-- > 0;)
+            if (node_input(joint->node, n)) weights_join(weight_of(node_input(joint->node, n)), below);
+    }
+    vec_each (term, &work.terms) term->weight = *weight_of(term->head);
 }
 
 /* Parameters and data sets are saved too, but only what this step allocated would be freed sooner. */
@@ -79,10 +117,34 @@ static void merge_overlapping(void)
         for (; kept && work.terms.at[kept - 1].last >= term.first; kept--) {
             term.first = min_u64(term.first, work.terms.at[kept - 1].first);
             term.bytes += work.terms.at[kept - 1].bytes;
+            weights_join(&term.weight, work.terms.at[kept - 1].weight);
         }
         work.terms.at[kept++] = term;
     }
     work.terms.count = kept;
+}
+
+/* The scale of the site's terms, or 0 if one was weighted after the next had begun, or they are not scaled alike. The
+ * last is left out: its own factors also come after all the terms. */
+static double common_scale(uint64_t site)
+{
+    double scale = 0;
+    const struct term *before = NULL;
+    vec_each (term, &work.terms) {
+        if (term->site != site) continue;
+        if (before && (before->weight.settled >= term->first || (scale != 0 && scale != before->weight.scale)))
+            return 0;
+        if (before) scale = before->weight.scale;
+        before = term;
+    }
+    return scale;
+}
+
+static uint64_t commonest_site(void)
+{
+    struct vote site = {0};
+    vec_each (term, &work.terms) vote_cast(&site, term->site, 1);
+    return site.value;
 }
 
 struct request {
@@ -99,14 +161,21 @@ static void measure(void *context)
     vec_sort(&work.terms, by_last);
     sweep_reset(&work.bodies);
     vec_each (term, &work.terms) sweep_from(&work.bodies, term->head, weigh_node, term);
+    uint64_t site = commonest_site(), last_term = 0, parts = work.terms.count;
+    vec_each (term, &work.terms)
+        if (term->site == site) last_term = term->last;
+    hand_down_weights(request->node, last_term);
     merge_overlapping();
 
-    struct vote site = {0};
-    vec_each (term, &work.terms) vote_cast(&site, term->site, 1);
+    site = commonest_site();
+    double scale = common_scale(site);
+    if (scale == 0) return;
     struct rec_census *head = request->head;
+    memcpy(&head->sum_scale, &scale, sizeof scale);
     head->sum_site = work.sum_site.value;
+    head->joined_terms = parts - work.terms.count;
     vec_each (term, &work.terms) {
-        head->terms += term->site == site.value;
+        head->terms += term->site == site;
         head->terms_bytes += term->bytes;
         head->largest_term_bytes = max_u64(head->largest_term_bytes, term->bytes);
     }
@@ -117,7 +186,10 @@ bool terms_measure(const void *node, struct rec_census *head)
     work.sum_site = (struct vote){0};
     bool done = guard_run(measure, &(struct request){node, head});
     map_free(&work.storages);
+    map_free(&work.weight_numbers);
     vec_free(&work.terms);
+    vec_free(&work.joints);
+    vec_free(&work.weights);
     if (!done || head->terms < LEAST_TERMS) head->terms = 0;
     return head->terms != 0;
 }

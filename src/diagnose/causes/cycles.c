@@ -6,7 +6,7 @@
 
 #include "diagnose/floors.h"
 #include "diagnose/lines.h"
-#include "diagnose/source.h"
+#include "diagnose/rewrite.h"
 
 struct orphans {
     const struct retention *r;
@@ -89,7 +89,8 @@ static void word_graph_cycle(const struct evidence *e, const struct orphans *o, 
         uint32_t graph = retention_child_by_edge(o->r, context, EDGE_GRAPH);
         finding->title = say(e, "`ctx.%s` holds the custom function's own output, so each graph holds itself", name);
         finding->kept_at = evidence_location(e, written_at ? written_at : retention_group(o->r, graph)->head_site);
-        finding->fix = say(e, "ctx.save_for_backward(%s)", name);
+        finding->fix = rewrite_is_target(name) ? say(e, "ctx.save_for_backward(%s)", name)
+                                               : "save it with ctx.save_for_backward()";
         finding->fix_reason = "and read it from ctx.saved_tensors";
     } else if (grad) {
         finding->title =

@@ -33,8 +33,8 @@ static void explain_what_is_kept(const struct evidence *e, const struct contents
 
 static void fix_accumulation(const struct evidence *e, const struct contents *c, struct finding *finding)
 {
-    const char *statement = finding->kept_at.file ? finding->kept_at.statement : "";
-    struct store_parts parts = source_split_store(statement);
+    const char *statement = lines_statement(e, &finding->kept_at);
+    struct store_parts parts = rewrite_find_store(statement, paths_last_name(c->r, c->payload));
     const struct rec_group *graph = retention_group(c->r, c->graph);
     if (graph->spine_differentiated) {
         finding->fix = say(e, "start `%s` anew after each backward pass", c->name);
@@ -44,10 +44,8 @@ static void fix_accumulation(const struct evidence *e, const struct contents *c,
     bool is_number = contents_are_scalars(c) && parts.kind == STORE_AUGMENT;
     if (parts.kind == STORE_ASSIGN || parts.kind == STORE_AUGMENT)
         finding->fix = rewrite_call_on(&e->out->arena, statement, parts.value, is_number ? "item" : "detach");
-    if (!finding->fix)
-        finding->fix = statement[0] && !str_starts(statement, "return ")
-                           ? say(e, "with torch.no_grad(): %s", statement)
-                           : say(e, "detach what goes into `%s`", c->name);
+    if (!finding->fix) finding->fix = rewrite_without_recording(&e->out->arena, statement);
+    if (!finding->fix) finding->fix = say(e, "detach what goes into `%s`", c->name);
     finding->fix_reason = say(e, "no backward pass ever reaches `%s`", c->name);
 }
 
@@ -76,8 +74,9 @@ static struct finding *carried(const struct evidence *e, const struct contents *
     lines_blame(e, finding, c->r, c->holder->vertex, graph->link_site);
     finding->remark = "the new state is computed from the old one, history and all";
     explain_what_is_kept(e, c, finding);
-    finding->fix = named == c->payload ? say(e, "%s = %s.detach()", name, name)
-                                       : say(e, "%s = tuple(part.detach() for part in %s)", name, name);
+    finding->fix = !rewrite_is_target(name) ? say(e, "detach the tensors of `%s`", name)
+                   : named == c->payload    ? say(e, "%s = %s.detach()", name, name)
+                                            : say(e, "%s = tuple(part.detach() for part in %s)", name, name);
     finding->fix_reason = graph->spine_differentiated
                               ? "at each step, and drop retain_graph=True. Gradients then stop at the step's start"
                               : "at each step; no backward pass goes through the old steps";

@@ -3,6 +3,7 @@
 #include "diagnose/causes/causes.h"
 
 #include "diagnose/anatomy.h"
+#include "diagnose/lines.h"
 #include "diagnose/rewrite.h"
 
 #define LEAST_BYTES MB
@@ -85,9 +86,7 @@ void cause_graph_retained(const struct evidence *e)
     if (!diagnosis_died(e->out))
         finding_fact(e, finding, "note", "empty_cache() cannot help: it returns only memory that nothing refers to");
     finding->fix =
-        call->reused
-            ? NULL
-            : rewrite_without_keyword(&e->out->arena, finding->kept_at.file ? finding->kept_at.statement : "", keyword);
+        call->reused ? NULL : rewrite_without_keyword(&e->out->arena, lines_statement(e, &finding->kept_at), keyword);
     if (!finding->fix) finding->fix = say(e, "pass %s=True only where another backward pass follows", keyword);
     finding->fix_reason = "backward() then frees the activations as it goes";
 }

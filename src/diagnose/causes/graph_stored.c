@@ -17,7 +17,7 @@ static void word_attribute(const struct evidence *e, const struct contents *c, s
                  BYTES(retention_bytes(c->r, c->payload) / count), BYTES(c->r->subtree[owner].parameter_bytes / count));
     uint64_t keeper = lines_that_adds(e, c->holder->key);
     if (keeper) finding_fact(e, finding, "kept", "the models are added at %s", evidence_where(e, keeper));
-    finding->fix = rewrite_as_local(&e->out->arena, finding->kept_at.statement);
+    finding->fix = rewrite_as_local(&e->out->arena, lines_statement(e, &finding->kept_at), attribute);
     finding->fix_reason =
         say(e, "a local dies with the call. If other code reads `%s`, delete it once the model is trained", attribute);
     if (!finding->fix) finding->fix = say(e, "make `%s` a local variable", attribute);

@@ -2,6 +2,8 @@
  * same time. It is `graph-accumulated`, but the history is needed and must not be cut. */
 #include "diagnose/causes/causes.h"
 
+#include <math.h>
+
 #include "diagnose/lines.h"
 #include "diagnose/rewrite.h"
 
@@ -14,14 +16,63 @@ static uint32_t heaviest_graph(const struct retention *r)
 }
 
 /* For a run that died first: the line that would have differentiated the sum. */
-static struct location find_backward_call(const struct evidence *e, uint64_t sum_site, const char *name)
+static struct location find_backward_call(const struct evidence *e, uint64_t sum_site, const char *name,
+                                          bool *is_changed)
 {
     const struct rec_site *sum = trace_site(e->trace, sum_site);
     for (uint64_t line = sum->line; line < sum->line + 60; line++) {
         struct location at = evidence_line(e, sum->file, line, 0);
-        if (at.file && strstr(at.statement, "backward(") && source_find_word(at.statement, name)) return at;
+        if (!at.file || !source_find_word(at.statement, name)) continue;
+        if (strstr(at.statement, "backward(")) return at;
+        *is_changed |= line > sum->line;
     }
     return (struct location){0};
+}
+
+/* A trace that does not say has 0. */
+static double scale_of(const struct rec_census *head)
+{
+    double scale;
+    memcpy(&scale, &head->sum_scale, sizeof scale);
+    return head->sum_scale ? scale : 1;
+}
+
+/* A factor that the sum gets at the end was known from the start if it makes the mean of the terms, or if it is the
+ * same in several passes. A count of tokens or a reward is neither. */
+static bool scale_is_known_early(const struct evidence *e, const struct rec_census *head)
+{
+    size_t passes = 0, same = 0, means = 0;
+    vec_each (census, &e->trace->censuses) {
+        const struct rec_census *other = &census->head;
+        if (other->kind != CENSUS_BACKWARD || other->sum_site != head->sum_site) continue;
+        passes++;
+        same += scale_of(other) == scale_of(head);
+        means += fabs(fabs(scale_of(other)) * (double)other->terms - 1) < 1e-6;
+    }
+    return means == passes || (same == passes && (passes > 1 || scale_of(head) == 1));
+}
+
+/* Whether the run ended before a backward pass could show what becomes of the census's sum. */
+static bool ended_first(const struct evidence *e, const struct rec_census *head)
+{
+    vec_each (sample, &e->trace->samples)
+        if (sample->clock < CLOCK_FIRST_LOOP && sample->tick > head->tick + 1) return false;
+    return e->out->ended != ENDED_EXIT;
+}
+
+static void advise(const struct evidence *e, struct finding *finding, const struct rec_census *head, const char *name,
+                   bool is_plain)
+{
+    if (is_plain && !head->joined_terms)
+        finding->fix = rewrite_as_backward(&e->out->arena, lines_statement(e, &finding->kept_at), name);
+    if (!finding->fix && head->kind != CENSUS_BACKWARD && !is_plain)
+        finding->fix = "call backward() on each term, and at the end scale the gradients as the sum is scaled now";
+    if (!finding->fix)
+        finding->fix =
+            head->joined_terms
+                ? "call backward() once for each forward pass, on all its terms, scaled as they are in the sum"
+                : "call backward() on each term, scaled as it is in the sum";
+    finding->fix_reason = "and drop the sum and its backward call. Gradients add up in .grad, so they are the same";
 }
 
 bool cause_summed_terms(const struct evidence *e)
@@ -29,7 +80,8 @@ bool cause_summed_terms(const struct evidence *e)
     const struct retention *r = NULL;
     EACH_CENSUS (candidate, e) {
         const struct rec_census *head = &candidate->census->head;
-        bool counts = head->kind == CENSUS_BACKWARD || (e->out->ended != ENDED_EXIT && head->terms);
+        bool counts =
+            head->kind == CENSUS_BACKWARD ? scale_is_known_early(e, head) : head->terms && ended_first(e, head);
         /* What a backward pass has confirmed wins a near tie. */
         uint64_t bytes = head->terms_bytes + (head->kind == CENSUS_BACKWARD ? head->terms_bytes / 4 : 0);
         if (counts && (!r || bytes > r->census->head.terms_bytes + r->census->head.terms_bytes / 4)) r = candidate;
@@ -44,8 +96,10 @@ bool cause_summed_terms(const struct evidence *e)
     uint32_t holder = retention_parent(r, graph);
     bool is_list = retention_group(r, holder)->edge == EDGE_ITEM, is_seen = head->kind == CENSUS_BACKWARD;
     if (is_list) holder = retention_parent(r, holder);
+    const char *variable = paths_last_name(r, holder);
+    bool is_changed = scale_of(head) != 1;
     struct location backward =
-        is_seen ? evidence_location(e, head->site) : find_backward_call(e, head->sum_site, paths_last_name(r, holder));
+        is_seen ? evidence_location(e, head->site) : find_backward_call(e, head->sum_site, variable, &is_changed);
     if (!backward.file) return false;
     const char *name = paths_short(r, holder);
     struct finding *finding = finding_add(e, SEVERITY_WASTE, "graph-accumulated");
@@ -65,8 +119,7 @@ bool cause_summed_terms(const struct evidence *e)
         e, finding, "note",
         "do not use .item() or .detach() here: the sum is differentiated at %s, and they would cut the gradient",
         location_name(e->arena, &backward));
-    finding->fix = rewrite_as_backward(&e->out->arena, finding->kept_at.file ? finding->kept_at.statement : "");
-    if (!finding->fix) finding->fix = "call backward() on each term, scaled as it is in the sum";
-    finding->fix_reason = "and drop the sum and its backward call. Gradients add up in .grad, so they are the same";
+    const char *use = source_find_word(backward.statement, variable);
+    advise(e, finding, head, variable, !is_changed && use && str_starts(use + strlen(variable), ".backward()"));
     return !is_seen;
 }

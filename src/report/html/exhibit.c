@@ -1,19 +1,11 @@
 #include "report/html/exhibit.h"
 
+#include "diagnose/lines.h"
 #include "diagnose/source.h"
 #include "report/html/markup.h"
 #include "report/phrasing.h"
 
 enum { LINES_BEFORE = 4, LINES_AFTER = 2, NEARBY_LINES = 9, MAX_INDENT = 20, MAX_LINKS = 9 };
-
-static const char *source_of(const struct evidence *e, const struct location *at)
-{
-    vec_each (source, &e->trace->sources) {
-        const char *file = evidence_line(e, source->file, 1, 0).file;
-        if (file && str_is(file, at->file)) return trace_source(e->trace, source->file);
-    }
-    return NULL;
-}
 
 static size_t indent_of(const char *line)
 {
@@ -46,7 +38,7 @@ static bool is_blank(const struct evidence *e, const char *source, uint64_t line
 static void put_lines(struct text *out, const struct evidence *e, const struct finding *finding,
                       const struct location *at, uint64_t first, uint64_t last)
 {
-    const char *source = source_of(e, at);
+    const char *source = lines_source(e, at);
     if (is_blank(e, source, at->line)) {
         put_line(out, finding, at->file, at->line, "", "…");
         return;
@@ -77,7 +69,7 @@ static void put_sources(struct text *out, const struct evidence *e, const struct
 {
     const struct location *kept = &finding->kept_at, *made = &finding->allocated_at;
     bool is_elsewhere = phrasing_is_made_elsewhere(finding);
-    bool is_nearby = is_elsewhere && kept->file && str_is(kept->file, made->file) && source_of(e, kept) &&
+    bool is_nearby = is_elsewhere && kept->file && str_is(kept->file, made->file) && lines_source(e, kept) &&
                      excess(kept->line, made->line) + excess(made->line, kept->line) <= NEARBY_LINES;
     if (!kept->file && !is_elsewhere) return;
     markup(out, "<div class=\"sources\">\n");
