@@ -85,14 +85,5 @@ run_tests() {
     step "C tests"
     c_tests
     step "pytest"
-    local status=0
-    python -m pytest --numprocesses 2 --dist loadgroup --cache-clear "$@" || status=$?
-    ((status == 1)) || return "$status"
-    # What a real heap and a real scheduler do varies from run to run. A test must pass the second time, and the log
-    # keeps its first failure. More than a few failures are no accident.
-    local failures
-    failures=$(grep -c '": true' .pytest_cache/v/cache/lastfailed)
-    ((failures <= 4)) || return 1
-    step "$failures failed; running those once more"
-    python -m pytest --numprocesses 1 --dist loadgroup --last-failed --last-failed-no-failures none "$@"
+    python -m pytest --numprocesses 2 --dist loadgroup "$@"
 }
