@@ -4,7 +4,8 @@ import pytest
 
 from harness import CAULK
 
-SECRETS = {name: f"madeup{name.upper()}value0" for name in "option phrase variable late literal url hydra".split()}
+PLACES = ["option", "phrase", "variable", "late", "literal", "url", "hydra"]
+SECRETS = {name: f"madeup{name.upper()}value0" for name in PLACES}
 PROGRAM = f"""
 import os, sys, torch
 

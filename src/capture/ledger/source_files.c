@@ -50,12 +50,18 @@ static void settle_error(void)
     Py_XDECREF(traceback);
 }
 
-/* As UTF-8 with \n for line ends, or NULL. The program's debugger, profiler and collector see nothing of the call. */
+/* Sets what torch.compile does with this thread's new frames, and returns what it did before, or NULL. */
+static PyObject *set_compiler(PyObject *callback)
+{
+    PyObject *frames = PyDict_GetItemString(PyImport_GetModuleDict(), "torch._C._dynamo.eval_frame");
+    PyObject *before = frames && callback ? PyObject_CallMethod(frames, "set_eval_frame", "(O)", callback) : NULL;
+    PyErr_Clear();
+    return before;
+}
+
+/* As UTF-8 with \n for line ends, or NULL. */
 static PyObject *decode(const struct text *bytes)
 {
-    int was_collecting = PyGC_Disable();
-    PyThreadState *thread = PyThreadState_Get();
-    PyThreadState_EnterTracing(thread);
     PyObject *util = PyImport_ImportModule("importlib.util");
     PyObject *text =
         util ? PyObject_CallMethod(util, "decode_source", "y#", text_str(bytes), (Py_ssize_t)bytes->count) : NULL;
@@ -63,9 +69,21 @@ static PyObject *decode(const struct text *bytes)
     if (!utf8) settle_error();
     Py_XDECREF(text);
     Py_XDECREF(util);
+    return utf8;
+}
+
+/* The program's collector, debugger, profiler and compiler see nothing of the call. */
+static PyObject *decode_unseen(const struct text *bytes)
+{
+    PyThreadState *thread = PyThreadState_Get();
+    int was_collecting = PyGC_Disable();
+    PyThreadState_EnterTracing(thread);
+    PyObject *compiler = set_compiler(Py_None), *source = decode(bytes), *none = set_compiler(compiler);
+    Py_XDECREF(compiler);
+    Py_XDECREF(none);
     PyThreadState_LeaveTracing(thread);
     if (was_collecting) PyGC_Enable();
-    return utf8;
+    return source;
 }
 
 void source_files_publish(uint64_t file, const char *path)
@@ -73,7 +91,7 @@ void source_files_publish(uint64_t file, const char *path)
     if (!file || map_get(&published, file) || source_bytes > MAX_SOURCE_IN_ALL) return;
     map_put(&published, file, 1);
     struct text bytes = {0};
-    PyObject *source = read_source(path, &bytes) ? decode(&bytes) : NULL;
+    PyObject *source = read_source(path, &bytes) ? decode_unseen(&bytes) : NULL;
     text_free(&bytes);
     if (!source) return;
     source_bytes += (size_t)PyBytes_GET_SIZE(source);
