@@ -51,6 +51,7 @@ bool proc_read_status(pid_t pid, struct proc_status *out)
     out->state = *value_of(text, "\nState:");
     out->parent = (pid_t)strtol(value_of(text, "\nPPid:"), NULL, 10);
     out->resident = bytes_of(text, "\nVmRSS:");
+    out->peak_resident = bytes_of(text, "\nVmHWM:");
     out->virtual_bytes = bytes_of(text, "\nVmSize:");
     out->own = excess(out->resident, bytes_of(text, "\nRssFile:")) + bytes_of(text, "\nVmSwap:") +
                bytes_of(text, "\nHugetlbPages:");
@@ -99,7 +100,7 @@ static void add_mapping(struct proc_mappings *all, const char *line)
     bool is_writable = rest[2] == 'w', is_shared = rest[4] == 's';
     const char *file = strchr(rest, '/');
     bool is_memory = !file || str_starts(file, "/dev/") || str_ends(file, " (deleted)");
-    all->count++;
+    all->count += file != NULL;
     all->read_only_files += is_shared && !is_writable;
     if (is_writable && (!is_shared || is_memory)) all->writable_bytes += end - start;
 }

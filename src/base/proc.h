@@ -9,7 +9,7 @@
 struct proc_status {
     char name[16], state; /* state: as `ps` shows it */
     pid_t parent;
-    uint64_t resident, virtual_bytes;
+    uint64_t resident, peak_resident, virtual_bytes;
     uint64_t own;       /* resident or swapped, and no file's pages, which the kernel can drop */
     uint64_t shared;    /* of that, in shared memory */
     uint64_t data;      /* the private and writable part of the virtual size */
@@ -19,7 +19,7 @@ struct proc_status {
 };
 
 struct proc_mappings {
-    uint64_t count;
+    uint64_t count;           /* of files and of shared memory. Anonymous ones merge, and malloc has many. */
     uint64_t read_only_files; /* as a data set is mapped */
     uint64_t writable_bytes;  /* without files on a disk that are mapped to be written back */
 };

@@ -156,6 +156,15 @@ static void diagnose_process(void *context, const struct trace *trace, const str
     diagnosis_merge(gathering->run, &process);
 }
 
+static void add_surveys(struct diagnosis *run, const char *folder)
+{
+    struct trace surveys;
+    struct err ignored;
+    if (trace_load(&surveys, arena_printf(&run->arena, "%s/" SURVEY_FILE, folder), &ignored)) return;
+    diagnosis_add_surveys(run, &surveys);
+    trace_free(&surveys);
+}
+
 int runs_diagnose_ended(const char *path, const struct rec_end *launcher, const struct patch *sources,
                         struct diagnosis *out, struct err *err)
 {
@@ -165,6 +174,7 @@ int runs_diagnose_ended(const char *path, const struct rec_end *launcher, const 
     if (visit.empty_traces && out->members.at)
         (void)vec_add(&out->members.at->blind_spots,
                       "a trace is empty, so that process is missing: it could not be written (a full disk?)");
+    add_surveys(out, path);
     if (result) diagnosis_free(out);
     diagnosis_conclude(out);
     return result;

@@ -6,6 +6,7 @@
 #include "diagnose/judge.h"
 #include "diagnose/clocks.h"
 #include "diagnose/ending.h"
+#include "diagnose/outside.h"
 
 static void set_process(struct diagnosis *out, const struct trace *trace)
 {
@@ -53,6 +54,8 @@ static void set_verdict(const struct evidence *e)
         out->reason = REASON_BLIND_SPOTS;
     else if (e->steps < STEPS_FOR_A_VERDICT)
         out->reason = say(e, "too few steps to tell; %d would do", STEPS_ADVISED);
+    else if (diagnosis_died(out) && !out->reason)
+        out->reason = REASON_DIED;
     if (out->reason) out->verdict = VERDICT_INCONCLUSIVE;
 }
 
@@ -104,6 +107,7 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     list_blind_spots(&e, launcher);
     apply_rules(&e, clocks);
     set_verdict(&e);
+    out->surveys = outside_read(out, trace);
     diagnosis_sort(out);
     tables_name_phases(&e);
     const struct rec_anatomy *peak = anatomy_of_peak(&e);

@@ -2,6 +2,7 @@
 #ifndef CAULK_DIAGNOSIS_H
 #define CAULK_DIAGNOSIS_H
 
+#include "diagnose/handles.h"
 #include "diagnose/naming.h"
 #include "diagnose/peak.h"
 #include "trace/reader.h"
@@ -10,6 +11,7 @@ enum severity { SEVERITY_LEAK, SEVERITY_WASTE, SEVERITY_NOTE };
 enum { MAX_HOLDERS = 6, MAX_FACTS = 10, CHART_WIDTH = 16, STEPS_FOR_A_VERDICT = 8, STEPS_ADVISED = 20 };
 
 #define REASON_BLIND_SPOTS "no growth was found, but not everything could be seen"
+#define REASON_DIED "nothing grew from step to step, but the program ran out of memory or was killed"
 
 /* `file` is NULL where there is no location. */
 struct location {
@@ -50,7 +52,9 @@ struct finding {
 
     bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
     bool ended_the_run, is_always_shown;
-    bool is_suspect; /* a note, which would be a leak if the run had gone on like this */
+    bool is_suspect;       /* a note, which would be a leak if the run had gone on like this */
+    bool is_beyond_ledger; /* its bytes are not among those in use, which the chart shows */
+    struct handles handles;
     uint64_t saving; /* of activations, where the fix frees some but not all of `bytes`; else 0 */
 
     /* Set afterwards, by src/gate. */
@@ -68,8 +72,9 @@ static inline const struct location *finding_place(const struct finding *finding
 /* Over a process's whole life, and not only its steps. Set afterwards, by src/gate. */
 struct highest {
     uint64_t in_use, tensors;
-    bool has_heaps;   /* else `in_use` is only the tensors */
-    bool starts_late; /* the record does, as a snapshot's often will */
+    bool has_heaps;     /* else `in_use` is only the tensors */
+    bool starts_late;   /* the record does, as a snapshot's often will */
+    uint64_t by_kernel; /* what was in use at the kernel's high-water mark, about; 0 if that shows nothing more */
 };
 
 struct growth {
@@ -95,9 +100,18 @@ struct device_memory {
     uint64_t failures, pinned_host;
 };
 
+/* Other processes, as they were measured from outside. */
+struct surveys {
+    const struct reading *at;
+    size_t count;
+    uint64_t start_us;
+};
+
 struct diagnosis {
     enum verdict verdict;
     const char *reason; /* for an inconclusive verdict */
+    bool has_doubt;     /* that reason is a rise, and not a lack of steps */
+    bool is_replaced;   /* a worker that another takes the place of */
     enum ending ended;
     uint64_t signal;
     const char *exception;
@@ -110,6 +124,7 @@ struct diagnosis {
     VEC(struct finding) findings; /* the costliest first */
     VEC(const char *) blind_spots;
     VEC(struct device_memory) devices;
+    struct surveys surveys;                      /* of a whole run: the launcher's */
     uint64_t start_us, end_us;                   /* by the wall clock */
     VEC(struct diagnosis) members;               /* of a whole run: each process's own */
     uint64_t live_processes, proportional_bytes; /* of a whole run: its processes at one late moment */
@@ -120,6 +135,8 @@ struct diagnosis {
 void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher);
 /* Moves one process's diagnosis into that of the whole run, which starts zeroed. */
 void diagnosis_merge(struct diagnosis *run, struct diagnosis *process);
+/* Adds what the launcher saw of the processes. */
+void diagnosis_add_surveys(struct diagnosis *run, const struct trace *surveys);
 /* After the last merge: draws the run's verdict and findings from its members'. */
 void diagnosis_conclude(struct diagnosis *run);
 /* Whether the run ran out of memory, or was killed outright, which is how that often looks. */

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-enum { STRETCHES = 8, LEAST_STRETCHES = 4 };
-
 /* False if the sample skipped that total. */
 static bool read_sample(const struct rec_sample *sample, enum total total, uint64_t *value)
 {
@@ -20,6 +18,36 @@ static bool read_sample(const struct rec_sample *sample, enum total total, uint6
     case TOTAL_RESIDENT:
         *value = sample->resident;
         return sample->resident != 0;
+    case TOTAL_OWN:
+        *value = sample->own_bytes ? sample->own_bytes : sample->resident; /* which is all that older traces have */
+        return *value != 0;
+    case TOTAL_ANONYMOUS:
+        *value = excess(sample->own_bytes, sample->shared_bytes);
+        return sample->own_bytes != 0;
+    case TOTAL_HEAPS_WHOLE:
+        *value = sample->malloc_used + sample->malloc_free + sample->python_used;
+        return sample->malloc_used != 0;
+    case TOTAL_MAPPED:
+        *value = excess(sample->mapped_bytes, sample->python_used);
+        return sample->mapped_bytes != 0;
+    case TOTAL_SHM_FILES:
+        *value = sample->shm_file_bytes;
+        return sample->descriptors != 0;
+    case TOTAL_COPIED:
+        *value = rec_copied_bytes(sample->private_bytes, sample->own_bytes);
+        return sample->own_bytes && sample->private_bytes;
+    case TOTAL_DESCRIPTORS:
+        *value = sample->descriptors;
+        return *value != 0;
+    case TOTAL_MAPPINGS:
+        *value = sample->mappings;
+        return *value != 0;
+    case TOTAL_READ_ONLY_FILES:
+        *value = sample->read_only_files;
+        return sample->mappings != 0;
+    case TOTAL_THREADS:
+        *value = sample->threads;
+        return *value != 0;
     default:
         *value = sample->malloc_free;
         return rec_sample_has_heaps(sample);
@@ -64,51 +92,18 @@ struct rise floors_rise(const struct evidence *e, enum total total, double tilt)
 {
     struct series series = series_from(floors_series(e, total), WARM_UP_STEPS);
     for (size_t i = 0; i < series.count; i++) series.at[i].value -= tilt * series.at[i].step;
-    struct series floor = series_floor(e->arena, series, STRETCHES, 0);
-    if (floor.count < LEAST_STRETCHES) return (struct rise){0};
-
-    /* The rise is the run of stretches at the end, each clearly above the one before. One flat stretch is allowed
-     * between two that rise, for growth that comes once an epoch. */
-    size_t last = floor.count - 1, first = last, rising = 0;
-    double least = (floor.at[last].value - floor.at[last / 2].value) / (4.0 * (double)(last - last / 2));
-    for (size_t i = last; i > 0 && least > 0 && first - i < 2; i--) {
-        double move = floor.at[i].value - floor.at[i - 1].value;
-        /* The collector may free a part now and then without ending the rise. */
-        if (move < -fmax(least, (floor.at[last].value - floor.at[0].value) / 8)) break;
-        if (move < least) continue;
-        first = i - 1;
-        rising++;
-    }
-    struct rise rise = {.onset = floor.at[first].step, .bytes = floor.at[last].value - floor.at[first].value};
-    if (rising < 3) return rise;
-    /* The first stretch may have a cache filling in it. */
-    struct series late = series_from(series, floor.at[first + (rising > 3)].step);
-    rise.rate = series_floor_slope(e->arena, late);
-    size_t middle = (first + (rising > 3) + last + 1) / 2;
-    double early_rate =
-        series_slope((struct series){floor.at + first + (rising > 3), middle - first - (rising > 3) + 1});
-    double late_rate = series_slope((struct series){floor.at + middle, last - middle + 1});
-    rise.goes_on = rise.rate > 0 && late_rate > 0.2 * early_rate;
-    rise.lasts = rise.goes_on && late_rate > 0.55 * early_rate;
-    return rise;
+    return rise_of(e->arena, series);
 }
 
 bool floors_follow_heaps(const struct evidence *e)
 {
     struct series readings = series_from(floors_series(e, TOTAL_IN_USE), WARM_UP_STEPS);
-    return series_floor(e->arena, readings, STRETCHES, 0).count >= LEAST_STRETCHES &&
-           2 * readings.at[readings.count - 1].step >= (double)e->steps;
+    return rise_can_show(e->arena, readings) && 2 * readings.at[readings.count - 1].step >= (double)e->steps;
 }
 
 double floors_largest_fall(const struct evidence *e, enum total total)
 {
-    struct series series = series_from(floors_series(e, total), WARM_UP_STEPS);
-    double highest = 0, fall = 0;
-    for (size_t i = 0; i < series.count; i++) {
-        highest = fmax(highest, series.at[i].value);
-        fall = fmax(fall, highest - series.at[i].value);
-    }
-    return fall;
+    return series_largest_fall(series_from(floors_series(e, total), WARM_UP_STEPS));
 }
 
 double floors_tensor_teeth(const struct evidence *e)

@@ -3,6 +3,7 @@
 #define CAULK_FLOORS_H
 
 #include "diagnose/evidence.h"
+#include "diagnose/rise.h"
 
 /* The first steps make gradients, optimizer state and caches, and say nothing of the rest. */
 enum { WARM_UP_STEPS = 3 };
@@ -12,7 +13,18 @@ enum total {
     TOTAL_HEAPS,   /* the second of those alone */
     TOTAL_TENSORS, /* the first alone, which every sample has */
     TOTAL_RESIDENT,
+    TOTAL_OWN,       /* resident or swapped, without the pages of files */
+    TOTAL_ANONYMOUS, /* the same without shared memory */
     TOTAL_MALLOC_FREE,
+    TOTAL_HEAPS_WHOLE, /* all that malloc has, used or free, and Python's heap */
+    TOTAL_MAPPED,      /* writable mappings beside those and the tensors' */
+    TOTAL_SHM_FILES,
+    TOTAL_COPIED, /* rises as pages that were shared with the parent turn private; its level means nothing */
+    /* Counts. */
+    TOTAL_DESCRIPTORS,
+    TOTAL_MAPPINGS,
+    TOTAL_READ_ONLY_FILES,
+    TOTAL_THREADS,
     /* From censuses: what was out of reach of the user's names. */
     TOTAL_HIDDEN_TENSORS,
     TOTAL_HIDDEN_NODES,
@@ -20,13 +32,6 @@ enum total {
 };
 
 struct series floors_series(const struct evidence *e, enum total total);
-
-/* A total's lasting rise. It is judged on the series' floor, so noise and sawtooths do not count. */
-struct rise {
-    bool lasts;   /* it was still going on, at much the same rate, when the run ended */
-    bool goes_on; /* it was still going on, if more slowly */
-    double bytes, rate, onset;
-};
 
 /* `tilt` is a rate that is already explained, and is taken out first. */
 struct rise floors_rise(const struct evidence *e, enum total total, double tilt);

@@ -18,7 +18,8 @@ struct holder {
     uint64_t bound;        /* the most elements that it will take, or 0 */
     uint64_t bytes, risen; /* in that census, and since it was at its least */
     double rate;
-    uint64_t outer_turns; /* of the outermost loop, that it has lived through */
+    struct handles handles; /* that its objects own */
+    uint64_t outer_turns;   /* of the outermost loop, that it has lived through */
 };
 
 struct holders {

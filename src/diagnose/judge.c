@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "diagnose/causes/causes.h"
+#include "diagnose/doubts.h"
 #include "diagnose/floors.h"
 
 enum { LEAST_LEAK_BYTES = 16000, LEAST_WASTE_BYTES = 500000, STEPS_FOR_ANY_EPOCH = 2000 };
@@ -24,6 +25,7 @@ static bool stands(const struct finding *finding, const struct holder *holder)
         return finding->is_structural && holder->risen >= LEAST_WASTE_BYTES &&
                holder->course.last_rise > WARM_UP_STEPS &&
                (holder->shape == SHAPE_CYCLIC ? holder->course.longest_climb >= 4 : holder->course.rises >= 4);
+    if (holder->handles.risen) return true;
     return holder->rate >= (finding->is_structural ? LEAST_STRUCTURAL_RATE : LEAST_LEAK_RATE) &&
            holder->rate * (holder->course.last_seen - holder->course.climb_start) >= LEAST_LEAK_BYTES;
 }
@@ -93,15 +95,19 @@ static void judge_holder(const struct evidence *e, const struct holder *holder, 
         if (!structure_only && (holder->shape != SHAPE_GROWING || holder->bound)) cause_bounded_rise(e, &c);
         return;
     }
+    if (holder->handles.risen && !finding->handles.risen) handles_describe(e, finding, &holder->handles);
     finding->step = holder->r->census->head.step;
     if (is_too_early_to_tell(e, finding, holder)) {
         finding->severity = SEVERITY_NOTE;
         finding->is_suspect = true;
         finding->title = say(e, "a suspect: %s (%s a step)", finding->title, BYTES(holder->rate));
-        if (!e->out->reason)
-            e->out->reason = say(
-                e, "`%s` is growing, but the run did not last two turns of its outer loop, and it may be emptied there",
-                c.name);
+        doubts_add(e, holder->r->census->head.outer_turn
+                          ? say(e,
+                                "`%s` is growing, but the run did not last two turns of its outer loop, and it may be "
+                                "emptied there",
+                                c.name)
+                          : say(e, "`%s` is growing, but may yet be emptied; run to the end, or for %s steps", c.name,
+                                COUNT(STEPS_FOR_ANY_EPOCH)));
     }
     merge_last(e);
 }
@@ -146,7 +152,7 @@ static double weigh_against_totals(const struct evidence *e, struct holders *hol
     return beyond + share * shells;
 }
 
-static void set_rates(const struct evidence *e, const struct holders *holders)
+static void set_rates(const struct evidence *e, const struct holders *holders, double beyond_ledger)
 {
     double explained = 0, found = 0, onset = INFINITY;
     bool leaks = false;
@@ -170,7 +176,8 @@ static void set_rates(const struct evidence *e, const struct holders *holders)
     double start = fmax(settled, onset + ((double)e->steps - onset) / 8);
     struct growth *growth = &e->out->growth;
     struct series in_use = series_from(floors_series(e, TOTAL_IN_USE), start);
-    growth->bytes_per_step = in_use.count < 2 ? found : fmax(0, series_floor_slope(e->arena, in_use));
+    growth->bytes_per_step = in_use.count < 2 ? found : fmax(0, series_floor_slope(e->arena, in_use)) + beyond_ledger;
+    if (2 * beyond_ledger > growth->bytes_per_step) growth->chart_count = 0;
     growth->resident_per_step =
         fmax(0, series_floor_slope(e->arena, series_from(floors_series(e, TOTAL_RESIDENT), start)));
     growth->unexplained_per_step = fmax(0, growth->bytes_per_step - explained);
@@ -187,12 +194,15 @@ void judge_growth(const struct evidence *e)
 {
     struct holders holders = holders_find(e);
     double explained = weigh_against_totals(e, &holders);
+    struct beyond beyond = beyond_measure(e, &holders);
     judge_holders(e, &holders, false);
     double in_cycles = cause_cycles(e);
     cause_native_growth(e, &holders, explained + in_cycles);
     cause_unexplained(e, &holders, in_cycles);
     cause_heap_fragmented(e, &holders);
-    set_rates(e, &holders);
+    cause_beyond_ledger(e, &beyond);
+    set_rates(e, &holders, beyond.bytes.rate);
+    doubts_find(e, &holders);
 }
 
 void judge_structure(const struct evidence *e)
@@ -200,5 +210,5 @@ void judge_structure(const struct evidence *e)
     struct holders holders = holders_find(e);
     weigh_against_totals(e, &holders);
     judge_holders(e, &holders, true);
-    if (e->out->growth.bytes_per_step <= 0) set_rates(e, &holders);
+    if (e->out->growth.bytes_per_step <= 0) set_rates(e, &holders, 0);
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "diagnose/outside.h"
 
 static bool trains(const struct diagnosis *d)
 {
@@ -30,6 +31,11 @@ void diagnosis_merge(struct diagnosis *run, struct diagnosis *process)
     *process = (struct diagnosis){0};
 }
 
+void diagnosis_add_surveys(struct diagnosis *run, const struct trace *surveys)
+{
+    run->surveys = outside_read(run, surveys);
+}
+
 /* A worker that is replaced every epoch takes its memory with it, so what grows in it is bounded by the epoch. */
 static void excuse_short_lived_workers(struct diagnosis *run)
 {
@@ -44,6 +50,7 @@ static void excuse_short_lived_workers(struct diagnosis *run)
         uint64_t parent = hash_mix(0, member->process.parent_pid);
         uint64_t span = excess(map_get(&last_end, parent), map_get(&first_start, parent));
         if (!is_worker(&member->process) || 5 * excess(member->end_us, member->start_us) >= 3 * span) continue;
+        member->is_replaced = true;
         if (member->verdict == VERDICT_GROWING) member->verdict = VERDICT_STEADY;
         vec_each (finding, &member->findings) {
             if (finding->severity != SEVERITY_LEAK) continue;
@@ -200,6 +207,26 @@ static int by_rank(const void *a, const void *b)
                                     : ORDER(x->pid, y->pid);
 }
 
+/* `steady` is said of the whole job, so what is in doubt in any process that lasts takes it back. */
+static void settle_verdict(struct diagnosis *run, const struct diagnosis *leader, const struct surveys *by_launcher)
+{
+    const char *own_reason = run->reason;
+    uint64_t late_us = leader->end_us - excess(leader->end_us, leader->start_us) / 10;
+    vec_each (member, &run->members) {
+        if (!member->has_doubt || member->is_replaced || member->end_us < late_us || run->has_doubt) continue;
+        run->has_doubt = true;
+        run->reason = arena_printf(&run->arena, "in %s, %s", member->process.name, member->reason);
+    }
+    outside_judge(run, by_launcher, leader->end_us);
+    if (own_reason) run->reason = own_reason;
+    if (!run->reason && run->blind_spots.count) run->reason = REASON_BLIND_SPOTS;
+    if (!run->reason && diagnosis_died(run)) run->reason = REASON_DIED;
+    run->verdict = run->reason ? VERDICT_INCONCLUSIVE : VERDICT_STEADY;
+    vec_each (finding, &run->findings)
+        if (finding->severity == SEVERITY_LEAK) run->verdict = VERDICT_GROWING;
+    if (run->verdict == VERDICT_GROWING) run->reason = NULL;
+}
+
 void diagnosis_conclude(struct diagnosis *run)
 {
     if (!run->members.count) return;
@@ -217,6 +244,7 @@ void diagnosis_conclude(struct diagnosis *run)
      */
     const struct diagnosis *ending = !main || (main->ended != ENDED_EXIT && diagnosis_died(leader)) ? leader : main;
     if (leader->ended == ENDED_STOPPED) ending = leader;
+    struct surveys by_launcher = run->surveys;
     *run = (struct diagnosis){.verdict = leader->verdict,
                               .reason = leader->reason,
                               .ended = ending->ended,
@@ -232,9 +260,6 @@ void diagnosis_conclude(struct diagnosis *run)
                               .arena = run->arena};
     gather_findings(run, ranks);
     gather_the_rest(run, leader);
-    if (run->verdict == VERDICT_STEADY && run->blind_spots.count) {
-        run->verdict = VERDICT_INCONCLUSIVE;
-        run->reason = REASON_BLIND_SPOTS;
-    }
+    settle_verdict(run, leader, &by_launcher);
     diagnosis_sort(run);
 }

@@ -69,6 +69,16 @@ double series_at(struct series series, double step)
     return b->step > a->step ? a->value + (b->value - a->value) * (step - a->step) / (b->step - a->step) : b->value;
 }
 
+double series_largest_fall(struct series series)
+{
+    double highest = -INFINITY, fall = 0;
+    for (size_t i = 0; i < series.count; i++) {
+        highest = fmax(highest, series.at[i].value);
+        fall = fmax(fall, highest - series.at[i].value);
+    }
+    return fall;
+}
+
 static void judge_climb(struct course *course, struct series climb)
 {
     if (climb.count < 2) return;

@@ -52,6 +52,8 @@ struct series series_floor(struct arena *arena, struct series series, size_t par
 /* The slope of the floor, which is right for a staircase and under a sawtooth. */
 double series_floor_slope(struct arena *arena, struct series series);
 
+double series_largest_fall(struct series series);
+
 /* Values are measured from `base`, and a move of at most `noise` is none. */
 struct course course_of(struct series series, double base, double noise);
 /* Whether it was still rising when it was last seen, well before this step. Nothing is known of it since. */

@@ -4,6 +4,19 @@
 #include "base/util.h"
 #include "gate/accept.h"
 
+/* A spike of arrays or Python objects inside a step shows only in the kernel's high-water mark. That also has the
+ * libraries and what malloc keeps free, which are taken off at their most. */
+static uint64_t estimate_spike(const struct trace *trace, uint64_t seen)
+{
+    enum { LEAST_SPIKE = 32000000 };
+    uint64_t overhead = 0, peak = trace->ends.count ? vec_last(&trace->ends)->peak_resident : 0;
+    vec_each (sample, &trace->samples)
+        if (rec_sample_has_heaps(sample))
+            overhead = max_u64(overhead,
+                               excess(sample->resident, sample->tensors_in_malloc + rec_sample_beside_tensors(sample)));
+    return overhead && excess(peak, overhead) > seen + LEAST_SPIKE ? peak - overhead : 0;
+}
+
 /* The heaps are read at steps and at the end, so a peak of tensors is paired with the latest reading before it. */
 static struct highest measure(const struct trace *trace)
 {
@@ -26,6 +39,7 @@ static struct highest measure(const struct trace *trace)
         highest.in_use = max_u64(highest.in_use, unsampled + beside);
     }
     highest.has_heaps = beside > 0;
+    highest.by_kernel = estimate_spike(trace, highest.in_use);
     return highest;
 }
 

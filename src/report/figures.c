@@ -9,6 +9,11 @@ bool figures_only_resident_grows(const struct diagnosis *d)
     return d->findings.count && str_is(d->findings.at->cause, "heap-fragmented");
 }
 
+const struct process *figures_growing_process(const struct diagnosis *d)
+{
+    return d->findings.count && d->findings.at->is_beyond_ledger ? &d->findings.at->process : &d->process;
+}
+
 double figures_rate(const struct diagnosis *d)
 {
     return figures_only_resident_grows(d) ? d->growth.resident_per_step : d->growth.bytes_per_step;
@@ -25,10 +30,15 @@ struct sparkline figures_sparkline(const struct diagnosis *d)
         low = min_u64(low, growth->chart[i]);
         high = max_u64(high, growth->chart[i]);
     }
+    /* A leak that began within the last stretch is in none of the floors. */
+    uint64_t chart[CHART_WIDTH];
+    memcpy(chart, growth->chart, sizeof chart);
+    if (d->verdict == VERDICT_GROWING && excess(growth->last_in_use, high) > high - low)
+        high = chart[growth->chart_count - 1] = growth->last_in_use;
     /* Scaled to its own range, any noise would look like a climb. */
     double range = (double)max_u64(high - low, d->verdict == VERDICT_GROWING ? 1 : high / 5 + 1);
     for (size_t i = 0; i < growth->chart_count; i++) {
-        size_t level = (size_t)(7.99 * (double)(growth->chart[i] - low) / range);
+        size_t level = (size_t)(7.99 * (double)(chart[i] - low) / range);
         memcpy(line.s + i * SPARKLINE_BAR_SIZE, bars[level], sizeof *bars);
     }
     return line;

@@ -19,6 +19,8 @@ struct forecast {
 
 /* Whether what grows is the resident size alone, while the bytes in use stay level. */
 bool figures_only_resident_grows(const struct diagnosis *d);
+/* The one that the headline names. A process that was measured from outside leads no diagnosis. */
+const struct process *figures_growing_process(const struct diagnosis *d);
 /* The bytes a step that the headline gives. */
 double figures_rate(const struct diagnosis *d);
 /* Empty until there are two points. */

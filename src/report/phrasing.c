@@ -45,27 +45,64 @@ static const char *describe_forecast(struct arena *arena, const struct diagnosis
                                              COUNT(forecast.step), units_seconds(forecast.seconds).s);
 }
 
-static const char *name_process(struct arena *arena, const struct diagnosis *d, const char *preposition)
+static const char *name_process(struct arena *arena, const struct process *process, const char *preposition)
 {
-    return str_is(d->process.role, "main") ? "" : arena_printf(arena, " %s %s", preposition, d->process.name);
+    return str_is(process->role, "main") ? "" : arena_printf(arena, " %s %s", preposition, process->name);
+}
+
+/* A leak of handles that will end the run before memory is full, or NULL. */
+static const struct finding *find_pressing_handles(const struct diagnosis *d)
+{
+    struct forecast memory = figures_forecast(d);
+    vec_each (finding, &d->findings) {
+        if (finding->severity != SEVERITY_LEAK || !finding->handles.risen) continue;
+        bool is_the_cause = finding == d->findings.at && str_is(finding->cause, "handles-kept");
+        double last_step = (double)d->steps + handles_steps_left(&finding->handles);
+        if (is_the_cause || last_step < (memory.is_known ? (double)memory.step : INFINITY)) return finding;
+    }
+    return NULL;
+}
+
+static const char *describe_handles_rate(struct arena *arena, const struct handles *handles)
+{
+    return handles->per_step >= 0.95
+               ? arena_printf(arena, "%s a step", COUNT(to_u64(round(handles->per_step))))
+               : arena_printf(arena, "one in %.*f steps", handles->per_step > 0.2, 1 / handles->per_step);
+}
+
+static struct headline describe_handles(struct arena *arena, const struct diagnosis *d, const struct finding *leak)
+{
+    const struct handles *handles = &leak->handles;
+    const char *detail = describe_steps(arena, d);
+    if (handles->limit)
+        detail = arena_printf(arena, "%s; the limit of %s is reached near step %s", detail, COUNT(handles->limit),
+                              COUNT(d->steps + to_u64(handles_steps_left(handles))));
+    return (struct headline){STYLE_BAD,
+                             arena_printf(arena, "%s are piling up, %s%s", handles_name(handles),
+                                          describe_handles_rate(arena, handles),
+                                          name_process(arena, &leak->process, "in")),
+                             "", detail};
 }
 
 struct headline phrasing_headline(struct arena *arena, const struct diagnosis *d)
 {
     const char *steps = describe_steps(arena, d);
+    const struct finding *handles = find_pressing_handles(d);
+    if (handles) return describe_handles(arena, d, handles);
     if (d->verdict == VERDICT_GROWING)
         return (struct headline){STYLE_BAD,
                                  arena_printf(arena, "%s is growing by %s a step%s",
                                               figures_only_resident_grows(d) ? "resident memory" : "memory",
-                                              BYTES(figures_rate(d)), name_process(arena, d, "in")),
+                                              BYTES(figures_rate(d)),
+                                              name_process(arena, figures_growing_process(d), "in")),
                                  "", arena_printf(arena, "%s%s", steps, describe_forecast(arena, d))};
     if (d->ended == ENDED_OUT_OF_MEMORY) {
         bool is_dated = d->peak.is_known && d->peak.moment.kind != ANATOMY_STEP;
         const char *when = is_dated ? arena_printf(arena, " in step %s", COUNT(d->peak.moment.step)) : "";
         return (struct headline){STYLE_BAD,
                                  arena_printf(arena, "%s%s%s", d->signal ? "killed for memory" : "out of memory", when,
-                                              name_process(arena, d, "on")),
-                                 d->verdict == VERDICT_STEADY ? ", though nothing grows from step to step" : "", ""};
+                                              name_process(arena, &d->process, "on")),
+                                 phrasing_died_level(d) ? ", though nothing grows from step to step" : "", ""};
     }
     if (d->verdict == VERDICT_INCONCLUSIVE) return (struct headline){STYLE_WARN, "no verdict: ", d->reason, steps};
     if (!d->findings.count || d->findings.at->severity != SEVERITY_WASTE)
@@ -77,6 +114,7 @@ struct headline phrasing_headline(struct arena *arena, const struct diagnosis *d
 
 const char *phrasing_rate(struct arena *arena, const struct diagnosis *d, const struct finding *leak)
 {
+    if (leak->handles.risen && leak->bytes_per_step < 1) return describe_handles_rate(arena, &leak->handles);
     double total = d->growth.bytes_per_step, share = total > 0 ? 100 * leak->bytes_per_step / total : 0;
     bool is_part = leak->process.pid == d->process.pid && !str_is(leak->cause, "heap-fragmented") && share >= 1;
     const char *part = is_part ? arena_printf(arena, ", %.0f%% of the growth", fmin(share, 100)) : "";
@@ -97,6 +135,11 @@ bool phrasing_is_made_elsewhere(const struct finding *finding)
 {
     const struct location *made = &finding->allocated_at, *kept = &finding->kept_at;
     return made->file && !(kept->file && made->line == kept->line && str_is(made->file, kept->file));
+}
+
+bool phrasing_died_level(const struct diagnosis *d)
+{
+    return d->reason && str_is(d->reason, REASON_DIED);
 }
 
 bool phrasing_peak_leads(const struct diagnosis *d)

@@ -24,4 +24,7 @@ bool phrasing_peak_leads(const struct diagnosis *d);
 /* Whether enough of the growth has no finding to be worth saying. */
 bool phrasing_has_unexplained(const struct diagnosis *d);
 
+/* Whether it died although enough steps had shown no growth. */
+bool phrasing_died_level(const struct diagnosis *d);
+
 #endif

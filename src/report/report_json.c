@@ -80,7 +80,7 @@ struct highest report_highest(const struct diagnosis *diagnosis)
     vec_each (member, &diagnosis->members) {
         const struct highest *one = &member->growth.highest;
         all = (struct highest){max_u64(all.in_use, one->in_use), max_u64(all.tensors, one->tensors),
-                               all.has_heaps || one->has_heaps};
+                               all.has_heaps || one->has_heaps, .by_kernel = max_u64(all.by_kernel, one->by_kernel)};
     }
     return all;
 }

@@ -22,7 +22,7 @@ struct page {
 static void put_chart(struct page *p)
 {
     const struct growth *growth = &p->d->growth;
-    if (growth->chart_count < 2) return;
+    if (growth->chart_count < 2 || (p->d->findings.count && p->d->findings.at->is_beyond_ledger)) return;
     terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
     terminal_put(p->t, STYLE_FRAME, figures_sparkline(p->d).s);
     terminal_printf(p->t, STYLE_PLAIN, "  %s → %s in use between steps, %s at the peak", BYTES(growth->first_in_use),
@@ -40,7 +40,7 @@ static void put_headline(struct page *p)
     if (headline.detail[0])
         terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, arena_printf(&p->arena, " (%s)", headline.detail));
     terminal_end_line(p->t);
-    if (d->ended != ENDED_OUT_OF_MEMORY || d->verdict != VERDICT_INCONCLUSIVE) put_chart(p);
+    if (d->ended != ENDED_OUT_OF_MEMORY || d->verdict == VERDICT_GROWING || phrasing_died_level(d)) put_chart(p);
 }
 
 static void put_fact(struct page *p, const char *label, enum style style, const char *text)

@@ -64,6 +64,7 @@ struct rec_sample {
     uint64_t own_bytes, shared_bytes, threads;  /* likewise: `resident` without files' pages, and its shared part */
     uint64_t mapped_bytes; /* read with the heaps: writable mappings that are neither malloc's nor tensors' */
     uint64_t descriptors, descriptor_limit, mappings, mapping_limit, read_only_files; /* read about as often */
+    uint64_t shm_file_bytes; /* likewise: in the files that the process has made in /dev/shm */
 };
 
 /* Another process of the job, as the kernel showed it. The records of one survey have the same time. */
@@ -319,7 +320,7 @@ struct rec_end {
     uint64_t how;
     uint64_t status;                 /* the launcher's view: the exit status, or the signal */
     uint64_t exception;              /* string: its type */
-    uint64_t peak_resident;          /* the launcher's view */
+    uint64_t peak_resident;          /* the launcher's view; or the process's own, if that rose while it was watched */
     uint64_t tensor_peak;            /* since the last step */
     uint64_t beside_tensors, in_use; /* at the end: the rest of malloc and Python's heap, and that with the tensors */
 };
@@ -367,6 +368,12 @@ static inline uint64_t rec_sample_beside_tensors(const struct rec_sample *s)
 static inline uint64_t rec_sample_in_use(const struct rec_sample *s)
 {
     return rec_sample_has_heaps(s) ? s->tensor_low + rec_sample_beside_tensors(s) : 0;
+}
+
+/* Rises as a forked process copies its parent's pages, which it counted as its own before. Its level means nothing. */
+static inline uint64_t rec_copied_bytes(uint64_t private_bytes, uint64_t own_bytes)
+{
+    return (UINT64_C(1) << 44) + private_bytes - own_bytes;
 }
 
 /* The most that the allocator could hold: what it has, and what is free on the device. 0 if the size is unknown. */

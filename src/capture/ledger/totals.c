@@ -2,13 +2,12 @@
 
 #include "capture/ledger/totals.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <sys/statvfs.h>
 #include <sys/resource.h>
 
 #include "base/cgroup.h"
-#include "base/file.h"
+#include "base/proc.h"
 #include "base/util.h"
 #include "capture/core/lock.h"
 #include "capture/ledger/blocks.h"
@@ -40,18 +39,11 @@ void totals_read_heaps(struct rec_sample *sample)
                     "fragmentation cannot be seen");
 }
 
-static uint64_t kilobytes_after(const char *text, const char *field)
-{
-    const char *found = strstr(text, field);
-    return found ? strtoull(found + strlen(field), NULL, 10) * 1024 : 0;
-}
-
 void totals_read_sharing(struct rec_sample *sample)
 {
-    char rollup[2048];
-    if (!file_peek("/proc/self/smaps_rollup", rollup, sizeof rollup)) return;
-    sample->proportional_bytes = kilobytes_after(rollup, "\nPss:");
-    sample->private_bytes = kilobytes_after(rollup, "\nPrivate_Clean:") + kilobytes_after(rollup, "\nPrivate_Dirty:");
+    struct proc_sharing sharing = proc_read_sharing(0);
+    sample->proportional_bytes = sharing.proportional_bytes;
+    sample->private_bytes = sharing.private_bytes;
 }
 
 void totals_read_shared_memory(struct rec_census *head)
@@ -63,26 +55,25 @@ void totals_read_shared_memory(struct rec_census *head)
         head->shm_size = (uint64_t)shm.f_blocks * shm.f_frsize;
         head->shm_used = (uint64_t)(shm.f_blocks - shm.f_bfree) * shm.f_frsize;
     }
-    DIR *listing = opendir("/proc/self/fd");
-    while (listing && readdir(listing)) head->descriptors++;
-    if (listing) closedir(listing);
-    head->descriptors = excess(head->descriptors, 3); /* ".", ".." and the listing itself */
+    head->descriptors = proc_count_descriptors(0);
 }
 
-uint64_t totals_sizes(uint64_t *virtual)
+void totals_read_sizes(struct rec_sample *sample)
 {
-    char statm[128], *second;
-    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-    *virtual = 0;
-    if (!file_peek("/proc/self/statm", statm, sizeof statm)) return 0;
-    *virtual = strtoull(statm, &second, 10) * page;
-    return strtoull(second, NULL, 10) * page;
+    struct proc_status status;
+    proc_read_status(0, &status);
+    sample->resident = status.resident;
+    sample->virtual_bytes = status.virtual_bytes;
+    sample->own_bytes = status.own;
+    sample->shared_bytes = status.shared;
+    sample->threads = status.threads;
 }
 
 uint64_t totals_resident(void)
 {
-    uint64_t virtual;
-    return totals_sizes(&virtual);
+    struct proc_status status;
+    proc_read_status(0, &status);
+    return status.resident;
 }
 
 uint64_t totals_limit(void)
@@ -92,6 +83,7 @@ uint64_t totals_limit(void)
         physical = min_u64((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE), cgroup_memory_limit());
     struct rlimit addresses;
     if (getrlimit(RLIMIT_AS, &addresses) || addresses.rlim_cur == RLIM_INFINITY) return physical;
-    uint64_t virtual, resident = totals_sizes(&virtual);
-    return min_u64(physical, resident + excess(addresses.rlim_cur, virtual));
+    struct proc_status status;
+    proc_read_status(0, &status);
+    return min_u64(physical, status.resident + excess(addresses.rlim_cur, status.virtual_bytes));
 }

@@ -9,9 +9,9 @@ void totals_read_heaps(struct rec_sample *sample);
 /* Its private and proportional sizes. Takes about 17 ms for each resident GB. */
 void totals_read_sharing(struct rec_sample *sample);
 void totals_read_shared_memory(struct rec_census *head);
+/* Its resident, own and virtual sizes, and its threads. */
+void totals_read_sizes(struct rec_sample *sample);
 uint64_t totals_resident(void);
-/* The same, and the virtual size. */
-uint64_t totals_sizes(uint64_t *virtual);
 /* How far the resident size can go: the least of the machine's memory, the cgroup's limit and `ulimit -v`. */
 uint64_t totals_limit(void);
 

@@ -12,6 +12,7 @@
 #include "capture/ledger/ledger.h"
 #include "capture/ledger/native.h"
 #include "capture/ledger/operators.h"
+#include "capture/ledger/shm_files.h"
 #include "capture/run/attribution.h"
 #include "capture/run/exits.h"
 #include "capture/run/journal.h"
@@ -227,6 +228,7 @@ void hooks_install(void)
     node_offsets.sequence = (uint16_t)layout.node_sequence;
     operators_init();
     native_init();
+    shm_files_init();
     exits_install();
     /* Releases first: an allocation whose release went unseen would look like a leak. */
     struct got_patch releases[] = {

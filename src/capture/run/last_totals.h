@@ -4,6 +4,8 @@
 
 struct rec_end;
 
+/* The kernel's high-water mark may be older than the watch. */
+void last_totals_start(void);
 /* Needs the GIL. */
 void last_totals_read(struct rec_end *end);
 

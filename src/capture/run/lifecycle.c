@@ -63,6 +63,7 @@ void lifecycle_start(const char *trace_folder, const char *command_line)
     text_put(&command, command_line);
     watch_open(text_str(&folder), false);
     write_process();
+    last_totals_start();
     if (!shapes_init() || !follows_forks) watch_fail("out of memory");
     /* Other processes get a file only once they have something to tell. */
     if (watch.process.role == ROLE_MAIN) watch_flush();

@@ -7,10 +7,11 @@
 #include "capture/ledger/blocks.h"
 #include "capture/ledger/nodes.h"
 #include "capture/ledger/totals.h"
+#include "capture/run/kernel_view.h"
 #include "capture/run/schedule.h"
 
-static struct budget due_budget, cheap_budget, sharing_budget;
-static uint64_t sharing_tick, highest_peak;
+static struct budget due_budget, cheap_budget, sharing_budget, kernel_budget, survey_budget;
+static uint64_t sharing_tick, survey_step, own_at_heaps, highest_peak;
 
 void samples_add_tick(struct rec_sample *window, uint64_t clock, uint64_t step)
 {
@@ -53,16 +54,39 @@ static struct rec_sample write_window(struct rec_sample *window)
     return sample;
 }
 
+/* A forked process's private size is followed more closely: it is all that shows pages being copied. */
+static bool sharing_is_due(uint64_t tick)
+{
+    bool is_close = watch.process.is_forked && sharing_tick >= 8;
+    return watch.has_company && (is_close ? 6 * tick > 7 * sharing_tick : tick > 2 * sharing_tick);
+}
+
+static bool survey_is_due(const struct rec_sample *window, enum heaps heaps)
+{
+    enum { SURVEYS_PER_DOUBLING = 16 };
+    bool is_next = window->step < survey_step || (window->step - survey_step) * SURVEYS_PER_DOUBLING > survey_step;
+    return is_next || (heaps == HEAPS_IF_CHEAP && rec_sample_has_heaps(window));
+}
+
 struct rec_sample samples_write(struct rec_sample *window, enum heaps heaps)
 {
-    window->resident = totals_sizes(&window->virtual_bytes);
+    totals_read_sizes(window);
+    /* Late in a run the next reading is far off, and the run may end before it. */
+    if (heaps < HEAPS_DUE && own_at_heaps && window->own_bytes > own_at_heaps + MB) heaps = HEAPS_DUE;
     if (heaps == HEAPS_FOR_CENSUS)
         totals_read_heaps(window);
     else if (heaps == HEAPS_DUE && budget_allows(&due_budget, schedule_is_alert() ? 400000 : 150000, 0.001))
         charge(&due_budget, totals_read_heaps, window);
     else if (heaps == HEAPS_IF_CHEAP && heaps_are_cheap())
         charge(&cheap_budget, totals_read_heaps, window);
-    if (watch.has_company && window->tick > 2 * sharing_tick && budget_allows(&sharing_budget, 250000, 0.001)) {
+    if (heaps >= HEAPS_DUE) own_at_heaps = max_u64(own_at_heaps, window->own_bytes);
+    if ((heaps >= HEAPS_DUE || rec_sample_has_heaps(window)) && budget_allows(&kernel_budget, 600000, 0.001))
+        charge(&kernel_budget, kernel_view_read, window);
+    if (survey_is_due(window, heaps) && budget_allows(&survey_budget, 600000, 0.001)) {
+        charge(&survey_budget, kernel_view_survey, window);
+        survey_step = window->step;
+    }
+    if (sharing_is_due(window->tick) && budget_allows(&sharing_budget, 250000, 0.001)) {
         charge(&sharing_budget, totals_read_sharing, window);
         sharing_tick = window->tick;
     }
@@ -77,6 +101,7 @@ struct rec_sample samples_write_last(struct rec_sample *window)
 
 void samples_forget(void)
 {
-    due_budget = cheap_budget = sharing_budget = (struct budget){0};
-    sharing_tick = highest_peak = 0;
+    due_budget = cheap_budget = sharing_budget = kernel_budget = survey_budget = (struct budget){0};
+    sharing_tick = survey_step = own_at_heaps = highest_peak = 0;
+    kernel_view_forget();
 }

@@ -21,7 +21,8 @@
 enum { MAX_CLOCKS = CLOCK_MARKED + 1, FLUSH_INTERVAL_US = 500000, SAMPLES_PER_DOUBLING = 64 };
 
 struct clock {
-    uint64_t loop, probed_step;
+    uint64_t loop, probed_step, most_own;
+    bool had_jumped;
     struct rec_sample window; /* its tick is 0 while it is empty */
     struct schedule schedule;
 };
@@ -67,7 +68,7 @@ static bool is_interim_due(uint64_t now)
 static void flush_interim(const struct clock *clock)
 {
     struct rec_sample sample = clock->window;
-    sample.resident = totals_resident();
+    totals_read_sizes(&sample);
     writer_interim(&watch.writer, &sample);
     sites_publish();
     watch_flush();
@@ -141,6 +142,12 @@ static bool review(uint64_t id, uint64_t peak_bytes, bool is_whole, struct occas
                                                              : occasion.flushes ? HEAPS_IF_CHEAP
                                                                                 : HEAPS_SKIPPED);
     if (occasion.is_counted) overdue_look(&clock->schedule.overdue, &sample);
+    /* The next step tells one jump from the start of a rise, and the run may end before another sample is due. */
+    bool has_jumped = sample.own_bytes > clock->most_own + MB;
+    if (has_jumped && !clock->had_jumped && step > SAMPLES_PER_DOUBLING)
+        count_of(id)->reviewed_step = step - step / SAMPLES_PER_DOUBLING;
+    clock->had_jumped = has_jumped;
+    if (has_jumped) clock->most_own = sample.own_bytes;
     bool counted = (wants_heaps || (occasion.is_counted && sample.private_bytes)) &&
                    schedule_step(&clock->schedule, &sample, peak_bytes, is_wanted);
     pressure_review(is_whole ? &sample : NULL);

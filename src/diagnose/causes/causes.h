@@ -2,10 +2,13 @@
 #ifndef CAULK_CAUSES_H
 #define CAULK_CAUSES_H
 
+#include "diagnose/beyond.h"
 #include "diagnose/contents.h"
 
 /* Below this many bytes a step, growth is at most a note. History is held to a stricter standard than data. */
 enum { LEAST_LEAK_RATE = 700, LEAST_STRUCTURAL_RATE = 256 };
+/* A history of metrics is expected, up to some 400 Python numbers a step. */
+enum { LEAST_NUMBERS_RATE = 16000 };
 
 /* Rules about one holder, in the order in which they are asked. Each returns its finding, or NULL if the holder is not
  * its kind. The caller decides whether the finding stands. */
@@ -30,6 +33,10 @@ void cause_optimizer_state(const struct evidence *e);
 /* Memory that no name reaches. The first returns the bytes a step, outside the tensor ledger, that it explains. */
 double cause_cycles(const struct evidence *e);
 void cause_native_growth(const struct evidence *e, const struct holders *holders, double explained);
+/* What the kernel saw rise, where no holder owns it. */
+void cause_beyond_ledger(const struct evidence *e, const struct beyond *beyond);
+struct finding *cause_handles_kept(const struct evidence *e, const struct handles *handles);
+void handles_describe(const struct evidence *e, struct finding *finding, const struct handles *handles);
 /* Growth of the total that all other rules have let pass. */
 void cause_unexplained(const struct evidence *e, const struct holders *holders, double explained);
 void cause_heap_fragmented(const struct evidence *e, const struct holders *holders);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "diagnose/doubts.h"
 #include "diagnose/floors.h"
 
 /* Totals are noisier than a holder's own count, so more is asked of them. */
@@ -105,9 +106,13 @@ static void report_hidden_tensors(const struct evidence *e, const struct holders
 void cause_native_growth(const struct evidence *e, const struct holders *holders, double explained)
 {
     report_hidden_tensors(e, holders);
+    /* malloc rounds a block of 128 kB or more up to whole pages, which no census counts. */
+    double slack = 0;
+    for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++)
+        if (holder->shape == SHAPE_GROWING || holder->shape == SHAPE_SLOWING) slack += holder->rate / 30;
     struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, explained);
     const struct rec_native *caller = heaviest_caller(e);
-    if (!rise.lasts || rise.rate < fmax(LEAST_NATIVE_RATE, explained / 2) || rise.bytes < LEAST_RISE) return;
+    if (!rise.lasts || rise.rate < fmax(LEAST_NATIVE_RATE + slack, explained / 2) || rise.bytes < LEAST_RISE) return;
     report_native(e, caller && 20 * (double)caller->bytes > rise.bytes ? caller : NULL, rise);
 }
 
@@ -119,12 +124,37 @@ static bool is_beyond(struct rise rise, double explained)
 /* It may be a leak, or memory that malloc has yet to use again. Only the heaps' totals could tell. */
 static void doubt_resident_rise(const struct evidence *e, double explained)
 {
-    struct rise rise = floors_rise(e, TOTAL_RESIDENT, 0);
-    if (is_beyond(rise, explained) && !e->out->reason)
-        e->out->reason = say(e,
-                             "the resident size rose by %s, and the heap is too large to be read often in so short a "
-                             "run; run for longer",
-                             BYTES(rise.bytes));
+    struct rise rise = floors_rise(e, TOTAL_OWN, 0);
+    if (is_beyond(rise, explained))
+        doubts_add(e, say(e,
+                          "the resident size rose by %s, and the heap is too large to be read often in so short a "
+                          "run; run for %s steps",
+                          BYTES(rise.bytes), COUNT(10 * e->steps)));
+}
+
+void cause_beyond_ledger(const struct evidence *e, const struct beyond *beyond)
+{
+    const struct handles *handles = beyond->handles.risen && !beyond->handles_have_owner ? &beyond->handles : NULL;
+    struct finding *finding = NULL;
+    if (handles && (handles->risen >= HANDLES_LEAKED || (beyond->bytes.rate > 0 && !beyond->bytes_have_owner)))
+        finding = cause_handles_kept(e, handles);
+    else if (handles)
+        doubts_add_rise(e, say(e, "the number of %s rose by %s", handles_name(handles), COUNT(handles->risen)),
+                        fmax(0, (double)e->steps - (double)handles->risen / handles->per_step),
+                        HANDLES_LEAKED / handles->per_step);
+    if (beyond->bytes.rate <= 0 || beyond->bytes_have_owner) return;
+    if (!finding) {
+        finding = finding_add(e, SEVERITY_LEAK, "unexplained");
+        finding->title = beyond->is_in_files
+                             ? "the files that this process makes in /dev/shm pile up, and they are memory"
+                             : "memory that was mapped with mmap grows, and its holder was not found";
+        finding->fix = beyond->is_in_files ? "remove each file, or unlink() each SharedMemory, once it has been used"
+                                           : "look for native code that maps memory in each step, and never unmaps it";
+    }
+    finding->bytes = to_u64(beyond->bytes.bytes);
+    finding->bytes_per_step = beyond->bytes.rate;
+    finding_fact(e, finding, "holds", "%s since step %s, beside all that malloc and PyTorch have given out",
+                 BYTES(finding->bytes), COUNT(to_u64(beyond->bytes.onset)));
 }
 
 void cause_unexplained(const struct evidence *e, const struct holders *holders, double explained)
@@ -136,7 +166,7 @@ void cause_unexplained(const struct evidence *e, const struct holders *holders, 
             explained += (double)holder->risen / (double)e->steps;
     }
     vec_each (finding, &e->out->findings)
-        if (finding->severity != SEVERITY_NOTE) return;
+        if (finding->severity == SEVERITY_LEAK || str_is(finding->cause, "cycle-uncollected")) return;
     struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
     if (2 * floors_tensor_teeth(e) >= rise.bytes) rise = floors_rise(e, TOTAL_HEAPS, 0);
     bool is_unread = !is_beyond(rise, explained) && !floors_follow_heaps(e);

@@ -57,11 +57,14 @@ struct finding *cause_tensors_stored(const struct evidence *e, const struct cont
 {
     bool are_tensors = c->payload ? retention_group(c->r, c->payload)->flags & GROUP_TENSOR
                                   : 2 * c->all->tensor_bytes > c->holder->bytes;
-    if (!are_tensors) return NULL;
     const struct rec_census *head = &c->r->census->head;
-    if (2 * c->all->shared_bytes < c->all->tensor_bytes || !head->descriptor_limit)
-        return stored(e, c, "tensors-stored", "tensors");
+    /* An array that was made from a batch keeps that batch's mapping too. */
+    bool are_shared =
+        c->all->shared_bytes && 2 * c->all->shared_bytes >= c->all->tensor_bytes && head->descriptor_limit;
+    if (!are_shared || !(are_tensors || c->holder->handles.risen))
+        return are_tensors ? stored(e, c, "tensors-stored", "tensors") : NULL;
     struct finding *finding = stored(e, c, "shared-memory-kept", "batches in shared memory");
+    finding->handles = c->holder->handles;
     finding_fact(e, finding, "limits", "%s of %s file descriptors are open, and %s of /dev/shm's %s is in use",
                  COUNT(head->descriptors), COUNT(head->descriptor_limit), BYTES(head->shm_used), BYTES(head->shm_size));
     finding_fact(e, finding, "why",
@@ -73,6 +76,8 @@ struct finding *cause_numbers_stored(const struct evidence *e, const struct cont
 {
     if (c->payload || 8 * c->all->number_bytes < c->holder->bytes || 8 * c->all->array_bytes > c->holder->bytes)
         return NULL;
+    if (c->holder->rate >= LEAST_NUMBERS_RATE || c->holder->handles.risen)
+        return stored(e, c, "objects-stored", c->holder->handles.risen ? "objects" : "Python numbers");
     struct finding *finding = contents_finding(e, c, "numbers-stored", c->holder->vertex);
     finding->severity = SEVERITY_NOTE;
     finding->title = say(e, "`%s` collects Python numbers: %s so far, %s a step", c->name, BYTES(finding->bytes),

@@ -5,6 +5,8 @@
 #include "diagnose/floors.h"
 #include "diagnose/lines.h"
 
+enum { LEAST_COPIED = 8000000 };
+
 /* The smallest single container that has most of the copied objects. */
 static uint32_t copied_container(const struct retention *r)
 {
@@ -32,33 +34,63 @@ static uint32_t find_again(const struct retention *r, const struct rec_group *co
     return found;
 }
 
-void cause_worker_copies(const struct evidence *e)
+/* The container whose pages were copied, or 0. Sets *census to the one that shows the most of that. */
+static uint32_t find_container(const struct evidence *e, const struct retention **census)
 {
-    if (!e->trace->process.is_forked || !e->retentions) return;
     const struct retention *r = NULL;
     EACH_CENSUS (candidate, e)
         if (!r || candidate->subtree[0].copied_bytes > r->subtree[0].copied_bytes) r = candidate;
     uint32_t container = r ? copied_container(r) : 0;
-    if (!container) return;
+    if (!container) return 0;
     /* Objects that the worker made itself are private too, so the container must be as it was at the start. */
     uint32_t at_first = find_again(e->retentions, retention_group(r, container));
-    if (!at_first || retention_bytes(r, container) > retention_bytes(e->retentions, at_first) / 10 * 11) return;
-    uint64_t copied = r->subtree[container].copied_bytes, whole = retention_bytes(r, container);
-    if (copied < 8 * MB || excess(copied, e->retentions->subtree[at_first].copied_bytes) < copied / 4) return;
+    if (!at_first || retention_bytes(r, container) > retention_bytes(e->retentions, at_first) / 10 * 11) return 0;
+    uint64_t copied = r->subtree[container].copied_bytes;
+    *census = r;
+    return excess(copied, e->retentions->subtree[at_first].copied_bytes) > copied / 4 ? container : 0;
+}
 
-    struct finding *finding = finding_add(e, SEVERITY_WASTE, "worker-copies");
+static void name_container(const struct evidence *e, struct finding *finding, const struct retention *r,
+                           uint32_t container)
+{
     const char *name = paths_short(r, container);
+    uint64_t whole = retention_bytes(r, container);
     finding_trace_holders(e, finding, r, container, container);
     finding->holder_count = 1;
-    finding->bytes = min_u64(copied, whole);
+    finding->bytes = min_u64(r->subtree[container].copied_bytes, whole);
     finding->title = say(e, "each worker makes its own copy of `%s`, just by reading it", name);
     finding->kept_at = lines_that_reads(e, paths_last_name(r, container));
     finding->line_is_inferred = finding->kept_at.file != NULL;
     finding->remark = "reading an object writes its reference count";
     finding_fact(e, finding, "holds", "%s in this worker, of the %s of Python objects that it shared with its parent",
                  BYTES(finding->bytes), BYTES(whole));
+    finding->fix = say(e, "keep `%s` in a NumPy array or a tensor, not in Python objects", name);
+}
+
+void cause_worker_copies(const struct evidence *e)
+{
+    if (!e->trace->process.is_forked) return;
+    const struct retention *r = NULL;
+    uint32_t container = find_container(e, &r);
+    uint64_t copied = container ? r->subtree[container].copied_bytes : 0;
+    /* A parent that writes to its own heap leaves the child with the old pages, a few megabytes in all. */
+    struct rise rise = floors_rise(e, TOTAL_COPIED, 0);
+    bool is_named = copied >= LEAST_COPIED || (copied >= MB && 4 * (double)copied >= rise.bytes);
+    bool grows =
+        rise.lasts && rise.rate >= LEAST_LEAK_RATE && rise.bytes >= (is_named ? LEAST_COPIED / 4.0 : LEAST_COPIED);
+    if (!grows && copied < LEAST_COPIED) return;
+
+    struct finding *finding = finding_add(e, grows ? SEVERITY_LEAK : SEVERITY_WASTE, "worker-copies");
+    finding->is_structural = is_named;
+    finding->bytes = to_u64(rise.bytes);
+    finding->title = "the pages that this process shared with its parent turn into copies";
+    finding->fix = "keep the data in NumPy arrays or tensors that are only read, not in Python objects";
+    finding->fix_reason = "for strings or rows of varying length, one flat array and an array of offsets";
+    if (is_named) name_container(e, finding, r, container);
     finding_fact(e, finding, "why",
                  "a write to a shared page copies it. The resident size does not show this; the private size does");
-    finding->fix = say(e, "keep `%s` in a NumPy array or a tensor, not in Python objects", name);
-    finding->fix_reason = "for strings or rows of varying length, one flat array and an array of offsets";
+    if (!grows) return;
+    finding->is_beyond_ledger = true;
+    finding->bytes_per_step = rise.rate;
+    e->out->growth.bytes_per_step += rise.rate;
 }

@@ -1,0 +1,286 @@
+#include "diagnose/outside.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "diagnose/beyond.h"
+#include "diagnose/causes/causes.h"
+#include "diagnose/doubts.h"
+#include "diagnose/floors.h"
+
+/* Totals alone cannot tell a leak from a process that is warming up, so a rise must be large or long to be a leak. */
+enum { BYTES_IN_DOUBT = 2000000, BYTES_LEAKED = 48000000, SECONDS_TO_WARM_UP = 30, BYTES_OF_ANY_NOTE = 200000 };
+
+struct reading {
+    struct rec_outside is;
+    char name[16];
+};
+
+/* One process's readings, in order. */
+struct life {
+    const struct reading *first, *last;
+};
+
+struct judge {
+    struct evidence e; /* without a trace: its findings and doubts are the run's */
+    const struct surveys *surveys;
+    const struct diagnosis *surveyor; /* NULL for the launcher, which counts milliseconds in place of steps */
+    uint64_t last_step_us, last_survey_us;
+};
+
+static int by_life(const void *a, const void *b)
+{
+    const struct rec_outside *x = a, *y = b;
+    return x->pid != y->pid ? ORDER(x->pid, y->pid) : ORDER(x->time_us, y->time_us);
+}
+
+struct surveys outside_read(struct diagnosis *out, const struct trace *trace)
+{
+    struct reading *readings = arena_alloc(&out->arena, trace->outsides.count + 1, sizeof *readings), *next = readings;
+    vec_each (record, &trace->outsides) {
+        if (trace->process.role != ROLE_LAUNCHER && (record->clock != out->clock || record->step < WARM_UP_STEPS))
+            continue;
+        next->is = *record;
+        next->is.time_us += trace->process.started_us;
+        snprintf((next++)->name, sizeof next->name, "%s", trace_string(trace, record->name));
+    }
+    sort_in_place(readings, (size_t)(next - readings), sizeof *readings, by_life);
+    return (struct surveys){readings, (size_t)(next - readings), trace->process.started_us};
+}
+
+static double moment_of(const struct judge *j, const struct reading *reading)
+{
+    return j->surveyor ? (double)reading->is.step : (double)excess(reading->is.time_us, j->surveys->start_us) / 1000;
+}
+
+static double seconds_of(struct life life)
+{
+    return (double)excess(life.last->is.time_us, life.first->is.time_us) / 1e6;
+}
+
+/* A process is starting up until it has loaded its last library. */
+static struct life after_start_up(struct life life)
+{
+    struct life later = life;
+    for (const struct reading *at = life.first + 1; at <= life.last; at++)
+        if (at->is.library_bytes != at[-1].is.library_bytes &&
+            seconds_of((struct life){life.first, at}) < SECONDS_TO_WARM_UP)
+            later.first = at;
+    return later;
+}
+
+#define FIELD(name) offsetof(struct rec_outside, name)
+
+static struct series series_of(const struct judge *j, struct life life, size_t field)
+{
+    struct series series = series_make(j->e.arena, (size_t)(life.last - life.first) + 1);
+    for (const struct reading *at = life.first; at <= life.last; at++) {
+        uint64_t value = *(const uint64_t *)((const char *)&at->is + field);
+        if (!value) continue;
+        if (field == FIELD(private_bytes)) value = rec_copied_bytes(value, at->is.own_bytes);
+        series_add(&series, moment_of(j, at), (double)value);
+    }
+    return series;
+}
+
+static struct rise lasting_rise(const struct judge *j, struct life life, size_t field)
+{
+    struct rise rise = rise_of_stairs(j->e.arena, series_of(j, life, field), 2 * BYTES_IN_DOUBT);
+    return rise.lasts ? rise : (struct rise){0};
+}
+
+/* Else it only writes to a buffer that it already had, or reads one that it shares. */
+static bool takes_addresses(struct life life, double bytes)
+{
+    uint64_t more = max_u64(excess(life.last->is.data_bytes, life.first->is.data_bytes),
+                            excess(life.last->is.virtual_bytes, life.first->is.virtual_bytes));
+    return 2 * (double)more >= bytes;
+}
+
+static bool has_own_verdict(const struct diagnosis *run, struct life life)
+{
+    uint64_t middle_us = life.first->is.time_us / 2 + life.last->is.time_us / 2;
+    vec_each (member, &run->members)
+        if (member->process.pid == life.last->is.pid && member->steps >= STEPS_FOR_A_VERDICT &&
+            (member->end_us >= middle_us || !clock_is_loop(member->clock) || str_is(member->process.role, "main")))
+            return true;
+    return false;
+}
+
+/* A process that has ended took its memory along, and one that has taken another's place will do so too. */
+static bool stays(const struct judge *j, struct life life)
+{
+    if (life.last->is.time_us < (j->surveyor ? j->last_survey_us : j->last_step_us)) return false;
+    if (moment_of(j, life.first) <= 0.4 * moment_of(j, life.last)) return true;
+    const struct reading *all = j->surveys->at, *end = all + j->surveys->count;
+    for (const struct reading *at = all; at < end; at++) {
+        bool is_its_last = at + 1 == end || at[1].is.pid != at->is.pid;
+        if (is_its_last && at->is.time_us <= life.first->is.time_us && at->is.pid != life.first->is.pid &&
+            at->is.parent_pid == life.last->is.parent_pid && str_is(at->name, life.last->name))
+            return false;
+    }
+    return true;
+}
+
+static struct process name_process(const struct judge *j, const struct reading *reading)
+{
+    struct rec_process record = {.pid = reading->is.pid, .parent_pid = reading->is.parent_pid, .role = ROLE_CHILD};
+    struct process process = process_of(&j->e.out->arena, &record, j->e.out->process.host);
+    process.name = say(&j->e, "%s (%s)", process.name, reading->name);
+    return process;
+}
+
+static void place(const struct judge *j, struct finding *finding, struct life life, uint64_t count)
+{
+    finding->process = name_process(j, life.last);
+    finding->process_count = count;
+    finding->processes = count > 1 ? say(&j->e, "%s processes, most of all %s; the figures are for all together",
+                                         COUNT(count), finding->process.name)
+                                   : finding->process.name;
+}
+
+/* The lasting rises of one quantity, over all processes. */
+struct sum {
+    struct life largest;
+    struct rise of_largest;
+    double bytes, rate;
+    uint64_t count;
+};
+
+static void add(struct sum *sum, struct life life, struct rise rise)
+{
+    if (rise.bytes > sum->of_largest.bytes) sum->largest = life, sum->of_largest = rise;
+    sum->bytes += rise.bytes;
+    sum->rate += rise.rate;
+    sum->count++;
+}
+
+static void doubt(const struct judge *j, struct life life, const char *what_rose, double onset)
+{
+    const char *text = say(&j->e, "in %s, %s", name_process(j, life.last).name, what_rose);
+    if (j->surveyor)
+        doubts_add_rise(&j->e, text, onset, (double)j->e.steps);
+    else
+        doubts_add(
+            &j->e,
+            say(&j->e,
+                "%s in its last %s, and it has no steps to compare; let it run twice as long to see whether that ends",
+                text, units_seconds((moment_of(j, life.last) - onset) / 1000).s));
+}
+
+static bool has_finding(const struct diagnosis *run, uint64_t pid)
+{
+    vec_each (finding, &run->findings)
+        if (finding->severity == SEVERITY_LEAK && finding->process.pid == pid) return true;
+    return false;
+}
+
+static void judge_bytes(const struct judge *j, const struct sum *sum, const char *what)
+{
+    if (sum->bytes < BYTES_IN_DOUBT || has_finding(j->e.out, sum->largest.last->is.pid)) return;
+    if (j->surveyor && sum->rate < LEAST_LEAK_RATE) return;
+    bool is_sure = sum->bytes >= BYTES_LEAKED || seconds_of(sum->largest) >= 2 * SECONDS_TO_WARM_UP;
+    if (!j->surveyor || !is_sure) {
+        doubt(j, sum->largest, say(&j->e, "%s rose by %s", what, BYTES(sum->bytes)), sum->of_largest.onset);
+        return;
+    }
+    struct finding *finding = finding_add(&j->e, SEVERITY_LEAK, "unexplained");
+    place(j, finding, sum->largest, sum->count);
+    finding->title = "a child process grows, and it could be measured only from outside";
+    finding->bytes = to_u64(sum->bytes);
+    finding->bytes_per_step = sum->rate;
+    finding->is_beyond_ledger = true;
+    finding_fact(&j->e, finding, "holds", "%s more than at step %s", BYTES(sum->bytes),
+                 COUNT(to_u64(sum->of_largest.onset)));
+    finding->fix = "in a Python child, call caulk.step() once in each turn of its loop, and caulk will name the line";
+    j->e.out->growth.bytes_per_step += sum->rate;
+    j->e.out->growth.unexplained_per_step += sum->rate;
+}
+
+static void judge_handles(const struct judge *j, struct life life, enum handle_kind kind, struct series series)
+{
+    struct rise rise = rise_of(j->e.arena, series);
+    if (!rise.lasts || rise.bytes < HANDLES_IN_DOUBT || has_finding(j->e.out, life.last->is.pid)) return;
+    struct handles handles = {kind, rise.rate, to_u64(series.at[series.count - 1].value), 0, to_u64(rise.bytes)};
+    if (j->surveyor && handles.risen >= HANDLES_LEAKED)
+        place(j, cause_handles_kept(&j->e, &handles), life, 1);
+    else
+        doubt(j, life, say(&j->e, "the number of %s rose by %s", handles_name(&handles), COUNT(handles.risen)),
+              rise.onset);
+}
+
+static void judge_life(const struct judge *j, struct life life, struct sum *own, struct sum *copied)
+{
+    struct rise rise = lasting_rise(j, life, FIELD(own_bytes));
+    /* Without steps, only a rise that took a good part of the job is told from a stage that loads its input. */
+    if (!j->surveyor && (seconds_of(life) < 1 || 10 * seconds_of(life) < moment_of(j, life.last) / 1000)) return;
+    if (rise.bytes >= BYTES_OF_ANY_NOTE && takes_addresses(life, rise.bytes)) add(own, life, rise);
+    struct rise copies = lasting_rise(j, life, FIELD(private_bytes));
+    if (copies.bytes >= BYTES_IN_DOUBT) add(copied, life, copies);
+    judge_handles(j, life, HANDLE_DESCRIPTORS, series_of(j, life, FIELD(descriptors)));
+    judge_handles(j, life, HANDLE_MAPPINGS, series_of(j, life, FIELD(mappings)));
+    judge_handles(j, life, HANDLE_THREADS, series_of(j, life, FIELD(threads)));
+    struct open_rise open = rise_left_open(j->e.arena, series_of(j, life, FIELD(own_bytes)), 2 * BYTES_IN_DOUBT);
+    if (j->surveyor && !rise.lasts && open.rate >= LEAST_LEAK_RATE && takes_addresses(life, open.bytes))
+        doubt(j, life, say(&j->e, "memory rose by %s", BYTES(open.bytes)), open.onset);
+}
+
+static int by_step(const void *a, const void *b)
+{
+    return ORDER(((const struct point *)a)->step, ((const struct point *)b)->step);
+}
+
+/* Each may be small and level, and yet there are ever more. Those that were never waited for count too. */
+static void judge_headcount(const struct judge *j)
+{
+    struct series all = series_make(j->e.arena, j->surveys->count), counts = {all.at, 0};
+    for (size_t i = 0; i < j->surveys->count; i++) series_add(&all, moment_of(j, &j->surveys->at[i]), 1);
+    sort_in_place(all.at, all.count, sizeof *all.at, by_step);
+    for (size_t i = 0; i < all.count; i++) {
+        if (counts.count && counts.at[counts.count - 1].step == all.at[i].step)
+            counts.at[counts.count - 1].value++;
+        else
+            series_add(&counts, all.at[i].step, 1);
+    }
+    struct rise rise = rise_of(j->e.arena, counts);
+    if (!rise.lasts || rise.bytes < HANDLES_IN_DOUBT || has_finding(j->e.out, j->surveyor->process.pid)) return;
+    struct handles handles = {HANDLE_PROCESSES, rise.rate, to_u64(counts.at[counts.count - 1].value), 0,
+                              to_u64(rise.bytes)};
+    if (handles.risen >= HANDLES_LEAKED)
+        cause_handles_kept(&j->e, &handles)->process = j->surveyor->process;
+    else
+        doubts_add_rise(&j->e, say(&j->e, "the number of child processes rose by %s", COUNT(handles.risen)), rise.onset,
+                        (double)j->e.steps);
+}
+
+static void judge_surveys(struct judge j)
+{
+    const struct reading *all = j.surveys->at, *end = all + j.surveys->count;
+    if (!j.surveys->count) return;
+    uint64_t last_step = 0;
+    for (const struct reading *at = all; at < end; at++) {
+        j.last_survey_us = max_u64(j.last_survey_us, at->is.time_us);
+        last_step = max_u64(last_step, at->is.step);
+    }
+    /* Where no process was left to be surveyed, there is no record. */
+    if (j.surveyor && 5 * last_step < 4 * j.surveyor->steps) return;
+    struct sum own = {0}, copied = {0};
+    for (struct life life = {all, all}; life.first < end; life.first = ++life.last) {
+        while (life.last + 1 < end && life.last[1].is.pid == life.first->is.pid) life.last++;
+        if (!has_own_verdict(j.e.out, life) && stays(&j, life)) judge_life(&j, after_start_up(life), &own, &copied);
+    }
+    judge_bytes(&j, &own, "memory");
+    judge_bytes(&j, &copied, "its own copy of its parent's memory");
+    if (j.surveyor) judge_headcount(&j);
+}
+
+void outside_judge(struct diagnosis *run, const struct surveys *by_launcher, uint64_t last_step_us)
+{
+    struct arena work = {0};
+    vec_each (member, &run->members)
+        if (member->steps >= STEPS_FOR_A_VERDICT && !member->is_replaced)
+            judge_surveys(
+                (struct judge){{.out = run, .arena = &work, .steps = member->steps}, &member->surveys, member});
+    judge_surveys((struct judge){{.out = run, .arena = &work}, by_launcher, NULL, last_step_us});
+    arena_free(&work);
+}

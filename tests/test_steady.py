@@ -1,0 +1,291 @@
+"""`steady` is a promise: it is never said of a job in which anything rises, and it is said of its healthy twin."""
+
+import re
+import sys
+
+import pytest
+
+import nursery
+from harness import kept_at, marked_line, names_in, thorough
+
+pytestmark = nursery.shares_the_nursery
+
+HEAD = """
+import collections, ctypes, mmap, multiprocessing, os, subprocess, sys, threading
+from multiprocessing import shared_memory
+import numpy, torch
+
+weight = torch.ones(64, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+kept, MB = [], 1_000_000
+
+def region(size=MB, flags=mmap.MAP_PRIVATE):
+    made = mmap.mmap(-1, size, flags=flags)
+    made.write(bytes(size))
+    return made
+"""
+
+
+def program(body, before="", after="", steps=200):
+    lines = [
+        f"for step in range({steps}):",
+        "weight.sum().backward()",
+        "optimizer.step()",
+        "optimizer.zero_grad()",
+        body,
+    ]
+    loop = "\n    ".join(lines)
+    return "\n".join([HEAD, before, loop, after, ""])
+
+
+def watch(workspace, source):
+    workspace.write("train.py", source)
+    run = nursery.run(workspace)
+    assert run.status == 0
+    run.stderr += workspace.caulk("report", "traces").stdout
+    print(run.stderr, file=sys.stderr)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("body", "cause", "rate"),
+    [
+        ("kept.append(region())", "objects-stored", 1e6),
+        ("kept.append(region(flags=mmap.MAP_SHARED))", "objects-stored", 1e6),
+        ("kept.append(region(20_480))", "objects-stored", 20_480),
+        ("kept.append(torch.frombuffer(region(), dtype=torch.uint8))", "tensors-stored", 1e6),
+        ("kept.extend(torch.rand(20_000).tolist())", "objects-stored", 800_000),
+        ("kept.append(torch.randn(250_000))", "tensors-stored", 1e6),
+    ],
+)
+def test_what_a_list_keeps_is_one_leak_whoever_gave_the_memory(workspace, body, cause, rate):
+    source = program(f"{body}  # keeps")
+    run = watch(workspace, source)
+    [fault] = run.faults
+    assert (run.report["verdict"], fault["cause"], kept_at(fault)) == ("growing", cause, marked_line(source, "keeps"))
+    assert "kept" in names_in(fault)
+    assert fault["bytes_per_step"] == pytest.approx(rate, rel=0.2)
+    assert run.report["growth"]["bytes_per_step"] == pytest.approx(rate, rel=0.2)
+
+
+NATIVE_MAP = "libc = ctypes.CDLL(None)\nlibc.mmap.restype = ctypes.c_void_p"
+SEGMENT = "made = shared_memory.SharedMemory(create=True, size=200_000); made.buf[:] = bytes(200_000); made.close()"
+REMOVE_SEGMENTS = "for name in kept: shared_memory.SharedMemory(name).unlink()"
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "rate"),
+    [
+        (program("ctypes.memset(libc.mmap(None, MB, 3, 0x22, -1, 0), 1, MB)", NATIVE_MAP), "mmap", 1e6),
+        (program("one.resize(len(one) + MB); one[-MB:] = bytes(MB)", "one = region()"), "mmap", 1e6),
+        (program(f"{SEGMENT}; kept.append(made.name)", after=REMOVE_SEGMENTS), "/dev/shm", 200_000),
+    ],
+    ids=["native", "resized", "closed segments"],
+)
+def test_memory_without_an_owner_is_unexplained_growth(workspace, source, words, rate):
+    run = watch(workspace, source)
+    [fault] = run.faults
+    assert (run.report["verdict"], fault["cause"]) == ("growing", "unexplained")
+    assert words in fault["title"]
+    assert fault["bytes_per_step"] == pytest.approx(rate, rel=0.2)
+
+
+LOADER = """
+loader = torch.utils.data.DataLoader(torch.arange(400), 2, num_workers=1, multiprocessing_context="fork")
+batches = iter(loader)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "cause", "headline"),
+    [
+        (program("kept.append(next(batches).numpy())  # keeps", LOADER), "shared-memory-kept", "open files"),
+        (program("kept.append(open(os.devnull, 'rb', 0))  # keeps"), "objects-stored", "open files"),
+        (program("os.open(os.devnull, os.O_RDONLY)"), "handles-kept", "open files"),
+        (program("libc.mmap(None, 4096, 3, 0x21, -1, 0)", NATIVE_MAP), "handles-kept", "mappings"),
+        (
+            program("libc.pthread_create(ctypes.byref(ctypes.c_long()), None, libc.pause, None)", NATIVE_MAP),
+            "handles-kept",
+            "threads",
+        ),
+        (program("os.posix_spawnp('true', ['true'], {})"), "handles-kept", "child processes"),
+    ],
+    ids=["batches", "files", "descriptors", "mappings", "threads", "zombies"],
+)
+def test_handles_that_pile_up_are_a_leak_however_small(workspace, source, cause, headline):
+    run = watch(workspace, source)
+    [fault] = run.faults
+    assert (run.report["verdict"], fault["cause"]) == ("growing", cause)
+    assert kept_at(fault) == (marked_line(source, "keeps") if "# keeps" in source else None)
+    assert f"{headline} are piling up, 1 a step" in run.prose
+
+
+DATA_SET = "numpy.ones(200 * MB, 'u1').tofile('data')\ndata = numpy.memmap('data', mode='{}')"
+SHARDS = "for n in range(20): numpy.save(f'shard{n}', numpy.ones(100_000))"
+HEALTHY = {
+    "a mapped data set": program("data[step * MB:][:MB].sum()", DATA_SET.format("r"), "os.remove('data')"),
+    "a file written through a mapping": program(
+        "data[step * MB:][:MB] = 2", DATA_SET.format("r+"), "os.remove('data')"
+    ),
+    "shards": program("step % 10 or kept.append(numpy.load(f'shard{step // 10}.npy', 'r')); kept[-1].sum()", SHARDS),
+    "a buffer being filled": program("buffer[step] = 1", "buffer = numpy.empty((1000, MB), 'u1')"),
+    "a window of mappings": program("window.append(region())", "window = collections.deque(maxlen=30)"),
+    "a window that is not yet full": program("window.append(region())", "window = collections.deque(maxlen=300)"),
+    "mappings emptied each epoch": program("kept.append(region()); step % 40 == 39 and kept.clear()"),
+    "segments that are removed": program(f"{SEGMENT}; made.unlink()"),
+    "copied batches": program("kept.append(next(batches).tolist())", LOADER),
+    "some numbers": program("kept.extend(torch.rand(64).tolist())"),
+    "a thread for each step": program("thread = threading.Thread(target=int); thread.start(); thread.join()"),
+    "one late copy": program("step == 150 and kept.append(torch.ones(5 * MB))"),
+    "a best copy that is replaced": program("best = torch.ones(5 * MB) if step % 60 == 59 else best", "best = None"),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_what_is_bounded_or_no_memory_of_its_own_is_steady(workspace, name):
+    run = watch(workspace, HEALTHY[name])
+    assert (run.report["verdict"], run.faults) == ("steady", [])
+
+
+UNSETTLED = {
+    "tensors twice": "step % 400 == 399 and kept.append(torch.ones(5 * MB))",
+    "arrays twice": "step % 400 == 399 and kept.append(numpy.ones(MB))",
+    "mappings twice": "step % 400 == 399 and kept.append(region(10 * MB))",
+    "late mappings": "step > 982 and kept.append(region(2 * MB if step < 1000 else 81_920))",
+}
+
+
+@pytest.mark.parametrize("name", UNSETTLED)
+def test_a_rise_too_short_to_judge_says_how_long_to_run_and_that_is_enough(workspace, name):
+    run = watch(workspace, program(UNSETTLED[name], steps=1000))
+    assert run.report["verdict"] == "inconclusive"
+    assert workspace.caulk("report", "--fail-on", "leak", "traces").status == 4
+    advised = int(re.search(r"run for ([\d,]+) steps", run.report["reason"])[1].replace(",", ""))
+    assert watch(workspace, program(UNSETTLED[name], steps=advised)).report["verdict"] == "growing"
+
+
+@pytest.mark.parametrize("thing", ["numpy.ones(250_000)", "torch.ones(500_000)", "region(2 * MB)"])
+@pytest.mark.parametrize(
+    ("steps", "onset"), [(300, 290), thorough(300, 270), thorough(1000, 975), thorough(3000, 2940)]
+)
+def test_a_leak_that_begins_in_the_last_steps_is_not_steady(workspace, thing, steps, onset):
+    run = watch(workspace, program(f"step >= {onset} and kept.append({thing})", steps=steps))
+    assert run.report["verdict"] in ("growing", "inconclusive")
+
+
+def test_a_mapping_that_fills_beyond_all_of_malloc_is_in_doubt(workspace):
+    run = watch(
+        workspace, program("one.write(bytes(2 * MB))", "one = mmap.mmap(-1, 1000 * MB, flags=mmap.MAP_PRIVATE)")
+    )
+    assert (run.report["verdict"], "mapping" in run.report["reason"]) == ("inconclusive", True)
+
+
+CHILD = """
+SERVES = '''
+import sys
+kept = []
+for line in sys.stdin:
+    {work}
+    print(flush=True)
+'''
+def start():
+    command = [sys.executable, "-I", "-c", SERVES]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+def ask(child):
+    child.stdin.write(b"\\n")
+    child.stdout.readline()
+children = [start() for _ in range({count})]
+"""
+
+
+def with_children(work, count=1, body="for child in children: ask(child)"):
+    return program(body, CHILD.format(work=work, count=count))
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict", "rate"),
+    [
+        (with_children("kept.append(b'x' * 1_000_000)"), "growing", 1e6),
+        (with_children("kept.append(b'x' * 10_000)", 40), "growing", 400_000),
+        (with_children("kept.append(b'x' * 50_000)"), "inconclusive", 0),
+        (with_children("kept = [*kept[-20:], b'x' * 1_000_000]"), "steady", 0),
+        (
+            with_children(
+                "kept.append(b'x' * 1_000_000)",
+                body="ask(children[0]); step % 70 == 69 and (children.pop().communicate(), children.append(start()))",
+            ),
+            "steady",
+            0,
+        ),
+    ],
+    ids=["one", "many small", "too little to be sure", "bounded", "replaced"],
+)
+def test_a_child_that_cannot_be_watched_is_measured_from_outside(workspace, source, verdict, rate):
+    run = watch(workspace, source)
+    assert run.report["verdict"] == verdict
+    assert [(fault["process"]["role"], fault["bytes_per_step"]) for fault in run.faults] == (
+        [("child", pytest.approx(rate, rel=0.2))] if rate else []
+    )
+
+
+AFTER_THE_STEPS = """
+import multiprocessing, time, torch
+
+def plot():
+    frames = []
+    for _ in range(150):
+        frames.append(b"x" * 1_000_000)
+        time.sleep(0.02)
+
+weight = torch.ones(64, requires_grad=True)
+for step in range(50):
+    weight.sum().backward()
+child = multiprocessing.get_context("fork").Process(target=plot)
+child.start()
+child.join()
+"""
+
+
+def test_the_launcher_sees_a_child_that_grows_while_no_step_is_taken(workspace):
+    run = workspace.diagnose(AFTER_THE_STEPS, "--fail-on", "leak")
+    assert (run.status, run.report["verdict"]) == (4, "inconclusive")
+    assert re.match(r"in process \d+ \(python.*\), memory rose by", run.report["reason"])
+
+
+SLOW_COPIES = """
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+class Captions(Dataset):
+    def __init__(self):
+        self.words = [[f"word {n} {k}" for k in range(10)] for n in range(60_000)]
+
+    def __len__(self):
+        return len(self.words)
+
+    def __getitem__(self, index):
+        return float(sum(map(len, self.words[index])))  # reads
+
+weight = torch.ones((), requires_grad=True)
+for step, x in zip(range(300), DataLoader(Captions(), 32, num_workers=1, multiprocessing_context="fork")):
+    (x * weight).mean().backward()
+"""
+
+
+def test_a_worker_whose_pages_are_still_turning_private_grows(workspace):
+    run = watch(workspace, SLOW_COPIES)
+    [fault] = run.faults
+    assert (run.report["verdict"], fault["cause"], fault["severity"]) == ("growing", "worker-copies", "leak")
+    assert kept_at(fault) == marked_line(SLOW_COPIES, "reads")
+
+
+def test_a_run_that_dies_of_memory_is_not_steady(workspace):
+    workspace.write("train.py", program("step == 100 and torch.empty(1 << 60, dtype=torch.uint8)"))
+    report = nursery.run(workspace).report
+    assert (report["ended"], report["verdict"]) == ("out-of-memory", "inconclusive")
+
+
+@pytest.mark.parametrize(("limit", "status"), [("600M", 4), ("2G", 0)])
+def test_a_spike_inside_a_step_does_not_pass_for_a_low_peak(workspace, limit, status):
+    watch(workspace, program("step == 100 and numpy.ones(100 * MB).sum()"))
+    assert workspace.caulk("report", "--max-peak", limit, "traces").status == status
