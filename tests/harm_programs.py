@@ -36,7 +36,7 @@ def program(rest):
 def assert_finds_the_leak(run):
     assert run.report["verdict"] == "growing"
     assert KEEPS in map(kept_at, run.faults)
-    assert run.stderr == getattr(run, "plain_stderr", run.stderr)
+    assert run.stderr == run.plain_stderr
 
 
 # Growth in malloc makes caulk patch every library and name addresses, which is where the loader is in play.

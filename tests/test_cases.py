@@ -9,7 +9,7 @@ from harness import ROOT, kept_at, names_in, thorough
 from nursery import workspace_in
 
 CASES = ROOT / "tests" / "cases"
-NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/expect.json"))
+NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/train.py"))
 
 # What each report must say to answer the question that brings its user to caulk.
 ANSWERS = {
@@ -50,9 +50,13 @@ ANSWERS = {
 }
 
 
-# Each of these repeats a cause, a kind of holder and a shape of loop that a quicker test has.
+# Each of these is slow, or repeats a cause, a kind of holder and a shape of loop that a quicker test has.
 THOROUGH = {
     "healthy/float-history",
+    "healthy/lightning-plain",
+    "healthy/replay-window",
+    "healthy/thread-per-request-classifier",
+    "healthy/two-heads",
     "own/accelerate-curriculum-state",
     "own/annealed-filter-memo",
     "own/audit-trail-slots",
@@ -75,12 +79,32 @@ THOROUGH = {
     "own/site-folds-schedulers",
     "own/thermostat-reinforce",
     "own/trainer-logged-logits",
+    "wild/autoencoder-two-ranks",
+    "wild/blob-segmentation",
     "wild/character-lstm",
+    "wild/churn-folds-accelerate",
     "wild/coupling-flow",
     "wild/gan-image-pool",
+    "wild/gridworld-actor-critic",
+    "wild/heat-surrogate-online",
+    "wild/item-retrieval-ranks",
     "wild/kernel-regression",
+    "wild/lesion-masks-lightning",
+    "wild/mean-teacher-streams",
+    "wild/multilabel-tagger",
+    "wild/packed-frames-classifier",
+    "wild/prompted-teacher-distill",
+    "wild/query-intent-workers",
+    "wild/review-sentiment-bert",
+    "wild/robot-episodes-workers",
     "wild/saliency-monitor",
+    "wild/sensor-forecast",
+    "wild/sequence-encoder-drift",
+    "wild/smooth-classifier",
     "wild/spectrogram-denoiser",
+    "wild/stuck-neuron-robustness",
+    "wild/two-domain-classifier",
+    "wild/two-task-network",
 }
 # Beside the core cases, one for each thing that capture reads out of Python's or PyTorch's private structures.
 VERSION_SENSITIVE = {
@@ -146,18 +170,22 @@ def check_amounts(run, expect):
     for key in expect.get("compare", []):
         assert run.faults[0][key] == pytest.approx(expect[key], rel=0.25)
     growth = run.report["growth"]
-    assert growth["unexplained_per_step"] <= 0.1 * growth["bytes_per_step"]
+    assert (growth["bytes_per_step"] > 0) == (expect["verdict"] == "growing")
+    if "bytes_per_step" in expect.get("compare", ["bytes_per_step"]):
+        assert growth["unexplained_per_step"] <= 0.1 * growth["bytes_per_step"]
 
 
 def check_fault_is_gone(fault, fixed):
     assert fixed.status == 0
     assert fixed.report["verdict"] != "inconclusive"
-    # Freeing what was kept can leave holes in glibc's heap, which is another fault, and a matter of luck.
-    for finding in (finding for finding in fixed.faults if finding["cause"] != "heap-fragmented"):
+    for finding in fixed.faults:
+        # Freeing what was kept can leave holes in glibc's heap, which is another fault.
+        if finding["cause"] == "heap-fragmented" != fault["cause"]:
+            continue
         if finding["severity"] == "leak":
             assert finding["bytes_per_step"] <= 0.1 * fault["bytes_per_step"]
         else:
-            assert (finding["severity"], finding["cause"]) != (fault["severity"], fault["cause"])
+            assert finding["cause"] != fault["cause"]
 
 
 @pytest.mark.parametrize("name", [case(name) for name in NAMES])

@@ -91,11 +91,14 @@ def test_memory_viz_has_the_lines_of_a_real_run(leak):
     found = moments(pickle.loads(export(leak, "memory-viz")))
     kept = [total(blocks, place=marked_line(LEAK, "keeps")) for _, blocks in found]
     assert len(set(kept)) >= 3
-    for size, (name, blocks) in zip(kept, found, strict=True):
-        if "optimizer step" in name and size:
-            step = int(name.split()[-1])
-            assert size in {step * MB, (step + 1) * MB}  # a census within a step counts those that have ended
-            assert total(blocks, place=marked_line(LEAK, "model")) == WEIGHTS
+    in_steps = [
+        (size, *moment) for size, moment in zip(kept, found, strict=True) if size and "optimizer step" in moment[0]
+    ]
+    assert in_steps
+    for size, name, blocks in in_steps:
+        step = int(name.split()[-1])
+        assert size in {step * MB, (step + 1) * MB}  # a census within a step counts those that have ended
+        assert total(blocks, place=marked_line(LEAK, "model")) == WEIGHTS
 
 
 def test_pytorch_and_caulk_read_memory_viz(leak, viz):

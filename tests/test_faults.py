@@ -82,7 +82,10 @@ def test_calls_fail_in_turn(workspace, survive, kind, lasts, size):
         run = survive(health, prelude=f"rig.fail(rig.{kind}, {turn}, {'rig.FOR_GOOD' if lasts else turn})")
         noticed += bool(run.stderr or run.report["blind_spots"])
     print(f"{kind}: {len(turns)} runs, {noticed} with something missing")
-    assert noticed or not (lasts or kind == "MEMORY")
+    if lasts or kind == "MEMORY":
+        assert noticed
+    else:
+        assert noticed < len(turns), "a file that fails once is tried again"
 
 
 def test_interrupted_and_short_writes_lose_nothing(survive):
@@ -172,21 +175,20 @@ def test_a_hidden_symbol_is_done_without_or_named(workspace, survive, symbol, mi
 
 
 KILLED = """
-import mmap, struct, sys, time
+import mmap, sys, time
 import rig, torch
 
 clock = rig.faults()
 clock.skipped_us = int(sys.argv[1]) * 10**6
 with open("progress", "r+b") as file:
-    progress = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+    progress = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 weight, total = torch.ones(64, requires_grad=True), 0
 optimizer = torch.optim.SGD([weight], lr=0.0)
-for step in range(1, len(progress)):
+for step in range(1, 4096):
     loss = (weight * 2).sum()
     loss.backward()
     total += loss
-    clock.skipped_us += 20_000
-    progress[step] = time.monotonic() + clock.skipped_us / 1e6
+    clock.skipped_us += 62_500
     optimizer.step()
     progress[0] = step
 time.sleep(1000)
@@ -195,23 +197,20 @@ time.sleep(1000)
 
 @sizes(8, 200)
 def test_a_kill_loses_at_most_the_last_second(workspace, size):
+    """By caulk's clock a step takes at least a sixteenth of a second, and on a slow machine more, which loses fewer."""
     workspace.write("train.py", KILLED)
-    progress, dice, worst = workspace.folder / "progress", random.Random(size), 0
+    progress, dice = workspace.folder / "progress", random.Random(size)
     for age in itertools.islice(itertools.cycle([0, 30 * 86400]), size):
-        progress.write_bytes(bytes(8 * 4096))
+        progress.write_bytes(bytes(8))
         awaited = 2 ** dice.uniform(0, 10)
         with nursery.start(workspace, str(age)) as run:
-            while struct.unpack_from("d", progress.read_bytes())[0] < awaited:
+            while struct.unpack("q", progress.read_bytes())[0] < awaited:
                 assert not nursery.has_ended(0.001)
             time.sleep(dice.uniform(0, 0.002))
-        done, *began = struct.unpack("4096d", progress.read_bytes())
-        done, seen = int(done), run.report["steps"]
+        [done], seen = struct.unpack("q", progress.read_bytes()), run.report["steps"]
         assert (run.status, run.report["ended"]) == (-signal.SIGKILL, "signal")
         assert seen <= done + 1
-        # From the first step that is missing to the last that was finished.
-        worst = max(worst, began[done - 1] - began[seen] if seen < done else 0)
-    print(f"the most that was lost: {worst:.2f} s")
-    assert worst <= 1
+        assert done - seen <= 16
 
 
 @sizes(5_000, 1_000_000)

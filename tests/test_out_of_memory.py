@@ -2,21 +2,23 @@
 
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
-from harness import CAULK, ROOT, TIMEOUT, finish, kept_at, marked_line, names_in, thorough
+from harness import CAULK, ROOT, kept_at, marked_line, names_in, thorough
 
 MB = 10**6
 
 # On one line, so that the cases' line numbers stay. The room is counted from what the imports took.
 LIMIT = (
     "import os, resource, torch._dynamo; pages = open('/proc/self/statm').read().split(); "
-    "open('draft', 'w').write(f'{os.getpid()} {int(pages[1]) * 4096}'); os.rename('draft', 'start'); "
     "room = int(os.environ.get('ROOM', 0)); limit = int(pages[0]) * 4096 + room; "
-    "room and resource.setrlimit(resource.RLIMIT_AS, (limit, limit))"
+    "room and resource.setrlimit(resource.RLIMIT_AS, (limit, limit)); "
+    "last = int(pages[1]) * 4096 + int(os.environ.get('KILLED_AFTER', 0)); "
+    "check = lambda *_: os.kill(os.getpid(), 9) if resident() > last else None; "
+    "resident = lambda: int(open('/proc/self/statm').read().split()[1]) * 4096; "
+    "'KILLED_AFTER' in os.environ and torch.nn.modules.module.register_module_forward_hook(check)"
 )
 
 # name: how it is scaled, and the room, which lies between the faulty program's peak and the fixed one's.
@@ -49,17 +51,9 @@ def until_it_raises(workspace, source, room):
 
 
 def until_it_is_killed(workspace, source, room):
-    workspace.write("train.py", source)
-    with workspace.start(CAULK, "run", "--json", "report.json", "train.py") as process:
-        workspace.wait_for("start", process)
-        pid, resident = map(int, (workspace.folder / "start").read_text().split())
-        deadline = time.monotonic() + TIMEOUT
-        while int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 < resident + room:
-            assert time.monotonic() < deadline
-            time.sleep(0.001)
-        os.kill(pid, signal.SIGKILL)
-        run = finish(process)
-    run.report = workspace.read_report()
+    """The program kills itself after a module's call, so the moment owes nothing to the scheduler."""
+    workspace.env["KILLED_AFTER"] = str(room)
+    run = workspace.diagnose(source)
     assert (run.status, run.report["ended"]) == (-signal.SIGKILL, "signal")
     assert "killed for memory" not in run.prose  # nothing that caulk can see says so
     return run

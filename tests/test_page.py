@@ -77,7 +77,7 @@ def leak(tmp_path_factory):
     (root / "work").mkdir()
     workspace = Workspace(root / "work")
     script = workspace.write(root / "home/Ada Lovelace" / FILE, PROGRAM)
-    run = workspace.watch("-o", "run", "--html", "page.html", script, "--token=hunter2")
+    run = workspace.watch("-o", "run", "--html", "page.html", script, "--run=hush", "--token=hunter2")
     assert (run.status, run.faults[0]["cause"]) == (0, "storage-pinned")
     workspace.page, workspace.script, workspace.finding = workspace.folder / "page.html", script, run.faults[0]
     return workspace
@@ -244,11 +244,12 @@ def test_no_source_keeps_the_diagnosis_and_nothing_private(leak, show):
         "torch.randn",
         "square()",
         "Lovelace",
-        "hunter2",
+        "--run=hush",
         str(leak.folder.parent),
     ]
     assert [word for word in private if word in leak.page.read_text()] == private
     assert [word for word in private if word in path.read_text()] == []
+    assert "hunter2" not in leak.page.read_text()
     page = show(path)
     assert page.title() == html.unescape(re.search("<title>(.*)</title>", leak.page.read_text())[1])
     expect(page.locator("#verdict .fault small")).to_have_text(f"…/{FILE}:{KEEPING_LINE}")

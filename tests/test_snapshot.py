@@ -5,13 +5,13 @@ import os
 import pickle
 import random
 import subprocess
-import sys
 from collections import deque
 from pathlib import Path
 
 import pytest
 
-CAULK = Path(sys.executable).with_name("caulk")
+from harness import CAULK, TIMEOUT
+
 REAL = Path(__file__).resolve().parents[2] / "shared" / "snapshots"
 MIB = 1 << 20
 TORCH = "/env/lib/python3.11/site-packages/torch"
@@ -97,7 +97,7 @@ def leaking(steps=20):
 
 def run_report(*arguments):
     command = [CAULK, "report", *arguments]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60, check=False)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=TIMEOUT, check=False)
 
 
 @pytest.fixture

@@ -39,8 +39,8 @@ KEEPING_LINE = marked_line(PROGRAM, "keeps")
 PROMPT = "ready>"
 
 
-def wait_until(look, seconds=60):
-    deadline = time.monotonic() + seconds
+def wait_until(look):
+    deadline = time.monotonic() + TIMEOUT
     while not (seen := look()) and time.monotonic() < deadline:
         time.sleep(0.05)
     return seen
@@ -115,15 +115,20 @@ def run(tmp_path_factory):
 
     def keep_trace(name):
         [trace] = [path for path in folder.glob("cache/caulk/runs/*/*.caulk") if path.stem != "launcher"]
-        shutil.copy(trace, folder / name)
+
+        def copy_is_whole():
+            """One that is made during a write has a torn end."""
+            return not workspace.report(shutil.copy(trace, folder / name)).report["blind_spots"]
+
+        assert wait_until(copy_is_whole)
 
     with workspace.start(CAULK, "run", "train.py") as program, log.open("w") as stream:
         assert wait_until(lambda: list(folder.glob("cache/caulk/runs/*")))
         with workspace.start(CAULK, "top", stdout=stream) as top:
-            assert wait_until(lambda: "memory is steady" in log.read_text(), TIMEOUT), log.read_text()
+            assert wait_until(lambda: "memory is steady" in log.read_text()), log.read_text()
             keep_trace("steady")
             workspace.write("leak", "")
-            assert wait_until(lambda: KEEPING_LINE in log.read_text(), TIMEOUT), log.read_text()
+            assert wait_until(lambda: KEEPING_LINE in log.read_text()), log.read_text()
             keep_trace("growing")
             workspace.write("stop", "")
             assert finish(program).status == 0

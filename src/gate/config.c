@@ -6,6 +6,7 @@
 
 #include "base/err.h"
 #include "base/file.h"
+#include "base/secrets.h"
 #include "base/util.h"
 #include "gate/places.h"
 #include "parse/size.h"
@@ -63,6 +64,17 @@ static const char *tidy_pattern(struct arena *arena, const char *pattern)
     return tidy;
 }
 
+/* As the report would quote it. */
+static const char *without_secrets(struct arena *arena, const char *code)
+{
+    struct secrets secrets = {0};
+    struct text hidden = {0};
+    secrets_learn_process(&secrets);
+    if (secrets_hide_in_source(&secrets, code, &hidden)) code = arena_take(arena, &hidden);
+    secrets_free(&secrets);
+    return code;
+}
+
 static int read_entry(struct config *config, const struct value *value, struct err *err)
 {
     struct config_entry entry = {.line = value->line, .cause = value->kind == VALUE_STRING ? value->text : NULL};
@@ -77,6 +89,7 @@ static int read_entry(struct config *config, const struct value *value, struct e
         return refuse(config, value_first(value) ? value_get(value, "cause") : value, err,
                       "there is no cause named '%s'; `caulk explain` lists them", entry.cause);
     if (entry.file) entry.file = tidy_pattern(&config->arena, entry.file);
+    if (entry.code) entry.code = without_secrets(&config->arena, entry.code);
     (void)vec_add(&config->entries, entry);
     return 0;
 }

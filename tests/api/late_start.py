@@ -50,7 +50,7 @@ def check_older_storages_are_counted_and_blameless():
     expected = 4 * trainer.parameter_bytes + 2 * 25_600 + 5000 * 700 * 4
     assert abs(steady["after_step"] - expected) < 10_000, (steady, expected)
     assert report.json()["peak"]["parts"]["parameters"] == trainer.parameter_bytes
-    assert unused_graph.grad_fn
+    del unused_graph
 
 
 def check_a_chain_that_began_before_the_watch():

@@ -23,13 +23,13 @@ def check_why_finds_each_reference_and_not_its_own():
     why = caulk.why(logger.best)
     assert set(why.paths) == {"logger.best", "loggers[*].best", "table['best']", "callback → value"}, why
     assert 1_000_000 <= why.freed_bytes < 1_002_000
-    assert callback and loggers
+    del callback, loggers
 
     rows = [[torch.zeros(1)] for _ in range(3)]
     with_it, without_it = {"row": rows[0]}, {"row": rows[1]}
     why = caulk.why(rows[0][0])
     assert [route["path"] for route in why.json()["routes"]] == ["rows[*][*]", "with_it['row'][*]"], why
-    assert with_it and without_it
+    del with_it, without_it
 
     assert caulk.why(torch.zeros(10)).paths == ()
     assert "nothing that caulk can see" in str(caulk.why([]))
@@ -62,7 +62,7 @@ def check_why_sees_graphs_views_and_cycles():
     why = caulk.why(model[0].weight.grad)
     assert [route["path"] for route in why.json()["routes"] if route["path"][0] == "m"] == ["model[0].weight.grad"]
     assert why.paths[0] == "model[0].weight.grad", why
-    assert optimizer
+    del optimizer
 
     view = batch[:1]
     assert caulk.why(view).freed_bytes < 2000
@@ -105,7 +105,7 @@ def check_census_names_holders():
     last = holders["the last traceback (sys.last_value)"]
     assert last.path.endswith("activations")
     assert "sys.last_traceback = None" in last.advice
-    assert cache and other_twin is twin
+    del cache, other_twin
 
 
 def check_questions_leave_a_running_watch_unharmed():
