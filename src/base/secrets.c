@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/err.h"
@@ -48,6 +49,20 @@ static void learn_word(struct secrets *secrets, const char *option, const char *
     vec_free(&found.spans);
 }
 
+/* A census may meet a script's literal as a key before the script itself goes into the trace. */
+static void learn_script(struct secrets *secrets, const char *path)
+{
+    struct secret_places found = {0};
+    struct text source = {0};
+    struct err err;
+    struct stat status;
+    if (!stat(path, &status) && S_ISREG(status.st_mode) && !file_read(path, MB, &source, &err))
+        secrets_search_source(&found, text_str(&source));
+    learn(secrets, &found);
+    vec_free(&found.spans);
+    text_free(&source);
+}
+
 static void learn_arguments(struct secrets *secrets, const char *process)
 {
     char path[64];
@@ -57,6 +72,7 @@ static void learn_arguments(struct secrets *secrets, const char *process)
     file_read(path, 4 * MB, &words, &err);
     for (const char *word = words.at, *before = ""; word && word < words.at + words.count; word += strlen(word) + 1) {
         learn_word(secrets, before, word);
+        if (str_ends(word, ".py")) learn_script(secrets, word);
         before = word;
     }
     text_free(&words);
@@ -159,17 +175,4 @@ bool secrets_hide_in_source(struct secrets *secrets, const char *source, struct 
         if (token.kind == TOKEN_STRING || token.kind == TOKEN_COMMENT)
             search_known(secrets, &found, token.kind == TOKEN_STRING ? token.body : token.text);
     return put_without(out, source, &found);
-}
-
-bool secrets_hide_in_message(struct text *message)
-{
-    struct secrets secrets = {0};
-    struct text hidden = {0};
-    secrets_learn_process(&secrets);
-    bool had_secret = secrets_hide(&secrets, text_str(message), &hidden);
-    secrets_free(&secrets);
-    if (!had_secret) return false;
-    text_free(message);
-    *message = hidden;
-    return true;
 }

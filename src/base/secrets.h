@@ -6,6 +6,7 @@
 #ifndef CAULK_SECRETS_H
 #define CAULK_SECRETS_H
 
+#include "base/arena.h"
 #include "base/text.h"
 
 #define SECRETS_MASK "***"
@@ -16,8 +17,8 @@ struct secrets {
     uint64_t environment; /* a fingerprint of the one that was last read */
 };
 
-/* Learns from the arguments of this process and of its launcher, and from the environment. A further call is cheap,
- * and sees variables that were set since. */
+/* Learns from the arguments of this process and of its launcher, from the scripts among them, and from the environment.
+ * A further call is cheap, and sees variables that were set since. */
 void secrets_learn_process(struct secrets *secrets);
 void secrets_free(struct secrets *secrets);
 
@@ -27,7 +28,17 @@ bool secrets_hide(struct secrets *secrets, const char *text, struct text *out);
 /* For Python source, of which only strings and comments can change. */
 bool secrets_hide_in_source(struct secrets *secrets, const char *source, struct text *out);
 
-/* For what this process is about to show: changes the text in place, and returns whether it held a secret. */
-bool secrets_hide_in_message(struct text *message);
+typedef bool secrets_hider(struct secrets *secrets, const char *text, struct text *out);
+
+/* For what the executable is about to show. Returns the very text, also NULL, if that holds no secret. */
+static inline const char *secrets_without(struct arena *arena, const char *text, secrets_hider *hide)
+{
+    struct secrets secrets = {0};
+    struct text hidden = {0};
+    secrets_learn_process(&secrets);
+    if (text && hide(&secrets, text, &hidden)) text = arena_take(arena, &hidden);
+    secrets_free(&secrets);
+    return text;
+}
 
 #endif

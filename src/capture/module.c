@@ -5,7 +5,6 @@
 #include "capture/api/methods.h"
 #include "capture/core/installed.h"
 #include "capture/core/watch.h"
-#include "capture/ledger/source_files.h"
 #include "capture/run/backward.h"
 #include "capture/run/disguise.h"
 #include "capture/run/hooks.h"
@@ -40,7 +39,6 @@ static PyObject *start(PyObject *module, PyObject *args)
     if (watch.folder) return PyErr_Format(PyExc_RuntimeError, "this process is being watched already");
     char first[NAME_SIZE], second[NAME_SIZE];
     names_set_script(names_utf8(script, first));
-    source_files_learn_secrets(first);
     lifecycle_start(names_utf8(folder, first), names_utf8(command, second));
     Py_RETURN_NONE;
 }

@@ -69,8 +69,7 @@ const char *program_quoted(struct arena *arena, const struct program *program)
         for (const char *at = *word; *at; at++) text_printf(&text, *at == '\'' ? "%c\\''" : "%c", *at);
         text_put(&text, quote);
     }
-    secrets_hide_in_message(&text);
-    return arena_take(arena, &text);
+    return secrets_without(arena, arena_take(arena, &text), secrets_hide);
 }
 
 void program_set_environment(struct arena *arena, const struct install *install, const char *folder, int launcher)

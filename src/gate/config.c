@@ -64,17 +64,6 @@ static const char *tidy_pattern(struct arena *arena, const char *pattern)
     return tidy;
 }
 
-/* As the report would quote it. */
-static const char *without_secrets(struct arena *arena, const char *code)
-{
-    struct secrets secrets = {0};
-    struct text hidden = {0};
-    secrets_learn_process(&secrets);
-    if (secrets_hide_in_source(&secrets, code, &hidden)) code = arena_take(arena, &hidden);
-    secrets_free(&secrets);
-    return code;
-}
-
 static int read_entry(struct config *config, const struct value *value, struct err *err)
 {
     struct config_entry entry = {.line = value->line, .cause = value->kind == VALUE_STRING ? value->text : NULL};
@@ -89,7 +78,7 @@ static int read_entry(struct config *config, const struct value *value, struct e
         return refuse(config, value_first(value) ? value_get(value, "cause") : value, err,
                       "there is no cause named '%s'; `caulk explain` lists them", entry.cause);
     if (entry.file) entry.file = tidy_pattern(&config->arena, entry.file);
-    if (entry.code) entry.code = without_secrets(&config->arena, entry.code);
+    entry.code = secrets_without(&config->arena, entry.code, secrets_hide_in_source); /* as a report quotes it */
     (void)vec_add(&config->entries, entry);
     return 0;
 }

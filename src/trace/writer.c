@@ -30,9 +30,7 @@ void writer_free(struct writer *writer)
     secrets_free(&writer->secrets);
 }
 
-typedef bool hider(struct secrets *secrets, const char *text, struct text *out);
-
-static void put_string(struct writer *writer, const char *bytes, size_t size, hider *hide)
+static void put_string(struct writer *writer, const char *bytes, size_t size, secrets_hider *hide)
 {
     text_cut(&writer->plain, 0);
     text_cut(&writer->hidden, 0);
@@ -45,7 +43,7 @@ static void put_string(struct writer *writer, const char *bytes, size_t size, hi
     codec_put_frame(&writer->pending, RECORD_STRING, string->at, min_u64(string->count, TRACE_MAX_PAYLOAD));
 }
 
-static uint64_t number_string(struct writer *writer, const char *bytes, size_t size, hider *hide)
+static uint64_t number_string(struct writer *writer, const char *bytes, size_t size, secrets_hider *hide)
 {
     if (!size) return 0;
     size = min_u64(size, TRACE_MAX_PAYLOAD);

@@ -10,9 +10,7 @@
     "hf"                                                                                                               \
     "_" BODY
 
-typedef bool hider(struct secrets *secrets, const char *text, struct text *out);
-
-static void check(hider *hide, const char *text, const char *expected)
+static void check(secrets_hider *hide, const char *text, const char *expected)
 {
     struct secrets secrets = {0};
     struct text once = {0}, twice = {0};

@@ -99,14 +99,6 @@ void source_files_publish(uint64_t file, const char *path)
     Py_DECREF(source);
 }
 
-void source_files_learn_secrets(const char *path)
-{
-    struct text bytes = {0}, hidden = {0};
-    if (read_source(path, &bytes)) secrets_hide_in_source(&watch.writer.secrets, text_str(&bytes), &hidden);
-    text_free(&bytes);
-    text_free(&hidden);
-}
-
 void source_files_forget(void)
 {
     source_bytes = 0;

@@ -7,8 +7,6 @@
 
 /* Once for each file, whose name is the trace's string of that number. Needs the GIL, and runs Python code. */
 void source_files_publish(uint64_t file, const char *path);
-/* A census may meet one of the script's secrets as a key before the script is published. */
-void source_files_learn_secrets(const char *path);
 void source_files_forget(void);
 
 #endif
