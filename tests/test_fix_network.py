@@ -113,6 +113,29 @@ def test_a_port_of_the_trial_s_on_another_address_opens_nothing(workspace, serve
     assert (run.output, reached(servers)) == ("refused\n", [])
 
 
+def test_a_name_is_not_looked_up(workspace, servers):
+    [port, *_] = [s.getsockname()[1] for s in servers if (s.family, s.type) == (socket.AF_INET, socket.SOCK_DGRAM)]
+    workspace.write(
+        "ask.c",
+        f"""
+        #include <netdb.h>
+        #include <nss.h>
+        #include <resolv.h>
+        int main(void) {{
+            struct addrinfo *found;
+            if (__nss_configure_lookup("hosts", "dns") || res_init()) return 1;
+            _res.nscount = 1;
+            _res.nsaddr_list[0] = (struct sockaddr_in){{AF_INET, htons({port}), {{htonl(INADDR_LOOPBACK)}}}};
+            return getaddrinfo("data.invalid", 0, 0, &found) ? 3 : 0;
+        }}
+        """,
+    )
+    assert workspace.run("cc", "-o", "ask", "ask.c").status == 0
+    run = trial(workspace, "./ask")
+    assert (run.status, reached(servers)) == (3, [])
+    assert "refused a look-up of data.invalid; `--allow-network` permits it" in run.caulk.prose
+
+
 @pytest.mark.parametrize("options", [[], ["--allow-network"]])
 def test_a_remote_launcher_stops_the_trial(workspace, servers, options):
     shutil.copy(shutil.which("bash"), workspace.folder / "srun")

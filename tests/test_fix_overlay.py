@@ -249,6 +249,8 @@ MAPPED = """
     [
         ("assert mapped()[-1:] == mapped()[:1] == open('data', 'r+b').read(1) == b'x'", False),
         ("m = mapped(); m[5000:5003] = b'new'; m.flush(); assert m[4999:5003] == b'xnew'; m.close()", False),
+        ("assert os.pwrite(os.open('data', os.O_RDWR), b'xx', 9) == 2", False),
+        ("os.pwrite(os.open('data', os.O_RDWR), b'xy', 0); assert open('data').read(3) == 'xyx'", True),
         ("os.mkdir('old'); os.rename('data', 'old/data'); assert open('old/data').read(1) == 'x'", False),
         ("m = mapped(); m[-3:] = b'new'; m.close(); assert open('data').read().endswith('xnew')", True),
         ("m = mapped(); m[:1] = b'a'; n = mapped(); n[1:2] = b'b'; assert m[:3] == n[:3] == b'abx'", True),
@@ -265,6 +267,25 @@ def test_a_large_file_is_copied_only_if_it_is_written_and_read_again(workspace, 
     shares_blocks = not subprocess.run(["cp", "--reflink", "data", "cache/"], cwd=workspace.folder).returncode
     assert shares_blocks or (run.scratch_bytes > LARGE) == is_copied
     assert contents(workspace.folder) == before
+
+
+def test_a_large_database_can_be_changed_after_it_was_read(workspace):
+    with closing(sqlite3.connect(workspace.folder / "data")) as database, database:
+        database.execute(f"create table samples as select zeroblob({LARGE})")
+    before = contents(workspace.folder)
+    run = python_trial(
+        workspace,
+        """
+        import sqlite3
+        count = lambda database: database.execute("select count(*) from samples").fetchone()[0]
+        first, second = sqlite3.connect("data"), sqlite3.connect("data")
+        print(count(first), count(second))
+        with first:
+            first.execute("insert into samples values (1)")
+        print(count(first), count(second), count(sqlite3.connect("data")))
+        """,
+    )
+    assert (run.output, contents(workspace.folder)) == ("1 1\n2 2 2\n", before)
 
 
 def test_a_copy_keeps_the_holes_of_a_file(workspace):
@@ -312,6 +333,22 @@ def test_a_static_executable_is_stopped_before_it_writes(workspace, command):
     assert run.status == 2
     assert "stopped, and nothing was changed: `static` was about to change a file" in run.prose
     assert contents(workspace.folder) == before
+
+
+def test_a_go_program_is_stopped_before_it_writes(workspace):
+    note = r'__asm__(".section .note.go.buildid,\"a\",%note; .balign 4; .long 4, 0, 4; .asciz \"Go\\0\"; .text");'
+    workspace.write("tool.c", f'#include <stdio.h>\n{note}\nint main(void) {{ return !fopen("mark", "w"); }}')
+    assert workspace.run("cc", "-o", "tool", "tool.c").status == 0
+    assert "`tool` was about to change a file" in trial(workspace, "./tool").caulk.prose
+    assert not (workspace.folder / "mark").exists()
+
+
+def test_the_next_run_frees_the_shared_memory_of_one_that_was_killed(workspace):
+    workspace.env["TMPDIR"] = str(workspace.folder)
+    assert workspace.caulk("fix", "--", "sh", "-c", "echo >/dev/shm/batch; kill -9 $PPID").status == -signal.SIGKILL
+    [mirror] = [link.readlink() for link in workspace.folder.glob("caulk-*/trial/files/dev/shm")]
+    assert trial(workspace, "true").status == 0
+    assert not mirror.exists()
 
 
 def test_nothing_runs_where_the_kernel_has_no_filter(workspace):

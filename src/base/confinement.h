@@ -22,13 +22,14 @@
 /* The end of the reason for a stop, after the name of a process that the kernel's filter has ended. */
 #define CONFINEMENT_UNGUARDED                                                                                          \
     "was about to change a file, use the network or send a signal, and caulk cannot hold that back in an executable "  \
-    "that is static or ignores LD_PRELOAD"
+    "that is static, is written in Go, or ignores LD_PRELOAD"
 
 enum { CONFINEMENT_MAX_DIRECT = 4 };
 
 /* No path has a link in it. */
 struct confinement {
-    int launcher; /* every process of the program descends from this one */
+    int launcher;                /* every process of the program descends from this one */
+    _Atomic uint64_t generation; /* rises with each change to the overlay's folders */
     bool allows_network;
     char shared[64];        /* /dev/shm, or "" if nothing can be written there */
     char shared_mirror[96]; /* a second mirror of /, in memory, for `shared` alone. `files` links to it. */

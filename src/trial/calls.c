@@ -141,7 +141,9 @@ typedef const char *str;
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 CALL(int, __open_2, open_file(HERE, path, flags, 0), str path, int flags)
 CALL(int, __openat_2, open_file(at, path, flags, 0), int at, str path, int flags)
-CALL(int, fstatat, syscall(SYS_newfstatat, at, READING(at, path, FOLLOWS(flags)), out, flags), int at, str path, struct stat *out, int flags)
+CALL(int, fstatat, deferred_keep_identity(syscall(SYS_newfstatat, at, READING(at, path, FOLLOWS(flags)), out, flags), out), int at, str path, struct stat *out, int flags)
+CALL(int, fstat, deferred_keep_identity(KERNEL(SYS_fstat, file, out), out), int file, struct stat *out)
+CALL(int, __fxstat, ((void)version, replaced_fstat(file, out)), int version, int file, struct stat *out)
 CALL(int, stat, replaced_fstatat(HERE, path, out, 0), str path, struct stat *out)
 CALL(int, lstat, replaced_fstatat(HERE, path, out, LINK), str path, struct stat *out)
 CALL(int, __fxstatat, ((void)version, replaced_fstatat(at, path, out, flags)), int version, int at, str path, struct stat *out, int flags)
@@ -164,7 +166,7 @@ CALL(char *, canonicalize_file_name, replaced_realpath(path, NULL), str path)
 CALL(char *, __realpath_chk, ((void)size, replaced_realpath(path, buffer)), str path, char *buffer, size_t size)
 
 ALIAS(open, open64) ALIAS(openat, openat64) ALIAS(__open_2, __open64_2) ALIAS(__openat_2, __openat64_2)
-ALIAS(fopen, fopen64) ALIAS(freopen, freopen64) ALIAS(statfs, statfs64)
+ALIAS(fopen, fopen64) ALIAS(freopen, freopen64) ALIAS(statfs, statfs64) ALIAS(fstat, fstat64) ALIAS(__fxstat, __fxstat64)
 ALIAS(fstatat, fstatat64) ALIAS(stat, stat64) ALIAS(lstat, lstat64) ALIAS(statvfs, statvfs64) ALIAS(euidaccess, eaccess)
 ALIAS(__fxstatat, __fxstatat64) ALIAS(__xstat, __xstat64) ALIAS(__lxstat, __lxstat64)
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

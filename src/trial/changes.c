@@ -92,12 +92,16 @@ static long make_link(int old_folder, const char *old, int folder, const char *p
 
 static long move(int old_folder, const char *old, int folder, const char *path, int flags)
 {
-    return overlay_rename(PLACE(old_folder, old, false), PLACE(folder, path, false), (unsigned)flags);
+    int result = overlay_rename(PLACE(old_folder, old, false), PLACE(folder, path, false), (unsigned)flags);
+    place_forget_folders();
+    return result;
 }
 
 static long remove_name(int folder, const char *path, int flags)
 {
-    return overlay_remove(PLACE(folder, path, false), flags & AT_REMOVEDIR);
+    int result = overlay_remove(PLACE(folder, path, false), flags & AT_REMOVEDIR);
+    if (flags & AT_REMOVEDIR) place_forget_folders();
+    return result;
 }
 
 bool changes_answer(struct call *call, long *result)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -25,6 +26,8 @@ bool copy_is_cheap(const struct place *place, int source)
 {
     struct stat status;
     if (KERNEL(SYS_fstat, source, &status) || status.st_size <= COPY_CHEAP_BYTES) return true;
+    struct rlimit largest;
+    if (!getrlimit(RLIMIT_FSIZE, &largest) && (rlim_t)status.st_size > largest.rlim_cur) return false;
     /* Some file systems count no blocks at all, and then know of no holes either. */
     if (status.st_blocks * 512 <= COPY_CHEAP_BYTES && lseek(source, 0, SEEK_HOLE) <= COPY_CHEAP_BYTES) return true;
     char draft[TRIAL_PATH];

@@ -15,7 +15,7 @@
 #include "trial/mappings.h"
 #include "trial/overlay.h"
 
-enum { MARK = O_SYNC | O_APPEND };
+enum { MARK = O_SYNC | O_APPEND, MAX_IDENTITIES = 64 };
 
 static bool is_marked(long flags)
 {
@@ -50,10 +50,27 @@ int deferred_catch_up(struct place *place)
     return overlay_changing(place, true) ? 0 : -1;
 }
 
+/* The files whose descriptors this process has moved. */
+static struct identity {
+    dev_t device, real_device;
+    ino_t number, real_number;
+} identities[MAX_IDENTITIES];
+static _Atomic size_t identity_count;
+
+int deferred_keep_identity(long result, struct stat *status)
+{
+    for (size_t i = 0; !result && i < min_u64(identity_count, MAX_IDENTITIES); i++)
+        if (identities[i].number == status->st_ino && identities[i].device == status->st_dev)
+            status->st_ino = identities[i].real_number, status->st_dev = identities[i].real_device;
+    return (int)result;
+}
+
 static void move_descriptor(int file, const char *copy)
 {
     int moved = (int)KERNEL(SYS_openat, AT_FDCWD, copy, O_RDWR | O_CLOEXEC);
-    if (moved < 0) return;
+    struct stat real, own;
+    if (moved < 0 || KERNEL(SYS_fstat, file, &real) || KERNEL(SYS_fstat, moved, &own)) return;
+    identities[identity_count++ % MAX_IDENTITIES] = (struct identity){own.st_dev, real.st_dev, own.st_ino, real.st_ino};
     lseek(moved, lseek(file, 0, SEEK_CUR), SEEK_SET);
     KERNEL(SYS_dup3, moved, file, KERNEL(SYS_fcntl, file, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
     KERNEL(SYS_close, moved);
@@ -72,6 +89,13 @@ void deferred_follow(const struct place *place)
             if (is_deferred(file) && str_is(place_name_of(file, name), place->name)) move_descriptor(file, place->copy);
         }
     KERNEL(SYS_close, files);
+}
+
+/* Whether the file was written through a mapping, or by another process. */
+static bool is_outdated(int file)
+{
+    char name[PATH_MAX];
+    return PLACE(AT_FDCWD, place_name_of(file, name), false)->copy_mode || mappings_were_written(name);
 }
 
 /* Makes a deferred descriptor one that can write. False if it is of another kind. */
@@ -94,6 +118,22 @@ __attribute__((constructor)) static void settle_streams(void)
     settle(STDERR_FILENO);
 }
 
+/* HDF5 writes a file's header again, as it was. */
+static bool is_there_already(int file, const void *bytes, size_t size, off_t at)
+{
+    char present[4096];
+    return size <= sizeof present && is_deferred(file) && KERNEL(SYS_pread64, file, present, size, at) == (long)size &&
+           !memcmp(present, bytes, size) && !is_outdated(file);
+}
+
+REPLACE(ssize_t, pwrite, int file, const void *bytes, size_t size, off_t at)
+{
+    ssize_t result = NEXT(pwrite)(file, bytes, size, at);
+    if (result >= 0 || errno != EBADF) return result;
+    if (is_there_already(file, bytes, size, at)) return (ssize_t)size;
+    return settle(file) ? NEXT(pwrite)(file, bytes, size, at) : fail_with(EBADF);
+}
+
 #define WRITING(type, name, file, arguments, ...)                                                                      \
     REPLACE(type, name, __VA_ARGS__)                                                                                   \
     {                                                                                                                  \
@@ -103,7 +143,6 @@ __attribute__((constructor)) static void settle_streams(void)
 
 /* clang-format off */
 WRITING(ssize_t, write, file, (file, bytes, size), int file, const void *bytes, size_t size)
-WRITING(ssize_t, pwrite, file, (file, bytes, size, at), int file, const void *bytes, size_t size, off_t at)
 WRITING(ssize_t, writev, file, (file, parts, count), int file, const struct iovec *parts, int count)
 WRITING(ssize_t, pwritev, file, (file, parts, count, at), int file, const struct iovec *parts, int count, off_t at)
 WRITING(ssize_t, pwritev2, file, (file, parts, count, at, flags), int file, const struct iovec *parts, int count, off_t at, int flags)
@@ -159,12 +198,9 @@ REPLACE(int, fcntl, int file, int command, ...)
     if (command == F_SETFL && argument & O_APPEND) settle(file);
     if (command == F_SETFL && is_deferred(file)) argument |= MARK;
     /* A database locks before it reads, and by then another process may have made the copy. */
-    if (is_locking(command) && is_deferred(file)) {
-        char name[PATH_MAX];
-        if (((struct flock *)argument)->l_type == F_WRLCK ||
-            PLACE(AT_FDCWD, place_name_of(file, name), false)->copy_mode)
-            settle(file);
-    }
+    if (is_locking(command) && is_deferred(file) &&
+        (((struct flock *)argument)->l_type == F_WRLCK || is_outdated(file)))
+        settle(file);
     if (command != F_GETFL) return NEXT(fcntl)(file, command, argument);
     int flags = (int)KERNEL(SYS_fcntl, file, F_GETFL);
     return is_marked(flags) ? (flags & ~MARK) | O_RDWR : flags;

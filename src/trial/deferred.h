@@ -15,5 +15,7 @@ bool deferred_was_opened(const struct place *place);
 int deferred_catch_up(struct place *place);
 /* Moves this process's descriptors and mappings to the copy that the place now has. */
 void deferred_follow(const struct place *place);
+/* Passes on a stat's result. A file that was copied while open keeps its number, or SQLite takes it for another. */
+int deferred_keep_identity(long result, struct stat *status);
 
 #endif

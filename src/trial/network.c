@@ -226,3 +226,12 @@ REPLACE(int, getnameinfo, const struct sockaddr *address, socklen_t size, char *
     if (trial_withhold_refusals(false) == before || result != EAI_AGAIN || flags & NI_NAMEREQD) return result;
     return NEXT(getnameinfo)(address, size, name, name_size, service, service_size, flags | NI_NUMERICHOST);
 }
+
+REPLACE(int, gethostbyaddr_r, const void *address, socklen_t size, int family, struct hostent *host, char *buffer,
+        size_t room, struct hostent **out, int *error)
+{
+    trial_withhold_refusals(true);
+    int result = NEXT(gethostbyaddr_r)(address, size, family, host, buffer, room, out, error);
+    trial_withhold_refusals(false);
+    return result;
+}

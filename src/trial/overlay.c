@@ -28,7 +28,9 @@ static const char *refuse(int why)
 
 static bool make_folder(const char *path)
 {
-    return !KERNEL(SYS_mkdirat, AT_FDCWD, path, 0700) || errno == EEXIST;
+    bool exists = !KERNEL(SYS_mkdirat, AT_FDCWD, path, 0700) || errno == EEXIST;
+    place_forget_folders();
+    return exists;
 }
 
 static bool mirror_parents(struct place *place)
@@ -43,6 +45,7 @@ static bool mirror_parents(struct place *place)
         *slash = '/';
         if (!is_made) return false;
     }
+    place_forget_folders(); /* whoever made them may not have got so far */
     return true;
 }
 
@@ -51,6 +54,8 @@ const char *overlay_making(struct place *place, bool may_exist)
     if (place->is_direct) return place->real;
     if (place->error) return refuse(place->error);
     if (!may_exist && place_mode(place)) return refuse(EEXIST);
+    /* Another program may have removed the file that a stub leads to, which must not be made through it. */
+    if (place->is_stub && !place->real_mode) KERNEL(SYS_unlinkat, AT_FDCWD, place->copy, 0);
     return mirror_parents(place) ? place->copy : NULL;
 }
 
@@ -77,11 +82,12 @@ const char *overlay_changing(struct place *place, bool keep_contents)
 /* One that is older than the trial is somebody's window. */
 static bool is_foreign_terminal(const struct place *place)
 {
-    char settings[TRIAL_PATH];
+    char link[TRIAL_PATH];
     struct stat terminal, start;
-    snprintf(settings, sizeof settings, "%s/settings", trial_get()->folder);
+    snprintf(link, sizeof link, "%s/" CONFINEMENT_LIBRARY, trial_get()->folder);
     if (!str_starts(place->name, "/dev/pts/") || str_is(place->name, "/dev/pts/ptmx") ||
-        KERNEL(SYS_newfstatat, AT_FDCWD, place->name, &terminal) || KERNEL(SYS_newfstatat, AT_FDCWD, settings, &start))
+        KERNEL(SYS_newfstatat, AT_FDCWD, place->name, &terminal) ||
+        KERNEL(SYS_newfstatat, AT_FDCWD, link, &start, AT_SYMLINK_NOFOLLOW))
         return false;
     return terminal.st_ctime < start.st_mtime ||
            (terminal.st_ctime == start.st_mtime && terminal.st_ctim.tv_nsec < start.st_mtim.tv_nsec);

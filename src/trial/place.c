@@ -7,7 +7,8 @@
 
 enum { MAX_LINKS = 40, KNOWN_FOLDERS = 4096 };
 
-/* Hashes of names that are real folders. A trial changes none, so each is looked at about once. */
+/* Real folders that were passed, so that reading a file in one costs a single look. Each entry is the hash of a name
+ * and of the overlay's generation, with the lowest bit set if the mirror has the folder too. */
 static _Atomic uint64_t known_folders[KNOWN_FOLDERS];
 
 struct walk {
@@ -44,9 +45,6 @@ static bool is_direct(const struct trial *trial, const char *name)
 static mode_t real_mode(const struct walk *walk, bool is_last)
 {
     const char *name = walk->name;
-    uint64_t hash = hash_string(name);
-    _Atomic uint64_t *known = &known_folders[hash % KNOWN_FOLDERS];
-    if (!is_last && *known == hash) return S_IFDIR;
     struct place *place = walk->place;
     struct stat status;
     if (KERNEL(SYS_newfstatat, AT_FDCWD, name, &status, AT_SYMLINK_NOFOLLOW)) {
@@ -56,7 +54,6 @@ static mode_t real_mode(const struct walk *walk, bool is_last)
         if (KERNEL(SYS_newfstatat, place->folder, place->real, &status, walk->follow ? 0 : AT_SYMLINK_NOFOLLOW))
             return 0;
     }
-    if (S_ISDIR(status.st_mode) && !is_direct(walk->trial, name) && !place_lies_in(name, "/proc")) *known = hash;
     place->real_size = status.st_size;
     return status.st_mode;
 }
@@ -76,6 +73,27 @@ static void look(const struct walk *walk, bool is_last)
         place->is_gone = true, place->real_mode = 0;
     /* A patched source may have been put under a name that has a link in it. */
     if (S_ISDIR(place->copy_mode) && S_ISLNK(place->real_mode)) place->copy_mode = 0;
+}
+
+static void look_or_recall(const struct walk *walk)
+{
+    struct place *place = walk->place;
+    uint64_t hash = hash_mix(hash_string(walk->name), *walk->trial->generation) << 1;
+    _Atomic uint64_t *entry = &known_folders[(hash >> 1) % KNOWN_FOLDERS];
+    uint64_t known = *entry;
+    if (known >> 1 == hash >> 1) {
+        place->real_mode = S_IFDIR;
+        place->copy_mode = known & 1 ? S_IFDIR : 0;
+        return;
+    }
+    look(walk, false);
+    bool is_lasting = !is_direct(walk->trial, walk->name) && !place_lies_in(walk->name, "/proc");
+    if (is_lasting && S_ISDIR(place->real_mode) && S_ISDIR(place_mode(place))) *entry = hash | (place->copy_mode != 0);
+}
+
+void place_forget_folders(void)
+{
+    ++*trial_get()->generation;
 }
 
 static int read_link(const char *path, char *target)
@@ -142,7 +160,10 @@ static int walk_once(struct walk *walk)
             walk->is_diverted = true;
             return restart(walk, 0, "", next);
         }
-        look(walk, is_last);
+        if (is_last)
+            look(walk, true);
+        else
+            look_or_recall(walk);
         if (!S_ISLNK(place_mode(place))) continue;
         bool follows = walk->follow || !is_last;
         if (!follows && !place->copy_mode) break;

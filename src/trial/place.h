@@ -30,6 +30,9 @@ struct place *place_find(int folder, const char *path, bool follow, struct place
 #define PLACE(folder, path, follow)                                                                                    \
     place_find(folder, path, follow, (struct place *)__builtin_alloca(sizeof(struct place)))
 
+/* After a folder was made in the mirror, removed or renamed. */
+void place_forget_folders(void);
+
 /* 0 where nothing has that name. */
 static inline mode_t place_mode(const struct place *place)
 {

@@ -1,6 +1,8 @@
 #include "trial/trap.h"
 
+#include <link.h>
 #include <signal.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include "trial/export.h"
@@ -35,10 +37,29 @@ static void answer(int signal, siginfo_t *about, void *interrupted)
     errno = saved_errno;
 }
 
+static int has_go_note(struct dl_phdr_info *object, size_t size, void *found)
+{
+    (void)size;
+    for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; part++)
+        if (part->p_type == PT_NOTE &&
+            memmem((void *)(object->dlpi_addr + part->p_vaddr), part->p_memsz, "\4\0\0\0Go\0", 8))
+            *(bool *)found = true;
+    return 1; /* the executable comes first */
+}
+
+/* Go reads files without libc, and runs on stacks that are too small for the handler. It is left to die of a trap. */
+static bool is_go(void)
+{
+    bool found = false;
+    dl_iterate_phdr(has_go_note, &found);
+    return found;
+}
+
 /* The filter ignores any other change of this handler. libc's sigaction cannot give the pass, and only libc knows the
  * code that returns from a handler. So the action is set on a harmless signal, and copied from there. */
 void trap_install(void)
 {
+    if (is_go()) return;
     uint64_t former[4], action[4], only = UINT64_C(1) << (SIGSYS - 1);
     KERNEL(SYS_rt_sigaction, SIGURG, NULL, former, sizeof only);
     libc_sigaction(SIGURG, &(struct sigaction){.sa_sigaction = answer, .sa_flags = SA_SIGINFO | SA_NODEFER}, NULL);

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -24,15 +25,6 @@ long trial_call(long number, const long *arguments)
     return syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], pass);
 }
 
-static long read_start(const char *path, void *buffer, size_t size)
-{
-    long file = KERNEL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return -1;
-    long got = KERNEL(SYS_read, file, buffer, size);
-    KERNEL(SYS_close, file);
-    return got;
-}
-
 /* Another library's constructor may open a file before this one's runs. */
 const struct trial *trial_get(void)
 {
@@ -42,7 +34,13 @@ const struct trial *trial_get(void)
     char path[TRIAL_PATH];
     snprintf(trial.folder, sizeof trial.folder, "%s", folder);
     snprintf(path, sizeof path, "%s/settings", trial.folder);
-    if (read_start(path, &trial.settings, sizeof trial.settings) != sizeof trial.settings) return NULL;
+    long file = KERNEL(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+    struct confinement *shared =
+        (void *)syscall(SYS_mmap, NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
+    KERNEL(SYS_close, file);
+    if (shared == MAP_FAILED) return NULL;
+    trial.settings = *shared;
+    trial.generation = &shared->generation;
     snprintf(trial.loop, sizeof trial.loop, "%s/loop/file", trial.folder);
     snprintf(trial.mirror, sizeof trial.mirror, "%s/files", trial.folder);
     trap_install();
@@ -62,7 +60,9 @@ mode_t trial_mode_of(int folder, const char *path, int flags)
 
 bool trial_peek(const char *path, char *buffer, size_t size)
 {
-    long got = read_start(path, buffer, size - 1);
+    long file = KERNEL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    long got = KERNEL(SYS_read, file, buffer, size - 1);
+    KERNEL(SYS_close, file);
     buffer[got > 0 ? got : 0] = '\0';
     return got > 0;
 }

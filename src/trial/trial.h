@@ -17,6 +17,7 @@ enum { TRIAL_PATH = 1024 }; /* holds the name of any of the trial's own files */
 struct trial {
     char folder[TRIAL_PATH - 128], mirror[TRIAL_PATH], loop[TRIAL_PATH];
     struct confinement settings;
+    _Atomic uint64_t *generation; /* that of the settings' file, which all processes share */
 };
 
 /* NULL outside a trial. */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/msg.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -43,15 +44,35 @@ int isolation_make_scratch(struct arena *arena, const char **folder, struct err 
     return 0;
 }
 
+/* A caulk that was killed has left its mirror, which is memory. One that lives holds a lock on it. */
+static void remove_abandoned(struct arena *arena, const char *shared)
+{
+    glob_t found = folders_list(arena, shared, ".caulk-??????");
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        int folder = open(found.gl_pathv[i], O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder < 0) continue;
+        struct stat status;
+        /* An empty one may be about to be locked. */
+        if (!fstat(folder, &status) && status.st_uid == geteuid() && status.st_nlink > 2 &&
+            !flock(folder, LOCK_EX | LOCK_NB))
+            folders_remove(found.gl_pathv[i]);
+        close(folder);
+    }
+    globfree(&found);
+}
+
 /* What the program writes to /dev/shm has to be memory too. Where there is no /dev/shm to write, it finds none. */
 static int mirror_shared_memory(struct isolation *isolation, struct confinement *settings, struct err *err)
 {
     struct arena *arena = &isolation->arena;
     char shared[PATH_MAX];
     if (!realpath("/dev/shm", shared) || strlen(shared) >= sizeof settings->shared || access(shared, W_OK)) return 0;
+    remove_abandoned(arena, shared);
     char *mirror = arena_printf(arena, "%s/.caulk-XXXXXX", shared);
     if (!mkdtemp(mirror)) return err_errno(err, "cannot make a folder in %s", shared);
     isolation->shared_mirror = mirror;
+    isolation->lock = open(mirror, O_RDONLY | O_CLOEXEC);
+    if (isolation->lock < 0 || flock(isolation->lock, LOCK_SH)) return err_errno(err, "cannot lock %s", mirror);
     memcpy(settings->shared, shared, strlen(shared) + 1);
     memcpy(settings->shared_mirror, mirror, strlen(mirror) + 1);
     const char *link = arena_printf(arena, "%s/files%s", isolation->folder, shared);
@@ -186,7 +207,7 @@ static void remove_object(void *context, const char *mark)
 void isolation_close(struct isolation *isolation)
 {
     if (isolation->folder) folders_visit(path_in(isolation, "owned"), remove_object, NULL);
-    if (isolation->shared_mirror) folders_remove(isolation->shared_mirror);
+    if (isolation->shared_mirror) folders_remove(isolation->shared_mirror), close(isolation->lock);
     if (isolation->folder && isolation->owns_folder) folders_remove(isolation->folder);
     arena_free(&isolation->arena);
     *isolation = (struct isolation){0};

@@ -26,6 +26,7 @@ struct isolation_options {
 /* A zeroed one is closed. */
 struct isolation {
     const char *folder, *shared_mirror;
+    int lock; /* on the shared mirror, if there is one */
     bool owns_folder, allows_network;
     struct arena arena;
 };

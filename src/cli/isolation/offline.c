@@ -5,10 +5,10 @@
 #include "base/util.h"
 
 static const struct setting {
-    const char *variable, *value; /* NULL unsets it */
+    const char *variable, *value; /* NULL unsets one that belongs to a server of MLflow */
     bool stops_fetching;
 } settings[] = {
-    /* Its offline mode writes through a static executable. */
+    /* Its offline mode writes through a helper in Go. See also caulk_offline.py. */
     {"WANDB_MODE", "disabled"},
     {"WANDB_ERROR_REPORTING", "false"},
     {"COMET_START_ONLINE", "0"},
@@ -32,13 +32,19 @@ static const struct setting {
     {"NO_ALBUMENTATIONS_UPDATE", "1"},
 };
 
+static bool is_local_store(const char *uri)
+{
+    return uri && (uri[0] == '/' || uri[0] == '.' || str_starts(uri, "file:") || str_starts(uri, "sqlite:"));
+}
+
 void offline_set_environment(bool allows_network)
 {
+    bool has_local_store = is_local_store(getenv("MLFLOW_TRACKING_URI"));
     for (const struct setting *setting = settings; setting < settings + COUNT_OF(settings); setting++) {
         if (allows_network && setting->stops_fetching) continue;
         if (setting->value)
             setenv(setting->variable, setting->value, 1);
-        else
+        else if (!has_local_store)
             unsetenv(setting->variable);
     }
 }
