@@ -41,7 +41,7 @@ class Trial:
     caulk: Run
     status: int | None = None  # None if the trial was stopped
     output: str = ""
-    scratch_bytes: int = 0
+    scratch_bytes: int = 0  # in `files` and `pending`
 
 
 def trial(workspace, *command, options=(), **streams):
@@ -60,7 +60,7 @@ def trial(workspace, *command, options=(), **streams):
                     seen = {
                         "status": int((folder / "trial/tmp/status").read_text()),
                         "output": (folder / "trial/tmp/out").read_text(),
-                        "scratch_bytes": sum(path.lstat().st_blocks * 512 for path in folder.rglob("*")),
+                        "scratch_bytes": sum(path.lstat().st_blocks * 512 for path in folder.glob("trial/[fp]*/**/*")),
                     }
         release.touch()
         ended = Trial(finish(process), **seen)

@@ -166,6 +166,12 @@ def test_trackers_and_hubs_are_offline(workspace):
     assert trial(workspace, *command, options=["--allow-network"]).output == "disabled 0 http://127.0.0.1:1\n"
 
 
+def test_weights_and_biases_is_disabled_whatever_the_code_asks(workspace):
+    workspace.write("cache/wandb/__init__.py", "def init(**settings): print(settings)")
+    run = python_trial(workspace, "import wandb; wandb.init(project='p', mode='online')")
+    assert run.output == "{'project': 'p', 'mode': 'disabled'}\n"
+
+
 def test_other_processes_pipes_and_terminals_are_left_alone(workspace):
     os.mkfifo(workspace.folder / "commands")
     pipe, (window, terminal) = os.open(workspace.folder / "commands", os.O_RDWR), os.openpty()

@@ -3,7 +3,6 @@
 import os
 import signal
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
@@ -244,12 +243,16 @@ MAPPED = """
 """
 
 
+def shares_blocks(workspace):
+    """A file system that shares blocks between copies counts them for each."""
+    return workspace.run("cp", "--reflink", "data", "cache/").status == 0
+
+
 @pytest.mark.parametrize(
     ("source", "is_copied"),
     [
         ("assert mapped()[-1:] == mapped()[:1] == open('data', 'r+b').read(1) == b'x'", False),
         ("m = mapped(); m[5000:5003] = b'new'; m.flush(); assert m[4999:5003] == b'xnew'; m.close()", False),
-        ("assert os.pwrite(os.open('data', os.O_RDWR), b'xx', 9) == 2", False),
         ("os.pwrite(os.open('data', os.O_RDWR), b'xy', 0); assert open('data').read(3) == 'xyx'", True),
         ("os.mkdir('old'); os.rename('data', 'old/data'); assert open('old/data').read(1) == 'x'", False),
         ("m = mapped(); m[-3:] = b'new'; m.close(); assert open('data').read().endswith('xnew')", True),
@@ -263,10 +266,25 @@ def test_a_large_file_is_copied_only_if_it_is_written_and_read_again(workspace, 
     before = contents(workspace.folder)
     run = python_trial(workspace, f"{MAPPED}    {source}")
     assert run.status == 0
-    # A file system that shares blocks between copies counts them for each.
-    shares_blocks = not subprocess.run(["cp", "--reflink", "data", "cache/"], cwd=workspace.folder).returncode
-    assert shares_blocks or (run.scratch_bytes > LARGE) == is_copied
+    assert shares_blocks(workspace) or (run.scratch_bytes > LARGE) == is_copied
     assert contents(workspace.folder) == before
+
+
+@pytest.mark.parametrize(("version", "changed", "is_copied"), [(0, 20, False), (3, 11, False), (0, 40, True)])
+def test_the_flag_of_an_open_hdf5_file_is_no_reason_to_copy_it(workspace, version, changed, is_copied):
+    (workspace.folder / "data").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes([version]) + b"x" * LARGE)
+    run = python_trial(
+        workspace,
+        f"""
+        import os
+        file = os.open("data", os.O_RDWR)
+        header = bytearray(os.read(file, 48))
+        header[{changed}] = 1
+        assert os.pwrite(file, header, 0) == 48
+        """,
+    )
+    assert run.status == 0
+    assert shares_blocks(workspace) or (run.scratch_bytes > LARGE) == is_copied
 
 
 def test_a_large_database_can_be_changed_after_it_was_read(workspace):

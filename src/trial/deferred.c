@@ -118,19 +118,24 @@ __attribute__((constructor)) static void settle_streams(void)
     settle(STDERR_FILENO);
 }
 
-/* HDF5 writes a file's header again, as it was. */
-static bool is_there_already(int file, const void *bytes, size_t size, off_t at)
+/* HDF5 flags a file in its header while it is open for update, only to warn other programs off. The flag is byte 20 of
+ * the first two versions, and byte 11 of later ones, which end in a checksum. */
+static bool only_flags_hdf5(int file, const char *bytes, size_t size, off_t at)
 {
-    char present[4096];
-    return size <= sizeof present && is_deferred(file) && KERNEL(SYS_pread64, file, present, size, at) == (long)size &&
-           !memcmp(present, bytes, size) && !is_outdated(file);
+    char header[128];
+    if (at || size < 24 || size > sizeof header || !is_deferred(file) ||
+        KERNEL(SYS_pread64, file, header, size, 0) != (long)size || memcmp(header, "\x89HDF", 4) != 0)
+        return false;
+    size_t flag = header[8] < 2 ? 20 : 11;
+    header[flag] = bytes[flag];
+    return !memcmp(header, bytes, header[8] < 2 ? size : size - 4) && !is_outdated(file);
 }
 
 REPLACE(ssize_t, pwrite, int file, const void *bytes, size_t size, off_t at)
 {
     ssize_t result = NEXT(pwrite)(file, bytes, size, at);
     if (result >= 0 || errno != EBADF) return result;
-    if (is_there_already(file, bytes, size, at)) return (ssize_t)size;
+    if (only_flags_hdf5(file, bytes, size, at)) return (ssize_t)size;
     return settle(file) ? NEXT(pwrite)(file, bytes, size, at) : fail_with(EBADF);
 }
 

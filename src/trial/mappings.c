@@ -22,13 +22,13 @@ struct extent {
 };
 
 static struct mapping {
-    _Atomic bool is_taken;
     char *_Atomic start; /* set last */
     size_t size;
     off_t offset, file_size;
-    int protection;
     uint64_t key;
     char *name;
+    int protection;
+    _Atomic bool is_taken;
 } mappings[MAX_MAPPINGS];
 static _Atomic size_t used; /* no later entry has ever been taken */
 

@@ -37,12 +37,12 @@ static size_t count_of(words list)
 /* The first program of that name that the trial sees, or else the name. */
 static const char *search_path(const char *name, char *found)
 {
-    for (const char *folder = getenv("PATH"); folder && *folder; folder += *folder == ':') {
-        int length = (int)strcspn(folder, ":");
+    for (const char *folder = getenv("PATH"), *end; folder; folder = *end ? end + 1 : NULL) {
+        end = strchrnul(folder, ':');
+        int length = (int)(end - folder);
         snprintf(found, PATH_MAX, "%.*s/%s", length ? length : 1, length ? folder : ".", name);
         struct stat status;
         if (!access(found, X_OK) && !stat(found, &status) && S_ISREG(status.st_mode)) return found;
-        folder += length;
     }
     return name;
 }
@@ -69,7 +69,9 @@ static int start_inside(struct start start, starter *begin)
     snprintf(library, sizeof library, "%s/" CONFINEMENT_LIBRARY " ", trial->folder);
     snprintf(preload, sizeof preload, PRELOAD "%s%s", strstr(others, library) ? "" : library, others);
     snprintf(folder, sizeof folder, CONFINEMENT_VARIABLE "=%s", trial->folder);
-    memcpy((void *)(environment + kept), (char *[]){preload, folder, NULL}, 3 * sizeof *environment);
+    environment[kept++] = preload;
+    environment[kept++] = folder;
+    environment[kept] = NULL;
     start.environment = environment;
     return begin(&start);
 }

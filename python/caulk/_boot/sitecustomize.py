@@ -12,6 +12,8 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 def _start_watching():
     # type: () -> None
     try:
+        if "CAULK_ISOLATION" in os.environ:
+            __import__("caulk_offline")
         import caulk_stop
 
         import caulk_start
