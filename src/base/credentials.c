@@ -87,13 +87,14 @@ enum secrecy credentials_of_name(struct span name)
 
 struct makeup {
     bool has_space, has_letter, has_digit, has_symbol, has_inner_capital;
-    bool has_random_run;
+    bool has_long_run;   /* of letters and digits, and no plain word */
+    bool has_random_run; /* nor a name in camel case */
 };
 
 static struct makeup makeup_of(struct span value)
 {
     struct makeup m = {0};
-    size_t run = 0, irregular = 0;
+    size_t run = 0, digits = 0, capitals = 0;
     for (const char *at = value.start; at < value.end; at++) {
         unsigned char c = (unsigned char)*at;
         bool is_inner_capital = run && is_upper(*at) && is_lower(at[-1]);
@@ -103,8 +104,10 @@ static struct makeup makeup_of(struct span value)
         m.has_symbol |= ispunct(c) && !strchr("_-./:,", c);
         m.has_inner_capital |= is_inner_capital;
         run = isalnum(c) ? run + 1 : 0;
-        irregular = run ? irregular + (isdigit(c) || is_inner_capital) : 0;
-        m.has_random_run |= run >= RANDOM_RUN && (irregular || run >= 2 * RANDOM_RUN);
+        digits = run ? digits + (isdigit(c) != 0) : 0;
+        capitals = run ? capitals + is_inner_capital : 0;
+        m.has_long_run |= run >= (digits || capitals ? RANDOM_RUN : 2 * RANDOM_RUN);
+        m.has_random_run |= run >= RANDOM_RUN && (digits >= 4 || 4 * (digits + capitals) > run);
     }
     return m;
 }
@@ -132,6 +135,7 @@ bool credentials_is_secret(struct span value, enum secrecy secrecy)
     struct makeup m = makeup_of(value);
     /* A sentence, a special token, an option or a path. */
     if (m.has_space || span_length(value) < SHORTEST_ODD || strchr("<[-/~.", *value.start)) return false;
+    if (memchr(value.start, '<', (size_t)span_length(value)) && value.end[-1] == '>') return false;
     if (m.has_random_run || is_uuid(value)) return true;
     if (secrecy == SECRET_IF_RANDOM) return false;
     bool is_long = span_length(value) >= SHORTEST_LONG;
@@ -145,7 +149,7 @@ size_t credentials_shape_length(struct span text)
                                            "ghu_",  "ghs_",     "ghr_",  "glpat-",   "github_pat_", "xoxb-",    "xoxp-",
                                            "xapp-", "AIza",     "ya29.", "gsk_",     "r8_",         "nvapi-",   "xai-",
                                            "pypi-", "npm_",     "dapi",  "eyJ",      "wandb_v1_",   "dckr_pat_"};
-    enum { AWS_ID = 20 };
+    enum { AWS_ID = 20, TELLING_START = 64 };
     if (span_length(text) < AWS_ID) return 0;
     if (str_starts(text.start, "AKIA") || str_starts(text.start, "ASIA"))
         return strspn(text.start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789") == AWS_ID ? AWS_ID : 0;
@@ -156,9 +160,9 @@ size_t credentials_shape_length(struct span text)
                               : strlen(*prefix) <= 4 && str_ends(*prefix, "_") ? ""
                                                                                : "-_";
         struct span rest = {text.start + strlen(*prefix), text.start + strlen(*prefix)};
-        while (rest.end < text.end && *rest.end && (isalnum((unsigned char)*rest.end) || strchr(joiners, *rest.end)))
-            rest.end++;
-        return makeup_of(rest).has_random_run ? (size_t)(rest.end - text.start) : 0;
+        for (; rest.end < text.end && (isalnum((unsigned char)*rest.end) || strchr(joiners, *rest.end)); rest.end++)
+            if (span_length(rest) == TELLING_START && !makeup_of(rest).has_long_run) return 0;
+        return makeup_of(rest).has_long_run ? (size_t)(rest.end - text.start) : 0;
     }
     return 0;
 }

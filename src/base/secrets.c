@@ -1,5 +1,6 @@
 #include "base/secrets.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -39,7 +40,8 @@ static void learn_word(struct secrets *secrets, const char *option, const char *
 {
     struct secret_places found = {0};
     const char *end = word + strlen(word), *equals = strchrnul(word, '=');
-    if (option[0] == '-' && !strchr(option, '=') && word[0] != '-')
+    /* Some frameworks take pairs such as `WANDB.API_KEY V`. */
+    if ((option[0] == '-' || isupper((unsigned char)option[0])) && !strpbrk(option, "= ") && word[0] != '-')
         secrets_consider(&found, (struct span){word, end},
                          credentials_of_name((struct span){option, option + strlen(option)}));
     if (*equals && word + strcspn(word, " \n") > equals)
@@ -139,7 +141,10 @@ static void put_mask(struct text *out, struct span place)
 /* Frees the places. */
 static bool put_without(struct text *out, const char *text, struct secret_places *found)
 {
-    if (!found->spans.count && !found->failed) return false;
+    if (!found->spans.count && !found->failed) {
+        vec_free(&found->spans);
+        return false;
+    }
     vec_sort(&found->spans, by_start);
     for (size_t i = 0; i < found->spans.count;) {
         struct span place = found->spans.at[i];

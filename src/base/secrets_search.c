@@ -4,7 +4,10 @@
 
 #include "base/util.h"
 
-#define SPACES " \t\r\n"
+#define DELIMITERS " \t\r\n'\"`\\"
+
+/* As much of a value as tells whether it is a secret. Looking further after each name would take quadratic time. */
+enum { TELLING_LENGTH = 300 };
 
 bool secrets_consider(struct secret_places *found, struct span value, enum secrecy secrecy)
 {
@@ -30,7 +33,7 @@ static const char *find(const char *at, const char *end, const char *set)
 static void search_url(struct secret_places *found, const char *start, const char *end)
 {
     enum { LONGEST_LOGIN = 2000 };
-    end = find(start, start + min_u64((uint64_t)(end - start), LONGEST_LOGIN), SPACES "'\"\\");
+    end = find(start, start + min_u64((uint64_t)(end - start), LONGEST_LOGIN), DELIMITERS);
     const char *path = find(start, end, "/"), *colon = find(start, path, ":");
     const char *sign = memrchr(start, '@', (size_t)(path - start));
     bool has_no_port = colon < path && *start != '[' && skip(colon + 1, path, "0123456789") < path;
@@ -73,23 +76,26 @@ static const char *search_value(struct secret_places *found, struct span text, s
     bool is_listed = is_option && closed > name.end && sign < text.end && *sign == ',';
     if (!assigns && !is_listed && !((is_option || is_scheme) && sign > closed)) return name.end;
     enum secrecy secrecy = is_scheme ? SECRET_IF_ODD : credentials_of_name(name);
-    if (is_option && secrecy == SECRET_IF_LONG && span_is(name, "--token")) secrecy = SECRET_ALWAYS;
     if (!secrecy) return name.end;
 
     const char *start = skip(sign + (assigns || is_listed), text.end, " \t");
+    if (span_is_among(name, " --token --TOKEN ") && !isdigit((unsigned char)*start)) secrecy = SECRET_ALWAYS;
     struct span value = quoted_value(start, text.end);
     if (!value.start) {
         bool is_tight = assigns && *sign == '=' && start == name.end + 1;
         bool is_query = name.start > text.start && strchr("?&", name.start[-1]);
-        const char *stops = *text.start == '/'      ? SPACES "'\"\\/,"
-                            : is_query              ? SPACES "'\"\\&#"
-                            : is_tight || is_option ? SPACES "'\"\\"
-                                                    : SPACES "'\"\\,(";
-        value = (struct span){start, find(start, text.end, stops)};
+        const char *stops = *text.start == '/'      ? DELIMITERS "/,"
+                            : is_query              ? DELIMITERS "&#"
+                            : is_tight || is_option ? DELIMITERS
+                                                    : DELIMITERS ",(";
+        value = (struct span){start, find(start, start + min_u64((uint64_t)(text.end - start), TELLING_LENGTH), stops)};
         while (value.end > start && strchr(*start == '$' || *start == '{' ? ";," : ";,)]}", value.end[-1])) value.end--;
         /* `--password --verbose`, `PASSWORD= python`, and "password: wrong" in a sentence. */
         if (!is_tight && (*start == '-' || (*sign == '=' && sign == name.end))) return name.end;
-        if (!is_tight && !is_option) secrecy = secrecy_at_most(secrecy, SECRET_IF_ODD);
+        bool is_header = memchr(name.start, '-', (size_t)span_length(name));
+        if (!is_tight && !is_option) secrecy = secrecy_at_most(secrecy, is_header ? SECRET_IF_LONG : SECRET_IF_ODD);
+        if (span_length(value) > TELLING_LENGTH / 2 && credentials_is_secret(value, secrecy))
+            value.end = find(value.end, text.end, stops);
     }
     /* A URL is searched for its own password. */
     if (secrecy < SECRET_ALWAYS && memmem(value.start, (size_t)span_length(value), "://", 3)) return name.end;

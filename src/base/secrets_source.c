@@ -38,6 +38,20 @@ static bool is_capitals(struct span text)
     return text.start + strspn(text.start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_3") == text.end;
 }
 
+/* The fields of an f-string are code, of which only a quoted part can be a secret. */
+static void search_formatted(struct secret_places *found, struct span body)
+{
+    size_t kept = found->spans.count;
+    secrets_search_prose(found, body);
+    for (size_t i = kept; i < found->spans.count; i++) {
+        struct span place = found->spans.at[i];
+        const char *brace = place.start + strcspn(place.start, "{}");
+        bool is_in_field = brace < body.end && *brace == '}';
+        if (brace >= place.end && (!is_in_field || strchr("'\"", place.start[-1]))) found->spans.at[kept++] = place;
+    }
+    found->spans.count = kept;
+}
+
 static void read_literal(struct reading *r, struct token token)
 {
     struct scope *scope = scope_of(r);
@@ -46,7 +60,9 @@ static void read_literal(struct reading *r, struct token token)
     bool is_value = scope->is_direct && !span_is(next, ".");
     enum secrecy secrecy = is_value ? scope->target : indirect(scope->target);
     bool is_name = !is_value && is_capitals(token.body);
-    if (token.has_fields || is_name || !secrets_consider(r->found, token.body, secrecy))
+    if (token.has_fields)
+        search_formatted(r->found, token.body);
+    else if (is_name || !secrets_consider(r->found, token.body, secrecy))
         secrets_search_prose(r->found, token.body);
 }
 

@@ -38,6 +38,7 @@ TEST(a_command_loses_its_credentials)
         {"redis://:swordfish@host/0 https://" BODY "@host/r.git", "redis://:***@host/0 https://***@host/r.git"},
         {"https://host/a?x=1&access_token=abc&y=2", "https://host/a?x=1&access_token=***&y=2"},
         {"https://host/a?X-Amz-Signature=" BODY, "https://host/a?X-Amz-Signature=***"},
+        {"-H X-Api-Key: madeupvalue", "-H X-Api-Key: ***"},
         {"-H Authorization: Bearer abc123def", "-H Authorization: Bearer ***"},
         {"t.py " HUB_TOKEN " sk"
          "-proj-" BODY " AKIA"
@@ -54,7 +55,8 @@ TEST(other_arguments_and_names_stay)
 {
     static const char *const texts[] = {
         "t.py --max-tokens 512 --tokenizer gpt2 --max_new_tokens=64 --pad-token [PAD] --eos_token </s>",
-        "t.py --token-budget 4096 --tokens-per-batch 100000 --key loss --sort-key val_f1 --image_key pixels",
+        "t.py --token 50256 --token-budget 4096 --tokens-per-batch 100000 --key loss --sort-key val_f1 --image_key "
+        "pixels",
         "t.py --password-file /run/pw --secret-name prod-db --api-key-env OPENAI_API_KEY --use_auth_token True",
         "t.py --push_to_hub_token --verbose --no-auth train.yaml --first-pass greedy --keys a,b --author ann",
         "bash -c 'HF_TOKEN=$HF_TOKEN t.py --api-key \"${KEY}\"' TOKENIZERS_PARALLELISM=false",
@@ -104,6 +106,9 @@ TEST(other_source_stays)
         "password = ''.join(parts); api_key = None; token = tokenizer.decode(ids, 'latin-1')",
         "fields = ['password', 'name']; names = ('HF_TOKEN', 'WANDB_API_KEY')",
         "headers = {'Authorization': f'Bearer {token}'}; url = f'db://{user}:{password}@host'",
+        "f'Bearer {get(x)} {login(password=typed)}'",
+        "names = ['BertForTokenClassification', 'GPT2ForSequenceClassification']; key = 'MultiHeadAttentionBlock'",
+        "'Pass `token=False` here'",
         "if password:\n    mode = 'abc'\nif api_key: mode = 'abc'",
         "hf_MadeUp0123456789madeUP0123456789 = login(token=token123, password=password)",
         "# token: the next word\n'''\n    password: what the user typed\n    api_key (str): the key\n'''",
