@@ -84,8 +84,8 @@ def test_a_patch_reaches_another_module_and_git_applies_it(workspace):
     assert run.prose.startswith("caulk: the program will run several times")
     for words in [
         "a step → none",
-        "losses are identical over 60 steps",
-        "the same: 1 line",
+        "losses and parameters are identical over",
+        "the same: 1 line and 1 binary file",
         "größe.",
         "my tools/meter.py:5",
     ]:
@@ -134,6 +134,43 @@ def test_item_on_a_sum_that_is_differentiated_is_rejected(workspace):
     assert (run.status, run.stdout) == (NO_PROVEN_FIX, "")
     assert "your change: rejected: losses differ by" in run.prose
     assert ".item()" not in (workspace.folder / "train.py").read_text()
+
+
+EXTRAS = """
+    import copy, time
+    average = copy.deepcopy(model).requires_grad_(False)
+    sides = [nn.Parameter(torch.ones(3)) for _ in range(2)]
+    often, rarely = (torch.optim.Adam([side]) for side in sides)
+    total, history = 0, [0.0]
+    for n in range(40):
+        total += step()
+        for side in sides:
+            side.grad = torch.ones(3)
+        often.step()
+        if n % 16 == 15:
+            rarely.step()
+        average[2].bias.lerp_(model[2].bias.detach(), 0.1)
+        history.append(1.0)
+    torch.save({"saved": time.time(), "total": total, "history": history}, "last.pt")
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("history.append(1.0)", "history[0] = 1.0", "rejected: `history` differs in"),
+        thorough("", "", "your change: proven"),
+        thorough("rarely.step()", "sides[1].grad *= 2; rarely.step()", "rejected: gradients differ"),
+        thorough("rarely.step()", "rarely.step(); rarely.state[sides[1]]['exp_avg'] *= 2", "differ by"),
+        thorough("detach(), 0.1", "detach(), 0.2", "rejected: weights or buffers differ"),
+    ],
+)
+def test_what_no_loss_shows_must_not_change(workspace, old, new, words):
+    changed = dedent(EXTRAS).lstrip("\n").replace("total += step()", "total += step().detach()").replace(old, new)
+    workspace.write("new.py", PRELUDE + changed)
+    run = fix(workspace, EXTRAS, "--try", "train.py=new.py")
+    assert words in run.prose
+    assert run.status == (NO_PROVEN_FIX if old else FIXED)
 
 
 def test_a_healthy_program_is_left_alone(workspace):

@@ -53,7 +53,10 @@ def propose(tmp_path, monkeypatch):
     monkeypatch.setenv("CAULK_TRIAL", str(tmp_path / "trial"))
     monkeypatch.syspath_prepend(Path(caulk.__file__).with_name("_boot"))
     monkeypatch.delitem(sys.modules, "caulk_probe", raising=False)
-    monkeypatch.setattr(builtins, "__caulk_see__", importlib.import_module("caulk_probe").see, raising=False)
+    probe = importlib.import_module("caulk_probe")
+    # To the probes, these tests would be a part of the user's program.
+    monkeypatch.setattr(probe, "is_users", lambda path: path.startswith(str(tmp_path)))
+    monkeypatch.setattr(builtins, "__caulk_see__", probe.see, raising=False)
     script = tmp_path / "train.py"
 
     def propose(source, cause, holder="", severity="leak"):
@@ -111,7 +114,8 @@ def test_a_list_that_has_another_name_is_not_trimmed(propose):
         for x in data:
             note(everything, x)
         """)
-    assert all("changes" in candidate for candidate in propose(source, "tensors-stored", "everything[*]"))
+    [candidate] = propose(source, "tensors-stored", "everything[*]")
+    assert candidate["changes"] == "train.py:19 then sees only those"
 
 
 def test_a_history_that_is_read_whole_is_only_suggested(propose):
@@ -123,10 +127,10 @@ def test_a_history_that_is_read_whole_is_only_suggested(propose):
 @pytest.mark.parametrize(
     ("use", "must_run"),
     [
-        ("print(f'{total:.2f}', max(total, 0) / 2)", None),
-        ("torch.save({'loss': total}, 'last.pt')", "{'loss': total}"),
-        ("scheduler.update_rate(total / 6)", "total / 6"),
-        ("report(total)", "mean"),
+        ("print(f'{total:.2f}', max(total, 0) / 2)", []),
+        ("torch.save({'loss': total}, 'last.pt')", ["{'loss': total}", "total"]),
+        ("scheduler.update_rate(total / 6)", ["total / 6", "total"]),
+        ("report(total)", ["mean", "total"]),
     ],
 )
 def test_a_use_that_may_need_a_tensor_has_to_run(propose, use, must_run):
@@ -140,7 +144,7 @@ def test_a_use_that_may_need_a_tensor_has_to_run(propose, use, must_run):
             {use}
         """)
     number, tensor, *_ = propose(source, "graph-accumulated")
-    assert [mark.split("`")[1] for mark in number["marks"]] == ([must_run] if must_run else [])
+    assert [mark.split("`")[1] for mark in number["marks"]] == must_run
     assert (".detach()" in tensor["title"], tensor["marks"]) == (True, [])
 
 
@@ -155,7 +159,7 @@ def test_a_backward_call_that_the_value_may_reach_has_to_run(propose):
         """)
     candidates = propose(source, "graph-stored")
     assert candidates
-    assert all("backward()` at train.py:22 did not run" in candidate["marks"][-1] for candidate in candidates)
+    assert all("backward()` at train.py:22 did not run" in " ".join(candidate["marks"]) for candidate in candidates)
 
 
 LAYOUT = (

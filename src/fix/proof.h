@@ -5,6 +5,7 @@
 #include "diagnose/diagnosis.h"
 #include "fix/printed.h"
 #include "fix/results.h"
+#include "fix/written.h"
 
 /* Relative, for a patch that changes the order of a sum. */
 #define REORDER_TOLERANCE 1e-3
@@ -14,6 +15,8 @@ struct trial {
     struct diagnosis diagnosis;
     results results;
     printed out, logged; /* stdout; stderr and the text files that it wrote */
+    written written;     /* the other files */
+    const char *unread;  /* why those are not known, or NULL */
     const char *ran;     /* the numbers of the marks that ran, each between newlines */
     const char *failure; /* why it did not end well, or NULL */
     const char *errors;  /* the end of its stderr */

@@ -1,5 +1,5 @@
-/* proof_sameness.c: the patched program must compute and print what the original does, as far as the original agrees
- * with itself. */
+/* proof_sameness.c: the patched program must compute, print and write what the original does, as far as the original
+ * agrees with itself. */
 #include "fix/proof.h"
 
 #include <math.h>
@@ -20,6 +20,7 @@ void trial_free(struct trial *trial)
     vec_free(&trial->results);
     vec_free(&trial->out);
     vec_free(&trial->logged);
+    vec_free(&trial->written);
     arena_free(&trial->arena);
 }
 
@@ -31,6 +32,8 @@ static bool ends_unevenly(const struct trial *trial)
 
 static const char *list_kinds(struct arena *arena, unsigned kinds)
 {
+    const unsigned learned = 1U << RESULT_STATE | 1U << RESULT_WEIGHTS;
+    if (kinds & learned) kinds = (kinds & ~learned) | 1U << RESULT_PARAMETERS;
     struct text text = {0};
     for (unsigned kind = 0; kinds; kind++, kinds >>= 1)
         if (kinds & 1) text_printf(&text, "%s%s", !text.count ? "" : kinds == 1 ? " and " : ", ", results_name(kind));
@@ -51,6 +54,11 @@ static bool compare_training(struct arena *arena, const struct trial *original, 
     struct comparison how = {TRAINING, 0, reorders, ends_unevenly(original), MOST_NOISE};
     struct difference own = {.is_identical = true}, found = {0};
     if (again) own = results_compare(&original->results, &again->results, how);
+    /* A buffer may start as whatever was in its memory. */
+    if (own.exceeds && own.kind == RESULT_WEIGHTS) {
+        how.kinds &= ~(1U << RESULT_WEIGHTS);
+        own = results_compare(&original->results, &again->results, how);
+    }
     if (own.exceeds && own.step <= FIRST_STEPS) {
         *words = arena_printf(arena, "two runs of the original disagree, so nothing can be proven: their %s",
                               describe_excess(arena, &own));
@@ -96,6 +104,29 @@ static const char *describe_change(struct arena *arena, struct printed_change ch
     return change.after ? arena_printf(arena, "it also prints `%.200s`", change.after) : NULL;
 }
 
+static const char *compare_files(struct arena *arena, const struct trial *original, const struct trial *again,
+                                 const struct trial *patched, double tolerance)
+{
+    if (original->unread || patched->unread) return original->unread ? original->unread : patched->unread;
+    again = again && !again->unread ? again : NULL;
+    const struct written_part *part =
+        written_compare(&original->written, again ? &again->written : NULL, &patched->written, tolerance);
+    if (!part) return NULL;
+    return part->label[0] ? arena_printf(arena, "`%.200s` differs in %s", part->label, part->file)
+                          : arena_printf(arena, "what it writes to %s differs", part->file);
+}
+
+static const char *describe_outputs(struct arena *arena, const struct trial *original)
+{
+    size_t lines = original->out.count + (original->failure ? 0 : original->logged.count);
+    size_t files = original->failure ? 0 : written_count_files(&original->written);
+    struct text text = {0};
+    if (lines) text_printf(&text, "%s line%s%s", COUNT(lines), plural(lines), files ? " and " : "");
+    if (files) text_printf(&text, "%s binary file%s", COUNT(files), plural(files));
+    const char *list = arena_take(arena, &text);
+    return list[0] ? arena_printf(arena, "the same: %s", list) : NULL;
+}
+
 struct sameness proof_of_sameness(struct arena *arena, const struct trial *original, const struct trial *again,
                                   const struct trial *patched, bool reorders)
 {
@@ -106,18 +137,19 @@ struct sameness proof_of_sameness(struct arena *arena, const struct trial *origi
     double share = ends_unevenly(original) && !original->failure ? 0.9 : 1;
     out.output = describe_change(arena, printed_compare(&original->out, again ? &again->out : NULL, &patched->out,
                                                         tolerance, share, original->failure));
-    /* What a run that failed logs is mostly its failure. */
+    /* What a run that failed logs is mostly its failure, and the patched one goes on to write later files. */
     if (!out.output && !original->failure)
         out.output = describe_change(arena, printed_compare(&original->logged, again ? &again->logged : NULL,
                                                             &patched->logged, tolerance, share, true));
+    if (!out.output && !original->failure)
+        out.output = compare_files(arena, original, again, patched, fmax(tolerance, reorders ? REORDER_TOLERANCE : 0));
     if (out.output) {
         out.training = NULL;
         return out;
     }
-    size_t lines = original->out.count + (original->failure ? 0 : original->logged.count);
-    if (lines) out.output = arena_printf(arena, "the same: %s line%s", COUNT(lines), plural(lines));
+    out.output = describe_outputs(arena, original);
     out.holds = out.training || out.output;
-    if (!out.holds) out.training = "the program has no loss, model output or printed line to compare";
+    if (!out.holds) out.training = "the program has no loss, model output, printed line or file to compare";
     return out;
 }
 

@@ -15,12 +15,13 @@ static double read_number(char **at)
 
 void results_parse(results *out, const char *process, const char *lines)
 {
-    static const char letters[] = "LGPOW";
+    static const char letters[] = "LGPSMOW";
     for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
         const char *letter = strchr(letters, *lines);
         if (!letter) continue;
         char *at = (char *)lines + 1;
         struct result result = {hash_string(process), out->count, (enum result_kind)(letter - letters)};
+        result.process = hash_mix(result.process, strtoull(at, &at, 16));
         result.step = strtoull(at, &at, 16);
         result.hash = strtoull(at, &at, 16);
         result.squares = read_number(&at);
@@ -92,11 +93,11 @@ static void note(struct difference *out, const struct comparison *how, const str
     out->distance = distance;
 }
 
-static double distance_between(const struct result *a, const struct result *b, double largest_squares)
+double results_distance(const struct result *a, const struct result *b, double squares)
 {
-    double squares = 0;
-    for (int k = 0; k < PROJECTIONS; k++) squares += pow(a->projections[k] - b->projections[k], 2) / PROJECTIONS;
-    double distance = largest_squares > 0 ? sqrt(squares / largest_squares) : INFINITY;
+    double apart = 0;
+    for (int k = 0; k < PROJECTIONS; k++) apart += pow(a->projections[k] - b->projections[k], 2) / PROJECTIONS;
+    double distance = squares > 0 ? sqrt(apart / squares) : INFINITY;
     return isnan(distance) ? INFINITY : distance;
 }
 
@@ -108,10 +109,12 @@ struct difference results_compare(const results *a, const results *b, struct com
     double largest_squares = 0;
     for (advance(&x, &how), advance(&y, &how); x.has_one || y.has_one;) {
         int order = !y.has_one ? -1 : !x.has_one ? 1 : by_series(&x.one, &y.one);
+        /* A patch may free a model sooner, which is then no longer sketched. */
+        if (!order && x.one.kind == RESULT_WEIGHTS) order = ORDER(x.one.step, y.one.step);
         if (order) {
             struct cursor *ahead = order < 0 ? &x : &y;
             bool is_excused = how.may_be_shorter && (order > 0 || !by_series(&previous, &ahead->one));
-            if (!is_excused) note(&out, &how, &ahead->one, INFINITY);
+            if (!is_excused && ahead->one.kind != RESULT_WEIGHTS) note(&out, &how, &ahead->one, INFINITY);
             advance(ahead, &how);
             continue;
         }
@@ -120,7 +123,7 @@ struct difference results_compare(const results *a, const results *b, struct com
         largest_squares = fmax(largest_squares, fmax(x.one.squares, y.one.squares));
         out.kinds |= 1U << x.one.kind;
         out.steps = max_u64(out.steps, x.one.step);
-        if (x.one.hash != y.one.hash) note(&out, &how, &x.one, distance_between(&x.one, &y.one, largest_squares));
+        if (x.one.hash != y.one.hash) note(&out, &how, &x.one, results_distance(&x.one, &y.one, largest_squares));
         advance(&x, &how);
         advance(&y, &how);
     }
@@ -129,6 +132,8 @@ struct difference results_compare(const results *a, const results *b, struct com
 
 const char *results_name(enum result_kind kind)
 {
-    static const char *const names[] = {"losses", "gradients", "parameters", "model outputs", "values read from it"};
+    static const char *const names[] = {
+        "losses",        "gradients",          "parameters", "optimizer states", "weights or buffers",
+        "model outputs", "values read from it"};
     return names[kind];
 }

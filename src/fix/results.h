@@ -7,11 +7,20 @@
 
 #include <stdint.h>
 
-enum result_kind { RESULT_LOSS, RESULT_GRADIENTS, RESULT_PARAMETERS, RESULT_OUTPUT, RESULT_WITNESS, RESULT_KINDS };
+enum result_kind {
+    RESULT_LOSS,
+    RESULT_GRADIENTS,
+    RESULT_PARAMETERS,
+    RESULT_STATE,   /* of an optimizer */
+    RESULT_WEIGHTS, /* buffers, and parameters that no optimizer has; compared only at steps that both trials have */
+    RESULT_OUTPUT,
+    RESULT_WITNESS,
+    RESULT_KINDS
+};
 enum { PROJECTIONS = 4 };
 
 struct result {
-    uint64_t process, order; /* a hash of its name, and the place in its file */
+    uint64_t process, order; /* a hash of its name and of the optimizer or module, and the place in its file */
     enum result_kind kind;
     uint64_t step, hash;
     double squares, projections[PROJECTIONS];
@@ -45,6 +54,8 @@ struct difference {
 };
 
 struct difference results_compare(const results *a, const results *b, struct comparison how);
+/* Between the two vectors, relative to one whose squares have that sum. */
+double results_distance(const struct result *a, const struct result *b, double squares);
 /* "losses" */
 const char *results_name(enum result_kind kind);
 

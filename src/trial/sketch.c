@@ -63,11 +63,11 @@ static uint64_t bits_of(double number)
 }
 
 /* Appends the line that src/fix/results.c reads, and starts anew. Numbers go as bits, which no locale changes. */
-EXPORTED void caulk_sketch_write(const char *path, int kind, uint64_t step)
+EXPORTED void caulk_sketch_write(const char *path, int kind, uint64_t series, uint64_t step)
 {
     char line[256];
-    int size = snprintf(line, sizeof line, "%c %" PRIx64 " %" PRIx64 " %" PRIx64, kind, step, sketch.hash,
-                        bits_of(sketch.squares));
+    int size = snprintf(line, sizeof line, "%c %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64, kind, series, step,
+                        sketch.hash, bits_of(sketch.squares));
     for (int k = 0; k < PROJECTIONS; k++)
         size += snprintf(line + size, sizeof line - (size_t)size, " %" PRIx64, bits_of(sketch.projections[k]));
     line[size++] = '\n';

@@ -124,7 +124,6 @@ static struct trial training(uint64_t from, double error, double drift, int term
     }
     results_sort(&trial.results);
     printed_parse(&trial.out, &trial.arena, output);
-    printed_sort(&trial.out);
     return trial;
 }
 
@@ -196,6 +195,92 @@ TEST(printed_results_count_and_printed_costs_do_not)
         "no: it prints `loss 2` in place of `loss 1`");
 }
 
+TEST(no_result_passes_for_a_cost)
+{
+    static const char *const results[] = {
+        "mean %s min 0.2\n",
+        "loss %s tok/s: 900\n",
+        "duration_loss: %s\n",
+        "memory_recall=%s\n",
+        "eta %s\n",
+        "second moment %s\n",
+        "error_ms %s\n",
+        "2026-01-02 10:11:12,%s,7\n",
+        "epoch 1:2%s\n",
+        "Warning: loss %s\n",
+        "\rstep 1 loss %s\rstep 2\n",
+        "\r 5%%| | [00:01<?, ?it/s]\r100%%|#| [00:02<00:00, 9it/s, loss=%s]\n",
+        "sum 0x1%s\n",
+        "123456789012345678901%s\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(results); i++) {
+        struct arena arena = {0};
+        const char *original = arena_printf(&arena, results[i], "1.5");
+        assert_true(prints_the_same(original, original));
+        assert_false(prints_the_same(original, arena_printf(&arena, results[i], "2.5")));
+        arena_free(&arena);
+    }
+    assert_false(prints_the_same("1\n1\n2\n", "1\n2\n2\n"));
+    assert_true(
+        prints_the_same("{'train_runtime': 1.5, 'steps_per_second': 9, 'peak_mem_mb': 70} tok/s: 3 0:01:02.5\n",
+                        "{'train_runtime': 2.5, 'steps_per_second': 8, 'peak_mem_mb': 20} tok/s: 4 0:01:03.1\n"));
+    assert_true(prints_the_same("\r 5%| | [00:01<?, ?it/s, loss=3]\r100%|#| [00:02<00:00, 9it/s, loss=1]\n",
+                                "\r 9%| | [00:01<?, ?it/s, loss=2]\r100%|#| [00:09<00:00, 2s/it, loss=1]\n"));
+}
+
+TEST(a_noisy_number_does_not_excuse_its_line)
+{
+    const char *first = "1,0.5,10.1\n2,0.4,10.2\n", *second = "1,0.5,10.1\n2,0.4,10.7\n";
+    struct trial again = training(1, 0, 1, 1, second);
+    assert_starts(judged(training(1, 0, 1, 1, first), &again, training(1, 0, 1, 1, "1,0.5,9\n2,0.4,11\n"), 0), "yes");
+    again = training(1, 0, 1, 1, second);
+    assert_string_equal(judged(training(1, 0, 1, 1, first), &again, training(1, 0, 1, 1, "1,0.5,9\n2,0.3,11\n"), 0),
+                        "no: it prints `2,0.3,11` in place of `2,0.4,10.2`");
+}
+
+static struct trial saving(const char *file, const char *parts)
+{
+    struct trial trial = PLAIN;
+    written_parse(&trial.written, &trial.arena, &file, 1, parts);
+    return trial;
+}
+
+#define WEIGHTS "0 a 1 1 1 1 1 1 weights\n"
+
+TEST(a_file_is_compared_part_by_part)
+{
+    const char *first = WEIGHTS "0 b 1 1 1 1 1 1 saved\n0 c 1 1 1 1 1 1 peak_mem\n";
+    const char *later = WEIGHTS "0 b 2 4 2 2 2 2 saved\n0 c 2 4 2 2 2 2 peak_mem\n";
+    assert_string_equal(judged(saving("/1/a.pt", first), NULL, saving("/2/a.pt", later), false),
+                        "no: `saved` differs in /1/a.pt");
+    struct trial again = saving("/2/a.pt", later);
+    assert_starts(judged(saving("/1/a.pt", first), &again, saving("/3/a.pt", later), false), "yes");
+    again = saving("/2/a.pt", later);
+    assert_string_equal(judged(saving("/1/a.pt", first), &again, PLAIN, false), "no: `weights` differs in /1/a.pt");
+    assert_string_equal(judged(PLAIN, NULL, saving("/a.png", "0 a 1 0 0 0 0 0 \n"), false),
+                        "no: what it writes to /a.png differs");
+    const char *rounded = "0 a 2 1 1.00001 1 1 1 weights\n";
+    assert_starts(judged(saving("/a.pt", WEIGHTS), NULL, saving("/a.pt", rounded), false), "no");
+    assert_starts(judged(saving("/a.pt", WEIGHTS), NULL, saving("/a.pt", rounded), true), "yes");
+    assert_starts(judged(saving("/a.pt", WEIGHTS), NULL, saving("/a.pt", "0 a 2 1 1.1 1 1 1 weights\n"), true), "no");
+}
+
+static struct trial with_buffer(uint64_t last_step, double value)
+{
+    struct trial trial = PLAIN;
+    for (uint64_t step = 1; step <= last_step; step++) add_result(&trial, RESULT_WEIGHTS, step, step < 5 ? 1 : value);
+    return trial;
+}
+
+TEST(a_buffer_counts_while_both_trials_have_it)
+{
+    assert_starts(judged(with_buffer(30, 1), NULL, with_buffer(9, 1), false), "yes");
+    assert_string_equal(judged(with_buffer(30, 1), NULL, with_buffer(9, 2), false),
+                        "no: weights or buffers differ by 50% at step 5");
+    struct trial again = with_buffer(30, 3);
+    assert_starts(judged(with_buffer(30, 1), &again, with_buffer(30, 2), false), "yes");
+}
+
 static struct finding leak(const char *cause, const char *statement, double rate)
 {
     return (struct finding){SEVERITY_LEAK,
@@ -253,6 +338,10 @@ int main(void)
         cmocka_unit_test(one_bit_of_difference_fails_unless_a_sum_is_reordered),
         cmocka_unit_test(a_noisy_program_is_held_to_its_own_noise),
         cmocka_unit_test(printed_results_count_and_printed_costs_do_not),
+        cmocka_unit_test(no_result_passes_for_a_cost),
+        cmocka_unit_test(a_noisy_number_does_not_excuse_its_line),
+        cmocka_unit_test(a_file_is_compared_part_by_part),
+        cmocka_unit_test(a_buffer_counts_while_both_trials_have_it),
         cmocka_unit_test(nine_tenths_of_the_bytes_must_go),
         cmocka_unit_test(only_a_new_blind_spot_spoils_a_proof),
     };

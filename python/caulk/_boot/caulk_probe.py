@@ -18,7 +18,7 @@ LOOKS = 64  # at each probe
 
 looks: dict[int, int] = {}
 written: set[str] = set()
-passes = 0
+passes = module_count = 0
 # Probes on the keeping line have negative numbers. These are its runs, and the time and pass of its first.
 hits, first_time, first_pass = 0, 0.0, 0
 
@@ -66,19 +66,27 @@ def is_users(path: str) -> bool:
 
 
 def list_modules() -> None:
+    """As the trial goes, since it may be killed at any moment."""
+    global module_count
+    if module_count == len(sys.modules):
+        return
+    module_count = len(sys.modules)
     paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    write(modules=[os.path.abspath(path) for path in paths if isinstance(path, str) and is_users(path)])
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    found = [os.path.abspath(path) for path in paths if isinstance(path, str) and is_users(path)]
+    write(modules=found, scripts=[os.path.abspath(script)] if script else [])
 
 
 def note_progress(passes_so_far: int) -> None:
     """Tells caulk to end the trial once the keeping line, and all that is around it, has had a few turns."""
     global passes
     passes = passes_so_far
+    if looks:
+        list_modules()
     if not hits or os.path.exists(os.path.join(FOLDER, "enough")):
         return
     has_lasted = passes - first_pass >= 8 or (passes == first_pass and time.monotonic() - first_time > 1)
     if (hits >= 3 and has_lasted) or passes - first_pass >= 100:
-        list_modules()
         open(os.path.join(FOLDER, "enough"), "w").close()
 
 
@@ -92,6 +100,7 @@ def see(number: int, value: Any) -> Any:
             if is_users(frame.f_code.co_filename):
                 stack.append([os.path.abspath(frame.f_code.co_filename), frame.f_lineno])
             frame = frame.f_back
+        list_modules()
         write(probe=number, fact=describe(value), stack=stack)
     if number < 0 and count > hits:
         if not hits:

@@ -5,14 +5,15 @@ It reads tensors in place where it can, so that the trial's memory is the progra
 
 from __future__ import annotations
 
-import atexit
 import builtins
 import ctypes
 import os
 import random
 import sys
+from itertools import islice
 
 import caulk_probe
+import caulk_weights
 from caulk_probe import FOLDER
 
 TYPE_CHECKING = False
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 MODE = os.environ.get("CAULK_TRIAL_MODE")
 SEED = int(os.environ["RANK"]) if os.environ.get("RANK", "").isdigit() else 0
 NUMBERS_A_STEP = 2_000_000  # a larger model is sketched only every few steps
+NUMBERS_OF_A_BUFFER = 16_384  # of a larger one, a sample is taken
 
 try:
     _library = ctypes.PyDLL(None)
@@ -31,11 +33,14 @@ except AttributeError:
     print("caulk: this Python ignores LD_PRELOAD, so a trial could overwrite your files", file=sys.stderr, flush=True)
     os._exit(2)
 _add.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t]
-_write.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_uint64]
+_write.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_uint64, ctypes.c_uint64]
 
 steps = passes = module_calls = 0
-last_sketched: dict[int, int] = {}
-marks_run: set[int] = set()
+has_optimizer = False
+weights_due = 0
+turns: dict[int, tuple[int, int]] = {}  # of each optimizer: its own steps, and the next one to be sketched
+glimpses: dict[int, int] = {}
+marks_run: dict[int, int] = {}
 
 
 def add_tensor(tensor: Any) -> None:
@@ -46,7 +51,9 @@ def add_tensor(tensor: Any) -> None:
         tensor = tensor.coalesce().values()
     if tensor.is_meta or tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
         return
-    tensor = tensor.cpu().contiguous()
+    tensor = (tensor.dequantize() if tensor.is_quantized else tensor).cpu().contiguous()
+    if not tensor.data_ptr():  # a wrapper, or a shard that was given up
+        return
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
     width = tensor.element_size()
@@ -69,35 +76,67 @@ def add_value(value: Any) -> None:
         _add(data, len(data), 0)
 
 
-def record(kind: str, values: Iterable[Any], step: int) -> None:
+def record(kind: str, values: Iterable[Any], step: int, series: int = 0) -> None:
     for value in values:
         add_value(value)
     # A process is known by its place in the job, which is the same in every trial.
     multiprocessing = sys.modules.get("multiprocessing.process")
     place = multiprocessing.current_process()._identity if multiprocessing else ()
     name = "-".join(map(str, ["rank", os.environ.get("RANK", ""), *place]))
-    _write(os.fsencode(os.path.join(FOLDER, "results", name)), ord(kind), step)
+    _write(os.fsencode(os.path.join(FOLDER, "results", name)), ord(kind), series, step)
 
 
-def parameters_of(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+def record_weights(with_buffers: bool) -> None:
+    """At ever longer intervals: a difference in what is learned lasts."""
+    global weights_due
+    if steps < weights_due:
+        return
+    weights_due = steps + steps // 8
+    for series, tensors in caulk_weights.unoptimized(with_buffers):
+        record("M", (caulk_weights.sample(tensor, NUMBERS_OF_A_BUFFER) for tensor in tensors), steps, series)
+
+
+def record_optimizer(optimizer: Any, series: int) -> None:
+    parameters = caulk_weights.parameters_of(optimizer)
+    record("G", (parameter.grad for parameter in parameters if parameter.grad is not None), steps, series)
+    record("P", parameters, steps, series)
+    states = (value for state in list(optimizer.state.values()) if isinstance(state, dict) for value in state.values())
+    # A count of the steps would drown the moments.
+    moments = (value for value in states if caulk_weights.is_plain(value) and value.ndim)
+    record("S", (caulk_weights.sample(moment, NUMBERS_OF_A_BUFFER) for moment in moments), steps, series)
 
 
 def after_optimizer(optimizer: Any, *_: Any) -> None:
-    global steps
-    steps += 1
-    parameters = parameters_of(optimizer)
-    size = sum(parameter.numel() for parameter in parameters)
-    if steps - last_sketched.get(size, 0) >= min(size // NUMBERS_A_STEP, steps // 8):
-        last_sketched[size] = steps
-        record("G", (parameter.grad for parameter in parameters if parameter.grad is not None), steps)
-        record("P", parameters, steps)
+    global steps, has_optimizer
+    steps, has_optimizer = steps + 1, True
+    series = caulk_weights.optimizers.add(optimizer)
+    turn, due = turns.get(series, (0, 0))
+    if turn >= due:
+        size = sum(parameter.numel() for parameter in caulk_weights.parameters_of(optimizer))
+        due = turn + min(size // NUMBERS_A_STEP, turn // 8)
+        record_optimizer(optimizer, series)
+    turns[series] = turn + 1, due
+    record_weights(with_buffers=True)
+
+
+def notice_update() -> None:
+    """Without an optimizer, a step has ended if some weight has changed since the last backward pass."""
+    global steps, glimpses
+    before, found = glimpses, caulk_weights.unoptimized(with_buffers=False)
+    trained = ((series, tensors[0]) for series, tensors in found if tensors[0].requires_grad)
+    glimpses = {series: hash(repr(caulk_weights.sample(first, 8).tolist())) for series, first in islice(trained, 8)}
+    if any(before.get(series, glimpse) != glimpse for series, glimpse in glimpses.items()):
+        steps += 1
+        # Buffers follow the forward passes, of which a patch may have made fewer by now.
+        record_weights(with_buffers=False)
 
 
 def wrap_backward(original: Any) -> Any:
     def run_backward(outputs: Any, *arguments: Any, **keywords: Any) -> Any:
         global passes
         passes += 1
+        if not has_optimizer:
+            notice_update()
         for output in outputs:
             if hasattr(output, "numel") and output.numel() == 1:
                 record("L", [output], steps + 1)
@@ -114,9 +153,9 @@ def after_module(module: Any, inputs: Any, output: Any) -> None:
         record("O", [output], 0)
 
 
-def ran(number: int, value: Any) -> Any:
-    if number not in marks_run:
-        marks_run.add(number)
+def ran(number: int, value: Any, times: int) -> Any:
+    count = marks_run[number] = marks_run.get(number, 0) + 1
+    if count == times:
         with open(os.path.join(FOLDER, "ran"), "a") as file:
             print(number, file=file)
     return value
@@ -140,6 +179,7 @@ def attach(torch: Any) -> None:
     torch.manual_seed(SEED)
     if "numpy" in sys.modules:
         seed_numpy()
+    caulk_weights.attach(torch)
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_optimizer)
     torch.autograd._engine_run_backward = wrap_backward(torch.autograd._engine_run_backward)
     if MODE == "outputs":
@@ -148,5 +188,3 @@ def attach(torch: Any) -> None:
 
 random.seed(SEED)
 vars(builtins).update(__caulk_ran__=ran, __caulk_witness__=witness, __caulk_see__=caulk_probe.see)
-if MODE == "probe":
-    atexit.register(caulk_probe.list_modules)

@@ -10,7 +10,7 @@ from typing import Any
 from caulk.fix.candidate import Candidate
 from caulk.fix.facts import Evidence
 from caulk.fix.project import Unpatchable
-from caulk.fix.rules import RULES, Rule
+from caulk.fix.rules import RULES, SUIT_ANY_CALLER, Rule
 
 
 def write_versions(candidate: Candidate, folder: Path, number: int) -> dict[str, Any]:
@@ -40,6 +40,8 @@ def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
         # Code of a shape that one rule did not foresee must not cost the other rules' candidates.
         try:
             for candidate in rule(evidence):
+                if request["stage"] != "probe" and rule not in SUIT_ANY_CALLER:
+                    candidate.check_outside_callers()
                 entry = write_versions(candidate, folder, len(patches))
                 if (patch := [(folder / name).read_bytes() for name in entry["patch"].values()]) not in patches:
                     patches.append(patch)

@@ -38,6 +38,7 @@ class _Fill(cst.CSTTransformer):
 
     def leave_Arg(self, original_node: cst.Arg, updated_node: cst.Arg) -> cst.Arg:
         needs_them = isinstance(updated_node.value, (cst.Tuple, cst.Yield))
+        needs_them |= isinstance(updated_node.value, cst.GeneratorExp) and isinstance(original_node.value, cst.Name)
         return updated_node.with_changes(value=parenthesized(updated_node.value)) if needs_them else updated_node
 
 
@@ -78,10 +79,12 @@ class Candidate:
     remark: str | None = None
     needs_whole_run: str | None = None
     reorders: bool = False
+    suits_any_caller: bool = False  # as far as reading the source can show
     rewrites: dict[cst.CSTNode, list[Rewrite]] = field(default_factory=lambda: defaultdict(list))
     before: dict[cst.CSTNode, list[cst.BaseStatement]] = field(default_factory=lambda: defaultdict(list))
     after: dict[cst.CSTNode, list[cst.BaseStatement]] = field(default_factory=lambda: defaultdict(list))
     marks: dict[cst.CSTNode, str] = field(default_factory=dict)
+    repeats: set[cst.CSTNode] = field(default_factory=set)  # the marks that have to run more than once
     witnesses: list[cst.CSTNode] = field(default_factory=list)
     imports: set[tuple[cst.Module, str]] = field(default_factory=set)
 
@@ -156,8 +159,23 @@ class Candidate:
     def require_runs(self, nodes: Iterable[cst.CSTNode], because: str) -> Candidate:
         """The patch is proven only by a trial in which each of these expressions ran."""
         for node in nodes:
-            line = code(node)
-            self.marks.setdefault(node, f"`{line[:80]}` at {self.project.where(node)} did not run, and {because}")
+            place = f"`{code(node)[:80]}` at {self.project.where(node)}"
+            if self.project.is_outside(node):
+                self.changes = self.changes or f"{place} is in no trial, and {because}"
+            else:
+                self.marks.setdefault(node, f"{place} did not run{' twice' * (node in self.repeats)}, and {because}")
+        return self
+
+    def require_calls(self, found: Iterable[cst.Call], because: str) -> Candidate:
+        """Each must have begun. A trial may be stopped inside one."""
+        return self.require_runs((call.func for call in found), because)
+
+    def check_outside_callers(self) -> Candidate:
+        """What a trial shows of one caller's results says nothing of another script's."""
+        for node in () if self.suits_any_caller else (*self.rewrites, *self.before, *self.after):
+            with self.project.changing(node):
+                outside = filter(self.project.is_outside, self.project.callers(node))
+                self.require_calls(outside, "it reaches the changed code")
         return self
 
     def render(self) -> dict[str, Any]:
@@ -168,15 +186,17 @@ class Candidate:
         def mark(node: cst.CSTNode) -> Rewrite:
             reasons.append(self.marks[node])
             number = len(reasons) - 1
-            return lambda new: expression(f"__caulk_ran__({number}, X)", X=new)
+            return lambda new: expression(f"__caulk_ran__({number}, X, {1 + (node in self.repeats)})", X=new)
 
         def witness(new: cst.BaseExpression) -> cst.BaseExpression:
             return expression("__caulk_witness__(X)", X=new)
 
+        if self.changes:
+            self.marks, self.witnesses = {}, []
         edited = {self.project.path_of(node) for node in (*self.rewrites, *self.before, *self.after)}
         for path in sorted(edited | {self.project.path_of(node) for node in (*self.marks, *self.witnesses)}):
             module = self.project.modules[path]
-            if module.bytes != self.project.texts[path]:
+            if module.bytes != self.project.sources.texts[path]:
                 raise Unpatchable(f"LibCST would not keep the layout of {self.project.short(path)}")
             # Marks go in afterwards, so that a rewrite meets the nodes that it expects.
             applier = _Apply(self.rewrites, self.before, self.after)

@@ -12,13 +12,15 @@ from typing import Any
 import libcst as cst
 
 from caulk.fix.candidate import Candidate
-from caulk.fix.project import Project, Unpatchable, is_users
+from caulk.fix.project import Project, Unpatchable
+from caulk.fix.sources import is_users
 from caulk.fix.syntax import code, descendants
 
 PROBED = (
     *(cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.BinaryOperation, cst.UnaryOperation, cst.IfExp),
     *(cst.ListComp, cst.DictComp),
 )
+Stack = list[tuple[str, int]]
 NOT_RUN_AS_CODE = (cst.Import, cst.ImportFrom, cst.Annotation, cst.Decorator, cst.MatchPattern, cst.Parameters)
 
 
@@ -65,7 +67,7 @@ class Evidence:
         self.allocation = project.statement_at(*made) if made and is_users(made[0]) else None
         self.probes = self.choose_probes()
         self.seen: dict[cst.CSTNode, set[Fact]] = defaultdict(set)
-        self.stacks: dict[cst.CSTNode, list[tuple[str, int]]] = {}
+        self.stacks: dict[cst.CSTNode, list[tuple[Fact, Stack]]] = defaultdict(list)
 
     def choose_probes(self) -> dict[int, cst.CSTNode]:
         """The same in both of this tool's runs. Those on the keeping line have negative numbers."""
@@ -96,10 +98,12 @@ class Evidence:
         # The trial was ended without notice, so its last line may be cut short.
         for line in path.read_text().split("\n")[:-1] if path.exists() else ():
             entry = json.loads(line)
-            self.project.add_files(entry.get("modules", ()))
+            self.project.sources.add_to_program(entry.get("modules", ()))
+            self.project.sources.scripts.update(map(self.project.sources.read, entry.get("scripts", ())))
             if node := self.probes.get(entry.get("probe", 0)):
-                self.seen[node].add(Fact.read(entry["fact"]))
-                self.stacks.setdefault(node, entry["stack"])
+                self.seen[node].add(fact := Fact.read(entry["fact"]))
+                self.stacks[node].append((fact, entry["stack"]))
+        self.project.focus = self.project.path_of(self.statement)
 
     def facts(self, node: cst.CSTNode) -> set[Fact]:
         return self.seen.get(node, set())
@@ -114,6 +118,9 @@ class Evidence:
 
     def callers(self, statement: cst.CSTNode) -> list[cst.CSTNode]:
         """The user's statements that were running when this one did, from the one that called it outwards."""
-        stack = next((self.stacks[node] for node in descendants(statement) if node in self.stacks), [])
+        stack = next((self.stacks[node][0][1] for node in descendants(statement) if node in self.stacks), [])
+        return self.statements_in(stack, statement)
+
+    def statements_in(self, stack: Stack, statement: cst.CSTNode) -> list[cst.CSTNode]:
         found = (self.project.statement_at(path, line) for path, line in stack if is_users(path))
         return [caller for caller in dict.fromkeys(found) if caller and not self.project.is_inside(caller, statement)]

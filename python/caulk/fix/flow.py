@@ -1,10 +1,12 @@
 """Follows a value through the user's source by its names, to find the uses that a change of it could break.
 
-It ignores the order of statements and errs towards more uses. A use that it cannot vouch for has to run in the trial.
+It knows little of the order of statements, and errs towards more uses. A use that it cannot vouch for has to run in the
+trial, and so has every step of every way that leads there.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import libcst as cst
@@ -16,6 +18,7 @@ from caulk.fix.syntax import calls, code, find, last_name, receiver, targets
 Depth = int | None
 
 ADDERS = {"append", "appendleft", "add", "put", "put_nowait", "insert", "setdefault"}
+FILLERS = {*ADDERS, "extend", "update"}
 TAKERS = {"pop", "popleft", "get", "get_nowait"}
 CONTAINER_METHODS = {
     *ADDERS,
@@ -30,22 +33,9 @@ CONTAINER_METHODS = {
     "sort",
     "reverse",
 }
-SAME_DEPTH = {"list", "tuple", "sorted", "reversed", "dict", "deque", "abs", "round"}
-REDUCERS = {"sum", "min", "max", "next"}
-TAKE_ANY_NUMBER = {"print", "len", "float", "int", "str", "repr", "bool", "format", "add_scalar", "log_metric"}
-TAKE_ANY_NUMBER |= {"debug", "info", "warning", "error", "set_postfix"}
-MODULES_THAT_TAKE_NUMBERS = (
-    "np.",
-    "numpy.",
-    "math.",
-    "statistics.",
-    "plt.",
-    "json.",
-    "torch.tensor",
-    "torch.as_tensor",
-)
 PASS_ON = (cst.BinaryOperation, cst.UnaryOperation, cst.BooleanOperation, cst.IfExp, cst.Await, cst.NamedExpr)
-CUTS = {"item", "detach", "tolist", "numpy", "float", "int", "len", "print", "data", "shape", "size"}
+# No library calls a method of their subclasses by its name, but for `forward` and Python's own.
+PLAIN_BASES = {"object", "ABC", "Generic", "Module", "Dataset", "IterableDataset", "NamedTuple"}
 
 
 def deeper(depth: Depth, by: int) -> Depth:
@@ -60,6 +50,63 @@ def backward_calls(node: cst.CSTNode) -> list[cst.Call]:
     return [call for call in find(node, cst.Call) if is_backward(call)]
 
 
+def is_called_unseen(project: Project, function: cst.FunctionDef) -> bool:
+    """Whether anything but a call of its name may run it: an operator, a library, or whatever it is handed to."""
+    name, owner = function.name.value, project.enclosing(function, cst.ClassDef)
+    if name == "forward" or name.startswith("__"):
+        return True
+    values = (project.variable(node) for node in project.references(name) if not project.call_of(node))
+    # A local that merely has its name is something else.
+    is_nested = bool(project.enclosing(function, cst.FunctionDef))
+    if any(value and (value.is_attribute if owner else is_nested or not value.scope) for value in values):
+        return True
+    bases = [last_name(base.value) for base in owner.bases] if owner else []
+    may_be_known = bool(function.decorators) or bool(set(bases) - PLAIN_BASES) or project.is_named_in_a_string(name)
+    return may_be_known and not project.calls_of(name)
+
+
+def is_overwritten(project: Project, source: cst.CSTNode, read: cst.CSTNode) -> bool:
+    """Whether the name is sure to get another value between that statement and this read."""
+    is_same_unit = project.enclosing(source, cst.FunctionDef) is project.enclosing(read, cst.FunctionDef)
+    is_deferred = project.enclosing(read, cst.Lambda) or project.enclosing(read, cst.GeneratorExp)
+    if not isinstance(read, cst.Name) or not is_same_unit or is_deferred:
+        return False
+    inner: cst.CSTNode = read
+    for above in project.ancestors(read):
+        if isinstance(above, cst.FunctionDef) or project.is_inside(source, inner):
+            break
+        if isinstance(above, cst.For) and inner is above.body and read.value in map(code, targets(above)):
+            return source is not above
+        if isinstance(above, (cst.IndentedBlock, cst.Module)):
+            for line in reversed(above.body[: list(above.body).index(inner)]):  # type: ignore[arg-type]
+                if project.is_inside(source, line):
+                    return False
+                parts = line.body if isinstance(line, cst.SimpleStatementLine) else ()
+                if any(isinstance(part, cst.Assign) and read.value in map(code, targets(part)) for part in parts):
+                    return True
+        inner = above
+    return False
+
+
+def functions_named(project: Project, word: str) -> list[cst.FunctionDef]:
+    """For a class, its `__init__`."""
+    functions = []
+    for found in project.definitions_of(word):
+        inner = [f for f in find(found, cst.FunctionDef) if f.name.value == "__init__"]
+        functions += [found] if isinstance(found, cst.FunctionDef) else inner[:1]
+    return functions
+
+
+def parameters_taking(function: cst.FunctionDef, call: cst.Call, arg: cst.Arg) -> list[cst.Param]:
+    """One, or none where a `*` hides which."""
+    named = [*function.params.posonly_params, *function.params.params]
+    named = named[1:] if named and named[0].name.value in ("self", "cls") else named
+    if arg.keyword:
+        return [p for p in (*named, *function.params.kwonly_params) if p.name.value == arg.keyword.value]
+    position = list(call.args).index(arg)
+    return [] if any(a.star for a in call.args[: position + 1]) else named[position : position + 1]
+
+
 class Flow:
     """Moves a value between expressions, variables and functions. Subclasses say what each other use does with it."""
 
@@ -68,31 +115,61 @@ class Flow:
         self.doubtful: dict[cst.CSTNode, None] = {}
         self.is_refused = False
         self.waiting: list[tuple[cst.CSTNode, Depth]] = [(start, depth) for start in starts]
+        self.current: cst.CSTNode | None = None
+        self.came_from: dict[cst.CSTNode | None, list[cst.CSTNode | None]] = defaultdict(list)
+        self.landings: dict[cst.CSTNode, None] = {}  # where the value turns up from another statement
+        self.ends: list[cst.CSTNode | None] = []
         depths: dict[cst.CSTNode, Depth] = {}
         while self.waiting:
             node, depth = self.waiting.pop()
             if node in depths and depths[node] in (None, depth):
                 continue
             depths[node] = None if node in depths else depth
+            self.current = node
             self.follow(node, depths[node])
 
+    def must_run(self) -> list[cst.CSTNode]:
+        """The doubtful uses, and the ways to them: that a shared line ran does not show that this value got there."""
+        on_the_way, waiting = set(), list(self.ends)
+        while waiting:
+            if (node := waiting.pop()) not in on_the_way:
+                on_the_way.add(node)
+                waiting += self.came_from[node]
+        return list({**self.doubtful, **{node: None for node in self.landings if node in on_the_way}})
+
+    def doubt(self, node: cst.CSTNode) -> None:
+        self.doubtful[node] = None
+        self.ends.append(self.current)
+
     def reach(self, node: cst.CSTNode, depth: Depth) -> None:
+        self.came_from[node].append(self.current)
         self.waiting.append((node, depth))
 
+    def land(self, nodes: Iterable[cst.CSTNode], depth: Depth) -> None:
+        for node in nodes:
+            self.landings[node] = None
+            self.reach(node, depth)
+
     def store(self, variable: Variable | None, depth: Depth) -> None:
-        self.waiting += [(read, depth) for read in self.project.reads(variable)] if variable else []
+        self.land(self.project.reads(variable) if variable else (), depth)
 
     def assign(self, statement: cst.CSTNode, depth: Depth) -> None:
-        places = targets(statement)
+        project, places = self.project, targets(statement)
         for place in places:
-            inner = depth if len(places) == 1 else None
-            self.store(self.project.variable(place), deeper(inner, code(place).count("[")))
+            inner = deeper(depth if len(places) == 1 else None, code(place).count("["))
+            variable = project.variable(place)
+            if variable and isinstance(place, cst.Name) and not isinstance(statement, cst.AugAssign):
+                self.land((r for r in project.reads(variable) if not is_overwritten(project, statement, r)), inner)
+            else:
+                self.store(variable, inner)
 
     def follow(self, node: cst.CSTNode, depth: Depth) -> None:
         project = self.project
         parent = project.parents[node]
         if isinstance(parent, (cst.Assign, cst.AnnAssign, cst.AugAssign, cst.NamedExpr)):
             self.assign(parent, depth)
+        if isinstance(parent, cst.WithItem) and parent.asname:
+            self.store(project.variable(parent.asname.name), depth)
         if isinstance(parent, PASS_ON):
             self.reach(parent, depth)
         elif isinstance(parent, (cst.For, cst.CompFor)):
@@ -115,12 +192,12 @@ class Flow:
         elif isinstance(parent, cst.Attribute):
             self.attribute(parent, depth)
         elif isinstance(parent, cst.Arg) and isinstance(call := project.parents[parent], cst.Call):
-            if last_name(call) in {*ADDERS, "extend", "update"} and (container := receiver(call)):
+            if last_name(call) in FILLERS and (container := receiver(call)):
                 levels = code(container).count("[") + len(calls(container, *TAKERS, "setdefault"))
                 self.store(project.variable(container), deeper(depth, levels + (last_name(call) in ADDERS)))
             if not self.enter_function(call, parent, depth):
                 self.argument(call, node, depth)
-        elif isinstance(parent, (cst.Lambda, cst.Param, cst.From)):
+        elif isinstance(parent, (cst.Lambda, cst.Param, cst.From, cst.Match)):
             self.escape(node)
 
     def leave_function(self, node: cst.CSTNode, depth: Depth) -> None:
@@ -128,25 +205,16 @@ class Flow:
         name = function.name.value if function else ""
         if function and any("property" in code(decorator) for decorator in function.decorators):
             return self.store(Variable(name, is_attribute=True), depth)
-        found = self.project.calls_of(name)
-        self.waiting += [(call, depth) for call in found]
-        if not found:
+        self.land(self.project.calls_of(name), depth)
+        if not function or is_called_unseen(self.project, function):
             self.escape(node)
 
     def enter_function(self, call: cst.Call, arg: cst.Arg, depth: Depth) -> bool:
         """Follows the value into the user's functions of that name. True if the callee is sure to be one of them."""
-        functions = []
-        for found in self.project.definitions_of(last_name(call)):
-            inner = [f for f in find(found, cst.FunctionDef) if f.name.value == "__init__"]
-            functions += [found] if isinstance(found, cst.FunctionDef) else inner[:1]
+        name = self.project.origin(call).rpartition(".")[2] or last_name(call)
+        functions = functions_named(self.project, name)
         for function in functions:
-            named = [*function.params.posonly_params, *function.params.params]
-            named = named[1:] if named and named[0].name.value in ("self", "cls") else named
-            position = list(call.args).index(arg)
-            if arg.keyword:
-                taken = [p for p in (*named, *function.params.kwonly_params) if p.name.value == arg.keyword.value]
-            else:
-                taken = [] if any(a.star for a in call.args[: position + 1]) else named[position : position + 1]
+            taken = parameters_taking(function, call, arg)
             for parameter in taken or find(function.params, cst.Param):
                 self.store(self.project.variable(parameter.name), depth if taken else None)
         owner = receiver(call)
@@ -163,63 +231,3 @@ class Flow:
 
     def argument(self, call: cst.Call, node: cst.CSTNode, depth: Depth) -> None:
         raise NotImplementedError
-
-    def call_of(self, method: cst.Attribute) -> cst.Call | None:
-        parent = self.project.parents[method]
-        return parent if isinstance(parent, cst.Call) and parent.func is method else None
-
-
-class NewType(Flow):
-    """For a tensor that becomes a number: `doubtful` uses may not take one, and after `is_refused` one does not."""
-
-    def index(self, node: cst.CSTNode, depth: Depth) -> None:
-        self.is_refused |= depth == 0
-        if depth is None:
-            self.doubtful[node] = None
-
-    def escape(self, node: cst.CSTNode) -> None:
-        self.doubtful[node] = None
-
-    def attribute(self, node: cst.Attribute, depth: Depth) -> None:
-        call, name = self.call_of(node), node.attr.value
-        if depth != 0 and call and name in CONTAINER_METHODS:
-            if name not in ADDERS or name == "setdefault":
-                self.reach(call, deeper(depth, -(name in TAKERS or name == "setdefault")) if name != "items" else None)
-            return
-        self.is_refused |= depth == 0
-        self.doubtful[node.value] = None
-        if not call and self.project.is_read(node):
-            self.reach(node, None)
-
-    def argument(self, call: cst.Call, node: cst.CSTNode, depth: Depth) -> None:
-        name, callee = last_name(call), code(call.func)
-        if name in TAKE_ANY_NUMBER | ADDERS | {"extend"} or callee.startswith(MODULES_THAT_TAKE_NUMBERS):
-            return
-        if callee in SAME_DEPTH or callee in REDUCERS:
-            self.reach(call, deeper(depth, -(callee in REDUCERS and len(call.args) == 1)))
-        elif callee in ("zip", "enumerate"):
-            self.reach(call, None)
-        else:
-            self.is_refused |= name in ("stack", "cat") and depth == 1
-            self.doubtful[node] = None
-            if not callee.startswith("torch."):
-                self.reach(call, None)
-
-
-class NoHistory(Flow):
-    """For a tensor that loses its history: `doubtful` are the backward calls that what is made of it may reach."""
-
-    def attribute(self, node: cst.Attribute, depth: Depth) -> None:
-        call = self.call_of(node)
-        if call and is_backward(call):
-            self.doubtful[call] = None
-        elif node.attr.value not in CUTS | ADDERS and self.project.is_read(node):
-            self.reach(call or node, None)
-
-    def argument(self, call: cst.Call, node: cst.CSTNode, depth: Depth) -> None:
-        if is_backward(call):
-            self.doubtful[call] = None
-        elif last_name(call) not in CUTS:
-            self.reach(call, None)
-            if last_name(call).endswith("_") and (changed := receiver(call)):
-                self.store(self.project.variable(changed), None)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import libcst as cst
 from libcst import metadata
 
-from caulk._start import boot
+from caulk.fix.sources import Sources
 from caulk.fix.syntax import Node, code, descendants, find, last_name, receiver
 
 Line = cst.SimpleStatementLine | cst.SimpleStatementSuite | cst.BaseCompoundStatement
@@ -21,23 +21,11 @@ LOOPS = (cst.For, cst.While)
 MAX_SOURCE_SIZE = 2_000_000
 
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
 class Unpatchable(Exception):
     """Says why caulk will not change a file."""
-
-
-def is_users(path: str) -> bool:
-    """Under its real name too, because a patch goes through a link."""
-    return os.path.isfile(path) and all(map(is_users_name, {os.path.abspath(path), os.path.realpath(path)}))
-
-
-@cache
-def is_users_name(path: str) -> bool:
-    return bool(boot.capture_module().is_user_file(path))
-
-
-def identity(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
 
 
 @dataclass(frozen=True)
@@ -48,46 +36,64 @@ class Variable:
     scope: metadata.Scope | None = None  # None for a global, which other modules reach as an attribute
     is_attribute: bool = False
     owner: cst.ClassDef | None = None
+    home: cst.Module | None = field(default=None, compare=False)  # of a global, unless it is imported
+    may_be_global: bool = False  # an attribute of something imported, which may be a module
+
+
+def remembered(method: Method) -> Method:
+    """For a question about the whole project, whose answer holds while the same files count."""
+
+    @wraps(method)
+    def ask(project: Project, *subject: object) -> Any:
+        homes = [each.home for each in subject if isinstance(each, Variable)]
+        key = (method, project.focus, len(project.sources.program), *subject, *homes)
+        if key not in project.answers:
+            project.answers[key] = method(project, *subject)
+        return project.answers[key]
+
+    return cast(Method, ask)
 
 
 class Project:
     def __init__(self, folder: str, patched: dict[str, str]) -> None:
-        self.folder, self.patched = folder, patched
-        self.paths: dict[tuple[int, int], str] = {}  # the first name by which each file was met
-        self.texts: dict[str, bytes] = {}
+        self.folder = folder
+        self.sources = Sources(folder, patched)
+        self.focus: str | None = None  # the file to be changed; those that import it count beside the program's
+        self.answers: dict[object, Any] = {}
         self.modules: dict[str, cst.Module] = {}
-        self.names: dict[str, list[cst.Name]] = defaultdict(list)
+        self.names: dict[tuple[str, str], list[cst.Name]] = defaultdict(list)
         self.parents: dict[cst.CSTNode, cst.CSTNode] = {}
         self.positions: dict[cst.CSTNode, metadata.CodeRange] = {}
         self.scopes: dict[cst.CSTNode, metadata.Scope | None] = {}
         self.contexts: dict[cst.CSTNode, metadata.ExpressionContext] = {}
 
-    def add_files(self, paths: Iterable[str]) -> None:
-        """With what they import, since a module that no trial reached may still use a value."""
-        waiting = [os.path.normpath(path) for path in paths]
-        while waiting:
-            path = waiting.pop()
-            if not os.path.isfile(path) or identity(path) in self.paths or not is_users(path):
-                continue
-            self.paths[identity(path)] = path
-            text = self.texts[path] = Path(self.patched.get(path, path)).read_bytes()
-            for line in re.findall(r"^[ \t]*(?:from|import) (.+)", text.decode(errors="replace"), re.MULTILINE):
-                words = [word.strip(".").replace(".", "/") for word in re.findall(r"[\w.]+", line)]
-                for root in {os.path.dirname(path), self.folder}:
-                    for name in words + [f"{words[0]}/{word}" for word in words]:
-                        waiting += [os.path.normpath(f"{root}/{name}{end}") for end in (".py", "/__init__.py")]
+    @contextmanager
+    def changing(self, node: cst.CSTNode) -> Iterator[None]:
+        """Meanwhile, names are also looked for in the files that can run this node."""
+        before, self.focus = self.focus, self.path_of(node)
+        try:
+            yield
+        finally:
+            self.focus = before
 
-    def module(self, path: str) -> cst.Module:
-        self.add_files([path])
-        if not is_users(path):
+    @remembered
+    def files(self) -> list[str]:
+        return sorted(self.sources.program | (self.sources.users_of(self.focus) if self.focus else set()))
+
+    def is_outside(self, node: cst.CSTNode) -> bool:
+        """In another script or a notebook, where no trial goes."""
+        return self.path_of(node) not in self.sources.program
+
+    def module(self, name: str) -> cst.Module:
+        if not (path := self.sources.read(name)):
             raise Unpatchable("the line is in an installed package, and caulk changes only your own files")
-        path = self.paths[identity(path)]
+        self.sources.add_to_program([path])
         if path not in self.modules:
             self.parse(path)
         return self.modules[path]
 
     def parse(self, path: str) -> None:
-        text = self.texts[path]
+        text = self.sources.decoded[path] if path.endswith(".ipynb") else self.sources.texts[path]
         if len(text) > MAX_SOURCE_SIZE:
             raise Unpatchable(f"{self.short(path)} is over 2 MB, the most that caulk patches")
         try:
@@ -101,18 +107,64 @@ class Project:
         self.contexts.update(wrapper.resolve(metadata.ExpressionContextProvider))
         self.modules[path] = module
         for name in find(module, cst.Name):
-            self.names[name.value].append(name)
+            self.names[path, name.value].append(name)
 
+    @remembered
     def named(self, word: str) -> list[cst.Name]:
         """Every occurrence, as a variable, an attribute or a keyword. Only files that may have it are parsed."""
-        for path, text in list(self.texts.items()):
-            if path not in self.modules and (word.encode() in text or not word.isascii()):
+        paths = [path for path in self.files() if word in self.sources.decoded[path]]
+        for path in paths:
+            if path not in self.modules:
                 self.parse(path)
-        return self.names[word]
+        return [name for path in paths for name in self.names[path, word]]
+
+    @remembered
+    def aliases(self, word: str) -> list[cst.Name]:
+        """The `b` of each `from m import a as b`."""
+        found = (self.parents[name] for name in self.named(word))
+        new = (alias.asname.name for alias in found if isinstance(alias, cst.ImportAlias) and alias.asname)
+        return [name for name in new if isinstance(name, cst.Name)]
+
+    @remembered
+    def references(self, word: str) -> list[cst.BaseExpression]:
+        """Where a function or class of that name may be meant, called or not."""
+        found: list[cst.BaseExpression] = []
+        renamed = (name for new in self.aliases(word) for name in self.names[self.path_of(new), new.value])
+        for name in (*self.named(word), *renamed):
+            parent = self.parents[name]
+            node = parent if isinstance(parent, cst.Attribute) and parent.attr is name else name
+            is_definition = isinstance(parent, (cst.FunctionDef, cst.ClassDef, cst.AsName, cst.Param))
+            if self.is_read(node) and (not is_definition or getattr(parent, "name", None) is not name):
+                found.append(node)
+        return found
+
+    def call_of(self, callee: cst.CSTNode) -> cst.Call | None:
+        parent = self.parents[callee]
+        return parent if isinstance(parent, cst.Call) and parent.func is callee else None
 
     def calls_of(self, word: str) -> list[cst.Call]:
-        found = (self.enclosing(name, cst.Call) for name in self.named(word))
-        return list(dict.fromkeys(call for call in found if call and last_name(call) == word))
+        return [call for node in self.references(word) if (call := self.call_of(node))]
+
+    @remembered
+    def origin(self, node: cst.CSTNode) -> str:
+        """`torch.nn.Linear` for `nn.Linear` or a call of it, and nothing for what is not imported."""
+        scope = self.scopes.get(node)
+        names = scope.get_qualified_names_for(node) if scope else ()
+        return min((name.name for name in names if name.source is metadata.QualifiedNameSource.IMPORT), default="")
+
+    def callers(self, node: cst.CSTNode) -> list[cst.Call]:
+        """The calls through which the node may be reached, however far out. An object is called where it is made."""
+        found: dict[cst.Call, None] = {}
+        waiting = [node]
+        while waiting:
+            node = waiting.pop()
+            if not (function := node if isinstance(node, cst.FunctionDef) else self.enclosing(node, cst.FunctionDef)):
+                continue
+            name, owner = function.name.value, self.enclosing(function, cst.ClassDef)
+            name = owner.name.value if owner and (name == "forward" or name.startswith("__")) else name
+            waiting += [call for call in self.calls_of(name) if call not in found]
+            found.update(dict.fromkeys(self.calls_of(name)))
+        return list(found)
 
     def definitions_of(self, word: str) -> list[cst.FunctionDef | cst.ClassDef]:
         parents = ((name, self.parents[name]) for name in self.named(word))
@@ -173,7 +225,8 @@ class Project:
         return cst.ensure_type([node, *self.ancestors(node)][-1], cst.Module)
 
     def path_of(self, node: cst.CSTNode) -> str:
-        return next(path for path, module in self.modules.items() if module is self.module_of(node))
+        own = self.module_of(node)
+        return next(path for path, module in self.modules.items() if module is own)
 
     def short(self, path: str) -> str:
         return path.removeprefix(self.folder + "/")
@@ -182,7 +235,8 @@ class Project:
         return self.positions[node].start.line
 
     def where(self, node: cst.CSTNode) -> str:
-        return f"{self.short(self.path_of(node))}:{self.number_of(node)}"
+        name = self.short(self.path_of(node))
+        return name if name.endswith(".ipynb") else f"{name}:{self.number_of(node)}"
 
     def statement_at(self, path: str, line: int, hint: Collection[str] = ()) -> cst.CSTNode | None:
         """The innermost that covers the line. Between semicolons, one that has a word of the hint."""
@@ -201,19 +255,31 @@ class Project:
         context = self.contexts.get(node, metadata.ExpressionContext.LOAD)
         return context == metadata.ExpressionContext.LOAD and not is_label and not in_import
 
+    @remembered
     def variable(self, node: cst.CSTNode) -> Variable | None:
         """The one that an expression names, or that it is an item of."""
         while isinstance(node, cst.Subscript) or (isinstance(node, cst.Call) and receiver(node)):
             node = node.value if isinstance(node, cst.Subscript) else cst.ensure_type(node.func, cst.Attribute).value
         if isinstance(node, cst.Attribute):
             owner = self.enclosing(node, cst.ClassDef) if code(node.value) == "self" else None
-            return Variable(node.attr.value, is_attribute=True, owner=owner)
+            return Variable(node.attr.value, is_attribute=True, owner=owner, may_be_global=bool(self.origin(node)))
         if not isinstance(node, cst.Name):
             return None
         scope = self.scopes.get(node)
-        home = next((assignment.scope for assignment in scope[node.value]), None) if scope else None
-        is_local = isinstance(home, (metadata.FunctionScope, metadata.ComprehensionScope))
-        return Variable(node.value, home if is_local else None)
+        bindings = list(scope[node.value]) if scope else []
+        if origin := self.origin(node):
+            return Variable(origin.rpartition(".")[2])
+        if bindings and isinstance(bindings[0].scope, (metadata.FunctionScope, metadata.ComprehensionScope)):
+            return Variable(node.value, bindings[0].scope)
+        is_own = any(isinstance(binding, metadata.Assignment) for binding in bindings)
+        return Variable(node.value, home=self.module_of(node) if is_own else None)
+
+    def is_same(self, variable: Variable, name: cst.Name) -> bool:
+        other = self.variable(name)
+        if variable.is_attribute:
+            is_in_class = isinstance(self.scopes.get(name), metadata.ClassScope)
+            return is_in_class or (variable.may_be_global and other == Variable(variable.name))
+        return bool(other and other == variable and (other.home is variable.home or not (other.home and variable.home)))
 
     def may_be_related(self, a: cst.ClassDef | None, b: cst.ClassDef | None) -> bool:
         def has_own_base(kind: cst.ClassDef) -> bool:
@@ -221,9 +287,11 @@ class Project:
 
         return not a or not b or a is b or has_own_base(a) or has_own_base(b)
 
+    @remembered
     def occurrences(self, variable: Variable) -> list[cst.BaseExpression]:
         found: list[cst.BaseExpression] = []
-        for name in self.named(variable.name):
+        renamed = (name for new in self.aliases(variable.name) for name in self.names[self.path_of(new), new.value])
+        for name in (*self.named(variable.name), *renamed):
             parent = self.parents[name]
             if isinstance(parent, cst.Attribute) and parent.attr is name:
                 other = self.variable(parent)
@@ -232,10 +300,10 @@ class Project:
                     self.may_be_related(variable.owner, other.owner) if variable.is_attribute else is_of_a_module
                 ):
                     found.append(parent)
-            elif name in self.contexts and not (isinstance(parent, cst.Arg) and parent.keyword is name):
-                is_in_class = isinstance(self.scopes.get(name), metadata.ClassScope)
-                if is_in_class if variable.is_attribute else self.variable(name) == variable:
-                    found.append(name)
+            elif (
+                name in self.contexts and getattr(parent, "keyword", None) is not name and self.is_same(variable, name)
+            ):
+                found.append(name)
         return found
 
     def reads(self, variable: Variable) -> list[cst.BaseExpression]:
@@ -247,9 +315,10 @@ class Project:
         statements = (self.parents[above] if isinstance(above, cst.AssignTarget) else above for above in found)
         return [s for s in statements if isinstance(s, (cst.Assign, cst.AnnAssign)) and s.value]
 
+    @remembered
     def is_named_in_a_string(self, word: str) -> bool:
         """As getattr and state_dict do."""
-        return any(re.search(rb"""["']%s["']""" % re.escape(word.encode()), text) for text in self.texts.values())
+        return any(re.search(f"""["']{word}["']""", self.sources.decoded[path]) for path in self.files())
 
     def fresh_name(self, near: cst.CSTNode, wanted: str) -> str:
         """One that no variable of this function, or of this module if it is in none, has."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import TypeVar
 
 import libcst as cst
@@ -24,6 +25,7 @@ def find(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
     return [found for found in descendants(node) if isinstance(found, kind)]
 
 
+@cache
 def code(node: cst.CSTNode) -> str:
     """On one line, for comparing and for sentences."""
     return " ".join(re.sub(r"#[^\n'\"]*\n", "\n", cst.Module([]).code_for_node(node)).split())

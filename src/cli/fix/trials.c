@@ -7,6 +7,7 @@
 #include "base/err.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "cli/fix/gather.h"
 #include "cli/runs.h"
 #include "cli/steer.h"
 #include "fix/folders.h"
@@ -14,7 +15,7 @@
 #include "report/terminal.h"
 
 enum { LEAST_STEPS = 40, MANY_STEPS = 2000, SHORT_SECONDS = 10, USUAL_SECONDS = 30, LONG_SECONDS = 180 };
-enum { MAX_OUTPUT = 64 << 20, MAX_LOG = 4 << 20, SHOWN_ERROR_LINES = 12, LABEL_INDENT = 8 };
+enum { SHOWN_ERROR_LINES = 12, LABEL_INDENT = 8 };
 
 /* A run that reaches its end proves the most, so a short program is left to. */
 static bool has_run_enough(const struct diagnosis *run, uint64_t steps, double seconds)
@@ -98,23 +99,6 @@ int trials_probe(struct trials *trials, const char *label, const struct patch *p
     return result;
 }
 
-static void add_results(void *trial, const char *path)
-{
-    struct arena arena = {0};
-    results_parse(&((struct trial *)trial)->results, str_after_last(path, '/'),
-                  folders_get_file(&arena, path, SIZE_MAX / 2).at);
-    arena_free(&arena);
-}
-
-static void add_log(void *context, const char *path)
-{
-    struct trial *trial = context;
-    static const char *const endings[] = {".log", ".txt", ".csv", ".tsv", ".json", ".jsonl", ".out"};
-    for (size_t i = 0; i < COUNT_OF(endings) && !strstr(path, "/wandb/") && !strstr(path, "/.cache/"); i++)
-        if (str_ends(path, endings[i]))
-            printed_parse(&trial->logged, &trial->arena, folders_get_file(&trial->arena, path, MAX_LOG).at);
-}
-
 static const char *last_lines(const struct text *text, size_t count)
 {
     const char *at = text->at + text->count;
@@ -149,18 +133,12 @@ int trials_run(struct trials *trials, const char *label, const struct patch *mar
         return result;
     }
     struct arena *arena = &out->arena;
-    struct text errors = folders_get_file(arena, sandbox_path(sandbox, "stderr"), MAX_OUTPUT);
+    struct text errors = folders_get_file(arena, sandbox_path(sandbox, "stderr"), SIZE_MAX / 2);
     out->errors = last_lines(&errors, SHOWN_ERROR_LINES);
     out->seconds = outcome.seconds;
     out->processor_seconds = outcome.processor_seconds;
-    out->ran = arena_printf(arena, "\n%s", folders_get_file(arena, sandbox_path(sandbox, "ran"), MAX_LOG).at);
-    printed_parse(&out->out, arena, folders_get_file(arena, sandbox_path(sandbox, "stdout"), MAX_OUTPUT).at);
-    printed_parse(&out->logged, arena, errors.at);
-    folders_visit(sandbox_path(sandbox, "files"), add_log, out);
-    folders_visit(sandbox_path(sandbox, "results"), add_results, out);
-    printed_sort(&out->out);
-    printed_sort(&out->logged);
-    results_sort(&out->results);
+    result = gather_outputs(sandbox, errors.at, out, err);
+    if (result) return result;
 
     bool is_seen = !runs_diagnose_ended(sandbox_path(sandbox, "traces"), &outcome.end, clean, &out->diagnosis, err);
     accept_by_config(&out->diagnosis, &trials->config);

@@ -24,6 +24,15 @@ KEPT_DATA: list[Rule] = [
 ]
 KEPT_GRAPHS: list[Rule] = [state.make_local, stored.cut_history, containers.clear_where_skipped]
 
+# What these change cannot show in a result, whoever calls the code.
+SUIT_ANY_CALLER: list[Rule] = [
+    cycles.collect,
+    cycles.forget_recursive_function,
+    cycles.save_for_backward,
+    libraries.free_buffer,
+    stored.drop_tracebacks,
+]
+
 RULES: dict[str, list[Rule]] = {
     "graph-accumulated": [terms.backward_each, state.restart_parameter, stored.cut_history, recording.no_grad_update],
     "graph-stored": [*KEPT_GRAPHS, state.detach_carried, containers.keep_what_is_read, *CACHES],

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, operand, statement
+from caulk.fix.exposure import exposure_of, is_only_looked_at
 from caulk.fix.facts import Evidence
-from caulk.fix.flow import ADDERS
+from caulk.fix.flow import FILLERS
 from caulk.fix.project import Project, Variable
 from caulk.fix.syntax import calls, code, find, last_name, mentions, pairs, receiver, targets
 
-FILLERS = {*ADDERS, "extend", "update"}
+MAKERS = {"list", "dict", "set", "deque", "defaultdict", "OrderedDict", "field"}
 SUGGESTED_LENGTH = 1000
 
 
@@ -24,16 +25,30 @@ class Container:
     reads: list[cst.BaseExpression]  # of its contents, anywhere but on that line
     clears: list[cst.CSTNode]
     is_rebuilt: bool  # by an assignment, such as of torch.cat's result
-    is_shared: bool  # it came from elsewhere, where it may be read under another name
+    is_shared: bool  # it may be read under another name, or with its owner
+    exposed_at: list[cst.CSTNode]
 
 
-def makes_its_own(setter: cst.CSTNode, name: str) -> bool:
+def is_new(project: Project, value: cst.BaseExpression | None) -> bool:
+    if isinstance(value, cst.Call):
+        return last_name(value) in MAKERS or project.origin(value).startswith(("torch.", "numpy."))
+    is_copy = isinstance(value, cst.Subscript) and isinstance(value.slice[0].slice, cst.Slice)
+    kinds = (cst.BaseList, cst.BaseDict, cst.BaseSet, cst.BinaryOperation)
+    return is_copy or isinstance(value, kinds) or bool(value and code(value) == "None")
+
+
+def makes_its_own(project: Project, setter: cst.CSTNode, name: str) -> bool:
     values = [setter.value] if isinstance(setter, cst.AnnAssign) else []
     if isinstance(setter, cst.Assign):
         values = [value for target, value in pairs(setter) if last_name(target) == name]
-    return bool(values) and not any(
-        isinstance(value, (cst.Name, cst.Attribute, cst.Subscript)) and code(value) != "None" for value in values
-    )
+    return bool(values) and all(is_new(project, value) for value in values)
+
+
+def is_its_own_past(project: Project, read: cst.CSTNode, kept: cst.CSTNode) -> bool:
+    """As in `x = torch.cat([x, new])`, or a test for None there."""
+    kinds = (cst.Element, cst.StarredElement, cst.BinaryOperation, cst.Comparison)
+    is_rebuilt = project.is_inside(read, kept) and code(read) in map(code, targets(kept))
+    return is_rebuilt and isinstance(project.parents[read], kinds)
 
 
 def container_of(evidence: Evidence) -> Container | None:
@@ -55,10 +70,11 @@ def container_of(evidence: Evidence) -> Container | None:
             method = parent.attr.value if isinstance(parent, cst.Attribute) else ""
             if method in ("clear", "reset") or isinstance(project.parents[parent], cst.Del):
                 cleared.append(project.small_statement_of(read))
-            elif method not in FILLERS - {"setdefault"} and not project.is_inside(read, kept):
+            elif method not in FILLERS - {"setdefault"} and not is_its_own_past(project, read, kept):
                 reads.append(read)
-        is_shared = not setters or not all(makes_its_own(setter, variable.name) for setter in setters)
-        return Container(node, variable, reads, cleared, node in targets(kept), is_shared)
+        is_shared = not setters or not all(makes_its_own(project, setter, variable.name) for setter in setters)
+        exposed = [*exposure_of(project, variable).places, *(r for r in reads if not is_only_looked_at(project, r))]
+        return Container(node, variable, reads, cleared, node in targets(kept), is_shared or bool(exposed), exposed)
     return None
 
 
@@ -79,16 +95,26 @@ def consumed(project: Project, read: cst.CSTNode) -> cst.CSTNode:
     return read
 
 
-def witness_reads(candidate: Candidate, reads: list[cst.BaseExpression]) -> Candidate:
-    values = list(dict.fromkeys(consumed(candidate.project, read) for read in reads))
+def witness_reads(candidate: Candidate, reads: list[cst.BaseExpression], times: int = 1) -> Candidate:
+    """What a read sees depends on when it runs and with what, so each call that leads to one has to run too."""
+    project = candidate.project
+    values = list(dict.fromkeys(consumed(project, read) for read in reads))
     candidate.witnesses += values
+    # The first read may come before anything was dropped.
+    candidate.repeats.update(
+        value
+        for value in values
+        if times > 1 and project.unit_of(value) in map(project.unit_of, (*candidate.rewrites, *candidate.before))
+    )
+    for read in () if candidate.suits_any_caller else reads:
+        candidate.require_calls(project.callers(read), "it may need what is dropped")
     return candidate.require_runs(values, "it may need what is dropped")
 
 
 def clear_where_skipped(evidence: Evidence) -> Iterator[Candidate]:
     """The program empties it, but not on every path: not on every rank, or only when it logs."""
     project = evidence.project
-    if not (container := container_of(evidence)):
+    if not (container := container_of(evidence)) or container.is_shared:
         return
     for clear in container.clears:
         copy = cst.SimpleStatementLine([clear.with_changes(semicolon=cst.MaybeSentinel.DEFAULT)])  # type: ignore[list-item]
@@ -99,7 +125,7 @@ def clear_where_skipped(evidence: Evidence) -> Iterator[Candidate]:
             candidate = Candidate(project, title)
             for node in exits:
                 candidate.insert_before(node, copy)
-            yield witness_reads(candidate, container.reads)
+            yield witness_reads(candidate, container.reads, times=2)
         choice = project.parents[project.parents[project.line_of(clear)]]
         if isinstance(choice, cst.If) and isinstance(project.parents[choice], (cst.IndentedBlock, cst.Module)):
             # A condition that has two parts is usually one of time and one of rank, and only the second must go.
@@ -107,10 +133,12 @@ def clear_where_skipped(evidence: Evidence) -> Iterator[Candidate]:
                 for part in (test.left, test.right):
                     new = cst.If(part, cst.IndentedBlock([copy]))
                     yield witness_reads(
-                        Candidate(project, title).remove(clear).insert_after(choice, new), container.reads
+                        Candidate(project, title).remove(clear).insert_after(choice, new), container.reads, times=2
                     )
             else:
-                yield witness_reads(Candidate(project, title).remove(clear).insert_after(choice, copy), container.reads)
+                yield witness_reads(
+                    Candidate(project, title).remove(clear).insert_after(choice, copy), container.reads, times=2
+                )
 
 
 def tail_length(project: Project, read: cst.CSTNode) -> cst.BaseExpression | None:
@@ -129,6 +157,27 @@ def is_constant(length: cst.CSTNode) -> bool:
     return all(word.value.isupper() or word.value == "max" for word in find(length, cst.Name))
 
 
+def is_fixed(project: Project, length: cst.CSTNode) -> bool:
+    """Whether each of its names gets a value at one place at most, and that in no loop and by no call."""
+    for node in (*find(length, cst.Name), *find(length, cst.Attribute)):
+        variable = project.variable(node) if project.is_read(node) and code(node) != "self" else None
+        writes = [o for o in project.occurrences(variable) if not project.is_read(o)] if variable else []
+        is_base = isinstance(project.parents[node], cst.Attribute)
+        is_given = not is_base and any(isinstance(project.parents[write], cst.Param) for write in writes)
+        if len(writes) > 1 or is_given or any(map(project.loops_around, writes)):
+            return False
+    return True
+
+
+def trimming(project: Project, title: str, lengths: list[cst.BaseExpression]) -> Candidate:
+    candidate = Candidate(project, title)
+    if varying := [length for length in lengths if not is_fixed(project, length)]:
+        candidate.needs_whole_run = f"the run was cut short, and `{code(varying[0])}` may be larger later"
+    else:
+        candidate.suits_any_caller = all(map(is_constant, lengths))
+    return candidate
+
+
 def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
     project, kept = evidence.project, evidence.statement
     container = container_of(evidence)
@@ -145,14 +194,14 @@ def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
     last = max(container.reads, key=project.number_of)
     title = f"keep only the last {code(bound)} of `{name}`, which is all that is ever read"
     if container.is_rebuilt and isinstance(kept, cst.Assign):
-        candidate = Candidate(project, title).rewrite(
+        candidate = trimming(project, title, lengths).rewrite(
             kept.value, lambda old: expression("X[-N:]", X=operand(old), N=bound)
         )
         yield witness_reads(candidate, container.reads)
         return
     places = [(kept, container.node), *([] if is_constant(bound) else [(last, last)])]
     for place, node in places:
-        candidate = Candidate(project, title).insert_last(
+        candidate = trimming(project, title, lengths).insert_last(
             place, statement("del X[:-N]", X=node, N=bound), lambda _: True
         )
         yield witness_reads(candidate, container.reads)
@@ -173,7 +222,7 @@ def clear_where_consumed(evidence: Evidence) -> Iterator[Candidate]:
         return
     candidate = Candidate(project, f"clear `{code(last)}` where it is consumed")
     candidate.risk = f"{project.where(last)} then sees only what was added since it last ran"
-    if not all(lengths):
+    if not all(length and is_fixed(project, length) for length in lengths):
         candidate.needs_whole_run = "the run was cut short, so it does not show that old items never count"
     # The best item may be the newest all through one run, and not in the next.
     if any(calls(project.line_of(read), "min", "max", "any", "all", "sorted") for read in container.reads):
@@ -187,7 +236,7 @@ def suggest_bound(evidence: Evidence) -> Iterator[Candidate]:
     if not (container := container_of(evidence)):
         return
     name = code(container.node)
-    places = list(dict.fromkeys(project.where(read) for read in container.reads))
+    places = list(dict.fromkeys(project.where(read) for read in (*container.exposed_at, *container.reads)))
     changes = f"{', '.join(places[:3])} then see{'s' * (len(places) == 1)} only those" if places else "the rest is lost"
     candidate = Candidate(project, f"keep only the last {SUGGESTED_LENGTH:,} items of `{name}`", changes=changes)
     if evidence.has_type(container.node, "list"):

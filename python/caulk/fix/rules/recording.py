@@ -8,10 +8,10 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression
 from caulk.fix.facts import Evidence
-from caulk.fix.flow import backward_calls
+from caulk.fix.flow import FILLERS, backward_calls
 from caulk.fix.project import Project
-from caulk.fix.rules.stored import require_gradients_checked
-from caulk.fix.syntax import calls, descendants, find, last_name
+from caulk.fix.syntax import calls, descendants, find, last_name, targets
+from caulk.fix.uses import require_gradients_checked
 
 # Training runs these too.
 MODEL_METHODS = ("forward", "__call__", "__init__")
@@ -35,6 +35,24 @@ def values_leaving(node: cst.CSTNode) -> list[cst.CSTNode]:
     return [inner.value for inner in descendants(node) if isinstance(inner, kinds) and inner.value]
 
 
+def values_left_behind(project: Project, region: cst.CSTNode) -> list[cst.CSTNode]:
+    """What the functions that it calls, and any model, keep in attributes, globals and containers."""
+    found: list[cst.CSTNode] = []
+    names, waiting = set(), ["forward", "__call__", *map(last_name, find(region, cst.Call))]
+    while waiting:
+        if (name := waiting.pop()) in names or not name:
+            continue
+        names.add(name)
+        for function in (f for f in project.definitions_of(name) if isinstance(f, cst.FunctionDef)):
+            waiting += map(last_name, find(function, cst.Call))
+            for node in descendants(function):
+                is_adding = isinstance(node, cst.Call) and last_name(node) in FILLERS
+                changed = map(project.variable, [node] if is_adding else targets(node))
+                if any(variable and not variable.scope for variable in changed):
+                    found += values_leaving(node)
+    return found
+
+
 def without_recording(project: Project, region: cst.CSTNode) -> Candidate:
     candidate = Candidate(project, "")
     call = f"{candidate.imported(region, 'torch')}.no_grad()"
@@ -47,7 +65,10 @@ def without_recording(project: Project, region: cst.CSTNode) -> Candidate:
         what = "loop" if isinstance(region, (cst.For, cst.While)) else "line"
         candidate.title = f"run the {what} at {project.where(region)} under torch.no_grad()"
         candidate.enclose(region, f"with {call}: pass")
-    return require_gradients_checked(candidate, values_leaving(region))
+    with project.changing(region):
+        return require_gradients_checked(
+            candidate, [*values_leaving(region), *values_left_behind(project, region)], region
+        )
 
 
 def regions(evidence: Evidence, start: cst.CSTNode) -> Iterator[cst.CSTNode]:

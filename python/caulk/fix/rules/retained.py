@@ -9,9 +9,11 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, assignment, expression, statement
 from caulk.fix.facts import Evidence
-from caulk.fix.flow import NoHistory, backward_calls
+from caulk.fix.flow import backward_calls
+from caulk.fix.rules.recording import values_leaving
 from caulk.fix.rules.stored import conversion, has
 from caulk.fix.syntax import calls, code, descendants, find, last_name, receiver, targets
+from caulk.fix.uses import NoHistory
 
 
 def keywords(call: cst.Call) -> list[str]:
@@ -33,12 +35,20 @@ def drop_keyword(evidence: Evidence) -> Iterator[Candidate]:
         dropped = keywords(call)
         candidate = Candidate(project, f"drop {' and '.join(dropped)} at {project.where(call)}")
         candidate.drop_arguments(call, *dropped)
-        root = project.variable(receiver(call) or call) if not call.args or call.args[0].keyword else None
-        reached = NoHistory(project, [call, *(project.reads(root) if root else [])]).doubtful
-        others = [
-            other for other in (*around, *reached) if other is not call and not are_alternatives(evidence, call, other)
-        ]
-        yield candidate.require_runs(others, "it may go through this graph again")
+        # Another pass may share a part of this graph through any value that is made beside it.
+        reached = NoHistory(project, values_leaving(project.unit_of(call))).doubtful
+        others = [o for o in (*around, *reached) if o is not call and not are_alternatives(evidence, call, o)]
+        candidate.require_runs((o for o in others if not project.is_outside(o)), "it may go through this graph again")
+        yield candidate.require_calls(
+            project.callers(call) if is_given_graph(evidence) else (), "it may go through this graph again"
+        )
+
+
+def is_given_graph(evidence: Evidence) -> bool:
+    """Whether the function may get a part of its graph from its caller, who could pass that again."""
+    function = evidence.project.enclosing(evidence.statement, cst.FunctionDef)
+    names = [parameter.name.value for parameter in find(function.params, cst.Param)] if function else []
+    return any(has(evidence.facts_of_name(name), lambda f: f.has_history and not f.is_leaf) for name in names)
 
 
 def ask_for_gradient(evidence: Evidence, call: cst.Call, reads: list[cst.Attribute]) -> Iterator[Candidate]:

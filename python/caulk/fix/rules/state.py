@@ -9,10 +9,12 @@ from functools import partial
 import libcst as cst
 
 from caulk.fix.candidate import Candidate, statement
+from caulk.fix.exposure import exposure_of
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import backward_calls
-from caulk.fix.rules.stored import conversion, has, has_history, require_gradients_checked
+from caulk.fix.rules.stored import conversion, has, has_history
 from caulk.fix.syntax import code, mentions, targets
+from caulk.fix.uses import require_gradients_checked
 
 
 def make_local(evidence: Evidence) -> Iterator[Candidate]:
@@ -34,15 +36,21 @@ def make_local(evidence: Evidence) -> Iterator[Candidate]:
         candidate = Candidate(project, f"make `{code(target)}` a local, since nothing else reads it")
         for node in (target, *own):
             candidate.replace(node, cst.Name(name))
-        if len(own) == len(reads) and not project.is_named_in_a_string(variable.name):
+        is_private = not project.is_named_in_a_string(variable.name) and not exposure_of(project, variable).places
+        if len(own) == len(reads) and is_private:
+            candidate.suits_any_caller = True
             if own or len(targets(kept)) > 1 or not isinstance(getattr(kept, "value", None), cst.Name):
                 yield candidate
             else:
-                yield Candidate(project, f"drop `{code(kept)}`, since nothing reads it").remove(kept)
+                yield Candidate(project, f"drop `{code(kept)}`, since nothing reads it", suits_any_caller=True).remove(
+                    kept
+                )
         elif own:
             candidate.title = f"compute with a local, and keep `{name}.detach()` in `{code(target)}`"
             candidate.insert_after(kept, statement(f"X = {name}.detach()", X=target))
-            yield require_gradients_checked(candidate, [read for read in reads if read not in own])
+            yield require_gradients_checked(
+                candidate, [*(r for r in reads if r not in own), *exposure_of(project, variable).views], kept
+            )
 
 
 def carried_names(evidence: Evidence) -> list[cst.BaseExpression]:
@@ -77,7 +85,7 @@ def detach_carried(evidence: Evidence) -> Iterator[Candidate]:
             candidate.drop_arguments(passes[0], "retain_graph")
             candidate.title += ", and drop retain_graph"
         reads = [read for name in names if (v := project.variable(name)) for read in project.reads(v)]
-        yield require_gradients_checked(candidate, reads)
+        yield require_gradients_checked(candidate, reads, kept)
 
 
 def restart_parameter(evidence: Evidence) -> Iterator[Candidate]:

@@ -10,9 +10,11 @@ import libcst as cst
 
 from caulk.fix.candidate import ATOMS, Candidate, expression
 from caulk.fix.facts import Evidence, Fact
-from caulk.fix.flow import ADDERS, NewType, NoHistory, backward_calls
+from caulk.fix.flow import ADDERS, backward_calls, parameters_taking
 from caulk.fix.rules import terms
-from caulk.fix.syntax import code, last_name, mentions, receiver, targets
+from caulk.fix.scalars import Rank
+from caulk.fix.syntax import calls, code, last_name, mentions, receiver, targets
+from caulk.fix.uses import NewType, require_gradients_checked
 
 Wanted = Callable[[Fact], bool]
 Suffix = Callable[[set[Fact]], str]
@@ -157,7 +159,7 @@ def other_sources(evidence: Evidence, nodes: list[cst.BaseExpression]) -> list[c
         found += [v for v in values if isinstance(v, cst.BaseNumber) or (v and code(v) == "None")]
         function = project.enclosing(node, cst.FunctionDef)
         if function and mentions(function.params, variable.name):
-            found += [call for call in project.calls_of(function.name.value) if call.args]
+            found += [call.func for call in project.calls_of(function.name.value) if call.args]
     return found
 
 
@@ -171,9 +173,11 @@ def as_numbers(
     uses = NewType(project, [node for node in scalars if not any(fact.items for fact in evidence.facts(node))])
     inside = [node for node in scalars if any(fact.items for fact in evidence.facts(node))]
     uses_inside = NewType(project, inside, depth=None)
-    if scalars and not uses.is_refused:
+    rank = Rank(project, scalars)
+    if scalars and not uses.is_refused and not rank.may_vary:
         candidate = convert(evidence, nodes, wanted, lambda f: ".item()" if all(x.is_scalar for x in f) else rest(f))
-        yield candidate.require_runs([*uses.doubtful, *uses_inside.doubtful], "it may need a tensor")
+        candidate.require_runs([*uses.must_run(), *uses_inside.must_run()], "it may need a tensor")
+        yield candidate.require_runs(rank.must_run, "it may give more than one number")
 
 
 def detached(facts: set[Fact]) -> str:
@@ -182,10 +186,6 @@ def detached(facts: set[Fact]) -> str:
 
 def has_history(fact: Fact) -> bool:
     return fact.has_history
-
-
-def require_gradients_checked(candidate: Candidate, cut: Iterable[cst.CSTNode]) -> Candidate:
-    return candidate.require_runs(NoHistory(candidate.project, cut).doubtful, "it may need the history that is cut")
 
 
 def twins(evidence: Evidence) -> list[cst.CSTNode]:
@@ -211,13 +211,42 @@ def cut_history(evidence: Evidence) -> Iterator[Candidate]:
     nodes = leaves(evidence, has_history, evidence.statement)
     all_nodes = [node for twin in twins(evidence) for node in leaves(evidence, has_history, twin)]
     for chosen in [all_nodes, nodes] if len(all_nodes) > len(nodes) else [nodes] if nodes else []:
-        for candidate in (
-            *as_numbers(evidence, chosen, has_history, detached),
-            convert(evidence, chosen, has_history, detached),
-        ):
-            yield require_gradients_checked(candidate, chosen)
+        yield from cuts(evidence, chosen)
     if other_sources(evidence, nodes) and all(evidence.has_type(node, "Tensor") for node in nodes):
         yield require_gradients_checked(convert(evidence, nodes, has_history, detached, guarded=True), nodes)
+    # Other callers may need the history, and they keep it if only those that ran are changed.
+    if given := arguments_behind(evidence, nodes):
+        with evidence.project.changing(given[0]):
+            at_callers = list(cuts(evidence, given))
+        yield from at_callers
+
+
+def cuts(evidence: Evidence, nodes: list[cst.BaseExpression]) -> Iterator[Candidate]:
+    for candidate in (
+        *as_numbers(evidence, nodes, has_history, detached),
+        convert(evidence, nodes, has_history, detached),
+    ):
+        yield require_gradients_checked(candidate, nodes)
+
+
+def arguments_behind(evidence: Evidence, nodes: list[cst.BaseExpression]) -> list[cst.BaseExpression]:
+    """Where the nodes are parameters: the arguments that brought them history, which inherit what probes saw."""
+    project = evidence.project
+    found: dict[cst.BaseExpression, None] = {}
+    for node in nodes:
+        function, variable = project.enclosing(node, cst.FunctionDef), project.variable(node)
+        if not function or not variable or not isinstance(node, cst.Name) or project.assignments(variable):
+            return []
+        owner = project.enclosing(function, cst.ClassDef)
+        name = owner.name.value if owner and function.name.value == "__init__" else function.name.value
+        for fact, stack in evidence.stacks[node]:
+            callers = evidence.statements_in(stack, function)[:1] if has([fact], has_history) else []
+            for call in (call for caller in callers for call in calls(caller, name)):
+                for arg in call.args:
+                    if any(p.name.value == node.value for p in parameters_taking(function, call, arg)):
+                        evidence.seen[arg.value].add(fact)
+                        found[arg.value] = None
+    return list(found)
 
 
 def copy_views(evidence: Evidence) -> Iterator[Candidate]:
@@ -240,7 +269,9 @@ def keep_numbers(evidence: Evidence) -> Iterator[Candidate]:
     def is_scalar(fact: Fact) -> bool:
         return fact.is_scalar
 
-    yield from as_numbers(evidence, leaves(evidence, is_scalar, evidence.statement), is_scalar, detached)
+    nodes = leaves(evidence, is_scalar, evidence.statement)
+    for candidate in as_numbers(evidence, nodes, is_scalar, detached):
+        yield require_gradients_checked(candidate, nodes)
 
 
 def drop_tracebacks(evidence: Evidence) -> Iterator[Candidate]:
@@ -256,5 +287,5 @@ def drop_tracebacks(evidence: Evidence) -> Iterator[Candidate]:
         for node in nodes:
             candidate.wrap(node, template)
         if template == "str(X)":
-            candidate.require_runs(NewType(evidence.project, nodes, depth=None).doubtful, "it may need an exception")
+            candidate.require_runs(NewType(evidence.project, nodes, depth=None).must_run(), "it may need an exception")
         yield candidate

@@ -12,7 +12,8 @@ from caulk.fix.candidate import Candidate, expression, operand, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.flow import backward_calls
 from caulk.fix.project import Project
-from caulk.fix.syntax import calls, code, descendants, last_name, mentions, receiver, targets
+from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
+from caulk.fix.uses import require_gradients_checked
 
 TERM = "__term__"
 
@@ -102,8 +103,30 @@ def move_zeroing(candidate: Candidate, first: cst.CSTNode, backward: cst.Expr) -
             candidate.insert_after(steps[-1], statement("X", X=call))
 
 
-def new_candidate(project: Project, name: str) -> Candidate:
-    return Candidate(project, f"call backward for each term of `{name}`", reorders=True)
+def new_candidate(project: Project, name: str, kept: cst.CSTNode, backward: cst.Expr) -> Candidate:
+    candidate = Candidate(project, f"call backward for each term of `{name}`", reorders=True).remove(backward)
+    move_zeroing(candidate, kept, backward)
+    # Each term is now differentiated whatever stood around the old call, which is right only for a count of the terms.
+    for choice in (above for above in project.ancestors(backward) if isinstance(above, cst.If)):
+        if not project.is_inside(kept, choice) and not counts_terms(project, kept, choice.test):
+            candidate.changes = f"the terms are then differentiated whatever `{code(choice.test)}` is"
+    return candidate
+
+
+def counts_terms(project: Project, kept: cst.CSTNode, test: cst.BaseExpression) -> bool:
+    if isinstance(test, cst.BooleanOperation):
+        sides = [counts_terms(project, kept, side) for side in (test.left, test.right)]
+        return all(sides) if isinstance(test.operator, cst.And) else any(sides)
+    steps = (node for loop in project.loops_around(kept) for node in (loop, *find(loop, cst.AugAssign)))
+    counters = [code(target) for step in steps if step is not kept for target in targets(step)]
+    return bool(find(test, cst.Modulo) or calls(test, "len")) or mentions(test, *counters)
+
+
+def require_sum_checked(candidate: Candidate, kept: cst.CSTNode, total: cst.CSTNode) -> Candidate:
+    """The sum has lost its history, so no other backward call may want it."""
+    variable = candidate.project.variable(total)
+    reads = candidate.project.reads(variable) if variable else []
+    return require_gradients_checked(candidate, reads, kept)
 
 
 def accumulated(
@@ -116,8 +139,7 @@ def accumulated(
     if not variable or not (found := backward_of_one_term(project, kept, one)):
         return
     backward, call = found
-    candidate = new_candidate(project, code(total)).remove(backward)
-    move_zeroing(candidate, kept, backward)
+    candidate = require_sum_checked(new_candidate(project, code(total), kept, backward), kept, total)
     if all(project.is_inside(read, kept) or project.is_inside(read, backward) for read in project.reads(variable)):
         for assignment in project.assignments(variable):
             if assignment is not kept and len(targets(assignment)) == 1:
@@ -138,9 +160,9 @@ def comprehended(evidence: Evidence, items: cst.ListComp | cst.GeneratorExp) -> 
     if turn.ifs or turn.inner_for_in or not (found := backward_of_one_term(project, kept, one)):
         return
     backward, call = found
+    total = (targets(kept) or [items])[0]
     term, terms = project.fresh_name(kept, "term"), project.fresh_name(kept, "terms")
-    candidate = new_candidate(project, code((targets(kept) or [items])[0])).remove(backward)
-    move_zeroing(candidate, kept, backward)
+    candidate = require_sum_checked(new_candidate(project, code(total), kept, backward), kept, total)
     body: Sequence[cst.BaseStatement] = [with_term(call, items.elt)]
     if backward is not kept:
         body = [

@@ -1,0 +1,11 @@
+/* gather.h: reads what a trial that has ended computed, printed and wrote. */
+#ifndef CAULK_FIX_GATHER_H
+#define CAULK_FIX_GATHER_H
+
+#include "cli/fix/sandbox.h"
+#include "fix/proof.h"
+
+/* `errors` is its stderr. It fails only if caulk is interrupted. */
+int gather_outputs(struct sandbox *sandbox, const char *errors, struct trial *out, struct err *err);
+
+#endif
