@@ -132,7 +132,7 @@ def test_item_on_a_sum_that_is_differentiated_is_rejected(workspace):
     workspace.write("cut.py", PRELUDE + dedent(source).lstrip("\n").replace(") / 12", ").item() / 12"))
     run = fix(workspace, source, "--apply", "--try", "train.py=cut.py")
     assert (run.status, run.stdout) == (NO_PROVEN_FIX, "")
-    assert "your change: rejected: losses differ by" in run.prose
+    assert "your change: rejected: weights or buffers differ by" in run.prose
     assert ".item()" not in (workspace.folder / "train.py").read_text()
 
 

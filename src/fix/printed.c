@@ -136,7 +136,8 @@ static void add_drawing(printed *out, struct arena *arena, char *text, bool is_l
     if (!rate) rate = strstr(text, "s/it");
     char *bar = strstr(text, "%|"), *end = bar || rate ? strchr(bar ? bar : rate, ']') : NULL;
     if (!bar && !end) {
-        if (is_last || !strcasestr(text, "eta")) add_line(out, arena, text);
+        bool has_words = text[strspn(text, DIGITS " %/.")];
+        if (has_words && (is_last || !strcasestr(text, "eta"))) add_line(out, arena, text);
         return;
     }
     if (!end) return;

@@ -211,7 +211,7 @@ TEST(no_result_passes_for_a_cost)
         "\rstep 1 loss %s\rstep 2\n",
         "\r 5%%| | [00:01<?, ?it/s]\r100%%|#| [00:02<00:00, 9it/s, loss=%s]\n",
         "sum 0x1%s\n",
-        "123456789012345678901%s\n",
+        "123456789012345678901%.1s\n",
     };
     for (size_t i = 0; i < COUNT_OF(results); i++) {
         struct arena arena = {0};
