@@ -84,7 +84,7 @@ def test_a_patch_reaches_another_module_and_git_applies_it(workspace):
     assert run.prose.startswith("caulk: the program will run several times")
     for words in [
         "a step → none",
-        "losses and parameters are identical over",
+        "losses and parameters are identical over 60 steps",
         "the same: 1 line and 1 binary file",
         "größe.",
         "my tools/meter.py:5",

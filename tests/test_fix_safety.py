@@ -232,6 +232,19 @@ def test_no_grad_goes_to_the_caller_if_others_train_through_the_function(taken, 
     assert taken("graph-unused", files)[0] == expected
 
 
+def test_no_grad_stays_off_a_model_that_differentiates_under_another_flag(taken):
+    source = """
+        class Potential(nn.Module):
+            def forward(self, x):
+                energy = model(x.requires_grad_()).sum()
+                return torch.autograd.grad(energy, x)[0].sum() if LATER else energy
+        net, energies = Potential(), []
+        for x in data:
+            energies.append(net(x.clone()).mean())  # kept
+        """
+    assert taken("graph-unused", {"train.py": source}) == ["train.py: energies.append(net(x.clone()).mean().item())"]
+
+
 @pytest.mark.parametrize(
     ("value", "becomes"),
     [

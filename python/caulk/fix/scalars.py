@@ -105,7 +105,8 @@ class Rank:
 
     def returned_by(self, *names: str) -> list[list[cst.CSTNode]]:
         functions = (f for name in names for f in self.project.definitions_of(name) if isinstance(f, cst.FunctionDef))
-        return [[r.value for r in (*find(f, cst.Return), *find(f, cst.Yield)) if r.value] for f in functions]
+        endings = ([*(r.value for r in find(f, cst.Return)), *(y.value for y in find(f, cst.Yield))] for f in functions)
+        return [[value for value in values if value] for values in endings]
 
     def choose(self, ways: Sequence[cst.CSTNode]) -> None:
         self.waiting += ways

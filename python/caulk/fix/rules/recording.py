@@ -35,22 +35,26 @@ def values_leaving(node: cst.CSTNode) -> list[cst.CSTNode]:
     return [inner.value for inner in descendants(node) if isinstance(inner, kinds) and inner.value]
 
 
-def values_left_behind(project: Project, region: cst.CSTNode) -> list[cst.CSTNode]:
-    """What the functions that it calls, and any model, keep in attributes, globals and containers."""
-    found: list[cst.CSTNode] = []
-    names, waiting = set(), ["forward", "__call__", *map(last_name, find(region, cst.Call))]
+def callees(project: Project, region: cst.CSTNode) -> list[cst.FunctionDef]:
+    """The user's functions that it may run, however deep, and those of any model."""
+    found: list[cst.FunctionDef] = []
+    names, waiting = {"", "train"}, ["forward", "__call__", *map(last_name, find(region, cst.Call))]
     while waiting:
-        if (name := waiting.pop()) in names or not name:
-            continue
-        names.add(name)
-        for function in (f for f in project.definitions_of(name) if isinstance(f, cst.FunctionDef)):
-            waiting += map(last_name, find(function, cst.Call))
-            for node in descendants(function):
-                is_adding = isinstance(node, cst.Call) and last_name(node) in FILLERS
-                changed = map(project.variable, [node] if is_adding else targets(node))
-                if any(variable and not variable.scope for variable in changed):
-                    found += values_leaving(node)
+        if (name := waiting.pop()) not in names:
+            names.add(name)
+            functions = [f for f in project.definitions_of(name) if isinstance(f, cst.FunctionDef)]
+            found += functions
+            waiting += (last_name(call) for function in functions for call in find(function, cst.Call))
     return found
+
+
+def values_left_behind(project: Project, function: cst.FunctionDef) -> Iterator[cst.CSTNode]:
+    """What it keeps in attributes, globals and their containers."""
+    for node in descendants(function):
+        is_adding = isinstance(node, cst.Call) and last_name(node) in FILLERS
+        changed = map(project.variable, [node] if is_adding else targets(node))
+        if any(variable and not variable.scope for variable in changed):
+            yield from values_leaving(node)
 
 
 def without_recording(project: Project, region: cst.CSTNode) -> Candidate:
@@ -66,9 +70,11 @@ def without_recording(project: Project, region: cst.CSTNode) -> Candidate:
         candidate.title = f"run the {what} at {project.where(region)} under torch.no_grad()"
         candidate.enclose(region, f"with {call}: pass")
     with project.changing(region):
-        return require_gradients_checked(
-            candidate, [*values_leaving(region), *values_left_behind(project, region)], region
-        )
+        inner = callees(project, region)
+        passes = (call for function in inner for call in backward_calls(function) if not project.is_outside(call))
+        candidate.require_runs(passes, "it would find nothing recorded")
+        left = [value for function in inner for value in values_left_behind(project, function)]
+        return require_gradients_checked(candidate, [*values_leaving(region), *left], region)
 
 
 def regions(evidence: Evidence, start: cst.CSTNode) -> Iterator[cst.CSTNode]:
