@@ -25,11 +25,15 @@ static void add_results(void *trial, const char *path)
     arena_free(&arena);
 }
 
-/* Source differs by the patch itself. A tracker's own files are full of the machine's load. */
+/* Source differs by the patch itself, a tracker's own files are full of the machine's load, and processes share memory
+ * under names drawn at random. */
 static bool is_result(const char *name)
 {
-    return !str_ends(name, ".py") && !strstr(name, "/__pycache__/") && !strstr(name, "/wandb/") &&
-           !(str_starts(name, "/dev/shm/") && (strstr(name, "/torch_") || strstr(name, "/sem.")));
+    static const char *const others[] = {"/__pycache__/", "/wandb/", "/pymp-", "/torchelastic_"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (strstr(name, others[i])) return false;
+    bool is_shared = str_starts(name, "/dev/shm/") && (strstr(name, "/torch_") || strstr(name, "/sem."));
+    return !is_shared && !str_ends(name, ".py");
 }
 
 static bool is_text(const struct text *contents)
@@ -83,9 +87,10 @@ int gather_outputs(struct sandbox *sandbox, const char *errors, struct trial *ou
     folders_visit(mirror, add_file, &gathering);
     /* This is a link to a folder in memory. */
     folders_visit(sandbox_path(sandbox, "files/dev/shm/"), add_file, &gathering);
-    /* What it wrote through mappings of files too large to copy. */
+    /* What it wrote through mappings of files too large to copy, and what it left in $TMPDIR. */
     gathering.mirror_length = strlen(sandbox->trial) + 1;
     folders_visit(sandbox_path(sandbox, "pending"), add_file, &gathering);
+    folders_visit(sandbox_path(sandbox, "tmp"), add_file, &gathering);
     folders_visit(sandbox_path(sandbox, "results"), add_results, out);
     results_sort(&out->results);
     int result = gathering.names.count ? sketch_binaries(sandbox, &gathering, err) : 0;
