@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import nursery
-from harness import ROOT, kept_at
+from harness import ROOT, kept_at, thorough
 
 pytestmark = nursery.shares_the_nursery
 
@@ -29,7 +29,12 @@ for step in range(40):
 @pytest.mark.skips_import
 @pytest.mark.parametrize(
     ("encoding", "newline", "word"),
-    [("cp1251", "\n", "сумма"), ("shift_jis", "\r\n", "表示"), ("utf-8", "\r", "größe"), ("utf-8-sig", "\r\n", "π")],
+    [
+        thorough("cp1251", "\n", "сумма"),
+        ("shift_jis", "\r\n", "表示"),
+        thorough("utf-8", "\r", "größe"),
+        ("utf-8-sig", "\r\n", "π"),
+    ],
 )
 def test_a_file_is_decoded_as_python_decodes_it(workspace, encoding, newline, word):
     line = f"{word} += loss  # {word}"
@@ -52,10 +57,10 @@ def test_an_interrupt_that_arrives_during_the_decoding_reaches_the_program(works
     ("line", "fix"),
     [
         ("count += 1; total += loss; step += 0", "count += 1; total += loss.item(); step += 0"),
-        ("if step: total += loss", "if step: total += loss.item()"),
+        thorough("if step: total += loss", "if step: total += loss.item()"),
         ("total = (\n        total  # so far\n        + loss\n    )", "total = (total + loss).detach()"),
-        ("total += loss if step % 5 else 0", "detach what goes into `total`"),
-        ("total += loss * len(dict(password='abc'))", "detach what goes into `total`"),
+        thorough("total += loss if step % 5 else 0", "detach what goes into `total`"),
+        thorough("total += loss * len(dict(password='abc'))", "detach what goes into `total`"),
     ],
 )
 def test_a_fix_is_the_whole_statement_or_is_in_words(workspace, line, fix):

@@ -99,16 +99,16 @@ def diagnose(workspace, step):
     return [(fault["cause"], fault["fix"]) for fault in run.faults]
 
 
-# Each of these takes the same way through capture as another.
-REPEATS = {"discounted returns", "a count of tokens in a tensor", "weights from a softmax", "a hinge on the sum"}
+def cases(names, *quick):
+    return pytest.mark.parametrize("name", [name if name in quick else thorough(name) for name in names])
 
 
-@pytest.mark.parametrize("name", [thorough(name) if name in REPEATS else name for name in NEEDED])
+@cases(NEEDED, "returns that are the same in every episode", "normalised returns", "a count of tokens")
 def test_a_sum_that_one_pass_needs_is_no_waste(workspace, name):
     assert diagnose(workspace, NEEDED[name]) == []
 
 
-@pytest.mark.parametrize("name", NEEDLESS)
+@cases(NEEDLESS, "the mean of a list", "a constant factor and a penalty")
 def test_a_sum_of_finished_terms_is_a_waste(workspace, name):
     step, fix = NEEDLESS[name]
     assert diagnose(workspace, step) == [("graph-accumulated", fix)]
