@@ -214,7 +214,7 @@ def test_in_a_container_another_process_that_grows_is_not_blamed_on_this_one(wat
         os.wait()
         """,
     )
-    assert (run.report["verdict"], run.faults) == ("steady", [])
+    assert (run.report["verdict"], run.faults) == ("inconclusive", [])
     assert the_device(run)["driver_process"] is None
     assert notes(run, "container")
     assert run.stdout == "0\n", "a forked child must leave the driver alone"

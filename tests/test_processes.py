@@ -78,6 +78,8 @@ import sys
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+torch.utils.data._utils.MP_STATUS_CHECK_INTERVAL = 240  # how long a worker may take over its last census
+
 
 class Recordings(Dataset):
     def __init__(self):
@@ -127,6 +129,8 @@ def test_workers_that_are_replaced_take_their_memory_along_and_leave_few_traces(
 COPIES = """
 import torch
 from torch.utils.data import DataLoader, Dataset
+
+torch.utils.data._utils.MP_STATUS_CHECK_INTERVAL = 240  # how long a worker may take over its last census
 
 
 class Captions(Dataset):

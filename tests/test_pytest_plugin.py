@@ -91,7 +91,7 @@ SUITE = """
 
     def test_watched_already(no_leaks):
         import caulk
-        with caulk.watch(), pytest.warns(pytest.PytestWarning, match="not checked"), no_leaks():
+        with caulk.watch(), pytest.raises(pytest.fail.Exception, match="not be checked"), no_leaks():
             train(history=[])
 
     @pytest.mark.caulk

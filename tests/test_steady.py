@@ -279,6 +279,13 @@ def test_a_worker_whose_pages_are_still_turning_private_grows(workspace):
     assert kept_at(fault) == marked_line(SLOW_COPIES, "reads")
 
 
+@pytest.mark.parametrize(("ending", "verdict"), [("pass", "steady"), ("raise KeyboardInterrupt", "inconclusive")])
+def test_a_growing_loop_after_the_training_is_bounded_only_if_it_ends(workspace, ending, verdict):
+    later = f"for request in range(600):\n    kept.append(torch.ones(20_000))\n{ending}"
+    workspace.write("train.py", program("time.sleep(0.005)", "import time", later))
+    assert nursery.run(workspace).report["verdict"] == verdict
+
+
 def test_a_run_that_dies_of_memory_is_not_steady(workspace):
     workspace.write("train.py", program("step == 100 and torch.empty(1 << 60, dtype=torch.uint8)"))
     report = nursery.run(workspace).report

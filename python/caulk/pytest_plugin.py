@@ -21,6 +21,10 @@ _MARKER = (
     "fail the test if its memory grows from step to step, with the line that keeps it"
 )
 _WARNINGS_FROM_ONE_LINE = 10
+_ALREADY_WATCHED = (
+    "caulk was watching this process already, so this test's memory could not be checked on its own; "
+    "run pytest without `caulk run`, and outside any caulk.watch()"
+)
 
 
 def _gate_options(fail_on: str | None, max_peak: int | str | Sequence[int | str] | None) -> list[str]:
@@ -85,11 +89,9 @@ class NoLeaks:
                 yield watch
             finally:
                 NoLeaks._open_blocks -= not is_foreign
-        if is_foreign:
-            message = "caulk was watching this process already, so this test's memory was not checked on its own"
-            warnings.warn(pytest.PytestWarning(message), stacklevel=3)
+        if is_foreign and "--allow-inconclusive" in options:
             return
-        complaint = _complaint(watch, options)
+        complaint = _ALREADY_WATCHED if is_foreign else _complaint(watch, options)
         if complaint:
             pytest.fail(complaint, pytrace=False)
 

@@ -106,14 +106,19 @@ struct beyond beyond_measure(const struct evidence *e, struct holders *holders)
     static const char *const mappers[] = {"mmap", "SharedMemory", NULL}, *const threads[] = {"Thread", "Timer", NULL};
     static const char *const openers[] = {"mmap",           "FileIO", "BufferedReader", "BufferedWriter", "socket",
                                           "BufferedRandom", "Popen",  "TextIOWrapper",  "Connection",     NULL};
-    struct beyond beyond = {.bytes = measure_mappings(e), .handles = measure_handles(e)};
-    if (!counts(beyond.bytes)) {
-        beyond.bytes = rise_in(e, TOTAL_SHM_FILES, MB);
-        beyond.is_in_files = true;
+    const struct rise rises[] = {[BEYOND_PINNED] = rise_in(e, TOTAL_PINNED, MB),
+                                 [BEYOND_MAPPED] = measure_mappings(e),
+                                 [BEYOND_IN_FILES] = rise_in(e, TOTAL_SHM_FILES, MB)};
+    struct beyond beyond = {.handles = measure_handles(e)};
+    /* They overlap, so only the fastest counts. */
+    for (enum beyond_place place = 0; place < COUNT_OF(rises); place++) {
+        if (!counts(rises[place]) || rises[place].rate < 1.25 * beyond.bytes.rate) continue;
+        beyond.bytes = rises[place];
+        beyond.place = place;
     }
-    if (!counts(beyond.bytes)) beyond.bytes = (struct rise){0};
 
-    struct holder *owner = beyond.bytes.rate > 0 && !beyond.is_in_files ? find_owner(holders, mappers, 3) : NULL;
+    struct holder *owner =
+        beyond.bytes.rate > 0 && beyond.place == BEYOND_MAPPED ? find_owner(holders, mappers, 3) : NULL;
     /* A census has already weighed the tensors that lie in a mapping, such as pinned ones. */
     double weighed = -slope_since(e, TOTAL_IN_USE, beyond.bytes.onset);
     for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++)

@@ -10,7 +10,7 @@ enum { HANDLES_IN_DOUBT = 8, HANDLES_LEAKED = 40 };
 
 struct beyond {
     struct rise bytes; /* its rate is 0 if there is none */
-    bool is_in_files;  /* in /dev/shm, rather than in mappings */
+    enum beyond_place { BEYOND_PINNED, BEYOND_MAPPED, BEYOND_IN_FILES } place;
     struct handles handles;
     bool bytes_have_owner, handles_have_owner;
 };

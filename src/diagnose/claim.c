@@ -9,7 +9,8 @@ enum { ENOUGH_READINGS = 6 };
 struct witnesses claim_witnesses(const struct evidence *e)
 {
     return (struct witnesses){floors_series(e, TOTAL_IN_USE), floors_series(e, TOTAL_TENSORS),
-                              floors_series(e, TOTAL_OWN), floors_series(e, TOTAL_MAPPED)};
+                              floors_series(e, TOTAL_OWN), floors_series(e, TOTAL_MAPPED),
+                              floors_series(e, TOTAL_PINNED)};
 }
 
 static struct series readings_for(const struct claim *claim, struct series total)
@@ -63,7 +64,8 @@ static bool holds_on_little(const struct claim *claim, const struct witnesses *t
 bool claim_is_borne_out(const struct evidence *e, const struct claim *claim, const struct witnesses *totals)
 {
     /* Pinned tensors, and those over a mapping, are in no allocator's total. */
-    if (claim->is_probed && confirms(claim, totals->mapped) && confirms(claim, totals->resident)) return true;
+    bool is_mapped = confirms(claim, totals->mapped) && confirms(claim, totals->resident);
+    if (claim->is_probed && (is_mapped || confirms(claim, totals->pinned))) return true;
     struct series readings = readings_for(claim, totals->in_use);
     if (readings.count < ENOUGH_READINGS || !claim->is_seen_twice) return holds_on_little(claim, totals);
     double claimed = claimed_by_end(claim, readings);

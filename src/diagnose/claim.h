@@ -13,7 +13,7 @@ struct claim {
 };
 
 struct witnesses {
-    struct series in_use, tensors, resident, mapped;
+    struct series in_use, tensors, resident, mapped, pinned;
 };
 
 struct witnesses claim_witnesses(const struct evidence *e);

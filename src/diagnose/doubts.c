@@ -86,7 +86,7 @@ void doubts_find(const struct evidence *e, const struct holders *holders)
     /* Garbage comes and goes with the collector, and that has its own finding. */
     vec_each (finding, &e->out->findings)
         if (finding->severity == SEVERITY_LEAK || str_is(finding->cause, "cycle-uncollected")) return;
-    static const enum total totals[] = {TOTAL_TENSORS, TOTAL_IN_USE, TOTAL_MAPPED, TOTAL_SHM_FILES};
+    static const enum total totals[] = {TOTAL_TENSORS, TOTAL_IN_USE, TOTAL_MAPPED, TOTAL_SHM_FILES, TOTAL_PINNED};
     for (size_t i = 0; i < COUNT_OF(totals); i++) doubt_bytes(e, holders, totals[i]);
     doubt_filling(e);
     for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++)

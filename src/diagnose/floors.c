@@ -65,6 +65,18 @@ static void add_unreported(const struct evidence *e, struct series series)
         series.at[i].value += fmax(0, series_at(known, series.at[i].step));
 }
 
+/* The devices' records are written with each census. */
+static void add_pinned(const struct evidence *e, struct series *series)
+{
+    size_t next = 0;
+    EACH_CENSUS (r, e) {
+        uint64_t pinned = 0;
+        for (; next < e->trace->devices.count && e->trace->devices.at[next].tick <= r->census->head.tick; next++)
+            pinned = max_u64(pinned, e->trace->devices.at[next].pinned_host);
+        if (pinned && evidence_is_step(e, r)) series_add(series, (double)r->census->head.step, (double)pinned);
+    }
+}
+
 struct series floors_series(const struct evidence *e, enum total total)
 {
     struct series series = series_make(e->arena, e->trace->samples.count + e->census_count);
@@ -75,6 +87,10 @@ struct series floors_series(const struct evidence *e, enum total total)
                 series_add(&series, (double)sample->step, (double)value);
         }
         if (total == TOTAL_IN_USE || total == TOTAL_TENSORS) add_unreported(e, series);
+        return series;
+    }
+    if (total == TOTAL_PINNED) {
+        add_pinned(e, &series);
         return series;
     }
     EACH_CENSUS (r, e) {

@@ -29,6 +29,7 @@ enum total {
     TOTAL_HIDDEN_TENSORS,
     TOTAL_HIDDEN_NODES,
     TOTAL_HIDDEN_HEAP,
+    TOTAL_PINNED, /* by PyTorch's own counters, which are read with them */
 };
 
 struct series floors_series(const struct evidence *e, enum total total);

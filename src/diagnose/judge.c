@@ -211,4 +211,12 @@ void judge_structure(const struct evidence *e)
     weigh_against_totals(e, &holders);
     judge_holders(e, &holders, true);
     if (e->out->growth.bytes_per_step <= 0) set_rates(e, &holders, 0);
+    /* What a final evaluation gathers ends with it. A loop that was cut short may have had no end. */
+    struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
+    if (e->out->ended != ENDED_EXIT && rise.lasts && rise.rate >= LEAST_LEAK_RATE && rise.bytes >= 4 * MB)
+        doubts_add(e,
+                   say(e,
+                       "memory rose by %s in a loop after the training, which had not ended; run to the end, or call "
+                       "caulk.step() in that loop",
+                       BYTES(rise.bytes)));
 }

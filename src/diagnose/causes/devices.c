@@ -2,6 +2,7 @@
  * and other libraries, and other processes. */
 #include "diagnose/causes/causes.h"
 
+#include "diagnose/doubts.h"
 #include "diagnose/floors.h"
 
 enum { MAX_DEVICES = 64, LEAST_RISES = 4 };
@@ -153,10 +154,11 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
     if (e->steps < STEPS_FOR_A_VERDICT || device->last->source == SOURCE_CENSUSES) return false;
     struct series series = series_make(e->arena, e->trace->devices.count);
     vec_each (record, &e->trace->devices) {
-        if (record->device != device->last->device || !record->driver_process) continue;
+        uint64_t by_driver = device->asked->driver_process ? record->driver_process : record->driver_used;
+        if (record->device != device->last->device || !by_driver) continue;
         double step = (double)step_at(e, record->tick);
         if (step >= WARM_UP_STEPS && (!series.count || step > series.at[series.count - 1].step))
-            series_add(&series, step, (double)outside_pytorch(record));
+            series_add(&series, step, (double)excess(by_driver, held_by_pytorch(record)));
     }
     if (series.count <= LEAST_RISES) return false;
     struct point first = series.at[0], last = series.at[series.count - 1];
@@ -165,6 +167,15 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
     if (course_shape(&course, LEAST_RISES) != SHAPE_GROWING || last.value - first.value < LEAST_OUTSIDE_RISE ||
         rate < 1)
         return false;
+    if (!device->asked->driver_process) {
+        doubts_add(
+            e,
+            say(e,
+                "%s is filling by %s a step outside PyTorch, and the driver does not say in which process, as happens "
+                "in a container; run with `docker run --pid=host` to tell",
+                device->name, BYTES(rate)));
+        return false;
+    }
 
     struct finding *finding = finding_add(e, SEVERITY_LEAK, "native-growth");
     finding->device = device->name;

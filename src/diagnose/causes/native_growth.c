@@ -132,31 +132,6 @@ static void doubt_resident_rise(const struct evidence *e, double explained)
                           BYTES(rise.bytes), COUNT(10 * e->steps)));
 }
 
-void cause_beyond_ledger(const struct evidence *e, const struct beyond *beyond)
-{
-    const struct handles *handles = beyond->handles.risen && !beyond->handles_have_owner ? &beyond->handles : NULL;
-    struct finding *finding = NULL;
-    if (handles && (handles->risen >= HANDLES_LEAKED || (beyond->bytes.rate > 0 && !beyond->bytes_have_owner)))
-        finding = cause_handles_kept(e, handles);
-    else if (handles)
-        doubts_add_rise(e, say(e, "the number of %s rose by %s", handles_name(handles), COUNT(handles->risen)),
-                        fmax(0, (double)e->steps - (double)handles->risen / handles->per_step),
-                        HANDLES_LEAKED / handles->per_step);
-    if (beyond->bytes.rate <= 0 || beyond->bytes_have_owner) return;
-    if (!finding) {
-        finding = finding_add(e, SEVERITY_LEAK, "unexplained");
-        finding->title = beyond->is_in_files
-                             ? "the files that this process makes in /dev/shm pile up, and they are memory"
-                             : "memory that was mapped with mmap grows, and its holder was not found";
-        finding->fix = beyond->is_in_files ? "remove each file, or unlink() each SharedMemory, once it has been used"
-                                           : "look for native code that maps memory in each step, and never unmaps it";
-    }
-    finding->bytes = to_u64(beyond->bytes.bytes);
-    finding->bytes_per_step = beyond->bytes.rate;
-    finding_fact(e, finding, "holds", "%s since step %s, beside all that malloc and PyTorch have given out",
-                 BYTES(finding->bytes), COUNT(to_u64(beyond->bytes.onset)));
-}
-
 void cause_unexplained(const struct evidence *e, const struct holders *holders, double explained)
 {
     for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++) {
