@@ -32,6 +32,7 @@ def test_nothing_that_is_written_holds_a_secret(workspace):
     assert run.report["verdict"] == "growing"
     assert run.faults[0]["kept_at"]["code"] == "logs[key].append(output.detach() + 1)  # was db://ann:***@host"
     assert "***" in run.faults[0]["holders"][0]
+    assert "`caulk fix`, with the same program" in run.prose
     assert "--max-tokens 512" in (workspace.folder / "page.html").read_text()
     files = [path for path in workspace.folder.rglob("*") if path.is_file() and path.name != "train.py"]
     assert any(path.suffix == ".caulk" for path in files)

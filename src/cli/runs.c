@@ -8,6 +8,7 @@
 
 #include "base/err.h"
 #include "base/file.h"
+#include "base/secrets.h"
 #include "base/util.h"
 #include "gate/gate.h"
 #include "snapshot/snapshot.h"
@@ -133,24 +134,27 @@ struct gathering {
 };
 
 /* The traces of a trial hold the sources with caulk's marks in them, which no finding should quote. */
-static void swap_sources(const struct trace *trace, const struct patch *sources)
+static void swap_sources(const struct trace *trace, const struct patch *sources, struct arena *arena)
 {
-    struct arena arena = {0};
+    struct secrets secrets = {0};
+    secrets_learn_process(&secrets);
     vec_each (source, &trace->sources) {
         const char *name =
-            places_join(&arena, trace_string(trace, trace->process.folder), trace_string(trace, source->file));
-        const struct changed_file *file = patch_find(sources, patch_plain_path(&arena, name));
-        if (file && source->text && source->text <= trace->strings.count)
-            trace->strings.at[source->text - 1] = file->after.at;
+            places_join(arena, trace_string(trace, trace->process.folder), trace_string(trace, source->file));
+        const struct changed_file *file = patch_find(sources, patch_plain_path(arena, name));
+        if (!file || !source->text || source->text > trace->strings.count) continue;
+        struct text hidden = {0};
+        bool had_secret = secrets_hide_in_source(&secrets, file->after.at, &hidden);
+        trace->strings.at[source->text - 1] = had_secret ? arena_take(arena, &hidden) : file->after.at;
     }
-    arena_free(&arena);
+    secrets_free(&secrets);
 }
 
 static void diagnose_process(void *context, const struct trace *trace, const struct rec_end *launcher)
 {
     const struct gathering *gathering = context;
     struct diagnosis process;
-    if (gathering->sources) swap_sources(trace, gathering->sources);
+    if (gathering->sources) swap_sources(trace, gathering->sources, &gathering->run->arena);
     diagnosis_of_process(&process, trace, launcher);
     gate_read_trace(&process, trace);
     diagnosis_merge(gathering->run, &process);

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/err.h"
+#include "base/secrets.h"
 #include "base/util.h"
 #include "parse/value.h"
 #include "report/report_peak.h"
@@ -81,11 +82,25 @@ static void read_peaks(struct diagnosis *out, const struct value *root)
                                              .peak_allocated = count_of(device, "peak_bytes")});
 }
 
+/* Not every report that was saved has left them out. */
+static void hide_secrets(struct arena *arena, struct secrets *secrets, struct value *value)
+{
+    struct text hidden = {0};
+    bool is_code = value->key && (str_is(value->key, "code") || str_is(value->key, "fix"));
+    if (value->kind == VALUE_STRING && (is_code ? secrets_hide_in_source : secrets_hide)(secrets, value->text, &hidden))
+        value->text = arena_take(arena, &hidden);
+    for (struct value *item = value->first; item; item = item->next) hide_secrets(arena, secrets, item);
+}
+
 static int read_report(struct diagnosis *out, const char *text, const char *name, struct err *err)
 {
     struct value *root;
     int result = json_parse(&out->arena, text, name, &root, err);
     if (result) return result;
+    struct secrets secrets = {0};
+    secrets_learn_process(&secrets);
+    hide_secrets(&out->arena, &secrets, root);
+    secrets_free(&secrets);
     const char *verdict = value_string(root, "verdict", "");
     while (out->verdict < VERDICT_GROWING && !str_is(verdict_name(out->verdict), verdict)) out->verdict++;
     const struct value *findings = value_get(root, "findings");

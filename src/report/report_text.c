@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/secrets.h"
 #include "base/units.h"
 #include "base/util.h"
 #include "report/figures.h"
@@ -140,7 +141,7 @@ static void put_next_steps(struct page *p, const struct finding *first)
 {
     const char *program = p->d->program, *fixing = "";
     if (program && first->kept_at.file && !first->ended_the_run && !first->is_accepted)
-        fixing = strlen(program) <= 50
+        fixing = strlen(program) <= 50 && !strstr(program, SECRETS_MASK)
                      ? arena_printf(&p->arena, "`caulk fix %s` tries a change and measures it. ", program)
                      : "`caulk fix`, with the same program, tries a change and measures it. ";
     put_paragraph(p, STYLE_PLAIN, "",

@@ -42,10 +42,17 @@ static PyObject *cell_named(PyObject *cells, const struct frame *frame)
                                                                                                            : NULL;
 }
 
-static void put_string(struct text *out, PyObject *bytes)
+static void put_string(struct text *out, const char *string)
 {
-    codec_put_frame(out, RECORD_STRING, PyBytes_AS_STRING(bytes),
-                    min_u64((uint64_t)PyBytes_GET_SIZE(bytes), TRACE_MAX_PAYLOAD));
+    codec_put_frame(out, RECORD_STRING, string, strnlen(string, TRACE_MAX_PAYLOAD));
+}
+
+static void put_source(struct text *out, struct secrets *secrets, const char *source)
+{
+    struct text hidden = {0};
+    secrets_learn_process(secrets);
+    put_string(out, secrets_hide_in_source(secrets, source, &hidden) ? text_str(&hidden) : source);
+    text_free(&hidden);
 }
 
 PyObject *excerpt_name_cells(PyObject *trace, PyObject *cells)
@@ -53,6 +60,7 @@ PyObject *excerpt_name_cells(PyObject *trace, PyObject *cells)
     const unsigned char *bytes = (const unsigned char *)PyBytes_AS_STRING(trace);
     size_t size = (size_t)PyBytes_GET_SIZE(trace), at = min_u64(size, TRACE_HEADER_SIZE);
     struct text out = {0};
+    struct secrets secrets = {0};
     VEC(struct mention) mentions = {0};
     uint64_t strings = 0;
     struct frame frame;
@@ -61,16 +69,17 @@ PyObject *excerpt_name_cells(PyObject *trace, PyObject *cells)
         strings += frame.type == RECORD_STRING;
         PyObject *cell = cell_named(cells, &frame);
         if (cell && vec_add(&mentions, (struct mention){strings, PyTuple_GET_ITEM(cell, 1)}))
-            put_string(&out, PyTuple_GET_ITEM(cell, 0));
+            put_string(&out, PyBytes_AS_STRING(PyTuple_GET_ITEM(cell, 0)));
         else
             text_add(&out, bytes + at, length);
     }
     vec_each (mention, &mentions) {
-        put_string(&out, mention->source);
+        put_source(&out, &secrets, PyBytes_AS_STRING(mention->source));
         codec_put_record(&out, RECORD_SOURCE, &(struct rec_source){mention->file, ++strings},
                          sizeof(struct rec_source));
     }
     PyObject *named = bytes_of(&out);
+    secrets_free(&secrets);
     vec_free(&mentions);
     text_free(&out);
     return named;

@@ -3,6 +3,7 @@
 
 #include "diagnose/anatomy.h"
 #include "diagnose/lines.h"
+#include "diagnose/rewrite.h"
 
 void cause_last_step_kept(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
@@ -27,6 +28,6 @@ void cause_last_step_kept(const struct evidence *e, const struct rec_anatomy *an
     lines_blame(e, finding, holder.r, holder.vertex, largest->site);
     finding->allocated_at = evidence_location(e, largest->site);
     finding->remark = "a name keeps its old value until the new one is complete";
-    finding->fix = say(e, "del %s", name);
+    finding->fix = rewrite_is_target(name) ? say(e, "del %s", name) : say(e, "let go of `%s`", name);
     finding->fix_reason = "once the step is done with it; or move the step's body into a function";
 }

@@ -2,6 +2,7 @@
 #include "diagnose/causes/causes.h"
 
 #include "diagnose/lines.h"
+#include "diagnose/rewrite.h"
 
 static bool is_in_module(const struct retention *r, uint32_t vertex)
 {
@@ -73,7 +74,7 @@ static void report_optimizer(const struct evidence *e, const struct retention *r
             say(e, "the model is gone, but `%s` keeps its %s of parameters, %s of gradients and %s of state", name,
                 BYTES(all->parameter_bytes), BYTES(all->gradient_bytes), BYTES(all->state_bytes));
     if (matters) lines_blame(e, finding, r, optimizer, 0);
-    finding->fix = say(e, "del %s", name);
+    finding->fix = rewrite_is_target(name) ? say(e, "del %s", name) : say(e, "let go of `%s`", name);
     finding->fix_reason = "and any scheduler that refers to it";
 }
 
