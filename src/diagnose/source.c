@@ -29,11 +29,6 @@ static struct span trimmed(const char *start, const char *end)
     return (struct span){start, end};
 }
 
-const char *source_as_utf8(struct arena *arena, struct span span)
-{
-    return arena_copy(arena, span.start, (size_t)span_length(span));
-}
-
 const char *source_line(struct arena *arena, const char *start)
 {
     if (!start) return "";

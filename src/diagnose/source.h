@@ -20,7 +20,6 @@ const char *source_find_statement(const char *source, uint64_t line);
 const char *source_line(struct arena *arena, const char *start);
 /* The statement that starts there, on one line and without comments. It is cut once it has the longest length. */
 const char *source_statement(struct arena *arena, const char *start);
-const char *source_as_utf8(struct arena *arena, struct span span);
 
 /* Takes the next token off the span. A pair of brackets comes as one token, whose body is what they hold. */
 struct token source_take(struct span *rest);

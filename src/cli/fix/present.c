@@ -5,9 +5,9 @@
 
 #include "base/err.h"
 #include "base/json.h"
+#include "base/secrets.h"
 #include "base/units.h"
 #include "base/util.h"
-#include "diagnose/source.h"
 #include "report/report.h"
 
 enum { LABEL_WIDTH = 11 };
@@ -24,17 +24,32 @@ static const char *root_of(struct search *search, const struct patch *patch)
     return patch_root(&search->arena, patch, search->trials.sandbox.folder);
 }
 
+/* It has to apply, so it cannot hide a secret. It takes less context, if that leaves one out. */
 static struct text diff_of(struct search *search, const struct patch *patch, int context_lines)
 {
     struct text diff = {0};
     patch_diff(patch, root_of(search, patch), context_lines, &diff);
     size_t size = diff.count;
-    return (struct text){arena_take(&search->arena, &diff), size};
+    char *exact = arena_take(&search->arena, &diff);
+    if (context_lines > 1 && secrets_without(&search->arena, exact, secrets_hide_in_source) != exact)
+        return diff_of(search, patch, context_lines - 1);
+    return (struct text){exact, size};
 }
 
-static void put_diff(struct search *search, struct terminal *t, const struct text *diff, int indent)
+static const char *shown_diff(struct search *search, const struct patch *patch, int context_lines)
 {
-    for (const char *at = diff->at, *end; *at; at = end + (*end != 0)) {
+    return secrets_without(&search->arena, diff_of(search, patch, context_lines).at, secrets_hide_in_source);
+}
+
+/* For words that may quote what a trial printed. */
+static const char *shown(struct search *search, const char *words)
+{
+    return secrets_without(&search->arena, words, secrets_hide);
+}
+
+static void put_diff(struct terminal *t, const char *diff, int indent)
+{
+    for (const char *at = diff, *end; *at; at = end + (*end != 0)) {
         end = strchrnul(at, '\n');
         bool is_name = str_starts(at, "--- ") || str_starts(at, "+++ ");
         enum style style = is_name ? STYLE_BOLD : *at == '-' ? STYLE_BAD : *at == '+' ? STYLE_GOOD : STYLE_PLAIN;
@@ -42,8 +57,7 @@ static void put_diff(struct search *search, struct terminal *t, const struct tex
         for (const char *c = at; c < end; c++)
             if (*c != '\r' || c + 1 < end) text_add(&line, *c == '\t' ? "    " : c, *c == '\t' ? 4 : 1);
         terminal_printf(t, STYLE_PLAIN, "%*s", indent, "");
-        terminal_put(t, *at == '@' ? STYLE_FRAME : style,
-                     source_as_utf8(&search->arena, (struct span){line.at, line.at + line.count}));
+        terminal_put(t, *at == '@' ? STYLE_FRAME : style, text_str(&line));
         terminal_end_line(t);
         text_free(&line);
     }
@@ -120,12 +134,11 @@ static void put_suggestion(struct search *search, struct terminal *t, const stru
     put_row(t, "not fixed", STYLE_WARN, name_finding(arena, finding));
     put_row(t, "line", STYLE_PLAIN, at->file && at->code[0] ? at->code : NULL);
     put_row(t, "held by", STYLE_PLAIN, finding->holder_count ? finding->holders[0] : NULL);
-    put_row(t, "because", STYLE_PLAIN, suggestion->obstacle);
+    put_row(t, "because", STYLE_PLAIN, shown(search, suggestion->obstacle));
     put_row(t, "you could", STYLE_PLAIN, suggestion->title ? suggestion->title : advice_of(arena, finding));
     if (!suggestion->title) return;
-    struct text diff = diff_of(search, &suggestion->patch, 1);
-    put_diff(search, t, &diff, LABEL_WIDTH);
-    put_row(t, "but", STYLE_WARN, suggestion->changes);
+    put_diff(t, shown_diff(search, &suggestion->patch, 1), LABEL_WIDTH);
+    put_row(t, "but", STYLE_WARN, shown(search, suggestion->changes));
     put_row(t, "tried", STYLE_PLAIN, suggestion->was_measured ? "yes, and it frees the memory" : "no");
 }
 
@@ -155,9 +168,9 @@ int present_text(struct search *search, bool with_diff, struct err *err)
         if (with_diff && isatty(STDOUT_FILENO)) {
             struct terminal screen = terminal_for(STDOUT_FILENO);
             terminal_end_line(&screen);
-            put_diff(search, &screen, &diff, 0);
+            put_diff(&screen, shown_diff(search, &search->best.patch, 3), 0);
             terminal_flush(&screen, STDOUT_FILENO);
-        } else if (with_diff && (fwrite(diff.at, 1, diff.count, stdout) < diff.count || fflush(stdout))) {
+        } else if (with_diff && (fwrite(text_str(&diff), 1, diff.count, stdout) < diff.count || fflush(stdout))) {
             return err_errno(err, "cannot write the diff");
         }
         terminal_end_line(&t);
@@ -223,7 +236,7 @@ void present_json(struct search *search, bool was_applied, struct text *out)
     json_string(&json, "outcome", outcomes[present_outcome(search)]);
     json_bool(&json, "applied", was_applied);
     json_count(&json, "runs", search->trials.count);
-    json_string(&json, "diff", diff_of(search, &search->best.patch, 3).at);
+    json_string(&json, "diff", shown_diff(search, &search->best.patch, 3));
     put_figures(&json, "before", &search->original->diagnosis);
     put_figures(&json, "after", &search->best.trial->diagnosis);
     json_string(&json, "training", search->best.sameness.training);
@@ -241,9 +254,9 @@ void present_json(struct search *search, bool was_applied, struct text *out)
         open_finding(&json, suggestion->finding);
         json_string(&json, "suggestion",
                     suggestion->title ? suggestion->title : advice_of(&search->arena, suggestion->finding));
-        json_string(&json, "diff", diff_of(search, &suggestion->patch, 3).at);
-        json_string(&json, "changes", suggestion->changes);
-        json_string(&json, "obstacle", suggestion->obstacle);
+        json_string(&json, "diff", shown_diff(search, &suggestion->patch, 3));
+        json_string(&json, "changes", shown(search, suggestion->changes));
+        json_string(&json, "obstacle", shown(search, suggestion->obstacle));
         json_close(&json, '}');
     }
     json_close(&json, ']');

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/err.h"
+#include "base/secrets.h"
 #include "base/units.h"
 #include "base/util.h"
 #include "cli/fix/gather.h"
@@ -48,7 +49,9 @@ static void show_progress(const struct trials *trials, const char *state, enum s
 
 void trials_tell(struct trials *trials, bool is_good, const char *outcome)
 {
-    show_progress(trials, outcome, is_good ? STYLE_GOOD : STYLE_PLAIN, true);
+    struct arena arena = {0};
+    show_progress(trials, secrets_without(&arena, outcome, secrets_hide), is_good ? STYLE_GOOD : STYLE_PLAIN, true);
+    arena_free(&arena);
 }
 
 struct vigil {
@@ -116,7 +119,7 @@ static const char *describe_failure(struct trial *trial, const struct sandbox_ou
     if (end->how == ENDED_OUT_OF_MEMORY) return "it was killed for memory";
     if (end->how == ENDED_SIGNAL) return arena_printf(arena, "it ended by a signal: %s", strsignal((int)end->status));
     if (!end->status) return NULL;
-    const char *line = last_lines(errors, 1);
+    const char *line = secrets_without(arena, last_lines(errors, 1), secrets_hide);
     return arena_printf(arena, "it ended with status %d%s%.*s", (int)end->status, line[0] ? ": " : "",
                         (int)min_u64(strcspn(line, "\n"), 200), line);
 }
@@ -134,7 +137,7 @@ int trials_run(struct trials *trials, const char *label, const struct patch *mar
     }
     struct arena *arena = &out->arena;
     struct text errors = folders_get_file(arena, sandbox_path(sandbox, "stderr"), SIZE_MAX / 2);
-    out->errors = last_lines(&errors, SHOWN_ERROR_LINES);
+    out->errors = secrets_without(arena, last_lines(&errors, SHOWN_ERROR_LINES), secrets_hide);
     out->seconds = outcome.seconds;
     out->processor_seconds = outcome.processor_seconds;
     result = gather_outputs(sandbox, errors.at, out, err);
