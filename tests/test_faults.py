@@ -232,7 +232,8 @@ def test_a_fresh_tail_does_not_make_a_long_runs_trace_large(workspace, size):
     )
     is_full = size == 1_000_000
     run = nursery.run(workspace, str(size), "0" if is_full else "1000000")
-    assert (run.report["steps"], run.report["verdict"]) == (size, "steady")
+    assert (run.report["steps"], run.report["verdict"]) == (size, "inconclusive")
+    assert run.report["reason"].startswith("nothing grew")
     written = sum(path.stat().st_size for path in workspace.folder.glob("traces/*"))
     print(f"the trace has {written} bytes")
     assert written < (20 * 10**6 if is_full else 200_000)
