@@ -151,6 +151,8 @@ UNSETTLED = {
     "tensors twice": "step % 400 == 399 and kept.append(torch.ones(5 * MB))",
     "arrays twice": "step % 400 == 399 and kept.append(numpy.ones(MB))",
     "mappings twice": "step % 400 == 399 and kept.append(region(10 * MB))",
+    "first in the warm-up": "step % 600 == 0 and kept.append(torch.ones(5 * MB))",
+    "last after the steps": "step % 500 == 499 and kept.append(torch.ones(5 * MB))",
     "late mappings": "step > 982 and kept.append(region(2 * MB if step < 1000 else 81_920))",
 }
 
@@ -226,6 +228,20 @@ def test_a_child_that_cannot_be_watched_is_measured_from_outside(workspace, sour
     assert [(fault["process"]["role"], fault["bytes_per_step"]) for fault in run.faults] == (
         [("child", pytest.approx(rate, rel=0.2))] if rate else []
     )
+
+
+@pytest.mark.thorough
+def test_one_leak_among_hundreds_of_children_is_found(workspace):
+    idle = "idle = [subprocess.Popen(['cat'], stdin=subprocess.PIPE) for _ in range(300)]\n"
+    source = program("ask(children[0])", idle + CHILD.format(work="kept.append(b'x' * 200_000)", count=1), steps=1000)
+    [fault] = watch(workspace, source).faults
+    assert fault["bytes_per_step"] == pytest.approx(200_000, rel=0.2)
+
+
+@pytest.mark.parametrize(("limit", "status"), [("400M", 4), ("1G", 0)])
+def test_a_limit_on_the_peak_covers_a_child_that_cannot_be_watched(workspace, limit, status):
+    watch(workspace, with_children("kept = kept or b'x' * 500_000_000"))
+    assert workspace.caulk("report", "--max-peak", limit, "traces").status == status
 
 
 AFTER_THE_STEPS = """

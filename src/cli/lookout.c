@@ -14,8 +14,8 @@
 #include "trace/survey.h"
 
 #define SHORTEST_PAUSE 0.05
-/* Surveys take at most this share of a core, and become rarer as the run goes on. */
-#define SURVEY_SHARE 0.02
+/* Each kind of survey takes at most this share of a core, and they become rarer as the run goes on. */
+#define SURVEY_SHARE 0.01
 enum { SURVEYS_PER_AGE = 48 };
 
 static double seconds_on(clockid_t clock)
@@ -28,14 +28,15 @@ static double seconds_on(clockid_t clock)
 static void survey(struct lookout *lookout, double now)
 {
     double age = now - lookout->start, before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
-    size_t count = survey_take(&lookout->survey, 0, (struct rec_outside){.time_us = to_u64(age * 1e6)}, true);
+    bool is_thorough = now >= lookout->next_thorough;
+    size_t count = survey_take(&lookout->survey, 0, (struct rec_outside){.time_us = to_u64(age * 1e6)}, is_thorough);
     /* A job of one process gets no file. */
     struct err ignored;
     if (count > 1 || lookout->survey.size) writer_flush(&lookout->survey, &ignored);
-    double cost = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - before;
-    lookout->next_survey = writer_is_full(&lookout->survey)
-                               ? INFINITY
-                               : now + fmax(SHORTEST_PAUSE, fmax(age / SURVEYS_PER_AGE, cost / SURVEY_SHARE));
+    double rest = (seconds_on(CLOCK_PROCESS_CPUTIME_ID) - before) / SURVEY_SHARE;
+    if (is_thorough) lookout->next_thorough = now + rest;
+    double pause = fmax(SHORTEST_PAUSE, fmax(age / SURVEYS_PER_AGE, is_thorough ? 0 : rest));
+    lookout->next_survey = writer_is_full(&lookout->survey) ? INFINITY : now + pause;
 }
 
 /* In a process of its own, so that no fault in the diagnosis can end the job. */

@@ -10,7 +10,7 @@ struct lookout {
     const char *folder;
     bool may_stop, awaits_verdict, has_stopped;
     struct writer survey;
-    double start, next_survey, next_diagnosis; /* in seconds */
+    double start, next_survey, next_thorough, next_diagnosis; /* in seconds */
 };
 
 void lookout_open(struct lookout *lookout, const char *folder, bool may_stop, bool awaits_verdict);

@@ -63,6 +63,35 @@ static void doubt_bytes(const struct evidence *e, const struct holders *holders,
                     rise.wait);
 }
 
+static uint64_t bytes_in(const struct retention *r, uint64_t key)
+{
+    uint32_t vertex = retention_find(r, key);
+    return vertex ? retention_bytes(r, vertex) : 0;
+}
+
+/* The totals leave out the first steps, and know nothing of what follows the last. A list that gains an item in each
+ * epoch often gets one of its first two in the one or the other, and the census at the end has them both. */
+static void doubt_short_list(const struct evidence *e, const struct retention *end, uint32_t list)
+{
+    const struct rec_group *group = retention_group(end, list);
+    uint64_t bytes = retention_bytes(end, list);
+    if (group->count != 1 || group->length != 2 || bytes < 4 * MB || !str_is(retention_type(end, list), "list")) return;
+    uint64_t first_step = 0, last_step = 0; /* at which it had one of the two */
+    bool was_empty = false;
+    EACH_CENSUS (r, e) {
+        if (!evidence_is_step(e, r) || r->census->head.flags & CENSUS_PARTIAL) continue;
+        uint64_t then = bytes_in(r, group->key);
+        if (3 * then > 2 * bytes && !last_step) return;
+        was_empty = was_empty || (3 * then < bytes && !last_step);
+        if (3 * then < bytes || 3 * then > 2 * bytes) continue;
+        last_step = r->census->head.step;
+        if (!first_step) first_step = last_step;
+    }
+    if (was_empty && 4 * last_step > e->steps)
+        doubts_add_rise(e, say(e, "`%s` rose by %s", paths_short(end, list), BYTES(bytes)), (double)first_step,
+                        2 * (double)e->steps);
+}
+
 static void doubt_handles(const struct evidence *e, enum total total, const char *name)
 {
     struct open_rise rise = left_open(e, total, HANDLES_IN_DOUBT / 2.0);
@@ -89,6 +118,8 @@ void doubts_find(const struct evidence *e, const struct holders *holders)
     static const enum total totals[] = {TOTAL_TENSORS, TOTAL_IN_USE, TOTAL_MAPPED, TOTAL_SHM_FILES, TOTAL_PINNED};
     for (size_t i = 0; i < COUNT_OF(totals); i++) doubt_bytes(e, holders, totals[i]);
     doubt_filling(e);
+    const struct retention *end = &e->retentions[e->census_count - 1];
+    for (uint32_t v = 1; v < end->size; v++) doubt_short_list(e, end, v);
     for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++)
         if (holder->handles.risen || holder->r->subtree[holder->vertex].shared_bytes) return;
     doubt_handles(e, TOTAL_DESCRIPTORS, "the number of open files");

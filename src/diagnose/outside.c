@@ -253,6 +253,15 @@ static void judge_headcount(const struct judge *j)
                         (double)j->e.steps);
 }
 
+/* A limit on the peak holds for every process, and one without a trace has no figure but the kernel's. */
+static void note_highest(struct diagnosis *run, struct life life)
+{
+    vec_each (member, &run->members)
+        if (member->process.pid == life.last->is.pid && member->growth.highest.has_heaps) return;
+    for (const struct reading *at = life.first; at <= life.last; at++)
+        run->growth.highest.by_kernel = max_u64(run->growth.highest.by_kernel, at->is.own_bytes);
+}
+
 static void judge_surveys(struct judge j)
 {
     const struct reading *all = j.surveys->at, *end = all + j.surveys->count;
@@ -267,6 +276,7 @@ static void judge_surveys(struct judge j)
     struct sum own = {0}, copied = {0};
     for (struct life life = {all, all}; life.first < end; life.first = ++life.last) {
         while (life.last + 1 < end && life.last[1].is.pid == life.first->is.pid) life.last++;
+        note_highest(j.e.out, life);
         if (!has_own_verdict(j.e.out, life) && stays(&j, life)) judge_life(&j, after_start_up(life), &own, &copied);
     }
     judge_bytes(&j, &own, "memory");

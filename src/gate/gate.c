@@ -83,8 +83,9 @@ static void check_limit(struct gate *gate, const struct diagnosis *d, const stru
     if (!doubt && (!peak || (!limit->scope[0] && !report_highest(d).has_heaps))) doubt = "it was not measured";
     if (!doubt && d->growth.highest.starts_late) doubt = "the history begins late, so an earlier peak would not show";
     if (!doubt && !limit->scope[0] && report_highest(d).by_kernel > limit->bytes)
-        doubt = arena_printf(&gate->arena, "the kernel saw a spike to about %s between two of caulk's readings",
-                             BYTES(report_highest(d).by_kernel));
+        doubt =
+            arena_printf(&gate->arena, "the kernel saw about %s, between caulk's readings or in a process without them",
+                         BYTES(report_highest(d).by_kernel));
     struct gate_check *check;
     if (peak > limit->bytes)
         check = add_check(gate, GATE_FAILED, "%s, %s, is %s over the limit of %s", what, BYTES(peak),

@@ -11,7 +11,7 @@
 #include "capture/run/schedule.h"
 
 static struct budget due_budget, cheap_budget, sharing_budget, kernel_budget, survey_budget;
-static uint64_t sharing_tick, survey_step, own_at_heaps, highest_peak;
+static uint64_t sharing_tick, kernel_step, survey_step, own_at_heaps, highest_peak;
 
 void samples_add_tick(struct rec_sample *window, uint64_t clock, uint64_t step)
 {
@@ -61,11 +61,20 @@ static bool sharing_is_due(uint64_t tick)
     return watch.has_company && (is_close ? 6 * tick > 7 * sharing_tick : tick > 2 * sharing_tick);
 }
 
-static bool survey_is_due(const struct rec_sample *window, enum heaps heaps)
+static bool is_next(uint64_t step, uint64_t last_step, uint64_t per_doubling)
 {
-    enum { SURVEYS_PER_DOUBLING = 16 };
-    bool is_next = window->step < survey_step || (window->step - survey_step) * SURVEYS_PER_DOUBLING > survey_step;
-    return is_next || (heaps == HEAPS_IF_CHEAP && rec_sample_has_heaps(window));
+    return step < last_step || (step - last_step) * per_doubling > last_step;
+}
+
+/* A verdict needs these, so a few are taken whatever they cost: the more there is to read, the likelier a leak. */
+static void read_kernel(struct budget *budget, void (*read)(struct rec_sample *), struct rec_sample *window,
+                        bool is_wanted, uint64_t *last_step)
+{
+    enum { FEWEST_PER_DOUBLING = 6 };
+    bool is_needed = is_next(window->step, *last_step, FEWEST_PER_DOUBLING);
+    if (!is_wanted || (!is_needed && !budget_allows(budget, 200000, 0.001))) return;
+    charge(budget, read, window);
+    *last_step = window->step;
 }
 
 struct rec_sample samples_write(struct rec_sample *window, enum heaps heaps)
@@ -80,12 +89,10 @@ struct rec_sample samples_write(struct rec_sample *window, enum heaps heaps)
     else if (heaps == HEAPS_IF_CHEAP && heaps_are_cheap())
         charge(&cheap_budget, totals_read_heaps, window);
     if (heaps >= HEAPS_DUE) own_at_heaps = max_u64(own_at_heaps, window->own_bytes);
-    if ((heaps >= HEAPS_DUE || rec_sample_has_heaps(window)) && budget_allows(&kernel_budget, 600000, 0.001))
-        charge(&kernel_budget, kernel_view_read, window);
-    if (survey_is_due(window, heaps) && budget_allows(&survey_budget, 600000, 0.001)) {
-        charge(&survey_budget, kernel_view_survey, window);
-        survey_step = window->step;
-    }
+    bool is_close_look = heaps >= HEAPS_DUE || rec_sample_has_heaps(window);
+    read_kernel(&kernel_budget, kernel_view_read, window, is_close_look, &kernel_step);
+    read_kernel(&survey_budget, kernel_view_survey, window, is_close_look || is_next(window->step, survey_step, 16),
+                &survey_step);
     if (sharing_is_due(window->tick) && budget_allows(&sharing_budget, 250000, 0.001)) {
         charge(&sharing_budget, totals_read_sharing, window);
         sharing_tick = window->tick;
@@ -102,6 +109,6 @@ struct rec_sample samples_write_last(struct rec_sample *window)
 void samples_forget(void)
 {
     due_budget = cheap_budget = sharing_budget = kernel_budget = survey_budget = (struct budget){0};
-    sharing_tick = survey_step = own_at_heaps = highest_peak = 0;
+    sharing_tick = kernel_step = survey_step = own_at_heaps = highest_peak = 0;
     kernel_view_forget();
 }
