@@ -55,6 +55,16 @@ add_library(trial MODULE ${trial_sources})
 set_target_properties(trial PROPERTIES C_VISIBILITY_PRESET hidden)
 target_link_libraries(trial PRIVATE ${CMAKE_DL_LIBS})
 
+# The simulated card, which is preloaded in place of NVIDIA's libraries.
+sources(card_library_sources card/library)
+add_library(card MODULE ${card_library_sources} src/card/cards.c src/card/models.c src/base/err.c src/base/map.c
+            src/base/mem_heap.c src/base/vec.c)
+set_target_properties(card PROPERTIES C_VISIBILITY_PRESET hidden)
+# Its aliases are written in assembly, which optimisation across files would part from their functions.
+target_compile_options(card PRIVATE -fno-lto)
+target_link_options(card PRIVATE LINKER:-soname,libcuda.so.1 LINKER:-Bsymbolic)
+target_link_libraries(card PRIVATE ${CMAKE_DL_LIBS} pthread)
+
 # Text that the executable carries: NAME.EXT becomes the initializer NAME.EXT.inc.
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.js src/*.css src/*.html src/*.json src/*.bash src/*.zsh src/*.fish)
 foreach(asset docs/causes.md ${assets})
@@ -67,7 +77,8 @@ endforeach()
 
 sources(analysis_sources base parse trace graph diagnose snapshot report gate diff fix)
 list(FILTER analysis_sources EXCLUDE REGEX "/mem_pages\\.c$")
-add_library(analysis STATIC ${analysis_sources})
+file(GLOB card_sources CONFIGURE_DEPENDS src/card/*.c)
+add_library(analysis STATIC ${analysis_sources} ${card_sources})
 target_include_directories(analysis PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(analysis PUBLIC m)
 if(CAULK_SANITIZE)
@@ -83,7 +94,7 @@ target_compile_definitions(caulk PRIVATE
   CAULK_VERSION="${PROJECT_VERSION}" CAULK_PYTHON_VERSION="${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
 
 if(SKBUILD)
-  set(libraries _capture trial)
+  set(libraries _capture trial card)
   if(SKBUILD_STATE STREQUAL "editable")
     # The libraries are loaded by their path from the package's own files, which here stay in the checkout.
     set(package ${CMAKE_CURRENT_SOURCE_DIR}/python/caulk)

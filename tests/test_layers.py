@@ -18,8 +18,9 @@ MAY_USE = {
     "gate": ["base", "parse", "diagnose", "report"],
     "diff": ["base", "diagnose", "report", "gate"],
     "trial": ["base"],
+    "card": ["base"],
     "fix": ["base", "diagnose"],
-    "cli": ["base", "fix", "parse", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
+    "cli": ["base", "card", "fix", "parse", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
 }
 CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run", "api"]
 
