@@ -65,6 +65,13 @@ target_compile_options(card PRIVATE -fno-lto)
 target_link_options(card PRIVATE LINKER:-soname,libcuda.so.1 LINKER:-Bsymbolic)
 target_link_libraries(card PRIVATE ${CMAKE_DL_LIBS} pthread)
 
+# What gives the tensors on a simulated card their values. PyTorch's exceptions pass through it.
+sources(values_sources card/values)
+Python_add_library(_values MODULE WITH_SOABI ${values_sources} src/base/map.c src/base/mem_pages.c)
+set_target_properties(_values PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_options(_values PRIVATE -fexceptions)
+target_link_libraries(_values PRIVATE ${CMAKE_DL_LIBS} pthread)
+
 # Text that the executable carries: NAME.EXT becomes the initializer NAME.EXT.inc.
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.js src/*.css src/*.html src/*.json src/*.bash src/*.zsh src/*.fish)
 foreach(asset docs/causes.md ${assets})
@@ -99,9 +106,11 @@ if(SKBUILD)
     # The libraries are loaded by their path from the package's own files, which here stay in the checkout.
     set(package ${CMAKE_CURRENT_SOURCE_DIR}/python/caulk)
     set_target_properties(${libraries} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+    set_target_properties(_values PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}/card)
     target_compile_definitions(caulk PRIVATE CAULK_EDITABLE_PACKAGE="${package}")
   else()
     install(TARGETS ${libraries} DESTINATION caulk)
+    install(TARGETS _values DESTINATION caulk/card)
     install(FILES src/report/report.schema.json src/diff/diff.schema.json DESTINATION caulk)
   endif()
   install(TARGETS caulk DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -108,6 +108,16 @@ def forked(capture: Any) -> None:
         util.register_after_fork(capture, lambda _: util.Finalize(None, capture.finish, exitpriority=-1000))
 
 
+def start_card(capture: Any) -> None:
+    """Loads the package by its path, as the extension is."""
+    from importlib.util import module_from_spec, spec_from_file_location
+
+    spec: Any = spec_from_file_location("caulk_card", os.path.join(PACKAGE, "card", "__init__.py"))
+    card = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(card)
+    card.start(capture.is_user_file)
+
+
 has_started = False
 
 
@@ -127,3 +137,5 @@ def start() -> None:
         attach(capture, sys.modules["torch"])
     else:
         sys.meta_path.insert(0, TorchFinder(capture))
+    if "CAULK_CARD" in os.environ:
+        start_card(capture)

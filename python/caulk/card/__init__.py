@@ -1,0 +1,52 @@
+"""What the simulated card needs above PyTorch: values, the other ranks, and models without their weights.
+
+It is loaded by its path into each Python process of a simulation, so its modules import each other relatively.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from types import ModuleType
+
+from . import imports, notes, ranks
+
+EXIT_TROUBLE = 2
+
+
+def start(is_user_file: Callable[[str], bool]) -> None:
+    """Must run before the program does."""
+    notes.start(is_user_file)
+    ranks.start()
+    imports.after("torch", attach)
+    imports.after("transformers.modeling_utils", supply_weights)
+
+
+def supply_weights(modeling: ModuleType) -> None:
+    from . import pretrained
+
+    pretrained.attach(modeling)
+
+
+def refuse(reason: str) -> None:
+    """Going on would give figures for a program that ran on the CPU, or on garbage."""
+    notes.write("refusal", reason)
+    if not notes.are_kept():
+        print(f"caulk: {reason}", file=sys.stderr, flush=True)
+    os._exit(EXIT_TROUBLE)
+
+
+def attach(torch: ModuleType) -> None:
+    if not torch.version.cuda:
+        release = torch.__version__.partition("+")[0]
+        refuse(
+            f"a simulated card needs a CUDA build of PyTorch, and {sys.executable} has {torch.__version__}, which is "
+            f"not one. It needs no GPU or driver: pip install --force-reinstall torch=={release}"
+        )
+    try:
+        from . import operators
+
+        operators.attach()
+    except Exception as error:
+        refuse(f"PyTorch {torch.__version__} cannot run on a simulated card: {error}")

@@ -1,0 +1,81 @@
+"""What stands in for a value that was not computed: the answer that a healthy run would give."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Special tokens, the end of a sequence among them, lie at the two ends of a vocabulary. Beam search chooses from
+# several vocabularies laid end to end, so no simple fraction will do.
+ORDINARY_PLACE = 0.381966
+READS_TO_HALVE = 200
+
+single_numbers = itertools.count()
+
+
+def stand_in(missing: Tensor) -> Tensor:
+    """Floats lie between 0 and 1. A single one falls from read to read, as a loss does, so nothing stops early."""
+    if not missing.is_floating_point() and not missing.is_complex():
+        return torch.zeros(missing.shape, dtype=missing.dtype)
+    if missing.numel() == 1:
+        value = 0.9 / (1 + next(single_numbers) / READS_TO_HALVE)
+        return torch.full(missing.shape, value).to(missing.dtype)
+    # The same each time, so that two masks made from one tensor agree.
+    numbers = torch.empty(missing.shape, dtype=torch.float32)
+    return numbers.uniform_(0.01, 0.99, generator=torch.Generator().manual_seed(0)).to(missing.dtype)
+
+
+def longest_stand_in(missing: Tensor) -> Tensor:
+    """For an operator whose result is as long as its input has true, or different, elements."""
+    return torch.arange(1, missing.numel() + 1).view(missing.shape).to(missing.dtype)
+
+
+def spread(indices: Tensor, choices: int, dim: int | None) -> Tensor:
+    """Takes the choices in turn, along `dim` and then from row to row: so experts are evenly loaded."""
+    is_reduced = dim is None or not indices.ndim
+    shape = indices.shape if is_reduced else indices.movedim(dim or 0, -1).shape
+    turns = (torch.arange(indices.numel()) + int(choices * ORDINARY_PLACE)).remainder(max(choices, 1)).view(shape)
+    return turns if is_reduced else turns.movedim(-1, dim or 0)
+
+
+def choose_best(results: list[Tensor], scores: Tensor, dim: int | None = None, *_: Any) -> list[Tensor | None]:
+    choices = scores.numel() if dim is None or not scores.ndim else scores.shape[dim]
+    if len(results) == 2 and not scores.is_floating_point():
+        return [stand_in(results[0]), spread(results[-1], choices, None)]
+    return [*[None] * (len(results) - 1), spread(results[-1], choices, None)]
+
+
+def choose_top(results: list[Tensor], scores: Tensor, k: int, dim: int, *_: Any) -> list[Tensor | None]:
+    return [stand_in(results[0]), spread(results[1], scores.shape[dim] if scores.ndim else 1, dim)]
+
+
+def choose_samples(results: list[Tensor], weights: Tensor, *_: Any) -> list[Tensor | None]:
+    return [spread(results[0], weights.shape[-1], -1)]
+
+
+def all_hold(results: list[Tensor], *_: Any) -> list[Tensor | None]:
+    return [torch.ones_like(results[0])]
+
+
+def agree(*_: Any) -> bool:
+    return True
+
+
+# For unknown inputs. Each gets the results, and then the operator's arguments.
+CHOICES: dict[str, Callable[..., Any]] = {
+    "argmax": choose_best,
+    "argmin": choose_best,
+    "max.dim": choose_best,
+    "min.dim": choose_best,
+    "topk": choose_top,
+    "multinomial": choose_samples,
+    "all": all_hold,
+    "all.dim": all_hold,
+    "all.dims": all_hold,
+    "equal": agree,
+    "allclose": agree,
+}

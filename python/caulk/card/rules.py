@@ -1,0 +1,126 @@
+"""Computes one operator on the CPU. The extension calls these methods, with CPU views of the card's memory.
+
+Each gets the operator's arguments, the results that its CUDA kernel allocated, and the inputs that have no contents.
+An exception here only means that the result is unknown.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _values, healthy, notes
+
+HALVES = (torch.float16, torch.bfloat16)
+CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+
+
+def with_stand_ins(value: Any, missing: list[Tensor], make: Callable[[Tensor], Tensor]) -> Any:
+    if isinstance(value, list):
+        return [with_stand_ins(item, missing, make) for item in value]
+    return make(value) if any(value is tensor for tensor in missing) else value
+
+
+def widened(value: Any) -> Any:
+    """Products of half floats are slow on most CPUs, and a card sums them in float32 too."""
+    if isinstance(value, list):
+        return [widened(item) for item in value]
+    return value.float() if isinstance(value, Tensor) and value.dtype in HALVES else value
+
+
+def on_cpu(value: Any) -> Any:
+    if isinstance(value, torch.Generator) and value.device.type != "cpu":
+        # The kernel has moved it on by at least 4, so its first draw is that of a CPU generator with its seed.
+        drawn = generator_offsets.get(value._cdata, 0)
+        generator_offsets[value._cdata] = value.get_offset()
+        return torch.Generator().manual_seed((value.initial_seed() + drawn * (drawn < value.get_offset())) % 2**64)
+    return value
+
+
+generator_offsets: dict[int, int] = {}
+
+
+def store(results: Any, computed: Any, may_differ: bool) -> None:
+    """`may_differ` lets through what the two kernels keep for their backward passes, each in its own form."""
+    if isinstance(results, list):
+        is_single = not isinstance(computed, (list, tuple))
+        for position, (result, value) in enumerate(zip(results, [computed] if is_single else computed, strict=False)):
+            store(result, value, may_differ and position > 0)
+    elif isinstance(results, Tensor) and computed is not None and results.numel():
+        if results.numel() == computed.numel():
+            results.copy_(computed.reshape(results.shape))
+        elif not may_differ:
+            raise ValueError("the two kernels disagree on a shape")
+
+
+@dataclass
+class Operator:
+    schema: Any
+    assumption: str
+    returns_its_arguments: bool
+    is_random: bool = False
+    is_counted: bool = False
+    substitute: Callable[..., Any] | None = None
+    choose: Callable[..., Any] | None = None
+    work: Callable[[list[Any], Tensor], int] | None = None
+
+    @cached_property
+    def run(self) -> Callable[..., Any]:
+        if self.substitute:
+            return self.substitute
+        space, name = self.schema.name.split("::")
+        overload = getattr(getattr(getattr(torch.ops, space), name), self.schema.overload_name or "default")
+        keywords = [argument.name for argument in self.schema.arguments if argument.kwarg_only]
+        split = len(self.schema.arguments) - len(keywords)
+        return lambda *given: overload._op(*given[:split], **dict(zip(keywords, given[split:], strict=True)))
+
+    def evaluate(self, arguments: list[Any], missing: list[Tensor]) -> Any:
+        if missing:
+            make = healthy.longest_stand_in if self.is_counted else healthy.stand_in
+            arguments = with_stand_ins(arguments, missing, make)
+        if self.work and not self.returns_its_arguments:
+            arguments = widened(arguments)
+        return self.run(*(map(on_cpu, arguments) if self.is_random else arguments))
+
+    def compute(self, arguments: list[Any], results: list[Any], missing: list[Tensor]) -> Any:
+        """Returns None if it is too dear, and the number if that is the operator's result."""
+        with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
+            if missing and self.choose:
+                computed = self.choose(results, *arguments)
+            elif self.work and not _values.affords(self.work(arguments, results[0])):
+                return None
+            elif missing and self.returns_its_arguments and any(arguments[0] is tensor for tensor in missing):
+                return None  # the change would be made to its stand-in
+            else:
+                computed = self.evaluate(arguments, missing)
+            if isinstance(computed, (int, float, complex)):
+                return computed
+            if not self.returns_its_arguments:
+                store(results, computed, may_differ=True)
+            return True
+
+    def count(self, arguments: list[Any], _: list[Any], missing: list[Tensor]) -> int:
+        with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
+            if self.schema.name == "aten::nonzero":
+                return int(arguments[0].numel() if missing else arguments[0].count_nonzero())
+            computed = self.evaluate(arguments, missing)
+            dims = [given for given, at in zip(arguments, self.schema.arguments, strict=True) if at.name == "dim"]
+            return int(computed[0].shape[dims[0] or 0 if dims else 0])
+
+    def note_assumption(self) -> None:
+        notes.assume(self.assumption)
+
+    @staticmethod
+    def is_checkpoint(address: int) -> bool:
+        with open("/proc/self/maps", errors="replace") as maps:
+            for mapping in maps:
+                start, end = (int(bound, 16) for bound in mapping[: mapping.index(" ")].split("-"))
+                if start <= address < end:
+                    # The hub's cache names its files by their hashes.
+                    return mapping.rstrip().endswith(CHECKPOINT_SUFFIXES) or "/blobs/" in mapping
+        return False
