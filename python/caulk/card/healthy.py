@@ -42,23 +42,24 @@ def spread(indices: Tensor, choices: int, dim: int | None) -> Tensor:
     return turns if is_reduced else turns.movedim(-1, dim or 0)
 
 
-def choose_best(results: list[Tensor], scores: Tensor, dim: int | None = None, *_: Any) -> list[Tensor | None]:
-    choices = scores.numel() if dim is None or not scores.ndim else scores.shape[dim]
-    if len(results) == 2 and not scores.is_floating_point():
-        return [stand_in(results[0]), spread(results[-1], choices, None)]
-    return [*[None] * (len(results) - 1), spread(results[-1], choices, None)]
+def best_index(results: list[Tensor], scores: Tensor, dim: int | None = None, *_: Any) -> Tensor:
+    return spread(results[-1], scores.numel() if dim is None or not scores.ndim else scores.shape[dim], None)
 
 
-def choose_top(results: list[Tensor], scores: Tensor, k: int, dim: int, *_: Any) -> list[Tensor | None]:
-    return [stand_in(results[0]), spread(results[1], scores.shape[dim] if scores.ndim else 1, dim)]
+def best(results: list[Tensor], *arguments: Any) -> tuple[Tensor, Tensor]:
+    return stand_in(results[0]), best_index(results, *arguments)
 
 
-def choose_samples(results: list[Tensor], weights: Tensor, *_: Any) -> list[Tensor | None]:
-    return [spread(results[0], weights.shape[-1], -1)]
+def top(results: list[Tensor], scores: Tensor, k: int, dim: int, *_: Any) -> tuple[Tensor, Tensor]:
+    return stand_in(results[0]), spread(results[1], scores.shape[dim] if scores.ndim else 1, dim)
 
 
-def all_hold(results: list[Tensor], *_: Any) -> list[Tensor | None]:
-    return [torch.ones_like(results[0])]
+def samples(results: list[Tensor], weights: Tensor, *_: Any) -> Tensor:
+    return spread(results[0], weights.shape[-1], -1)
+
+
+def all_hold(results: list[Tensor], *_: Any) -> Tensor:
+    return torch.ones_like(results[0])
 
 
 def agree(*_: Any) -> bool:
@@ -67,12 +68,12 @@ def agree(*_: Any) -> bool:
 
 # For unknown inputs. Each gets the results, and then the operator's arguments.
 CHOICES: dict[str, Callable[..., Any]] = {
-    "argmax": choose_best,
-    "argmin": choose_best,
-    "max.dim": choose_best,
-    "min.dim": choose_best,
-    "topk": choose_top,
-    "multinomial": choose_samples,
+    "argmax": best_index,
+    "argmin": best_index,
+    "max.dim": best,
+    "min.dim": best,
+    "topk": top,
+    "multinomial": samples,
     "all": all_hold,
     "all.dim": all_hold,
     "all.dims": all_hold,

@@ -45,17 +45,15 @@ def on_cpu(value: Any) -> Any:
 generator_offsets: dict[int, int] = {}
 
 
-def store(results: Any, computed: Any, may_differ: bool) -> None:
+def store(result: Any, computed: Any, may_differ: bool) -> None:
     """`may_differ` lets through what the two kernels keep for their backward passes, each in its own form."""
-    if isinstance(results, list):
-        is_single = not isinstance(computed, (list, tuple))
-        for position, (result, value) in enumerate(zip(results, [computed] if is_single else computed, strict=False)):
-            store(result, value, may_differ and position > 0)
-    elif isinstance(results, Tensor) and computed is not None and results.numel():
-        if results.numel() == computed.numel():
-            results.copy_(computed.reshape(results.shape))
-        elif not may_differ:
-            raise ValueError("the two kernels disagree on a shape")
+    if computed is None:
+        return
+    if isinstance(result, list):
+        for item, value in zip(result, computed, strict=True):
+            store(item, value, may_differ)
+    elif isinstance(result, Tensor) and result.numel() and (result.numel() == computed.numel() or not may_differ):
+        result.copy_(computed.reshape(result.shape))
 
 
 @dataclass
@@ -101,7 +99,9 @@ class Operator:
             if isinstance(computed, (int, float, complex)):
                 return computed
             if not self.returns_its_arguments:
-                store(results, computed, may_differ=True)
+                is_single = len(results) == 1 or isinstance(computed, Tensor)
+                for position, pair in enumerate(zip(results, [computed] if is_single else computed, strict=False)):
+                    store(*pair, may_differ=position > 0)
             return True
 
     def count(self, arguments: list[Any], _: list[Any], missing: list[Tensor]) -> int:

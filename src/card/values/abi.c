@@ -24,8 +24,9 @@ struct counted {
     struct values items;
 };
 
-struct operator_handle {
-    char *entry, *position;
+/* C++ returns an object with a destructor through memory, as C does a struct of this size. */
+struct returned {
+    void *first, *unused[3];
 };
 
 typedef int tensor_number(const void *tensor, int64_t *out);
@@ -42,9 +43,9 @@ static struct {
     int (*new_handle)(const void *tensor, void ***out);
     int (*delete_handle)(void **handle);
     void *(*dispatcher)(void);
-    struct operator_handle (*find_operator)(void *dispatcher, const char *name, const char *overload);
+    struct returned (*find_operator)(void *dispatcher, const char *name, const char *overload);
     PyObject *(*wrap_tensor)(void **handle);
-    PyObject *(*wrap_value)(PyObject **out, struct value *value); /* C++ returns its object through `out` */
+    struct returned (*wrap_value)(struct value *value);
     void *undefined;
 } torch;
 
@@ -94,7 +95,7 @@ const char *abi_load(void)
 
 char *abi_operator(const char *name, const char *overload)
 {
-    return torch.find_operator(torch.dispatcher(), name, overload).entry;
+    return torch.find_operator(torch.dispatcher(), name, overload).first;
 }
 
 bool abi_learn_tags(const struct values *specimens)
@@ -242,7 +243,5 @@ PyObject *abi_host_view(const struct value *tensor)
 
 PyObject *abi_object(struct value *held)
 {
-    PyObject *object = NULL;
-    torch.wrap_value(&object, held);
-    return object;
+    return torch.wrap_value(held).first;
 }
