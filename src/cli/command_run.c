@@ -11,7 +11,10 @@
 #include "cli/output.h"
 #include "cli/program.h"
 #include "cli/runs.h"
+#include "cli/simulate/notes.h"
+#include "cli/simulate/simulate.h"
 #include "cli/steer.h"
+#include "fix/folders.h"
 #include "gate/accept.h"
 
 static const char help[] =
@@ -28,6 +31,9 @@ static const char help[] =
     "  -o FOLDER         keep the traces there, and not in caulk's cache\n"
     "  --steps N         end the job after N steps, without running its `finally` blocks and exit handlers\n"
     "  --until-verdict   end it in the same way once the verdict is firm\n";
+static const char simulation_help[] =
+    "  --to-end          with --simulate: let the program finish, and not stop when enough was seen\n"
+    "  --allow-network   with --simulate: let it reach servers, which then see what it sends\n";
 
 struct options {
     const char *json_path, *folder, *steps_text;
@@ -35,23 +41,37 @@ struct options {
     struct gating gating;
     uint64_t steps;
     struct program program;
-    bool until_verdict;
+    struct machine machine;
+    bool until_verdict, to_end, allows_network;
 };
+
+static int check_simulation(struct options *options)
+{
+    if (!options->machine.card_option && (options->to_end || options->allows_network))
+        return cli_fail("%s needs --simulate CARD", options->to_end ? "--to-end" : "--allow-network");
+    if (options->to_end && (options->steps || options->until_verdict))
+        return cli_fail("--to-end and %s contradict each other", options->steps ? "--steps" : "--until-verdict");
+    return machine_check(&options->machine);
+}
 
 static int parse(char **args, struct options *options)
 {
     while (program_follows_later(args)) {
         if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "-o", &options->folder)) continue;
         if (cli_option(&args, "--steps", &options->steps_text) || page_option(&args, &options->page)) continue;
-        if (gating_option(&args, &options->gating)) continue;
-        if (!str_is(*args, "--until-verdict")) return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
-        options->until_verdict = true;
+        if (gating_option(&args, &options->gating) || machine_option(&args, &options->machine)) continue;
+        bool *flag = str_is(*args, "--until-verdict")   ? &options->until_verdict
+                     : str_is(*args, "--to-end")        ? &options->to_end
+                     : str_is(*args, "--allow-network") ? &options->allows_network
+                                                        : NULL;
+        if (!flag) return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
+        *flag = true;
         args++;
     }
     if (gating_prepare(&options->gating)) return EXIT_TROUBLE;
     if (program_parse_steps(options->steps_text, &options->steps) || program_check_json(options->json_path))
         return EXIT_TROUBLE;
-    if (page_check(&options->page, options->json_path)) return EXIT_TROUBLE;
+    if (page_check(&options->page, options->json_path) || check_simulation(options)) return EXIT_TROUBLE;
     if (options->folder && !options->folder[0]) return cli_fail("-o needs a folder");
     return program_parse(args, "run", &options->program);
 }
@@ -69,8 +89,12 @@ static int report(const char *folder, struct rec_end end, const struct options *
         diagnosis = (struct diagnosis){
             .verdict = VERDICT_INCONCLUSIVE, .reason = "nothing could be seen", .ended = end.how, .signal = end.status};
         (void)vec_add(&diagnosis.blind_spots, why);
+        notes_attach(&diagnosis, folder);
     }
     diagnosis.program = program_quoted(&diagnosis.arena, &options->program);
+    if (diagnosis.program)
+        diagnosis.program = arena_printf(&diagnosis.arena, "%s%s", machine_quoted(&diagnosis.arena, &options->machine),
+                                         diagnosis.program);
     accept_by_config(&diagnosis, &options->gating.config);
     struct output wanted = {.json_path = options->json_path,
                             .page = options->page,
@@ -91,9 +115,28 @@ static int report_apart(const char *folder, struct rec_end end, const struct opt
     return WIFEXITED(report_status) ? WEXITSTATUS(report_status) : EXIT_TROUBLE;
 }
 
+static int run_for_real(struct arena *arena, const struct job *job, const char *folder, int *status,
+                        struct rec_end *end, struct err *err)
+{
+    bool may_stop = job->steps || job->until_verdict;
+    int result = may_stop ? steer_stop_at(folder, job->steps, err) : 0;
+    if (result) return result;
+    uint64_t kills_before = cgroup_kill_count();
+    struct lookout lookout;
+    lookout_open(&lookout, folder, may_stop, job->until_verdict ? steer_stop_on_verdict : NULL);
+    program_set_environment(arena, job->install, folder, getpid());
+    result = launch_and_wait(program_command_line(arena, job->program, job->install), &lookout.watcher, status, err);
+    lookout_close(&lookout);
+    *end = program_ending(*status, kills_before);
+    if (lookout.has_stopped) end->how = ENDED_STOPPED;
+    return result;
+}
+
 int command_run(char **args)
 {
-    if (cli_is_help(*args)) return cli_print(help) ? EXIT_TROUBLE : cli_print(gating_help);
+    if (cli_is_help(*args))
+        return cli_print(help) || cli_print(machine_help) || cli_print(simulation_help) ? EXIT_TROUBLE
+                                                                                        : cli_print(gating_help);
     struct options options = {0};
     if (parse(args, &options)) return EXIT_TROUBLE;
 
@@ -101,22 +144,17 @@ int command_run(char **args)
     struct install install;
     struct err err;
     const char *folder = NULL;
-    uint64_t kills_before = cgroup_kill_count();
-    struct lookout lookout = {0};
+    struct rec_end end = {0};
     int status = 0, result = install_find(&arena, &install, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
     if (!result) result = runs_create(&arena, options.folder, &folder, &err);
-    if (!result && (options.steps || options.until_verdict)) result = steer_stop_at(folder, options.steps, &err);
     if (!result) {
-        lookout_open(&lookout, folder, options.steps || options.until_verdict, options.until_verdict);
-        program_set_environment(&arena, &install, folder, getpid());
-        result =
-            launch_and_wait(program_command_line(&arena, &options.program, &install), &lookout.watcher, &status, &err);
-        lookout_close(&lookout);
-        if (result && !options.folder) rmdir(folder);
+        struct job job = {&options.machine, &options.program,      &install, options.steps, options.until_verdict,
+                          options.to_end,   options.allows_network};
+        sigprocmask(SIG_BLOCK, NULL, &job.mask);
+        result = (options.machine.card_option ? simulate : run_for_real)(&arena, &job, folder, &status, &end, &err);
+        if (result && !options.folder) folders_remove(folder);
     }
-    struct rec_end end = program_ending(status, kills_before);
-    if (lookout.has_stopped) end.how = ENDED_STOPPED;
     int report_status = result ? 0 : report_apart(folder, end, &options);
     gating_free(&options.gating);
     arena_free(&arena);

@@ -57,8 +57,8 @@ static bool witness_got(const struct witness *witness, int signal)
            read(witness->socket, &got_it, sizeof got_it) > 0 && got_it;
 }
 
-static int spawn(char *const *command, const sigset_t *mask, const struct sigaction *on_child, pid_t *pid,
-                 struct err *err)
+static int spawn(char *const *command, const sigset_t *mask, const struct sigaction *on_child,
+                 const struct launch_watcher *watcher, pid_t *pid, struct err *err)
 {
     int ends[2], failure = 0;
     if (pipe2(ends, O_CLOEXEC)) return err_errno(err, "cannot start %s", command[0]);
@@ -66,6 +66,7 @@ static int spawn(char *const *command, const sigset_t *mask, const struct sigact
     if (*pid == 0) {
         sigaction(SIGCHLD, on_child, NULL);
         sigprocmask(SIG_SETMASK, mask, NULL);
+        if (watcher->enter) watcher->enter(watcher->context);
         execvp(command[0], command);
         failure = errno;
         _exit(write(ends[1], &failure, sizeof failure) < 0 ? 126 : 127);
@@ -101,7 +102,7 @@ int launch_and_wait(char *const *command, struct launch_watcher *watcher, int *s
     /* A process that leaves its parent, as a daemon does, is still the job's. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t pid = -1;
-    int result = spawn(command, &before, &on_child, &pid, err);
+    int result = spawn(command, &before, &on_child, watcher, &pid, err);
     if (result) return result;
     struct witness witness = witness_start();
     while (!has_ended(pid, status)) {

@@ -11,6 +11,8 @@ struct err;
 struct launch_watcher {
     bool (*look)(struct launch_watcher *self);
     double seconds;
+    void (*enter)(void *context); /* may be NULL. Called in the child, just before it becomes the program. */
+    void *context;
 };
 
 /* Waits for the command, and sets *status as waitpid does. Signals sent to caulk alone are passed on; those that the

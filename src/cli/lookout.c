@@ -40,13 +40,13 @@ static void survey(struct lookout *lookout, double now)
 }
 
 /* In a process of its own, so that no fault in the diagnosis can end the job. */
-static bool asks_for_stop(const char *folder)
+static bool asks_for_stop(const struct lookout *lookout)
 {
     int status = 0;
     pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_NAME, SURVEY_HELPER_NAME);
-        _exit(steer_stop_on_verdict(folder));
+        _exit(lookout->judge(lookout->folder));
     }
     return pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 1;
 }
@@ -56,17 +56,17 @@ static bool look(struct launch_watcher *watcher)
     struct lookout *lookout = (struct lookout *)watcher;
     double now = seconds_on(CLOCK_MONOTONIC);
     if (now >= lookout->next_survey) survey(lookout, now);
-    if (lookout->awaits_verdict && now >= lookout->next_diagnosis) {
-        lookout->awaits_verdict = !asks_for_stop(lookout->folder);
+    if (lookout->judge && now >= lookout->next_diagnosis) {
+        if (asks_for_stop(lookout)) lookout->judge = NULL;
         lookout->next_diagnosis = seconds_on(CLOCK_MONOTONIC) + 1;
     }
     watcher->seconds = fmin(lookout->next_survey - now, lookout->may_stop ? 2 * SHORTEST_PAUSE : 3600);
     return lookout->has_stopped = lookout->may_stop && steer_has_stopped(lookout->folder);
 }
 
-void lookout_open(struct lookout *lookout, const char *folder, bool may_stop, bool awaits_verdict)
+void lookout_open(struct lookout *lookout, const char *folder, bool may_stop, lookout_judge *judge)
 {
-    *lookout = (struct lookout){{look, SHORTEST_PAUSE}, folder, may_stop, awaits_verdict};
+    *lookout = (struct lookout){{look, SHORTEST_PAUSE}, folder, may_stop, .judge = judge};
     lookout->start = seconds_on(CLOCK_MONOTONIC);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/secrets.h"
 #include "base/util.h"
+#include "cli/simulate/notes.h"
 #include "gate/gate.h"
 #include "snapshot/snapshot.h"
 #include "trace/writer.h"
@@ -181,6 +182,7 @@ int runs_diagnose_ended(const char *path, const struct rec_end *launcher, const 
     add_surveys(out, path);
     if (result) diagnosis_free(out);
     diagnosis_conclude(out);
+    if (!result) notes_attach(out, path);
     return result;
 }
 

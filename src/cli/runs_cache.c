@@ -11,6 +11,7 @@
 #include "base/err.h"
 #include "base/file.h"
 #include "base/util.h"
+#include "cli/simulate/notes.h"
 #include "fix/folders.h"
 
 enum { KEPT_RUNS = 20, DAYS_TO_KEEP_UNFINISHED = 30 };
@@ -77,7 +78,7 @@ int runs_create(struct arena *arena, const char *wanted, const char **folder, st
     if (count)
         return err_set(err, -EEXIST, "%s already holds the traces of a run; remove them or choose another folder",
                        path);
-    static const char *const leftovers[] = {REQUEST_STOP, ANSWER_STOPPED, SURVEY_FILE};
+    static const char *const leftovers[] = {REQUEST_STOP, ANSWER_STOPPED, SURVEY_FILE, NOTES_FILE};
     for (size_t i = 0; i < COUNT_OF(leftovers); i++) unlink(arena_printf(arena, "%s/%s", path, leftovers[i]));
     /* The program may change its directory. */
     char absolute[PATH_MAX];

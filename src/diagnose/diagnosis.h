@@ -5,6 +5,7 @@
 #include "diagnose/handles.h"
 #include "diagnose/naming.h"
 #include "diagnose/peak.h"
+#include "diagnose/simulation.h"
 #include "trace/reader.h"
 
 enum severity { SEVERITY_LEAK, SEVERITY_WASTE, SEVERITY_NOTE };
@@ -125,6 +126,7 @@ struct diagnosis {
     VEC(const char *) blind_spots;
     VEC(struct device_memory) devices;
     struct surveys surveys;                      /* of a whole run: the launcher's */
+    const struct simulation *simulation;         /* NULL on real hardware. Set afterwards, by src/cli. */
     uint64_t start_us, end_us;                   /* by the wall clock */
     VEC(struct diagnosis) members;               /* of a whole run: each process's own */
     uint64_t live_processes, proportional_bytes; /* of a whole run: its processes at one late moment */

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "report/figures.h"
+#include "report/report_simulation.h"
 
 static const char *describe_ending(struct arena *arena, const struct diagnosis *d)
 {
@@ -84,7 +85,7 @@ static struct headline describe_handles(struct arena *arena, const struct diagno
                              "", detail};
 }
 
-struct headline phrasing_headline(struct arena *arena, const struct diagnosis *d)
+static struct headline plain_headline(struct arena *arena, const struct diagnosis *d)
 {
     const char *steps = describe_steps(arena, d);
     const struct finding *handles = find_pressing_handles(d);
@@ -110,6 +111,13 @@ struct headline phrasing_headline(struct arena *arena, const struct diagnosis *d
     return (struct headline){
         STYLE_WARN, arena_printf(arena, "memory is steady, but %s is held needlessly", BYTES(d->findings.at->bytes)),
         "", steps};
+}
+
+struct headline phrasing_headline(struct arena *arena, const struct diagnosis *d)
+{
+    struct headline headline = plain_headline(arena, d);
+    headline.sequel = arena_printf(arena, "%s%s", headline.sequel, report_simulation_place(arena, d));
+    return headline;
 }
 
 const char *phrasing_rate(struct arena *arena, const struct diagnosis *d, const struct finding *leak)

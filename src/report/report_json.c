@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
+#include "report/report_simulation.h"
 
 static void put_location(struct json *json, const char *key, const struct location *at)
 {
@@ -117,5 +118,6 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     json_close(&json, ']');
     report_devices_json(diagnosis, &json);
     report_peak_json(diagnosis, &json);
+    report_simulation_json(diagnosis, &json);
     json_close(&json, '}');
 }

@@ -10,6 +10,7 @@
 #include "report/phrasing.h"
 #include "report/report_devices.h"
 #include "report/report_peak.h"
+#include "report/report_simulation.h"
 
 enum { HEADLINE_INDENT = 7, MAX_SHOWN_FAULTS = 5, MAX_SHOWN_NOTES = 3, MAX_SHOWN_PATHS = 3 };
 
@@ -159,6 +160,7 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
         terminal_end_line(t);
     }
     report_devices_text(diagnosis, t);
+    report_simulation_answer(diagnosis, t);
     vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
     if (phrasing_peak_leads(diagnosis)) {
         terminal_end_line(t);
@@ -185,5 +187,6 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
                       arena_printf(&p->arena, "%zu smaller findings are left out; --json has them all.",
                                    faults - MAX_SHOWN_FAULTS));
     if (faults) put_next_steps(p, diagnosis->findings.at);
+    report_simulation_remarks(diagnosis, t);
     arena_free(&page.arena);
 }

@@ -10,13 +10,21 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import dropwhile
 from types import FrameType
 
 PATH = os.environ.get("CAULK_CARD_NOTES")
 OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
+# By the functions of transformers' Trainer and of Lightning.
+TRAINERS_STAGES = {
+    **dict.fromkeys(("_inner_training_loop", "_fit_impl"), "training"),
+    **dict.fromkeys(("evaluation_loop", "_evaluation_step"), "evaluation"),
+}
+
 is_user_file: Callable[[str], bool]
 written: set[tuple[str, str, str, int]] = set()
+seen: set[tuple[str, int]] = set()
 
 
 def start(test_for_user_files: Callable[[str], bool]) -> None:
@@ -62,3 +70,21 @@ def assume(what: str) -> None:
         if not library and module.partition(".")[0] not in ("torch", "contextlib"):
             library = f" (in {module}, line {frame.f_lineno})"
     write("assumed", what + (library or ""))
+
+
+def look_around() -> None:
+    """Called now and then between operators. unreached.py works from the stacks that it finds new."""
+    stack: list[tuple[str, int]] = []
+    for frame in frames():
+        code = frame.f_code
+        if is_user_file(code.co_filename):
+            stack.append((code.co_filename, frame.f_lineno))
+        elif stack and stack[-1][0]:
+            stack.append(("", 0))
+        if code.co_name in TRAINERS_STAGES:
+            write("stage", TRAINERS_STAGES[code.co_name])
+    if not seen.issuperset(stack):
+        seen.update(stack)
+        # What lies outside the user's first frame is only Python's way of starting a module.
+        for file, line in dropwhile(lambda place: not place[0], reversed(stack)):
+            append("frame", f"{os.getpid()} {len(seen)}", file, line)

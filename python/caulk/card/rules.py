@@ -115,6 +115,8 @@ class Operator:
     def note_assumption(self) -> None:
         notes.assume(self.assumption)
 
+    look_around = staticmethod(notes.look_around)
+
     @staticmethod
     def is_checkpoint(address: int) -> bool:
         with open("/proc/self/maps", errors="replace") as maps:

@@ -10,6 +10,8 @@
 enum { LARGEST_READ = 256 };
 /* Outside operators, the copies are those of resized storages, and of libraries. */
 #define LARGEST_FOREIGN_COPY MB
+/* A prime, so that the looks do not fall on the same calls in every step. */
+enum { CALLS_BETWEEN_LOOKS = 23 };
 
 struct running {
     struct call call;
@@ -19,6 +21,7 @@ struct running {
 };
 
 static _Thread_local struct running *innermost;
+static _Thread_local uint64_t outermost_calls;
 
 static void finish(struct running *running)
 {
@@ -128,6 +131,8 @@ void on_card_run(const struct op *op, void *functor, char *const *handle, uint64
     running.is_muted = must_be_muted(&running);
     bool is_answered = running.count >= 0 && call_has(call, TRAIT_READS);
     if (call_has(call, TRAIT_COUNTS) && running.count < 0) running.count = count_ahead(&running);
+
+    if (!innermost && ++outermost_calls % CALLS_BETWEEN_LOOKS == 0) rules_look_around(call);
 
     innermost = &running;
     op->kernel(functor, handle, keys, stack);

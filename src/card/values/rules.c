@@ -164,10 +164,20 @@ int64_t rules_count(struct call *call)
     return enter(&visit) ? leave_with_number(&visit, ask(call, "count")) : -1;
 }
 
-void rules_note_assumption(struct call *call)
+static void tell(struct call *call, const char *method)
 {
     struct visit visit;
-    if (enter(&visit)) leave_with_number(&visit, PyObject_CallMethod(call->op->rules, "note_assumption", NULL));
+    if (enter(&visit)) leave_with_number(&visit, PyObject_CallMethod(call->op->rules, method, NULL));
+}
+
+void rules_note_assumption(struct call *call)
+{
+    tell(call, "note_assumption");
+}
+
+void rules_look_around(struct call *call)
+{
+    tell(call, "look_around");
 }
 
 bool rules_is_checkpoint(struct call *call, const void *address)

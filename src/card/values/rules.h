@@ -18,6 +18,8 @@ bool rules_compute(struct call *call);
 int64_t rules_count(struct call *call);
 /* Records that the program's current line relies on a value that is not known. */
 void rules_note_assumption(struct call *call);
+/* Records where the program is. */
+void rules_look_around(struct call *call);
 /* Whether the address lies in a mapped file of weights. */
 bool rules_is_checkpoint(struct call *call, const void *address);
 

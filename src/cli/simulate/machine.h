@@ -1,0 +1,38 @@
+/* machine.h: the simulated machine that --simulate and --ranks describe, and how a program is put on it. */
+#ifndef CAULK_SIMULATE_MACHINE_H
+#define CAULK_SIMULATE_MACHINE_H
+
+#include "card/record.h"
+#include "cli/install.h"
+
+/* A zeroed one has no options yet. */
+struct machine {
+    const char *card_option, *ranks_option; /* NULL where they were not given */
+    struct card card;
+    uint64_t ranks; /* 0 if the program or its launcher decides */
+};
+
+/* One run's version of the machine. */
+struct machine_run {
+    const char *folder; /* existing, and really written by the program */
+    const char *notes;  /* a path, likewise */
+    bool is_unlimited;
+    uint64_t withheld; /* bytes by which each card is smaller */
+};
+
+extern const char machine_help[];
+
+/* Moves past one of its options, if that is next. */
+bool machine_option(char ***args, struct machine *machine);
+/* After the last option. Prints what is wrong, and then returns EXIT_TROUBLE. */
+int machine_check(struct machine *machine);
+/* The options again, with a space after them; "" if nothing is simulated. */
+const char *machine_quoted(struct arena *arena, const struct machine *machine);
+
+int machine_prepare(struct arena *arena, const struct install *install, const struct machine_run *run, struct err *err);
+/* In the child, before it is isolated. Does not return if it fails. */
+void machine_enter(struct arena *arena, const struct machine *machine, const struct machine_run *run);
+/* After the run: fails if the program's Python could not be put on the card, and says why. */
+int machine_check_refusal(struct arena *arena, const struct machine_run *run, struct err *err);
+
+#endif
