@@ -7,7 +7,7 @@
 
 #include "base/vec.h"
 
-enum answer { ANSWER_NONE, ANSWER_FITS, ANSWER_TOO_CLOSE, ANSWER_DOES_NOT_FIT };
+enum card_answer { ANSWER_NONE, ANSWER_FITS, ANSWER_TOO_CLOSE, ANSWER_DOES_NOT_FIT };
 
 /* `file` is NULL where it is about no line of the user's. */
 struct remark {
@@ -27,7 +27,7 @@ struct simulation {
     uint64_t needed; /* the peak of PyTorch's reserve */
     uint64_t margin; /* the most that a real card would take beyond that */
     bool needs_more; /* the run that measured `needed` failed too */
-    enum answer answer;
+    enum card_answer answer;
     const char *reason; /* why there is no answer, or no plain one; may be NULL */
     struct remarks assumed, unreached;
 };

@@ -39,7 +39,7 @@ void report_simulation_answer(const struct diagnosis *diagnosis, struct terminal
     const struct simulation *simulation = diagnosis->simulation;
     if (!simulation) return;
     struct arena arena = {0};
-    enum answer answer = simulation->answer;
+    enum card_answer answer = simulation->answer;
     terminal_printf(t, STYLE_PLAIN, "%*s", INDENT, "");
     terminal_put(t,
                  answer == ANSWER_FITS           ? STYLE_GOOD

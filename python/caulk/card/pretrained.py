@@ -38,6 +38,11 @@ def attach(modeling: Any) -> None:
 
     @functools.wraps(resolve)
     def resolve_or_make_up(*arguments: Any, **keywords: Any) -> Any:
+        # Even where the network is allowed: the download would be thrown away with the sandbox.
+        if keywords.get("download_kwargs"):
+            keywords["download_kwargs"] = {**keywords["download_kwargs"], "local_files_only": True}
+        elif "local_files_only" in keywords:
+            keywords["local_files_only"] = True
         try:
             return resolve(*arguments, **keywords)
         except OSError:

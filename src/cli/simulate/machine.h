@@ -2,6 +2,8 @@
 #ifndef CAULK_SIMULATE_MACHINE_H
 #define CAULK_SIMULATE_MACHINE_H
 
+#include <stdbool.h>
+
 #include "card/record.h"
 #include "cli/install.h"
 

@@ -106,7 +106,7 @@ void notes_attach(struct diagnosis *run, const char *folder)
         .needed = needed.line,
         .needs_more = needed.what[0],
         .margin = last_of(arena, path, "margin").line,
-        .answer = answer.line <= ANSWER_DOES_NOT_FIT ? (enum answer)answer.line : ANSWER_NONE,
+        .answer = answer.line <= ANSWER_DOES_NOT_FIT ? (enum card_answer)answer.line : ANSWER_NONE,
         .reason = answer.what[0] ? answer.what : NULL,
         .assumed = read_remarks(arena, path, "assumed"),
         .unreached = read_remarks(arena, path, "unreached"),
