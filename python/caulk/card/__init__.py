@@ -5,6 +5,7 @@ It is loaded by its path into each Python process of a simulation, so its module
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -19,8 +20,19 @@ def start(is_user_file: Callable[[str], bool]) -> None:
     """Must run before the program does."""
     notes.start(is_user_file)
     ranks.start()
+    load_extension()
     imports.after("torch", attach)
     imports.after("transformers.modeling_utils", supply_weights)
+
+
+def load_extension() -> None:
+    """With its symbols global, because PyTorch is to find one of them before its own."""
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(flags | os.RTLD_GLOBAL)
+    try:
+        importlib.import_module("._values", __name__)
+    finally:
+        sys.setdlopenflags(flags)
 
 
 def supply_weights(modeling: ModuleType) -> None:

@@ -66,9 +66,9 @@ def assume(what: str) -> None:
         if is_user_file(file):
             write("assumed", what + (library or ""), file, frame.f_lineno)
             return
-        module = str(frame.f_globals.get("__name__"))
-        if not library and module.partition(".")[0] not in ("torch", "contextlib"):
-            library = f" (in {module}, line {frame.f_lineno})"
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if not library and package != "torch" and package not in sys.stdlib_module_names:
+            library = f" (in {package})"
     write("assumed", what + (library or ""))
 
 

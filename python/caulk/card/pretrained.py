@@ -32,6 +32,27 @@ Shapes = dict[str, torch.Tensor]
 
 
 def attach(modeling: Any) -> None:
+    supply_weights(modeling)
+    if hasattr(modeling.PreTrainedModel, "set_use_kernels"):
+        do_without_kernels(modeling.PreTrainedModel)
+
+
+def do_without_kernels(model_class: Any) -> None:
+    """On a GPU, transformers fetches kernels from the Hub, which a simulation cannot reach."""
+    original = model_class.set_use_kernels
+
+    @functools.wraps(original)
+    def set_use_kernels(model: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return original(model, *arguments, **keywords)
+        except (OSError, ValueError):
+            notes.assume("the Hub's kernels are not on this machine, so PyTorch's own operators run in their place")
+            return original(model, False)
+
+    model_class.set_use_kernels = set_use_kernels
+
+
+def supply_weights(modeling: Any) -> None:
     resolve = getattr(modeling, "_get_resolved_checkpoint_files", None)
     if not resolve:
         return
