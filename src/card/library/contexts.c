@@ -96,6 +96,7 @@ EXPORT int cuCtxPushCurrent_v2(const char *context)
     cuCtxGetCurrent(&pushed[pushed_count++]);
     return cuCtxSetCurrent(context);
 }
+ALSO(cuCtxPushCurrent_v2, cuCtxPushCurrent);
 
 EXPORT int cuCtxPopCurrent_v2(char **context)
 {
@@ -103,6 +104,7 @@ EXPORT int cuCtxPopCurrent_v2(char **context)
     if (context) cuCtxGetCurrent(context);
     return cuCtxSetCurrent(pushed_count ? pushed[--pushed_count] : NULL);
 }
+ALSO(cuCtxPopCurrent_v2, cuCtxPopCurrent);
 
 EXPORT int cuCtxGetDevice(int *device)
 {

@@ -1,87 +1,94 @@
 /* cudnn_graphs.c: cuDNN's backend interface, through which PyTorch runs convolutions and attention.
  *
  * Descriptors nest: tensors in operations, those in a graph, that in an engine, and so on up to a plan. Here each one
- * copies what it needs from those given to it, so none refers to another. */
+ * copies what it needs from those given to it. The engines for a graph come from the real cuDNN where that can answer,
+ * and else from a model. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "card/library/cudnn_real.h"
 #include "card/library/errors.h"
 #include "card/library/ledger.h"
 #include "card/library/machine.h"
 #include "card/library/workspaces.h"
 
+enum { PLAN = 5, KNOB_CHOICE = 7, KNOB_INFO = 8, VARIANT_PACK = 16, KERNEL_CACHE = 34 };
 enum { FORWARD_OPERATION = 10, FILTER_OPERATION = 11, DATA_OPERATION = 12, MATMUL_OPERATION = 19 };
 enum { ATTENTION_OPERATION = 41, ATTENTION_BACKWARD_OPERATION = 43 };
+enum { FALLBACK_MODE = 2, USES_TENSOR_CORES = 1 };
 
-enum attribute {
-    HEURISTIC_GRAPH = 201,
-    HEURISTIC_RESULTS = 202,
-    CONFIG_ENGINE = 300,
-    CONFIG_KNOBS = 302,
-    CONFIG_WORKSPACE = 303,
-    CONFIG_SHARED_MEMORY = 304,
-    PLAN_CONFIG = 401,
-    PLAN_WORKSPACE = 402,
-    FORWARD_FILTER = 703,
-    FORWARD_INPUT = 704,
-    FORWARD_OUTPUT = 705,
-    DATA_FILTER = 709,
-    DATA_INPUT = 710,
-    DATA_OUTPUT = 711,
-    FILTER_FILTER = 715,
-    FILTER_INPUT = 716,
-    FILTER_OUTPUT = 717,
-    GRAPH_OPERATIONS = 801,
-    GRAPH_ENGINE_COUNT = 802,
-    TENSOR_TYPE = 901,
-    TENSOR_SIZES = 902,
-    TENSOR_STRIDES = 903,
-    ENGINE_GRAPH = 1300,
-    ENGINE_INDEX = 1301,
-    ENGINE_KNOBS = 1302,
-    ENGINE_NUMERICAL_NOTES = 1303,
-    ENGINE_BEHAVIOUR_NOTES = 1305,
-    ATTENTION_BACKWARD_QUERY = 2851,
+struct work {
+    enum { OTHER, CONVOLUTION, ATTENTION, ATTENTION_BACKWARD } kind;
+    struct convolution convolution;
+    uint64_t query_items;
 };
-
-/* PyTorch falls back on the second when the first one's workspace does not fit, or TF32 is forbidden. */
-enum { PREFERRED_ENGINE, FRUGAL_ENGINE, ENGINES };
-enum { NOTE_TENSOR_CORES = 0 };
 
 struct descriptor {
+    const void *self; /* tells it from one of the real cuDNN's own */
     int type;
+    void *twin; /* NULL where there is no use for one, or cuDNN has rejected it or a part of it */
     struct tensor tensor;
-    struct work {
-        enum { OTHER, CONVOLUTION, ATTENTION, ATTENTION_BACKWARD } kind;
-        struct convolution convolution;
-        uint64_t query_items;
-        int64_t engine;
-    } work;
+    struct work work;
+    struct engine engine;
+    /* Of a heuristic. */
+    int mode;
+    void *graph_twin;
+    engines offers;
 };
+
+static bool is_real(const struct descriptor *descriptor)
+{
+    return descriptor->self != descriptor;
+}
+
+static bool says_what_to_compute(int type)
+{
+    static const int others[] = {ENGINE,       ENGINE_CONFIG, HEURISTIC,        PLAN, KNOB_INFO, KNOB_CHOICE,
+                                 VARIANT_PACK, KERNEL_CACHE,  DEVICE_PROPERTIES};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (type == others[i]) return false;
+    return true;
+}
 
 EXPORT int cudnnBackendCreateDescriptor(int type, struct descriptor **out)
 {
+    if (real_is_calling()) return (*out = real_create(type)) ? 0 : CUDNN_NOT_SUPPORTED;
     *out = machine_object(sizeof **out);
-    (*out)->type = type;
+    **out = (struct descriptor){*out, type, says_what_to_compute(type) ? real_create(type) : NULL};
     struct work *work = &(*out)->work;
     if (type == FORWARD_OPERATION || type == DATA_OPERATION || type == FILTER_OPERATION) work->kind = CONVOLUTION;
-    if (type == DATA_OPERATION) work->convolution.pass = BACKWARD_DATA;
-    if (type == FILTER_OPERATION) work->convolution.pass = BACKWARD_FILTER;
     if (type == ATTENTION_OPERATION) work->kind = ATTENTION;
     if (type == ATTENTION_BACKWARD_OPERATION) work->kind = ATTENTION_BACKWARD;
     return 0;
 }
 
-EXPORT int cudnnBackendDestroyDescriptor(struct descriptor *descriptor)
+EXPORT int cudnnBackendDestroyDescriptor(struct descriptor *self)
 {
-    free(descriptor);
+    if (!self) return 0;
+    if (is_real(self)) return real_destroy(self);
+    real_destroy(self->twin);
+    vec_free(&self->offers);
+    free(self);
     return 0;
 }
 
-EXPORT int cudnnBackendFinalize(const struct descriptor *descriptor)
+static void lose_twin(struct descriptor *self)
 {
-    return descriptor ? 0 : CUDNN_BAD_PARAM;
+    real_destroy(self->twin);
+    self->twin = NULL;
+}
+
+static void tell_twin(struct descriptor *self, enum attribute name, int type, int64_t count, const void *values)
+{
+    VEC(void *) twins = {0};
+    bool is_whole = true;
+    for (int64_t i = 0; type == TYPE_DESCRIPTOR && is_whole && i < count; i++) {
+        void *twin = ((struct descriptor *const *)values)[i]->twin;
+        is_whole = twin && vec_add(&twins, twin);
+    }
+    if (!is_whole || real_set(self->twin, name, type, count, twins.at ? (void *)twins.at : values)) lose_twin(self);
+    vec_free(&twins);
 }
 
 static struct work work_of_graph(struct descriptor *const *operations, int64_t count)
@@ -91,14 +98,23 @@ static struct work work_of_graph(struct descriptor *const *operations, int64_t c
         if (operations[i]->work.kind) return operations[i]->work;
         products += operations[i]->type == MATMUL_OPERATION;
     }
-    /* Attention may be spelled out as its matrix products. The frontend then adds the backward pass's buffers itself.
-     */
+    /* Attention may be spelled out as its products. The frontend then adds the backward pass's buffers itself. */
     return (struct work){products > 1 ? ATTENTION : OTHER};
 }
 
-EXPORT int cudnnBackendSetAttribute(struct descriptor *self, enum attribute name, SKIP1, int64_t count,
+static struct engine modelled_engine(const struct work *work)
+{
+    if (work->kind == CONVOLUTION && convolution_has_tensor_cores(&work->convolution))
+        return (struct engine){convolution_workspace(&work->convolution), USES_TENSOR_CORES};
+    /* The query's gradient is summed in float32. */
+    return (struct engine){work->kind == ATTENTION_BACKWARD ? work->query_items * sizeof(float) : 0};
+}
+
+EXPORT int cudnnBackendSetAttribute(struct descriptor *self, enum attribute name, int type, int64_t count,
                                     const void *values)
 {
+    if (is_real(self)) return real_set(self, name, type, count, values);
+    if (self->twin && name != GRAPH_HANDLE) tell_twin(self, name, type, count, values);
     struct descriptor *const *given = values;
     struct convolution *convolution = &self->work.convolution;
     switch (name) {
@@ -132,72 +148,81 @@ EXPORT int cudnnBackendSetAttribute(struct descriptor *self, enum attribute name
     case GRAPH_OPERATIONS:
         self->work = work_of_graph(given, count);
         break;
-    case ENGINE_INDEX:
-        self->work.engine = *(const int64_t *)values;
+    case HEURISTIC_MODE:
+        self->mode = *(const int *)values;
         break;
-    case ENGINE_GRAPH: {
-        int64_t engine = self->work.engine;
-        self->work = given[0]->work;
-        self->work.engine = engine;
-        break;
-    }
     case HEURISTIC_GRAPH:
+    case ENGINE_GRAPH:
+        self->work = given[0]->work;
+        self->engine = modelled_engine(&self->work);
+        self->graph_twin = given[0]->twin;
+        break;
     case CONFIG_ENGINE:
     case PLAN_CONFIG:
         self->work = given[0]->work;
+        self->engine = given[0]->engine;
         break;
     default:
-        break; /* the others decide only what is computed */
+        break;
     }
     return 0;
 }
 
-static uint64_t workspace_of(const struct work *work)
+static void choose_engines(struct descriptor *self)
 {
-    if (work->kind == CONVOLUTION && work->engine == PREFERRED_ENGINE) return convolution_workspace(&work->convolution);
-    /* The query's gradient is summed in float32. */
-    return work->kind == ATTENTION_BACKWARD ? work->query_items * sizeof(float) : 0;
+    bool has_answered = self->graph_twin && real_choose(self->graph_twin, self->mode, &self->offers);
+    bool is_convolution = self->work.kind == CONVOLUTION;
+    /* Given no engine for a convolution, PyTorch asks again in the fallback mode. */
+    if (self->offers.count || (has_answered && is_convolution && self->mode != FALLBACK_MODE)) return;
+    (void)vec_add(&self->offers, self->engine);
+    /* For when that workspace does not fit, or TF32 is forbidden. */
+    if (is_convolution) (void)vec_add(&self->offers, (struct engine){.rank = 1});
 }
 
-static int64_t engine_count(const struct work *work)
+EXPORT int cudnnBackendFinalize(struct descriptor *self)
 {
-    return work->kind == CONVOLUTION ? ENGINES : 1;
+    if (is_real(self)) return real_finalize(self);
+    if (self->twin && real_finalize(self->twin)) lose_twin(self);
+    if (self->type == HEURISTIC) choose_engines(self);
+    return 0;
 }
 
-EXPORT int cudnnBackendGetAttribute(const struct descriptor *self, enum attribute name, SKIP1, int64_t room,
+static void give_engine(struct descriptor *to, const struct work *work, struct engine engine)
+{
+    to->work = *work;
+    to->engine = engine;
+}
+
+EXPORT int cudnnBackendGetAttribute(struct descriptor *self, enum attribute name, int type, int64_t room,
                                     int64_t *count, void *values)
 {
-    const struct work *work = &self->work;
+    if (is_real(self)) return real_get(self, name, type, room, count, values);
     struct descriptor **filled = values;
-    int64_t found = 1;
-    if (!values) room = 0;
+    size_t found = 1, wanted = values ? (size_t)room : 0;
     switch (name) {
     case HEURISTIC_RESULTS:
-        found = room && room < engine_count(work) ? room : engine_count(work);
-        for (int64_t i = 0; i < found && i < room; i++) {
-            filled[i]->work = *work;
-            filled[i]->work.engine = i;
-        }
+        found = wanted ? min_u64(wanted, self->offers.count) : self->offers.count;
+        for (size_t i = 0; wanted && i < found; i++) give_engine(filled[i], &self->work, self->offers.at[i]);
         break;
     case CONFIG_ENGINE:
     case PLAN_CONFIG:
-        if (room) filled[0]->work = *work;
+        if (wanted) give_engine(filled[0], &self->work, self->engine);
         break;
     case GRAPH_ENGINE_COUNT:
     case ENGINE_INDEX:
-        if (room) *(int64_t *)values = name == ENGINE_INDEX ? work->engine : engine_count(work);
+        if (wanted) *(int64_t *)values = name == ENGINE_INDEX ? self->engine.rank : 1;
         break;
     case CONFIG_WORKSPACE:
     case PLAN_WORKSPACE:
-        if (room) *(uint64_t *)values = workspace_of(work);
+        if (wanted) *(uint64_t *)values = self->engine.workspace;
         break;
     case CONFIG_SHARED_MEMORY:
-        if (room) *(int32_t *)values = 0;
+        if (wanted) *(int32_t *)values = 0;
         break;
     case ENGINE_NUMERICAL_NOTES:
-        found = work->kind == CONVOLUTION && work->engine == PREFERRED_ENGINE &&
-                convolution_has_tensor_cores(&work->convolution);
-        if (room && found) *(int *)values = NOTE_TENSOR_CORES;
+        found = 0;
+        for (uint32_t notes = self->engine.notes; notes; notes &= notes - 1, found++)
+            if (found < wanted) ((int *)values)[found] = __builtin_ctz(notes);
         break;
     case CONFIG_KNOBS:
     case ENGINE_KNOBS:
@@ -205,8 +230,8 @@ EXPORT int cudnnBackendGetAttribute(const struct descriptor *self, enum attribut
         found = 0;
         break;
     case TENSOR_SIZES:
-        found = self->tensor.rank;
-        if (room) memcpy(values, self->tensor.sizes, min_u64((uint64_t)found, (uint64_t)room) * sizeof found);
+        found = (size_t)self->tensor.rank;
+        if (wanted) memcpy(values, self->tensor.sizes, min_u64(found, wanted) * sizeof(int64_t));
         break;
     default: {
         char call[64];
@@ -214,22 +239,22 @@ EXPORT int cudnnBackendGetAttribute(const struct descriptor *self, enum attribut
         return unsupported(call, CUDNN_NOT_SUPPORTED);
     }
     }
-    if (count) *count = found;
+    if (count) *count = (int64_t)found;
     return 0;
 }
 
 EXPORT int cudnnGetExecutionPlanWorkspaceSize(SKIP1, const struct descriptor *plan, SKIP1, size_t *size)
 {
-    *size = workspace_of(&plan->work);
+    *size = plan->engine.workspace;
     return 0;
 }
 
 EXPORT int cudnnBackendExecute(SKIP1, const struct descriptor *plan)
 {
-    const struct work *work = &plan->work;
-    if (work->kind)
-        ledger_note_workspace(work->kind == CONVOLUTION ? CARD_CONVOLUTION : CARD_ATTENTION, workspace_of(work));
-    /* Slower, so that cudnn.benchmark chooses as the heuristics do. */
-    if (work->engine == FRUGAL_ENGINE) machine_tick();
+    if (plan->work.kind && !plan->engine.is_from_cudnn)
+        ledger_note_workspace(plan->work.kind == CONVOLUTION ? CARD_CONVOLUTION : CARD_ATTENTION,
+                              plan->engine.workspace);
+    /* The later choices are slower, so that cudnn.benchmark agrees with the heuristics. */
+    for (int64_t i = 0; i < plan->engine.rank; i++) machine_tick();
     return machine_launch() ? CUDNN_NO_MEMORY : 0;
 }

@@ -143,6 +143,7 @@ EXPORT int cudnnGetCTCLossWorkspaceSize(SKIP1, const struct tensor *probabilitie
 
 /* The interface that TORCH_CUDNN_V8_API_DISABLED selects. In each pass, algorithm 1 stands for the preferred engine. */
 
+enum pass { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
 enum { PREFERRED_ALGORITHM = 1, TENSOR_CORE_MATH = 1 };
 
 struct performance {
@@ -155,9 +156,9 @@ struct performance {
 /* Each pass takes its three tensors in an order of its own. */
 static uint64_t workspace_for(enum pass pass, const struct tensor *a, const struct tensor *b, const struct tensor *c)
 {
-    struct convolution convolution = {pass, *a, *b, *c};
-    if (pass == BACKWARD_DATA) convolution = (struct convolution){pass, *c, *a, *b};
-    if (pass == BACKWARD_FILTER) convolution = (struct convolution){pass, *a, *c, *b};
+    struct convolution convolution = {*a, *b, *c};
+    if (pass == BACKWARD_DATA) convolution = (struct convolution){*c, *a, *b};
+    if (pass == BACKWARD_FILTER) convolution = (struct convolution){*a, *c, *b};
     return ledger_note_workspace(CARD_CONVOLUTION, convolution_workspace(&convolution));
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/util.h"
+#include "card/library/cudnn_real.h"
 #include "card/library/ledger.h"
 
 static _Thread_local int last_error;
@@ -106,6 +107,7 @@ EXPORT const char *ncclGetLastError(void)
 EXPORT int cuGetExportTable(const void **table)
 {
     *table = NULL;
+    if (real_is_calling()) return CUDA_NOT_SUPPORTED;
     void *frames[64];
     int depth = backtrace(frames, COUNT_OF(frames));
     Dl_info asker = {0}, place;

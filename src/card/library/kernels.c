@@ -174,7 +174,7 @@ EXPORT int cuModuleLoadData(uintptr_t *handle)
     return 0;
 }
 ALSO(cuModuleLoadData, cuModuleLoad, cuModuleLoadDataEx, cuModuleLoadFatBinary, cuModuleGetFunction, cuLibraryLoadData,
-     cuLibraryGetKernel, cuLibraryGetModule, cudaLibraryLoadData, cudaLibraryGetKernel);
+     cuLibraryLoadFromFile, cuLibraryGetKernel, cuLibraryGetModule, cudaLibraryLoadData, cudaLibraryGetKernel);
 
 EXPORT int cuFuncGetAttribute(int *value, int attribute, const void *kernel)
 {
@@ -197,6 +197,7 @@ EXPORT int cuFuncGetAttribute(int *value, int attribute, const void *kernel)
     }
     return attribute < 0 || attribute > LAST_ATTRIBUTE ? CUDA_INVALID_VALUE : machine_check(0);
 }
+ALSO(cuFuncGetAttribute, cuKernelGetAttribute);
 
 /* The members that every version of cudaFuncAttributes has. */
 struct kernel_attributes {
@@ -226,6 +227,11 @@ EXPORT int cudaFuncSetAttribute(const void *kernel, int attribute, unsigned valu
     return runtime_status(cuFuncSetAttribute(kernel, attribute, value));
 }
 ALSO(cudaFuncSetAttribute, cudaKernelSetAttributeForDevice);
+
+EXPORT int cuKernelSetAttribute(int attribute, unsigned value, const void *kernel)
+{
+    return cuFuncSetAttribute(kernel, attribute, value);
+}
 
 EXPORT int cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, SKIP1, int threads, size_t shared)
 {

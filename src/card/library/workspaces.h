@@ -1,4 +1,4 @@
-/* workspaces.h: the scratch memory that cuDNN would ask for. docs/cards.md gives the evidence for each model. */
+/* workspaces.h: a model of the scratch memory that a convolution asks for, for when cuDNN cannot be asked. */
 #ifndef CAULK_CARD_WORKSPACES_H
 #define CAULK_CARD_WORKSPACES_H
 
@@ -13,11 +13,8 @@ struct tensor {
     int64_t sizes[MOST_DIMENSIONS], strides[MOST_DIMENSIONS];
 };
 
-enum pass { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
-
 /* In a backward pass, the gradients take the places of their tensors. */
 struct convolution {
-    enum pass pass;
     struct tensor input, filter, output;
 };
 
