@@ -12,8 +12,8 @@
 
 enum { NAME_SIZE = sizeof((struct card *)0)->name, NAMES_SUGGESTED = 3 };
 
-/* The limits are those of the CUDA Programming Guide's table of compute capabilities. The L2 cache, which differs
- * within a generation, and NCCL's buffers, which follow the links between the cards, are assumed. */
+/* The blocks are those of NVIDIA's cuda_occupancy.h, and 7.0, 8.6, 9.0 and 10.0 agree with the devices that OpenXLA
+ * describes. The rest is assumed, as are the L2 cache, which differs within a generation, and NCCL's buffers. */
 static const struct card_architecture architectures[] = {
     {60, 2048, 32, 64, 48, 4, 128},       {61, 2048, 32, 96, 48, 3, 128},       {70, 2048, 32, 96, 96, 6, 256},
     {75, 1024, 16, 64, 64, 4, 128},       {80, 2048, 32, 164, 163, 40, 512},    {86, 1536, 16, 100, 99, 6, 128},

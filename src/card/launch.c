@@ -30,8 +30,7 @@ int card_prepare(const struct card_launch *launch, struct err *err)
     /* A process left from an earlier run may still have the old file mapped. */
     snprintf(path, sizeof path, "%s/" CARD_RECORD_NAME, launch->folder);
     unlink(path);
-    static struct card_record empty;
-    return file_write(path, O_CREAT | O_EXCL, 0600, &empty, sizeof empty, err);
+    return file_write(path, O_CREAT | O_EXCL, 0600, "", 0, err);
 }
 
 static int put_first(const char *variable, const char *path)

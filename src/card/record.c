@@ -15,9 +15,10 @@ int card_read_outcome(const char *folder, struct card_outcome *out, struct err *
     snprintf(path, sizeof path, "%s/" CARD_RECORD_NAME, folder);
     struct text bytes = {0};
     int result = file_read(path, sizeof(struct card_record), &bytes, err);
-    if (!result && bytes.count != sizeof(struct card_record))
+    *out = (struct card_outcome){0};
+    if (!result && bytes.count && bytes.count != sizeof(struct card_record))
         result = err_set(err, -EINVAL, "the simulated card's record %s is cut short", path);
-    if (!result) {
+    if (!result && bytes.count) {
         memcpy(out, bytes.at, sizeof *out);
         /* The program could write anything there. */
         out->unsupported_count = min_u64(out->unsupported_count, CARD_MOST_UNSUPPORTED);
@@ -41,10 +42,10 @@ const char *card_workspace_name(enum card_workspace kind)
     return names[kind];
 }
 
-/* Half of all that is modelled. */
+/* Half of all that is modelled, and what one driver offers less of a card than another. */
 uint64_t card_margin(const struct card_outcome *outcome, unsigned index)
 {
     uint64_t modelled = outcome->cards[index].peak_outside;
     for (int kind = 0; kind < CARD_WORKSPACE_KINDS; kind++) modelled += outcome->workspaces[kind].largest;
-    return modelled / 2;
+    return modelled / 2 + outcome->cards[index].peak / 200;
 }

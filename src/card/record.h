@@ -1,6 +1,6 @@
 /* record.h: what a simulated machine went through, in a file that all its processes map and the launcher reads.
  *
- * The file is always up to date, so it tells of a process that was killed too. */
+ * The file is always up to date, so it tells of a process that was killed too. It is empty until a card is used. */
 #ifndef CAULK_CARD_RECORD_H
 #define CAULK_CARD_RECORD_H
 

@@ -8,8 +8,8 @@
 #include "base/util.h"
 #include "card/library/machine.h"
 
-/* The versions that can do without a device have no engines for older cards. */
-enum { OLDEST_VERSION = 91100, OLDEST_CAPABILITY = 75 };
+/* From this version on, cuDNN has no engines for a card older than that. */
+enum { NEWER_VERSION = 91100, NEWER_CAPABILITY = 75 };
 enum { MOST_NOTES = 32 };
 
 static struct {
@@ -82,7 +82,7 @@ static void load(void)
     void *library = dlopen("libcudnn.so.9", RTLD_LAZY | RTLD_NOLOAD);
     size_t (*version)(void) = NULL;
     if (library) *(void **)&version = dlsym(library, "cudnnGetVersion");
-    if (!version || version() < OLDEST_VERSION || machine_card()->capability < OLDEST_CAPABILITY) return;
+    if (!version || (version() >= NEWER_VERSION && machine_card()->capability < NEWER_CAPABILITY)) return;
     *(void **)&cudnn.create = dlsym(library, "cudnnBackendCreateDescriptor");
     *(void **)&cudnn.set = dlsym(library, "cudnnBackendSetAttribute");
     *(void **)&cudnn.get = dlsym(library, "cudnnBackendGetAttribute");

@@ -1,6 +1,6 @@
 /* cudnn_real.h: asks the program's own cuDNN which engines it would choose on this card, and what workspace they need.
  *
- * From version 9.11 on cuDNN answers that without a device, given a description of one. So each descriptor that says
+ * A recent cuDNN, such as 9.10, answers that without a device, given a description of one. So each descriptor that says
  * what to compute has a twin in the real library. */
 #ifndef CAULK_CARD_CUDNN_REAL_H
 #define CAULK_CARD_CUDNN_REAL_H

@@ -26,7 +26,10 @@ int ledger_open(const struct card *card, struct err *err)
     if (!path) return 0;
     fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0) return err_errno(err, "cannot open %s", path);
-    if (lseek(fd, 0, SEEK_END) != sizeof *record) return err_set(err, -EINVAL, "%s is not a card's record", path);
+    off_t size = lseek(fd, 0, SEEK_END);
+    if (size && size != sizeof *record) return err_set(err, -EINVAL, "%s is not a card's record", path);
+    /* A write to a mapped page that the disk has no room for would kill the program. */
+    if (!size && (errno = posix_fallocate(fd, 0, sizeof *record))) return err_errno(err, "cannot write %s", path);
     void *mapped = mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED) return err_errno(err, "cannot map %s", path);
     record = mapped;
