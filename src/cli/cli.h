@@ -19,6 +19,7 @@ int command_explain(char **args);
 int command_export(char **args);
 int command_inspect(char **args);
 int command_diff(char **args);
+int command_cards(char **args);
 int command_schema(char **args);
 int command_completion(char **args);
 

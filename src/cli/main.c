@@ -15,6 +15,7 @@ static const char help[] =
     "  top [TRACE]         a live view of a running program\n"
     "  export [TRACE]      a run for Perfetto, PyTorch's memory viewer or a spreadsheet\n"
     "  explain [CAUSE]     how a cause keeps memory, and its usual fixes\n"
+    "  cards               the GPUs that can be simulated\n"
     "  schema [NAME]       the JSON Schema of a report\n"
     "  completion SHELL    a script that completes these commands in bash, zsh or fish\n"
     "\n"
@@ -31,6 +32,7 @@ int main(int argc, char **argv)
         {"top", command_top},         {"export", command_export},
         {"inspect", command_inspect}, {"explain", command_explain},
         {"schema", command_schema},   {"completion", command_completion},
+        {"cards", command_cards},
     };
 
     if (argc < 2) {

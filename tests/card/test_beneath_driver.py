@@ -165,7 +165,8 @@ def test_kernels_meet_the_limits_of_their_card(run_calls, spec, blocks, shared_k
         f"""
         kernel, most = out(cuda.cuModuleGetFunction), {shared_kib} << 10
         def occupancy(shared):
-            return out(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor, kernel, 256, c_size_t(shared), kind=c_int).value
+            ask = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
+            return out(ask, kernel, 256, c_size_t(shared), kind=c_int).value
 
         assert (occupancy(0), occupancy(most), occupancy(2 * most)) == ({blocks}, 1, 0)
         assert cuda.cuFuncSetAttribute(kernel, 8, most) == 0 and cuda.cuFuncSetAttribute(kernel, 8, most + 1) != 0
