@@ -20,15 +20,15 @@ static const char help[] =
     "  --steps N         end each run after N steps; the default is about 30 s of steps\n"
     "  --try FILE=NEW    prove your own version NEW of FILE, in place of caulk's; may be repeated\n"
     "  --allow-network   let each run reach servers; what it sends to them is sent for real\n"
-    "  --json FILE       also write the outcome as JSON\n"
-    "\n"
-    "Exit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n";
+    "  --json FILE       also write the outcome as JSON\n";
+static const char statuses[] = "\nExit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n";
 
 struct options {
     const char *json_path, *steps_text, *replacements[MAX_PATCHED_FILES];
     size_t replacement_count;
     uint64_t steps;
     bool apply, allows_network;
+    struct machine machine;
     struct program program;
 };
 
@@ -37,6 +37,7 @@ static int parse(char **args, struct options *options)
     for (const char *replacement; program_follows_later(args);) {
         if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "--steps", &options->steps_text))
             continue;
+        if (machine_option(&args, &options->machine)) continue;
         if (cli_option(&args, "--try", &replacement)) {
             if (options->replacement_count == MAX_PATCHED_FILES)
                 return cli_fail("--try takes at most %d files", MAX_PATCHED_FILES);
@@ -53,6 +54,7 @@ static int parse(char **args, struct options *options)
     }
     if (program_parse_steps(options->steps_text, &options->steps) || program_check_json(options->json_path))
         return EXIT_TROUBLE;
+    if (machine_check(&options->machine)) return EXIT_TROUBLE;
     if (options->steps && options->steps < STEPS_ADVISED)
         return cli_fail("a proof needs at least %d steps, and --steps gives %d", STEPS_ADVISED, (int)options->steps);
     if (*args && str_is(*args, "-c")) return cli_fail("code given with -c has no file to patch; put it in a script");
@@ -76,7 +78,11 @@ static void announce(struct sandbox *sandbox)
                      "checkpoints and logs stay as they are. %s",
                      sandbox->allows_network ? "What it sends over the network is sent in each run."
                                              : "It reaches no server but those that it starts."),
-        true);
+        !sandbox->machine.card_option);
+    if (sandbox->machine.card_option)
+        say("the card is simulated. Values that are too costly to compute count as the same only if the same "
+            "operators made them from the same inputs.",
+            true);
 }
 
 /* A program may catch the error and go on, or fail of it much later. */
@@ -145,7 +151,7 @@ static int finish(struct search *search, const struct options *options, struct t
 
 int command_fix(char **args)
 {
-    if (cli_is_help(*args)) return cli_print(help);
+    if (cli_is_help(*args)) return cli_print(help) || cli_print(machine_help) ? EXIT_TROUBLE : cli_print(statuses);
     struct options options = {0};
     if (parse(args, &options)) return EXIT_TROUBLE;
 
@@ -157,6 +163,7 @@ int command_fix(char **args)
     struct err err;
     int result = sandbox_open(sandbox, &options.program, &err);
     sandbox->allows_network = options.allows_network;
+    sandbox->machine = options.machine;
     if (!result) result = config_load(&search.trials.config, NULL, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
     for (size_t i = 0; i < options.replacement_count && !result; i++)

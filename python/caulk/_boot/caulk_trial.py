@@ -51,6 +51,9 @@ def add_tensor(tensor: Any) -> None:
         tensor = tensor.coalesce().values()
     if tensor.is_meta or tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
         return
+    if tensor.is_cuda and tensor.numel() > NUMBERS_A_STEP and "CAULK_CARD" in os.environ:
+        # A simulated card has not computed it, and any part of its stand-in tells how it was made.
+        tensor = tensor[(0,) * (tensor.ndim - 1)][:4096]
     tensor = (tensor.dequantize() if tensor.is_quantized else tensor).cpu().contiguous()
     if not tensor.data_ptr():  # a wrapper, or a shard that was given up
         return

@@ -17,16 +17,16 @@ READS_TO_HALVE = 200
 single_numbers = itertools.count()
 
 
-def stand_in(missing: Tensor) -> Tensor:
+def stand_in(missing: Tensor, lineage: int = 0) -> Tensor:
     """Floats lie between 0 and 1. A single one falls from read to read, as a loss does, so nothing stops early."""
     if not missing.is_floating_point() and not missing.is_complex():
         return torch.zeros(missing.shape, dtype=missing.dtype)
-    if missing.numel() == 1:
+    if missing.numel() == 1 and not lineage:
         value = 0.9 / (1 + next(single_numbers) / READS_TO_HALVE)
         return torch.full(missing.shape, value).to(missing.dtype)
     # The same each time, so that two masks made from one tensor agree.
     numbers = torch.empty(missing.shape, dtype=torch.float32)
-    return numbers.uniform_(0.01, 0.99, generator=torch.Generator().manual_seed(0)).to(missing.dtype)
+    return numbers.uniform_(0.01, 0.99, generator=torch.Generator().manual_seed(lineage)).to(missing.dtype)
 
 
 def longest_stand_in(missing: Tensor) -> Tensor:

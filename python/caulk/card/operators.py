@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import torch
@@ -142,6 +143,8 @@ def start_extension() -> None:
 
 def attach() -> None:
     start_extension()
+    if "CAULK_TRIAL" in os.environ:
+        _values.trace_lineage()
     wrap_space("aten")
     for full_name in COMPOSITES:
         wrap_on_card(full_name)

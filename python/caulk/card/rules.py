@@ -1,6 +1,7 @@
 """Computes one operator on the CPU. The extension calls these methods, with CPU views of the card's memory.
 
-Each gets the operator's arguments, the results that its CUDA kernel allocated, and the inputs that have no contents.
+Each gets the operator's arguments, the results that its CUDA kernel allocated, the inputs that have no contents,
+and in a trial the lineage of those.
 An exception here only means that the result is unknown.
 """
 
@@ -8,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -20,10 +21,18 @@ HALVES = (torch.float16, torch.bfloat16)
 CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 
 
-def with_stand_ins(value: Any, missing: list[Tensor], make: Callable[[Tensor], Tensor]) -> Any:
+def with_stand_ins(arguments: list[Any], missing: list[Tensor], make: Callable[[Tensor], Tensor]) -> Any:
+    """A tensor that is given twice gets one, as `x == x` is a test for NaN. The first gets the newest: `loss < best`."""
+    places = {id(tensor): (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype) for tensor in missing}
+    distinct = {places[id(tensor)]: tensor for tensor in reversed(missing)}
+    stand_ins = {place: make(tensor) for place, tensor in distinct.items()}
+    return replaced(arguments, {identity: stand_ins[place] for identity, place in places.items()})
+
+
+def replaced(value: Any, by_identity: dict[int, Tensor]) -> Any:
     if isinstance(value, list):
-        return [with_stand_ins(item, missing, make) for item in value]
-    return make(value) if any(value is tensor for tensor in missing) else value
+        return [replaced(item, by_identity) for item in value]
+    return by_identity.get(id(value), value)
 
 
 def widened(value: Any) -> Any:
@@ -77,15 +86,15 @@ class Operator:
         split = len(self.schema.arguments) - len(keywords)
         return lambda *given: overload._op(*given[:split], **dict(zip(keywords, given[split:], strict=True)))
 
-    def evaluate(self, arguments: list[Any], missing: list[Tensor]) -> Any:
+    def evaluate(self, arguments: list[Any], missing: list[Tensor], lineage: int) -> Any:
         if missing:
-            make = healthy.longest_stand_in if self.is_counted else healthy.stand_in
+            make = healthy.longest_stand_in if self.is_counted else partial(healthy.stand_in, lineage=lineage)
             arguments = with_stand_ins(arguments, missing, make)
         if self.work and not self.returns_its_arguments:
             arguments = widened(arguments)
         return self.run(*(map(on_cpu, arguments) if self.is_random else arguments))
 
-    def compute(self, arguments: list[Any], results: list[Any], missing: list[Tensor]) -> Any:
+    def compute(self, arguments: list[Any], results: list[Any], missing: list[Tensor], lineage: int) -> Any:
         """Returns None if it is too dear, and the number if that is the operator's result."""
         with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
             if missing and self.choose:
@@ -95,7 +104,7 @@ class Operator:
             elif missing and self.returns_its_arguments and any(arguments[0] is tensor for tensor in missing):
                 return None  # the change would be made to its stand-in
             else:
-                computed = self.evaluate(arguments, missing)
+                computed = self.evaluate(arguments, missing, lineage)
             if isinstance(computed, (int, float, complex)):
                 return computed
             if not self.returns_its_arguments:
@@ -104,11 +113,11 @@ class Operator:
                     store(*pair, may_differ=position > 0)
             return True
 
-    def count(self, arguments: list[Any], _: list[Any], missing: list[Tensor]) -> int:
+    def count(self, arguments: list[Any], _: list[Any], missing: list[Tensor], lineage: int) -> int:
         with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
             if self.schema.name == "aten::nonzero":
                 return int(arguments[0].numel() if missing else arguments[0].count_nonzero())
-            computed = self.evaluate(arguments, missing)
+            computed = self.evaluate(arguments, missing, lineage)
             dims = [given for given, at in zip(arguments, self.schema.arguments, strict=True) if at.name == "dim"]
             return int(computed[0].shape[dims[0] or 0 if dims else 0])
 

@@ -184,6 +184,7 @@ struct tensor abi_tensor(const struct value *value)
     if (!elements || device > DEVICE_CUDA || torch.data(value, &data) || !data) return tensor;
     torch.offset(value, &offset);
     torch.storage_bytes(value, &storage_bytes);
+    tensor.data = data;
     tensor.storage = data - offset * element.bytes;
     tensor.storage_bytes = (uint64_t)storage_bytes;
     tensor.elements = (uint64_t)elements;

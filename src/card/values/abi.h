@@ -38,7 +38,7 @@ enum value_kind {
 };
 
 struct tensor {
-    char *storage; /* NULL if it has no elements */
+    char *storage, *data; /* NULL if it has no elements */
     uint64_t storage_bytes, bytes, elements;
     bool on_card;
     bool is_real;  /* floating or complex */

@@ -27,6 +27,7 @@ struct op {
     boxed_kernel *kernel;
     PyObject *rules; /* its Operator in Python */
     unsigned arguments, results, traits;
+    uint64_t name;    /* its hash */
     uint32_t written; /* a bit for each argument */
 };
 
@@ -44,6 +45,7 @@ struct call {
     struct operand *operands, few[8];
     size_t count, room;
     enum state inputs; /* the worst of them, and never blank */
+    uint64_t lineage, missing_lineage; /* of its results, and of its missing inputs; 0 unless lineage.h is on */
 };
 
 /* Takes the arguments from the top of the stack, and leaves them there. */

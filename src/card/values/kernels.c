@@ -1,6 +1,7 @@
 #include "card/values/kernels.h"
 
 #include "base/map.h"
+#include "base/util.h"
 #include "card/values/on_card.h"
 #include "card/values/on_host.h"
 
@@ -92,6 +93,7 @@ bool kernels_wrap(enum backend backend, const char *name, const char *overload, 
     struct op *kept = malloc(sizeof *kept);
     if (!kept) return false;
     *kept = op;
+    kept->name = hash_mix(hash_string(name), hash_string(overload));
     kept->kernel = slot->boxed;
     Py_INCREF(kept->rules);
     map_put(&operators[backend], (uintptr_t)entry, (uintptr_t)kept);

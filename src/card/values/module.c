@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "card/values/allocators.h"
 #include "card/values/budget.h"
+#include "card/values/lineage.h"
 #include "card/values/on_card.h"
 #include "card/values/rules.h"
 
@@ -73,12 +74,20 @@ static PyObject *give_up_weights(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *trace_lineage(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    lineage_start();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"start", start, METH_VARARGS,
      "start(operator_without_kernels, give_it_cpu, give_it_cuda, operator_for_specimens, call_it, set_frame_handler)"},
     {"wrap", wrap, METH_VARARGS, "wrap(name, overload, on_card, rules, arguments, results, written, traits)"},
     {"affords", affords, METH_O, "Whether an operator with this many multiplications is to be computed."},
     {"give_up_weights", give_up_weights, METH_NOARGS, "Makes all matrices unknown from now on."},
+    {"trace_lineage", trace_lineage, METH_NOARGS, "Makes each stand-in depend on how its tensor was made."},
     {NULL, NULL, 0, NULL},
 };
 

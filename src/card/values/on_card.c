@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "card/values/budget.h"
+#include "card/values/lineage.h"
 #include "card/values/rules.h"
 
 /* Kernels read counts and flags with copies of their own. What they copy beyond that is for other kernels. */
@@ -128,6 +129,7 @@ void on_card_run(const struct op *op, void *functor, char *const *handle, uint64
     running.outer = innermost;
     running.count = innermost ? innermost->count : -1;
     call_open(call, op, stack);
+    lineage_read(call);
     running.is_muted = must_be_muted(&running);
     bool is_answered = running.count >= 0 && call_has(call, TRAIT_READS);
     if (call_has(call, TRAIT_COUNTS) && running.count < 0) running.count = count_ahead(&running);
@@ -142,6 +144,7 @@ void on_card_run(const struct op *op, void *functor, char *const *handle, uint64
     const struct operand *output = first_output(call);
     if (call_has(call, TRAIT_READS) || (output && !output->tensor.on_card)) note_assumption(&running);
     record_states(call, is_worth_computing(&running, output) && rules_compute(call));
+    lineage_write(call);
 }
 
 bool on_card_copy(void *to, const void *from, size_t bytes)
@@ -156,5 +159,7 @@ bool on_card_copy(void *to, const void *from, size_t bytes)
 
 void on_card_launch(void)
 {
-    if (!innermost) states_doubt_all();
+    if (innermost) return;
+    states_doubt_all();
+    lineage_blur();
 }

@@ -114,7 +114,7 @@ static PyObject *list_of(struct translation *translation, struct values values)
     return list;
 }
 
-/* Calls a method with the arguments, the results, and the missing inputs. */
+/* Calls a method with the arguments, the results, the missing inputs, and their lineage. */
 static PyObject *ask(struct call *call, const char *method)
 {
     struct translation translation = {call->operands, call->operands + call->count, PyList_New(0)};
@@ -122,7 +122,7 @@ static PyObject *ask(struct call *call, const char *method)
     PyObject *arguments = translation.missing ? list_of(&translation, held) : NULL;
     PyObject *results = arguments ? list_of(&translation, call->results) : NULL;
     PyObject *answer =
-        results ? PyObject_CallMethod(call->op->rules, method, "OOO", arguments, results, translation.missing) : NULL;
+        results ? PyObject_CallMethod(call->op->rules, method, "OOOK", arguments, results, translation.missing, (unsigned long long)call->missing_lineage) : NULL;
     Py_XDECREF(translation.missing);
     Py_XDECREF(arguments);
     Py_XDECREF(results);

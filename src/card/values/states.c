@@ -14,6 +14,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map written; /* storage on the card -> era << STATE_BITS | state */
 /* Storage on the host -> its size. NumPy can be given the same address unseen, but hardly with the same size. */
 static struct map hollow;
+static struct map lineages;
 static atomic_uint_least64_t era;
 
 static void take_lock(void)
@@ -67,6 +68,21 @@ void states_set(const struct tensor *tensor, enum state state)
     release_lock();
 }
 
+uint64_t states_lineage(const struct tensor *tensor)
+{
+    take_lock();
+    uint64_t lineage = map_get(&lineages, (uintptr_t)tensor->storage);
+    release_lock();
+    return lineage;
+}
+
+void states_set_lineage(const struct tensor *tensor, uint64_t lineage)
+{
+    take_lock();
+    if (tensor->storage) map_put(&lineages, (uintptr_t)tensor->storage, lineage);
+    release_lock();
+}
+
 void states_forget(const void *storage)
 {
     uint64_t old;
@@ -74,6 +90,7 @@ void states_forget(const void *storage)
     take_lock();
     map_take(&written, (uintptr_t)storage, &old);
     map_take(&hollow, (uintptr_t)storage, &old);
+    map_take(&lineages, (uintptr_t)storage, &old);
     release_lock();
 }
 

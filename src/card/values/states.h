@@ -23,6 +23,9 @@ static inline enum state state_worse(enum state a, enum state b)
 void states_init(void);
 enum state states_of(const struct tensor *tensor);
 void states_set(const struct tensor *tensor, enum state state);
+/* See lineage.h. 0 where there is none. */
+uint64_t states_lineage(const struct tensor *tensor);
+void states_set_lineage(const struct tensor *tensor, uint64_t lineage);
 /* The address has just been allocated. */
 void states_forget(const void *storage);
 /* For a copy from one storage of the card to the start of another. Returns whether it has contents to copy. */

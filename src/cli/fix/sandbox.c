@@ -81,9 +81,14 @@ void sandbox_close(struct sandbox *sandbox)
     sigprocmask(SIG_SETMASK, &sandbox->old_mask, NULL);
 }
 
+static struct machine_run card_of_trial(struct sandbox *sandbox)
+{
+    return (struct machine_run){sandbox_path(sandbox, "card"), sandbox_path(sandbox, "card/notes")};
+}
+
 int sandbox_reset(struct sandbox *sandbox, struct err *err)
 {
-    static const char *const folders[] = {"", "traces", "results", "tmp"};
+    static const char *const folders[] = {"", "traces", "results", "tmp", "card"};
     isolation_close(&sandbox->isolation);
     folders_remove(sandbox->trial);
     for (size_t i = 0; i < COUNT_OF(folders); i++)
@@ -217,14 +222,20 @@ static bool keep_guard(void *context, double seconds)
 int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
                 struct sandbox_outcome *out, struct err *err)
 {
+    bool is_simulated = sandbox->machine.card_option;
+    struct machine_run card = card_of_trial(sandbox);
+    int result = is_simulated ? machine_prepare(&sandbox->arena, &sandbox->install, &card, err) : 0;
+    if (result) return result;
     pid_t pid = start_child(sandbox, sandbox->trial);
     if (!pid) {
         set_environment(sandbox, mode);
+        if (is_simulated) machine_enter(&sandbox->arena, &sandbox->machine, &card);
         isolation_enter(&sandbox->isolation);
         become(sandbox->command);
     }
     struct guard guard = {sandbox, watcher, context};
-    int result = await(sandbox, pid, keep_guard, &guard, out, err);
+    result = await(sandbox, pid, keep_guard, &guard, out, err);
+    if (!result) result = machine_check_refusal(&sandbox->arena, &card, err);
     if (!result) result = isolation_check(&sandbox->isolation, err);
     if (result || guard.idle_looks < MAX_IDLE_LOOKS) return result;
     return err_set(err, -EPERM,

@@ -11,11 +11,13 @@
 #include "base/arena.h"
 #include "cli/isolation/isolation.h"
 #include "cli/program.h"
+#include "cli/simulate/machine.h"
 
 struct sandbox {
     const char *scratch, *trial; /* folders */
     const char *folder;          /* the current one */
     struct install install;
+    struct machine machine; /* zeroed for the real one */
     char **command;
     bool allows_network;        /* false until the caller sets it */
     struct isolation isolation; /* of the latest trial */

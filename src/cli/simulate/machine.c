@@ -90,6 +90,8 @@ void machine_enter(struct arena *arena, const struct machine *machine, const str
     setenv("CAULK_CARD_NOTES", run->notes, 1);
     /* It chose among the real cards, and may be empty where there are none. */
     unsetenv("CUDA_VISIBLE_DEVICES");
+    /* Each of the compiler's workers would import PyTorch again. */
+    setenv("TORCHINDUCTOR_COMPILE_THREADS", "1", 0);
     set_rank(arena, machine);
 }
 

@@ -35,13 +35,13 @@ def tokenizer():
     from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
-    words = Tokenizer(models.WordLevel({f"w{n}": n for n in range(VOCABULARY)}, unk_token="w0"))
+    words = Tokenizer(models.WordLevel({f"w{n}.": n for n in range(VOCABULARY)}, unk_token="w0."))
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    return PreTrainedTokenizerFast(tokenizer_object=words, pad_token="w0", bos_token="w1", eos_token="w2")
+    return PreTrainedTokenizerFast(tokenizer_object=words, pad_token="w0.", bos_token="w1.", eos_token="w2.")
 
 
 def text(length):
-    return " ".join(f"w{n}" for n in range(10, 10 + length))
+    return " ".join(f"w{n}." for n in range(10, 10 + length))
 
 
 def lora():
