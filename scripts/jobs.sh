@@ -1,6 +1,7 @@
 # Sourced by scripts/test and .ci/run, after setup.sh: the parts of a test run, and a way to run them side by side.
 
 declare -A job_ids
+card_venv=$PWD/build/card-venv
 
 # Starts a function in the background, behind the work that others wait for. Its output is held until `await`.
 begin() {
@@ -69,8 +70,30 @@ install_for_tests() {
     begin system_packages
     ensure_torch
     step "installing caulk and the tests' packages"
-    pip_install '.[test]'
+    rm -rf build/wheelhouse
+    python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir build/wheelhouse .
+    install_caulk test
     await system_packages
+}
+
+# Takes the name of an extra. The version does not change with the source, so pip must be told to install it again.
+install_caulk() {
+    local wheel=(build/wheelhouse/*.whl)
+    pip_install --ignore-installed --no-deps "${wheel[0]}"
+    pip_install "${wheel[0]}[$1]"
+}
+
+packages_folder() {
+    "$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+}
+
+# The simulated card needs a CUDA build of PyTorch. Its environment borrows all other packages from .venv.
+card_environment() {
+    [[ -x $card_venv/bin/pip ]] || python -m venv "$card_venv"
+    packages_folder .venv >"$(packages_folder "$card_venv")/borrowed.pth"
+    local PATH=$card_venv/bin:$PATH
+    pip_install --no-warn-conflicts torch==2.14.1 torchvision==0.29.1
+    install_caulk test-card
 }
 
 c_tests() {
@@ -80,10 +103,36 @@ c_tests() {
     ctest --test-dir build/tests --parallel 2 --timeout 300 --no-tests=error --output-on-failure
 }
 
-# Arguments go to pytest.
+# Adds 1 to `selections` unless it selected no test, which pytest tells by the status 5.
+pytest_in() {
+    local status=0
+    PATH=$1/bin:$PATH python -m pytest --numprocesses 2 --dist loadgroup "${@:2}" || status=$?
+    ((status == 0 || status == 5)) || exit "$status"
+    selections=$((selections + (status == 0)))
+}
+
+# Arguments go to pytest. Paths choose the environment: tests/card has its own.
 run_tests() {
+    local word options=() plain=() on_card=() selections=0
+    for word; do
+        case $word in
+        tests/card*) on_card+=("$word") ;;
+        tests/*) plain+=("$word") ;;
+        *) options+=("$word") ;;
+        esac
+    done
+    ((${#plain[@]} + ${#on_card[@]})) || plain=(tests) on_card=(tests/card)
+    ((${#on_card[@]} == 0)) || begin card_environment
     step "C tests"
     c_tests
-    step "pytest"
-    python -m pytest --numprocesses 2 --dist loadgroup "$@"
+    if ((${#plain[@]})); then
+        step "pytest"
+        pytest_in "$VIRTUAL_ENV" --ignore tests/card "${plain[@]}" "${options[@]}"
+    fi
+    if ((${#on_card[@]})); then
+        await card_environment
+        step "pytest on the simulated card"
+        pytest_in "$card_venv" "${on_card[@]}" "${options[@]}"
+    fi
+    ((selections)) || fail "no test was selected"
 }

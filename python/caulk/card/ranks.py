@@ -31,7 +31,7 @@ def meet_nobody(c10d: Any) -> None:
     def update_default_group(group: Any) -> None:
         update(group)
         if group is not None:
-            notes.write("ranks", str(group.size()))
+            notes.write("ranks", "", line=group.size())
 
     update = c10d._update_default_pg
     c10d.rendezvous, c10d._update_default_pg = rendezvous, update_default_group
