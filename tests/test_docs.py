@@ -136,7 +136,8 @@ def test_no_block_is_left_out():
     [
         block.parameter(IMPORTS_TORCH.search(block.commands) and (block.page, block.language) != ("README.md", "text"))
         for block in COMMANDS
-        if not BUILDS.search(block.commands)
+        # tests/card runs the simulations, with a CUDA build of PyTorch.
+        if not BUILDS.search(block.commands) and "--simulate" not in block.commands
     ],
 )
 def test_commands(workspace, recordings, block):

@@ -16,9 +16,9 @@
 #include "cli/steer.h"
 #include "fix/folders.h"
 
-/* Quick steps are worth running for a while, as a longer batch or an evaluation may come. While the peak keeps moving
- * for no leak that is known, the run goes on until it has been patient. */
-enum { LEAST_SECONDS = 5, PATIENT_SECONDS = 45, STEPS_FOR_A_PEAK = 4, TIRED_SECONDS = 60 };
+/* Quick steps are worth running for a while, as a longer batch or an evaluation may come. Slow ones are run until
+ * there can be a verdict. While the peak keeps moving, for no leak that is known, the run goes on. */
+enum { SECONDS_FOR_QUICK_STEPS = 5, SECONDS_FOR_SLOW_STEPS = 8, SECONDS_FOR_A_MOVING_PEAK = 60, STEPS_FOR_A_PEAK = 4 };
 
 struct child {
     struct arena *arena;
@@ -31,13 +31,16 @@ struct child {
 };
 
 /* steer_test takes no context. */
-static uint64_t least_steps;
+static struct job_plan current;
 
 static bool has_seen_enough(const struct diagnosis *run, uint64_t steps, double seconds)
 {
-    if (steps < max_u64(least_steps, STEPS_FOR_A_PEAK) || seconds < LEAST_SECONDS) return false;
-    bool has_settled = run->verdict == VERDICT_GROWING || 2 * run->peak.moment.step <= steps;
-    return seconds >= TIRED_SECONDS || (steps >= STEPS_ADVISED && (has_settled || seconds >= PATIENT_SECONDS));
+    if (steps < max_u64(current.least_steps, STEPS_FOR_A_PEAK)) return false;
+    if (seconds >= SECONDS_FOR_A_MOVING_PEAK) return true;
+    if (run->verdict != VERDICT_GROWING && 2 * run->peak.moment.step > steps) return false;
+    /* A run that only measures needs no verdict. */
+    if (steps >= STEPS_ADVISED || !current.traces) return seconds >= SECONDS_FOR_QUICK_STEPS;
+    return steps >= STEPS_FOR_A_VERDICT && seconds >= SECONDS_FOR_SLOW_STEPS;
 }
 
 static int stop_when_enough(const char *folder)
@@ -115,7 +118,7 @@ int job_run(struct arena *arena, const struct job *job, const struct job_plan *p
 {
     *out = (struct job_result){0};
     struct child child = {.arena = arena, .job = job, .mask = job->mask};
-    least_steps = plan->least_steps;
+    current = *plan;
     int result = prepare(&child, plan, err);
     if (!result) result = launch(&child, out, err);
     if (!result) result = machine_check_refusal(arena, &child.machine, err);
