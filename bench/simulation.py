@@ -1,4 +1,4 @@
-"""The time and host memory that a simulation takes, from its start to its report: `python bench/simulation.py [NAME...]`.
+"""The time and host memory of a simulation, from start to report: `python bench/simulation.py [NAME...]`.
 
 It needs a CUDA build of PyTorch, transformers, accelerate and peft. The exit status is 1 if a target is missed.
 """

@@ -1,8 +1,8 @@
 """LoRA on a model of Llama 3 8B's shape. Does it fit on a 24 GB card? No GPU and no download is needed to ask:
 
-    pip install torch transformers accelerate peft
-    caulk run --simulate rtx-4090 finetune_lora.py
-    caulk run --simulate rtx-4090 finetune_lora.py --checkpointing
+pip install torch transformers accelerate peft
+caulk run --simulate rtx-4090 finetune_lora.py
+caulk run --simulate rtx-4090 finetune_lora.py --checkpointing
 """
 
 import argparse

@@ -94,6 +94,8 @@ card_environment() {
     local PATH=$card_venv/bin:$PATH
     pip_install --no-warn-conflicts torch==2.14.1 torchvision==0.29.1
     install_caulk test-card
+    # A simulation can keep no compiled module, so each would compile PyTorch's again.
+    python -c 'import bitsandbytes, peft, torch.distributed.fsdp; from transformers import Trainer' 2>/dev/null
 }
 
 c_tests() {

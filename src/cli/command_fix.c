@@ -21,7 +21,8 @@ static const char help[] =
     "  --try FILE=NEW    prove your own version NEW of FILE, in place of caulk's; may be repeated\n"
     "  --allow-network   let each run reach servers; what it sends to them is sent for real\n"
     "  --json FILE       also write the outcome as JSON\n";
-static const char statuses[] = "\nExit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n";
+static const char statuses[] =
+    "\nExit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n";
 
 struct options {
     const char *json_path, *steps_text, *replacements[MAX_PATCHED_FILES];

@@ -59,8 +59,15 @@ def test_a_large_program_has_right_masks_and_healthy_answers(workspace):
     assert 1 > losses[0] > losses[1] > losses[2] > 0
     assert seen.pop("resident") < 2e9  # of 4.3 GB of weights
     assert seen == {
-        **{"lengths": [2, 3], "kept": 5, "scale": 65536, "health": [True, False, False], "all_finite": True},
-        **{"ends": False, "loads": [4, 4, 4, 4], "on_host": 32768, "has_usual_error": True},
+        "lengths": [2, 3],
+        "kept": 5,
+        "scale": 65536,
+        "health": [True, False, False],
+        "all_finite": True,
+        "ends": False,
+        "loads": [4, 4, 4, 4],
+        "on_host": 32768,
+        "has_usual_error": True,
     }
     marks = ("loss", "health", "finite", "ends", "loads", "host")
     assert places(run.simulated["assumed"]) == {marked_line(LARGE, mark) for mark in marks}

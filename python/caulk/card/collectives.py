@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 def reduce(tensor: Tensor, group: Any, operation: Any, *_: Any) -> None:
-    if operation.op() == int(dist.ReduceOp.SUM) and tensor.dtype.is_signed:
+    if operation.op() == dist.ReduceOp.SUM.value and tensor.dtype.is_signed:
         tensor *= dist.ProcessGroup.unbox(group).size()
 
 

@@ -24,7 +24,16 @@ RANDOM_FILLS = {
     *("uniform_", "normal_", "random_", "bernoulli_", "exponential_", "cauchy_", "geometric_", "log_normal_")
 }
 TRAITS = {
-    _values.OVERWRITES: {"copy_", "fill_", "zero_", "_foreach_copy_", "_foreach_zero_", "_cummax_helper", "_cummin_helper", *RANDOM_FILLS},
+    _values.OVERWRITES: {
+        "copy_",
+        "fill_",
+        "zero_",
+        "_foreach_copy_",
+        "_foreach_zero_",
+        "_cummax_helper",
+        "_cummin_helper",
+        *RANDOM_FILLS,
+    },
     _values.PATCHES: {"_index_put_impl_", "index_copy_", "index_fill_", "masked_scatter_", "put_", "scatter_"},
     _values.GATHERS: {"index", "index_select", "gather", "take", "_embedding_bag", "_embedding_bag_forward_only"},
     _values.COUNTS: {"nonzero", "_unique", "_unique2", "unique_consecutive", "unique_dim", "unique_dim_consecutive"},

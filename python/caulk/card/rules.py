@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -22,7 +22,7 @@ CHECKPOINT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 
 
 def with_stand_ins(arguments: list[Any], missing: list[Tensor], make: Callable[[Tensor], Tensor]) -> Any:
-    """A tensor that is given twice gets one, as `x == x` is a test for NaN. The first gets the newest: `loss < best`."""
+    """A tensor given twice gets one, as `x == x` tests for NaN. The first gets the newest: `loss < best`."""
     places = {id(tensor): (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype) for tensor in missing}
     distinct = {places[id(tensor)]: tensor for tensor in reversed(missing)}
     stand_ins = {place: make(tensor) for place, tensor in distinct.items()}
@@ -45,8 +45,9 @@ def widened(value: Any) -> Any:
 def on_cpu(value: Any) -> Any:
     if isinstance(value, torch.Generator) and value.device.type != "cpu":
         # The kernel has moved it on by at least 4, so its first draw is that of a CPU generator with its seed.
-        drawn = generator_offsets.get(value._cdata, 0)
-        generator_offsets[value._cdata] = value.get_offset()
+        identity = cast(Any, value)._cdata
+        drawn = generator_offsets.get(identity, 0)
+        generator_offsets[identity] = value.get_offset()
         return torch.Generator().manual_seed((value.initial_seed() + drawn * (drawn < value.get_offset())) % 2**64)
     return value
 

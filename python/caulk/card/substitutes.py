@@ -7,7 +7,7 @@ end, is one that only the matching backward kernel would read, and its substitut
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -38,14 +38,15 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, is_causal: bool
     return attention_weights(q, k, bias, is_causal, scale) @ for_each_head(v, q)
 
 
-def attend_backward(
-    grad: Tensor, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, is_causal: bool, scale: float | None
-) -> list[Tensor]:
+def attend_backward(tensors: Sequence[Tensor], bias: Tensor | None, is_causal: bool, scale: float | None) -> Any:
+    grad, q, k, v = tensors
     weights = attention_weights(q, k, bias, is_causal, scale)
     of_weights = grad @ for_each_head(v, q).mT
     of_scores = weights * (of_weights - (of_weights * weights).sum(-1, keepdim=True))
     scaled = of_scores * scale_of(q, scale)
-    of_key, of_value = (part.unflatten(1, (k.shape[1], -1)).sum(2) for part in (scaled.mT @ q, weights.mT @ grad))
+    of_key, of_value = (
+        torch.unflatten(part, 1, (k.shape[1], -1)).sum(2) for part in (scaled.mT @ q, weights.mT @ grad)
+    )
     return [scaled @ for_each_head(k, q), of_key, of_value, of_scores]
 
 
@@ -74,12 +75,12 @@ def histogram(x: Tensor, bins: int, low: float, high: float) -> Tensor:
 
 
 SUBSTITUTES: dict[str, Callable[..., Any]] = {
-    "_scaled_dot_product_flash_attention": lambda q, k, v, _, causal, __, scale: attend(q, k, v, None, causal, scale),
-    "_scaled_dot_product_efficient_attention": lambda *a: attend(*a[:4], a[6], a[7]),
-    "_scaled_dot_product_cudnn_attention": lambda *a: attend(*a[:4], a[6], a[-1]),
-    "_scaled_dot_product_flash_attention_backward": lambda *a: attend_backward(*a[:4], None, a[11], a[-1]),
-    "_scaled_dot_product_efficient_attention_backward": lambda *a: attend_backward(*a[:5], a[11], a[-1]),
-    "_scaled_dot_product_cudnn_attention_backward": lambda *a: attend_backward(*a[:4], a[8], a[14], a[-1]),
+    "_scaled_dot_product_flash_attention": lambda *a: attend(a[0], a[1], a[2], None, a[4], a[-1]),
+    "_scaled_dot_product_efficient_attention": lambda *a: attend(a[0], a[1], a[2], a[3], a[6], a[-1]),
+    "_scaled_dot_product_cudnn_attention": lambda *a: attend(a[0], a[1], a[2], a[3], a[6], a[-1]),
+    "_scaled_dot_product_flash_attention_backward": lambda *a: attend_backward(a[:4], None, a[11], a[-1]),
+    "_scaled_dot_product_efficient_attention_backward": lambda *a: attend_backward(a[:4], a[4], a[11], a[-1]),
+    "_scaled_dot_product_cudnn_attention_backward": lambda *a: attend_backward(a[:4], a[8], a[14], a[-1]),
     "cudnn_convolution": lambda x, weight, padding, stride, dilation, groups, *_: aten.convolution(
         x, weight, None, stride, padding, dilation, False, [0] * len(stride), groups
     ),
@@ -94,10 +95,10 @@ SUBSTITUTES: dict[str, Callable[..., Any]] = {
     ),
     "_cudnn_rnn": recurrent,
     "_fused_rms_norm_backward": rms_norm_backward,
-    "_softmax": lambda x, dim, to_float: torch.softmax(x.float() if to_float else x, dim),
-    "_log_softmax": lambda x, dim, to_float: torch.log_softmax(x.float() if to_float else x, dim),
-    "_softmax_backward_data": lambda grad, out, dim, _: aten._softmax_backward_data(grad, out, dim, grad.dtype),
-    "_log_softmax_backward_data": lambda grad, out, dim, _: aten._log_softmax_backward_data(grad, out, dim, grad.dtype),
+    "_softmax": lambda *a: torch.softmax(a[0].float() if a[2] else a[0], a[1]),
+    "_log_softmax": lambda *a: torch.log_softmax(a[0].float() if a[2] else a[0], a[1]),
+    "_softmax_backward_data": lambda *a: aten._softmax_backward_data(*a[:3], a[0].dtype),
+    "_log_softmax_backward_data": lambda *a: aten._log_softmax_backward_data(*a[:3], a[0].dtype),
     "histc": histogram,
 }
 

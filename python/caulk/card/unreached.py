@@ -97,8 +97,8 @@ def main(path: str) -> None:
     stages = {what for kind, what, *_ in notes if kind == "stage"}
     if "training" in stages and "evaluation" not in stages:
         parts.insert(0, ("the trainer's evaluation, if it has one", "", 0))
-    with open(path, "ab") as file:
-        file.writelines(os.fsencode(f"unreached\0{what}\0{name}\0{line}\0") for what, name, line in parts)
+    with open(path, "ab") as end:
+        end.writelines(os.fsencode(f"unreached\0{what}\0{name}\0{line}\0") for what, name, line in parts)
 
 
 if __name__ == "__main__":

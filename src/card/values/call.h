@@ -44,7 +44,7 @@ struct call {
     struct values results; /* on the stack, once the kernel has run */
     struct operand *operands, few[8];
     size_t count, room;
-    enum state inputs; /* the worst of them, and never blank */
+    enum state inputs;                 /* the worst of them, and never blank */
     uint64_t lineage, missing_lineage; /* of its results, and of its missing inputs; 0 unless lineage.h is on */
 };
 

@@ -41,7 +41,8 @@ static void run_on_card(void *functor, char *const *handle, uint64_t keys, struc
 
 /* Takes the place of OperatorEntry::checkInvariants, as this module is loaded before PyTorch. That compares the table
  * with the registered kernels before each NotImplementedError, and would turn the error into a failed assertion. */
-__attribute__((visibility("default"))) void kernels_trust_table(void) __asm__("_ZNK3c104impl13OperatorEntry15checkInvariantsEv");
+__attribute__((visibility("default"))) void
+kernels_trust_table(void) __asm__("_ZNK3c104impl13OperatorEntry15checkInvariantsEv");
 void kernels_trust_table(void)
 {
 }

@@ -19,7 +19,8 @@ static uint64_t of_operand(const struct operand *operand)
     const struct tensor *tensor = &operand->tensor;
     uint64_t offset = (uint64_t)(tensor->data - tensor->storage);
     if (!tensor->on_card)
-        return hash_bytes(tensor->data, min_u64(min_u64(tensor->bytes, tensor->storage_bytes - offset), HOST_BYTES_HASHED));
+        return hash_bytes(tensor->data,
+                          min_u64(min_u64(tensor->bytes, tensor->storage_bytes - offset), HOST_BYTES_HASHED));
     uint64_t made = states_lineage(tensor);
     return hash_mix(hash_mix(made ? made : everything_at_blur, offset), tensor->bytes);
 }

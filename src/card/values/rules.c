@@ -121,8 +121,9 @@ static PyObject *ask(struct call *call, const char *method)
     struct values held = {call->arguments, call->arguments + call->op->arguments};
     PyObject *arguments = translation.missing ? list_of(&translation, held) : NULL;
     PyObject *results = arguments ? list_of(&translation, call->results) : NULL;
-    PyObject *answer =
-        results ? PyObject_CallMethod(call->op->rules, method, "OOOK", arguments, results, translation.missing, (unsigned long long)call->missing_lineage) : NULL;
+    PyObject *answer = results ? PyObject_CallMethod(call->op->rules, method, "OOOK", arguments, results,
+                                                     translation.missing, (unsigned long long)call->missing_lineage)
+                               : NULL;
     Py_XDECREF(translation.missing);
     Py_XDECREF(arguments);
     Py_XDECREF(results);

@@ -154,7 +154,9 @@ def lightning():
             return torch.optim.AdamW(self.parameters())
 
     data = torch.utils.data.TensorDataset(torch.randn(96, 3, 224, 224), torch.randint(1000, (96,)))
-    job = lightning.Trainer(accelerator="gpu", precision="16-mixed", max_steps=3, logger=False, enable_progress_bar=False)
+    job = lightning.Trainer(
+        accelerator="gpu", precision="16-mixed", max_steps=3, logger=False, enable_progress_bar=False
+    )
     job.fit(Classifier(), torch.utils.data.DataLoader(data, batch_size=32, pin_memory=True))
     return [job.global_step, job.world_size]
 

@@ -50,7 +50,10 @@ def convolutions(device):
 
 def attention(device):
     model = nn.Sequential(
-        nn.TransformerEncoderLayer(32, 4, 64, dropout=0, batch_first=True), nn.RMSNorm(32), nn.Flatten(), nn.Linear(256, 4)
+        nn.TransformerEncoderLayer(32, 4, 64, dropout=0, batch_first=True),
+        nn.RMSNorm(32),
+        nn.Flatten(),
+        nn.Linear(256, 4),
     )
     return train(device, model, (2, 8, 32), torch.optim.SGD)
 
@@ -91,7 +94,11 @@ def shapes_from_values(device):
     numbers = torch.randint(6, (5, 7), device=device)
     return (
         *(numbers.nonzero(), numbers[numbers > 2], numbers.masked_select(numbers < 2), numbers.flatten().bincount()),
-        *(numbers.unique(return_inverse=True, return_counts=True), numbers.unique_consecutive(), torch.where(numbers == 3)),
+        *(
+            numbers.unique(return_inverse=True, return_counts=True),
+            numbers.unique_consecutive(),
+            torch.where(numbers == 3),
+        ),
         *((numbers % 2)[:, :2].unique(dim=0), numbers[0].repeat_interleave(numbers[1]), F.one_hot(numbers[0])),
     )
 
@@ -114,7 +121,11 @@ def assorted(device):
         *(x.sort().indices, x.topk(2), x.cumsum(1), x.argmax(), x.cummax(0), x.median(), x.abs().multinomial(2)),
         *(torch.einsum("ab,bc", x, x), x.inverse(), torch.linalg.svdvals(x), torch.fft.rfft(x).abs(), x.long() % 3),
         *(torch.equal(x, x + 1), torch.equal(x, x.clone()), torch.allclose(x, x + 1), x.half().softmax(1, torch.float)),
-        *(torch.tril_indices(3, 3, device=device), torch.rand(3, generator=generator, device=device), 2**x.abs().int()),
+        *(
+            torch.tril_indices(3, 3, device=device),
+            torch.rand(3, generator=generator, device=device),
+            2 ** x.abs().int(),
+        ),
     )
 
 
