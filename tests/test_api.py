@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from card.devices import MODEL, plug_in
 from harness import ROOT, Workspace, kept_at, marked_line
-from test_device import MODEL, SOURCES, libraries  # noqa: F401
 
 SCENARIOS = ROOT / "tests/api"
 SOURCE = "".join(path.read_text() for path in sorted(SCENARIOS.glob("*.py")))
@@ -92,8 +92,8 @@ def test_hundreds_of_starts_and_stops_beside_working_threads(workspace):
 
 
 @pytest.mark.thorough
-def test_a_model_that_is_on_a_device_before_the_watch(workspace, libraries):  # noqa: F811
-    workspace.env |= {"LD_LIBRARY_PATH": str(libraries), "PYTHONPATH": str(SOURCES), "PYTHONDONTWRITEBYTECODE": "1"}
+def test_a_model_that_is_on_a_device_before_the_watch(workspace):
+    plug_in(workspace, mib=400)
     loop = """
 import caulk
 history = [train()]
@@ -102,8 +102,7 @@ with caulk.watch() as w:
         history.append(train())
 print(json.dumps([w.report().json(), caulk.census().json()]))
 """
-    source = f"from stand_ins import *\nuse_copied_allocator(400 * MB)\n{MODEL}{loop}"
-    report, census = json.loads(workspace.python(workspace.write("train.py", source)).stdout)
+    report, census = json.loads(workspace.python(workspace.write("train.py", MODEL + loop)).stdout)
     assert (report["peak"]["device"], report["peak"]["parts"]["parameters"]) == ("cuda:0", 4 * 525_568)
     assert [(finding["cause"], finding["device"]) for finding in report["findings"]] == [("tensors-stored", "cuda:0")]
     assert [device["device"] for device in census["devices"]] == ["cuda:0"]

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from card.devices import plug_in, watch
 from harness import CAULK, ROOT, TIMEOUT, Workspace
 from made_up_traces import MB, Trace, gpu_trace
-from test_device import libraries, watch  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("page")
 
@@ -269,15 +269,16 @@ def test_no_source_shortens_paths_in_every_kind_of_string(workspace):
     assert not re.search(r"\bada\b", text)
 
 
-def test_a_leak_on_a_device(watch, workspace, show):  # noqa: F811
+def test_a_leak_on_a_device(workspace, show):
+    plug_in(workspace, mib=960)
     watch(
-        "use_copied_allocator(total=900 * MB, others=300 * MB)",
+        workspace,
         "gradients = []\nfor step in range(40):\n    train()\n    gradients.append(model[0].weight.grad)",
     )
     [traces] = (workspace.folder / "cache/caulk/runs").iterdir()
     page = show(page_of(workspace, traces))
     expect(page.locator("#course h2")).to_have_text("Memory on cuda:0 over the run")
-    expect(page.locator(".omen")).to_contain_text("570 MB is full")
+    expect(page.locator(".omen")).to_contain_text("944 MB is full")
     assert size_in(legend(page, "gradients").inner_text()) == pytest.approx(40 * 2**20, rel=0.05)
     expect(legend(page, "reserved")).to_be_visible()
     press(page, "cpu")

@@ -6,9 +6,9 @@ import pickle
 import jsonschema
 import pytest
 
+from card.devices import plug_in, watch
 from harness import ROOT
 from recordings import PROGRAMS
-from test_device import libraries, watch  # noqa: F401
 from test_snapshot import MIB, Gpu, leaking, segment
 
 pytestmark = pytest.mark.xdist_group("recordings")
@@ -39,8 +39,9 @@ def test_a_killed_job_of_several_processes(recordings, workspace):
     recordings.validator("report").validate(run.report)
 
 
-def test_a_run_on_a_device_and_its_limit(recordings, workspace, watch):  # noqa: F811
-    run = watch("use_copied_allocator(total=900 * MB)", "kept = []\nfor _ in range(30):\n    kept.append(train())")
+def test_a_run_on_a_device_and_its_limit(recordings, workspace):
+    plug_in(workspace, mib=960)
+    run = watch(workspace, "kept = []\nfor _ in range(30):\n    kept.append(train())")
     recordings.validator("report").validate(run.report)
     [device] = run.report["devices"]
     for scope in "cuda", device["device"]:

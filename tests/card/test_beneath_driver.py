@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from on_card import environment
+from card.on_card import environment
 
 CALLS = """
 import ctypes, os, resource, signal

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from card.on_card import HAS_CUDA_BUILD, LIBRARY, TORCH_LIBRARIES, environment
 from harness import thorough
-from on_card import HAS_CUDA_BUILD, LIBRARY, TORCH_LIBRARIES, environment
 
 pytestmark = pytest.mark.skipif(not HAS_CUDA_BUILD, reason="this PyTorch is not a CUDA build")
 

@@ -1,70 +1,50 @@
-"""The device path on a real NVIDIA GPU: `pytest tests/test_gpu.py`. Each test needs under 2 GB of it."""
+"""The device path on this machine's NVIDIA GPU, or on the card where there is none. Each test needs under 2 GB."""
 
 import json
 from pathlib import Path
-from textwrap import dedent
 
 import pytest
 
-from harness import Workspace, kept_at, marked_line
+from card.devices import MIB, plug_in, watch
+from card.on_card import HAS_CUDA_BUILD
+from harness import kept_at, thorough
 
-MIB = 1 << 20
+HAS_GPU = HAS_CUDA_BUILD and any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg"))
 
-MODEL = """
-import json
-import torch
-from torch import nn
-
-def limit_to(size):
-    torch.cuda.set_per_process_memory_fraction(size / torch.cuda.get_device_properties(0).total_memory)
-
-model = nn.Sequential(nn.Linear(256, 1024), nn.ReLU(), nn.Linear(1024, 256)).cuda()
-optimizer = torch.optim.Adam(model.parameters())
-
-def train(batch=64):
-    optimizer.zero_grad()
-    output = model(torch.randn(batch, 256, device="cuda"))
-    output.square().mean().backward()  # backward
-    optimizer.step()
-    return output.detach()
-"""
+LIMIT = "torch.cuda.set_per_process_memory_fraction(500e6 / torch.cuda.get_device_properties(0).total_memory)"
 
 KEEPS_GRADIENTS = """
+staging = torch.empty(3 << 20, dtype=torch.uint8, pin_memory=True)
 gradients = []
 for step in range(100):
     train()
     gradients.append(model[0].weight.grad)  # keeps
+print(hasattr(torch.cuda, "host_memory_stats"))
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def gpu(tmp_path_factory):
-    if not any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/dxg")):
-        pytest.skip("there is no NVIDIA GPU here")
-    probe = Workspace(tmp_path_factory.mktemp("probe")).python("-c", "import torch; torch.ones(1).cuda().add(1).item()")
-    if probe.status:
-        pytest.skip(f"this PyTorch cannot use the GPU: {probe.stderr.splitlines()[-1:]}")
-
-
-def program(loop):
-    return MODEL + dedent(loop)
+@pytest.fixture(autouse=True)
+def gpu(workspace):
+    if not HAS_GPU:
+        plug_in(workspace, mib=4096, count=2)
 
 
 def assert_gradients_leak(run):
     [leak] = run.faults
-    assert (leak["device"], kept_at(leak)) == ("cuda:0", marked_line(program(KEEPS_GRADIENTS), "keeps"))
+    assert (leak["device"], kept_at(leak)) == ("cuda:0", run.line("keeps"))
     assert leak["bytes_per_step"] == pytest.approx(MIB, rel=0.05)
     return leak
 
 
+@pytest.mark.thorough
 def test_a_leak_made_by_the_backward_thread(workspace):
-    source = program(KEEPS_GRADIENTS)
-    run = workspace.diagnose(source)
+    run = watch(workspace, KEEPS_GRADIENTS)
     leak = assert_gradients_leak(run)
-    assert f"train.py:{leak['allocated_at']['line']}" == marked_line(source, "backward")
+    assert f"train.py:{leak['allocated_at']['line']}" == run.line("backward")
     assert "is full near step" in run.prose
 
 
+@pytest.mark.thorough
 def test_a_steady_run_has_pytorchs_own_figures(workspace):
     loop = """
         for step in range(100):
@@ -72,7 +52,7 @@ def test_a_steady_run_has_pytorchs_own_figures(workspace):
         _, total = torch.cuda.mem_get_info()
         print(json.dumps([torch.cuda.max_memory_allocated(), torch.cuda.memory_reserved(), total]))
         """
-    run = workspace.diagnose(program(loop))
+    run = watch(workspace, loop)
     assert (run.report["verdict"], run.faults) == ("steady", [])
     [device], (peak, reserved, total) = run.report["devices"], json.loads(run.stdout)
     assert (device["peak_allocated"], device["reserved"]) == (peak, reserved)
@@ -80,21 +60,29 @@ def test_a_steady_run_has_pytorchs_own_figures(workspace):
     assert device["driver_process"] is None or device["driver_process"] > reserved
 
 
+@pytest.mark.versions
 def test_a_leak_that_fills_the_device(workspace):
-    source = program("""
-        limit_to(500e6)
+    loop = f"""
+        {LIMIT}
         outputs = []
-        for step in range(1000):
-            outputs.append(train(4096))  # keeps
-        """)
-    run = workspace.diagnose(source)
+        try:
+            for step in range(1000):
+                outputs.append(train().repeat(64, 1))  # keeps
+        finally:
+            print(json.dumps([torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()]))
+        """
+    run = watch(workspace, loop)
+    [device] = run.report["devices"]
+    assert ([device["peak_allocated"], device["peak_reserved"]], device["failures"]) == (json.loads(run.stdout), 1)
+    assert "CUDA out of memory. Tried to allocate" in run.stderr
     assert (run.status, run.report["ended"]) == (1, "out-of-memory")
-    assert any((kept_at(f), f["device"]) == (marked_line(source, "keeps"), "cuda:0") for f in run.faults)
+    assert any((kept_at(f), f["device"]) == (run.line("keeps"), "cuda:0") for f in run.faults)
 
 
+@pytest.mark.thorough
 def test_an_error_that_is_caught_and_retried(workspace):
-    loop = """
-        limit_to(500e6)
+    loop = f"""
+        {LIMIT}
         batch = 200_000
         for step in range(40):
             try:
@@ -102,7 +90,7 @@ def test_an_error_that_is_caught_and_retried(workspace):
             except torch.OutOfMemoryError:
                 batch = 64
         """
-    run = workspace.diagnose(program(loop))
+    run = watch(workspace, loop)
     assert (run.status, run.report["ended"], run.report["devices"][0]["failures"]) == (0, "exit", 1)
     assert any("ran out of memory once" in finding["title"] for finding in run.report["findings"])
 
@@ -110,18 +98,25 @@ def test_an_error_that_is_caught_and_retried(workspace):
 @pytest.mark.parametrize(
     ("variable", "value", "source"),
     [
-        ("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", "reports"),
+        thorough("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True", "reports"),
         ("PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync", "counters"),
-        ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1", "censuses"),
+        thorough("PYTORCH_NO_CUDA_MEMORY_CACHING", "1", "censuses"),
     ],
 )
+@pytest.mark.versions
 def test_the_other_allocators(workspace, variable, value, source):
     workspace.env[variable] = value
-    run = workspace.diagnose(program(KEEPS_GRADIENTS))
+    run = watch(workspace, KEEPS_GRADIENTS)
     assert_gradients_leak(run)
-    assert run.report["devices"][0]["source"] == source
+    [device] = run.report["devices"]
+    assert device["source"] == source
+    assert 80 * MIB <= device["allocated"] <= 200 * MIB
+    counts_pinned_memory = run.stdout == "True\n"  # from PyTorch 2.7
+    assert device["pinned_host"] >= 4 * MIB if counts_pinned_memory else device["pinned_host"] is None
+    assert any("reports nothing" in finding["title"] for finding in run.report["findings"]) == (source != "reports")
 
 
+@pytest.mark.thorough
 def test_a_program_that_stays_on_the_cpu_gets_no_context(workspace):
     run = workspace.diagnose("""
         import torch
@@ -134,6 +129,7 @@ def test_a_program_that_stays_on_the_cpu_gets_no_context(workspace):
     assert (run.stdout, run.report["devices"]) == ("False False\n", [])
 
 
+@pytest.mark.thorough
 def test_no_other_device_gets_a_context(workspace):
     run = workspace.diagnose("""
         import torch
