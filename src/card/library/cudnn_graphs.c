@@ -115,7 +115,7 @@ EXPORT int cudnnBackendSetAttribute(struct descriptor *self, enum attribute name
 {
     if (is_real(self)) return real_set(self, name, type, count, values);
     if (self->twin && name != GRAPH_HANDLE) tell_twin(self, name, type, count, values);
-    struct descriptor *const *given = values;
+    struct descriptor *const *given = (struct descriptor *const *)values;
     struct convolution *convolution = &self->work.convolution;
     switch (name) {
     case TENSOR_TYPE:
@@ -197,7 +197,7 @@ EXPORT int cudnnBackendGetAttribute(struct descriptor *self, enum attribute name
                                     int64_t *count, void *values)
 {
     if (is_real(self)) return real_get(self, name, type, room, count, values);
-    struct descriptor **filled = values;
+    struct descriptor **filled = (struct descriptor **)values;
     size_t found = 1, wanted = values ? (size_t)room : 0;
     switch (name) {
     case HEURISTIC_RESULTS:

@@ -152,7 +152,7 @@ EXPORT int cudaMemcpyToSymbol(const void *variable, const void *from, size_t siz
 {
     void *address;
     int status = cudaGetSymbolAddress(&address, variable);
-    if (!status) memcpy((char *)address + offset, from, size);
+    if (address) memcpy((char *)address + offset, from, size);
     return status;
 }
 ALSO(cudaMemcpyToSymbol, cudaMemcpyToSymbolAsync);
@@ -161,7 +161,7 @@ EXPORT int cudaMemcpyFromSymbol(void *to, const void *variable, size_t size, siz
 {
     void *address;
     int status = cudaGetSymbolAddress(&address, variable);
-    if (!status) memcpy(to, (char *)address + offset, size);
+    if (address) memcpy(to, (char *)address + offset, size);
     return status;
 }
 ALSO(cudaMemcpyFromSymbol, cudaMemcpyFromSymbolAsync);
