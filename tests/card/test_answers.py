@@ -93,6 +93,7 @@ def test_it_stops_by_itself_leaves_no_mark_and_says_what_it_did_not_reach(worksp
     checkpoint = workspace.write("best.pt", "a week of training")
     run = simulate(workspace, "rtx-4090", "train.py")
     assert (run.status, run.report["ended"], run.simulated["answer"]) == (0, "stopped", "fits")
+    assert (run.report["verdict"], run.faults) == ("steady", [])
     assert places(run.simulated["not_reached"]) == {marked_line(ENDLESS, mark) for mark in ("periodic", "last")}
     assert "fits, as far as it ran" in run.prose
     assert checkpoint.read_text() == "a week of training"
@@ -111,7 +112,7 @@ LEAK = """\
         optimizer.step()
         optimizer.zero_grad()
         outputs.append(output[0, :4].detach())  # keeps
-    print(torch.stack(outputs).mean().item())
+    print(len(outputs))
 """
 
 
@@ -124,7 +125,6 @@ def test_a_leak_that_was_cut_short_is_not_said_to_fit(workspace):
 
 @pytest.mark.parametrize(("loss", "status"), [("square", 0), pytest.param("abs", 3, marks=pytest.mark.thorough)])
 def test_fix_proves_only_a_patch_that_computes_the_same(workspace, loss, status):
-    source = LEAK.replace("print(torch.stack(outputs).mean().item())", "print(len(outputs))")
-    workspace.write("train.py", source)
-    workspace.write("new.py", source.replace(".detach()", ".detach().clone()").replace("square", loss))
+    workspace.write("train.py", LEAK)
+    workspace.write("new.py", LEAK.replace("output[0, :4].detach()", "step").replace("square", loss))
     assert workspace.caulk("fix", "--simulate", "rtx-4090", "--try", "train.py=new.py", "train.py").status == status

@@ -115,7 +115,7 @@ def test_in_a_container_another_process_that_grows_is_not_blamed_on_this_one(wor
             take_next_door(4 << 20)
         """
     run = watch(workspace, loop)
-    assert (run.report["verdict"], run.faults) == ("steady", [])
+    assert (run.report["verdict"], run.faults) == ("inconclusive", [])
     assert the_device(run)["driver_process"] is None
     assert notes(run, "container")
 

@@ -74,7 +74,7 @@ def test_a_large_program_has_right_masks_and_healthy_answers(workspace):
 
 
 ALLOCATIONS = """\
-    import hashlib, torch
+    import hashlib, itertools, torch.utils.checkpoint
     from torch import nn
 
     torch.cuda.memory._record_memory_history(context=None)
@@ -87,17 +87,21 @@ ALLOCATIONS = """\
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+    torch.ones(1 << 21, device="cuda") * 2  # the peak, with 8 MB more on the host while it is computed
     events = [(event["action"], event["size"]) for event in torch.cuda.memory._snapshot()["device_traces"][0]]
-    print(len(events), hashlib.sha256(repr(events).encode()).hexdigest())
+    # Autocast lets go of its copies in the order of their addresses on the host.
+    runs = itertools.groupby(events, lambda event: "free" in event[0])
+    runs = [sorted(run) if is_free else list(run) for is_free, run in runs]
+    print(len(events), hashlib.sha256(repr(runs).encode()).hexdigest())
 """
 
 
 def test_values_change_no_allocation_and_show_in_no_report(workspace):
-    workspace.write("train.py", ALLOCATIONS.replace("import hashlib,", "import hashlib, torch.utils.checkpoint,"))
+    workspace.write("train.py", ALLOCATIONS)
     with_values = simulate(workspace, "rtx-4090", "train.py")
     assert "/caulk/card/" not in json.dumps(with_values.report)
-    # The model's first copy, and one batch.
-    assert with_values.report["highest"]["tensor_bytes"] < 200_000
+    on_card = with_values.report["devices"][0]["peak_allocated"]
+    assert with_values.report["highest"]["tensor_bytes"] < on_card + 200_000
     workspace.env |= environment(workspace.folder, "rtx-4090")
     bare = workspace.python("train.py")
     assert int(bare.stdout.split()[0]) > 500

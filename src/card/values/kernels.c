@@ -98,6 +98,6 @@ bool kernels_wrap(enum backend backend, const char *name, const char *overload, 
     kept->kernel = slot->boxed;
     Py_INCREF(kept->rules);
     map_put(&operators[backend], (uintptr_t)entry, (uintptr_t)kept);
-    *slot = (struct slot){ours, NULL, NULL};
+    *slot = (struct slot){ours, NULL, NULL}; /* NOLINT(clang-analyzer-unix.Malloc): the map has it, for good */
     return true;
 }

@@ -33,6 +33,7 @@ static bool is_large(const struct value *value)
 
 void on_host_run(const struct op *op, void *functor, char *const *handle, uint64_t keys, struct values *stack)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the cleanup reads it */
     __attribute__((cleanup(leave_maker))) unsigned makers_before = data_makers;
     struct value *first = stack->end - op->arguments;
     if (op->traits & TRAIT_MAKES_DATA) data_makers++;

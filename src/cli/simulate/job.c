@@ -51,6 +51,7 @@ static int stop_when_enough(const char *folder)
 static void silence(void)
 {
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (nowhere < 0) _exit(126);
     /* A file can be read again. A pipe or a keyboard cannot. */
     if (lseek(STDIN_FILENO, 0, SEEK_SET)) dup2(nowhere, STDIN_FILENO);
     dup2(nowhere, STDOUT_FILENO);
