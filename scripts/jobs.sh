@@ -79,7 +79,7 @@ install_for_tests() {
 # Takes the name of an extra. The version does not change with the source, so pip must be told to install it again.
 install_caulk() {
     local wheel=(build/wheelhouse/*.whl)
-    pip_install --ignore-installed --no-deps "${wheel[0]}"
+    pip_install --force-reinstall --no-deps "${wheel[0]}"
     pip_install "${wheel[0]}[$1]"
 }
 

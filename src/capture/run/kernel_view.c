@@ -22,13 +22,16 @@ static struct {
 static uint64_t mapping_limit;
 static pid_t root = -1;
 
+/* A simulated card's memory is mapped in the process, and is no part of the host's. Elsewhere this is NULL. */
+__attribute__((weak, visibility("default"))) uint64_t caulk_card_used(void);
+
 static void read_mappings(struct rec_sample *sample)
 {
     uint64_t in_malloc = sample->malloc_used + sample->malloc_free, beside_malloc = sample->virtual_bytes - in_malloc;
     if (beside_malloc != last.beside_malloc || !last.mappings.count) {
         last.beside_malloc = beside_malloc;
         last.mappings = proc_read_mappings(0);
-        last.mapped_bytes = excess(last.mappings.writable_bytes, in_malloc);
+        last.mapped_bytes = excess(last.mappings.writable_bytes, in_malloc + (caulk_card_used ? caulk_card_used() : 0));
     }
     lock_take();
     uint64_t in_tensors = blocks.in_pool[POOL_MAPPED];
