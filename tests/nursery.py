@@ -102,9 +102,9 @@ def has_ended(seconds):
     return bool(select.select([server().stdout], [], [], seconds)[0])
 
 
-def run(workspace, *arguments, **options):
+def run(workspace, *arguments, patience=TIMEOUT, **options):
     with start(workspace, *arguments, **options) as result:
-        assert has_ended(TIMEOUT), "the program hangs"
+        assert has_ended(patience), "the program hangs"
     return result
 
 

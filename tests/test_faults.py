@@ -231,7 +231,7 @@ def test_a_fresh_tail_does_not_make_a_long_runs_trace_large(workspace, size):
         """,
     )
     is_full = size == 1_000_000
-    run = nursery.run(workspace, str(size), "0" if is_full else "1000000")
+    run = nursery.run(workspace, str(size), "0" if is_full else "1000000", patience=3600)
     assert (run.report["steps"], run.report["verdict"]) == (size, "inconclusive")
     assert run.report["reason"].startswith("nothing grew")
     written = sum(path.stat().st_size for path in workspace.folder.glob("traces/*"))

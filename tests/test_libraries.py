@@ -6,7 +6,7 @@ import os
 import pytest
 
 import nursery
-from caulk.fix.project import is_users
+from caulk.fix.sources import is_users
 from harness import kept_at, marked_line
 
 pytestmark = nursery.shares_the_nursery

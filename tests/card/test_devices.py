@@ -48,6 +48,24 @@ def test_a_leak_has_its_device_its_line_and_the_devices_forecast(workspace):
     assert others["bytes"] == 360 * MIB
 
 
+@pytest.mark.parametrize(
+    ("value", "device"),
+    [('torch.ones(4, device="cuda")', "cuda:0"), ("torch.ones(MIB // 4).pin_memory()", "cpu")],
+    ids=["a small block that is rounded up", "pinned"],
+)
+def test_tensors_that_are_simply_kept(workspace, value, device):
+    plug_in(workspace, mib=960)
+    loop = f"""
+        MIB, kept = 1 << 20, []
+        for step in range(60):
+            train()
+            kept.append({value})  # keeps
+        """
+    run = watch(workspace, loop)
+    [leak] = run.faults
+    assert (leak["cause"], leak["device"], kept_at(leak)) == ("tensors-stored", device, run.line("keeps"))
+
+
 def test_a_cache_is_no_leak_and_the_figures_are_the_allocators(workspace):
     plug_in(workspace, mib=960)
     loop = """

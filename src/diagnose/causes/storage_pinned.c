@@ -50,7 +50,10 @@ static struct finding *report(const struct evidence *e, const struct contents *c
 
 struct finding *cause_storage_pinned(const struct evidence *e, const struct contents *c)
 {
-    uint64_t stored = c->all->tensor_bytes + c->all->array_bytes;
+    /* A device's allocator rounds each block up, and a copy would be rounded up too. */
+    enum { DEVICE_ROUNDING = 512 };
+    uint64_t stored =
+        excess(c->all->tensor_bytes + c->all->array_bytes, c->device ? DEVICE_ROUNDING * c->all->storages : 0);
     bool pins = c->payload && c->r->subtree[c->payload].storages >= 3 && stored >= 3 * c->all->shown_bytes;
     return pins && 2 * stored >= amounts_bytes(c->all) ? report(e, c) : NULL;
 }
