@@ -121,7 +121,7 @@ def train(model: Model) -> None:
     layout = torch.channels_last if model.channels_last else torch.contiguous_format
     net = model.build().cuda()
     if model.channels_last:
-        net.to(memory_format=layout)
+        net.to(memory_format=layout)  # type: ignore[call-overload]
     optimizer = torch.optim.AdamW(net.parameters(), fused=model.fused or None)
     torch.backends.cudnn.benchmark = model.benchmark
     for _ in range(STEPS):

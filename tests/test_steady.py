@@ -244,13 +244,18 @@ def test_a_limit_on_the_peak_covers_a_child_that_cannot_be_watched(workspace, li
     assert workspace.caulk("report", "--max-peak", limit, "traces").status == status
 
 
+# The child goes by the clock, so that a busy machine changes neither its shape nor its share of the job.
 AFTER_THE_STEPS = """
-import multiprocessing, time, torch
+import multiprocessing, os, time
+began = time.monotonic()
+import torch
 
 def plot():
-    frames = []
-    for _ in range(150):
-        frames.append(b"x" * 1_000_000)
+    frames, start = [], time.monotonic()
+    seconds = max(3, (start - began) / 2)
+    while len(frames) < 150:
+        while len(frames) < 150 * min(1, (time.monotonic() - start) / seconds):
+            frames.append(b"x" * 1_000_000)
         time.sleep(0.02)
 
 weight = torch.ones(64, requires_grad=True)
@@ -258,6 +263,8 @@ for step in range(50):
     weight.sum().backward()
 child = multiprocessing.get_context("fork").Process(target=plot)
 child.start()
+os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+time.sleep(0.5)  # it is seen as a zombie too
 child.join()
 """
 

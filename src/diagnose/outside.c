@@ -10,6 +10,7 @@
 
 /* Totals alone cannot tell a leak from a process that is warming up, so a rise must be large or long to be a leak. */
 enum { BYTES_IN_DOUBT = 2000000, BYTES_LEAKED = 48000000, SECONDS_TO_WARM_UP = 30, BYTES_OF_ANY_NOTE = 200000 };
+enum { SECONDS_TO_EXIT = 1 };
 
 struct reading {
     struct rec_outside is;
@@ -67,6 +68,16 @@ static struct life after_start_up(struct life life)
             seconds_of((struct life){life.first, at}) < SECONDS_TO_WARM_UP)
             later.first = at;
     return later;
+}
+
+/* A process that is on its way out has given its memory back, and its last readings say nothing of its work. */
+static struct life before_exit(struct life life)
+{
+    while (life.last > life.first && !life.last->is.own_bytes) life.last--;
+    const struct reading *end = life.last;
+    for (const struct reading *at = end; at > life.first && seconds_of((struct life){at, end}) < SECONDS_TO_EXIT; at--)
+        if (at[-1].is.own_bytes > life.last->is.own_bytes) life.last = at - 1;
+    return life;
 }
 
 #define FIELD(name) offsetof(struct rec_outside, name)
@@ -177,7 +188,7 @@ static bool has_finding(const struct diagnosis *run, uint64_t pid)
 
 static void judge_bytes(const struct judge *j, const struct sum *sum, const char *what)
 {
-    if (sum->bytes < BYTES_IN_DOUBT || has_finding(j->e.out, sum->largest.last->is.pid)) return;
+    if (!sum->largest.last || sum->bytes < BYTES_IN_DOUBT || has_finding(j->e.out, sum->largest.last->is.pid)) return;
     if (j->surveyor && sum->rate < LEAST_LEAK_RATE) return;
     bool is_sure = sum->bytes >= BYTES_LEAKED || seconds_of(sum->largest) >= 2 * SECONDS_TO_WARM_UP;
     if (!j->surveyor || !is_sure) {
@@ -277,7 +288,8 @@ static void judge_surveys(struct judge j)
     for (struct life life = {all, all}; life.first < end; life.first = ++life.last) {
         while (life.last + 1 < end && life.last[1].is.pid == life.first->is.pid) life.last++;
         note_highest(j.e.out, life);
-        if (!has_own_verdict(j.e.out, life) && stays(&j, life)) judge_life(&j, after_start_up(life), &own, &copied);
+        if (!has_own_verdict(j.e.out, life) && stays(&j, life))
+            judge_life(&j, after_start_up(j.surveyor ? life : before_exit(life)), &own, &copied);
     }
     judge_bytes(&j, &own, "memory");
     judge_bytes(&j, &copied, "its own copy of its parent's memory");

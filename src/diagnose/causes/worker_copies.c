@@ -69,7 +69,7 @@ static void name_container(const struct evidence *e, struct finding *finding, co
 
 void cause_worker_copies(const struct evidence *e)
 {
-    if (!e->trace->process.is_forked) return;
+    if (!e->trace->process.is_forked || !e->retentions) return;
     const struct retention *r = NULL;
     uint32_t container = find_container(e, &r);
     uint64_t copied = container ? r->subtree[container].copied_bytes : 0;
