@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("nursery", "harness", "harm_programs", "export_readers")
+pytest.register_assert_rewrite("nursery", "harness", "harm_programs", "export_readers", "known_cases")
 
 from nursery import workspace_in  # noqa: E402
 

@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(TESTS))
+sys.path[:0] = [str(TESTS), str(TESTS / "support")]
+from causes_page import EXAMPLES  # noqa: E402
 from harness import CAULK, Workspace  # noqa: E402
+from made_up_snapshots import MIB, at, leaking, segment  # noqa: E402
 from made_up_traces import gpu_trace  # noqa: E402
 from recordings import PROGRAMS  # noqa: E402
-from test_manual import EXAMPLES  # noqa: E402
-from test_snapshot import MIB, at, leaking, segment  # noqa: E402
 
 # The census of `caulk.why` is in no run's folder, so this saves it there.
 ASKS_WHY = """
@@ -39,7 +39,7 @@ def record(folder, name, source):
 
 def record_traces(folder):
     """The manual's examples, the cases, and a few runs for what those lack: comments, phases, a device, a death."""
-    shutil.copytree(TESTS / "traces", folder, dirs_exist_ok=True)
+    shutil.copytree(TESTS / "trace/samples", folder, dirs_exist_ok=True)
     (folder / "gpu.caulk").write_bytes(gpu_trace().bytes)
     programs = EXAMPLES | {"why": ASKS_WHY}
     programs |= {path.parent.name: path.read_text() for path in TESTS.glob("cases/*/*/train.py")}

@@ -1,0 +1,147 @@
+"""`--steps` and `--until-verdict` end a job without running any more of it."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import kept_at, marked_line, thorough
+from job_programs import ENDLESS, RANKS, TORCHRUN
+
+STUBBORN = """
+import atexit, logging, logging.handlers, multiprocessing, os, queue, signal, subprocess, sys, threading
+from multiprocessing import shared_memory
+import torch
+
+def mark(name):
+    open(f"ran-{name}", "w").close()
+
+def helper(ready):
+    print("the child printed")
+    ready.set()
+    try:
+        threading.Event().wait()
+    finally:
+        mark("child")
+
+class Saver:
+    def __del__(self):
+        mark("destructor")
+
+log = open("log.txt", "w")
+log.write("before the fork\\n")
+ready = multiprocessing.Event()
+child = multiprocessing.get_context("fork").Process(target=helper, args=(ready,))
+child.start()
+ready.wait()
+daemon = subprocess.run("setsid sleep 1000 >/dev/null 2>&1 & echo $!", shell=True, stdout=subprocess.PIPE)
+torch.multiprocessing.set_sharing_strategy("file_system")
+shared, segment, saver = torch.ones(8).share_memory_(), shared_memory.SharedMemory(create=True, size=4096), Saver()
+print(os.getpid(), child.pid, int(daemon.stdout), file=open("processes", "w"), flush=True)
+print(segment.name, shared.untyped_storage()._share_filename_cpu_()[1].decode(), file=open("segments", "w"), flush=True)
+logging.basicConfig(handlers=[logging.handlers.MemoryHandler(10**6, target=logging.FileHandler("held.log"))], level=0)
+threading.Thread(target=queue.Queue().get).start()
+atexit.register(mark, "atexit")
+signal.signal(signal.SIGTERM, lambda *_: mark("handler"))
+weight = torch.ones(64, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+for step in range(1, 1000):
+    print(step)
+    log.write(f"{step}\\n")
+    logging.info("%d", step)
+    try:
+        weight.sum().backward()
+        optimizer.step()
+    except BaseException:
+        mark("except")
+    finally:
+        if step == 30:
+            mark("finally")
+"""
+
+
+def test_nothing_more_of_the_job_runs_and_nothing_is_lost_or_left(workspace):
+    workspace.write("train.py", STUBBORN)
+    workspace.env.pop("PYTHONUNBUFFERED", None)
+    script = f"trap 'touch ran-trap' EXIT; {sys.executable} train.py | cat && touch ran-and; touch ran-next"
+    run = workspace.watch("--steps", "30", "--", "bash", "-c", script)
+    steps = [str(step) for step in range(1, 31)]
+
+    def read(name):
+        return (workspace.folder / name).read_text()
+
+    assert (run.status, run.report["ended"], run.report["steps"]) == (0, "stopped", 30)
+    assert list(workspace.folder.glob("ran-*")) == []
+    assert sorted(run.stdout.splitlines()) == sorted([*steps, "the child printed"])
+    assert read("log.txt").splitlines() == ["before the fork", *steps]
+    assert read("held.log").splitlines()[-30:] == steps
+    assert [pid for pid in read("processes").split() if Path("/proc", pid).exists()] == []
+    assert [name for name in read("segments").split() if Path(f"/dev/shm/{name}").exists()] == []
+    assert "leaked" not in run.stderr
+
+
+PARENT = """
+import subprocess, sys
+print("the parent printed")
+try:
+    subprocess.run([sys.executable, "train.py"])
+finally:
+    open("published", "w").close()
+"""
+IN_A_THREAD = """
+import threading, torch
+
+def train():
+    weight = torch.ones(64, requires_grad=True)
+    while True:
+        weight.sum().backward()
+
+thread = threading.Thread(target=train)
+thread.start()
+thread.join()
+"""
+
+
+def test_a_python_parent_neither_goes_on_nor_loses_its_output(workspace):
+    workspace.write("parent.py", PARENT)
+    workspace.write("train.py", IN_A_THREAD)
+    workspace.env.pop("PYTHONUNBUFFERED", None)
+    run = workspace.watch("--steps", "25", "parent.py")
+    assert (run.status, run.stdout, run.report["ended"], run.report["steps"]) == (
+        0,
+        "the parent printed\n",
+        "stopped",
+        25,
+    )
+    assert not (workspace.folder / "published").exists()
+
+
+@pytest.mark.thorough
+def test_ranks_stop_at_the_same_step_and_their_launcher_reports_no_failure(workspace):
+    workspace.write("train.py", RANKS)
+    workspace.env["GLOO_SOCKET_IFNAME"] = "lo"
+    port = str(20000 + os.getpid() % 10000)
+    run = workspace.watch("--steps", "30", "--", *TORCHRUN, "--master-port", port, "train.py", "healthy")
+    ranks = [member for member in run.report["processes"] if member["process"]["role"] == "rank"]
+    assert [(rank["ended"], rank["steps"]) for rank in ranks] == [("stopped", 30)] * 2
+    assert (run.status, run.report["verdict"]) == (0, "steady")
+    assert "Traceback" not in run.stderr
+
+
+@pytest.mark.parametrize("options", [("--steps", "40"), thorough(("--until-verdict",))])
+def test_a_stopped_run_has_its_diagnosis(workspace, options):
+    run = workspace.diagnose(ENDLESS, *options)
+    assert (run.status, run.stdout, run.report["ended"], run.report["verdict"]) == (0, "", "stopped", "growing")
+    assert kept_at(run.faults[0]) == marked_line(ENDLESS, "kept")
+
+
+@pytest.mark.parametrize("steps", ["0", "ten", "-3", ""])
+def test_a_bad_number_of_steps_is_refused(workspace, steps):
+    run = workspace.caulk("run", f"--steps={steps}", "-c", "print('ran')")
+    assert (run.status, run.stdout, run.stderr.count("\n")) == (2, "", 1)
+
+
+def test_a_program_that_ends_first_ends_as_usual(workspace):
+    run = workspace.diagnose("import atexit; atexit.register(print, 'bye'); raise SystemExit(7)", "--steps", "5")
+    assert (run.status, run.stdout, run.report["ended"]) == (7, "bye\n", "exit")

@@ -1,0 +1,309 @@
+"""`caulk fix` from end to end. Each test runs its program three to six times, so the programs are small."""
+
+import json
+import shutil
+import subprocess
+from textwrap import dedent
+
+import pytest
+
+from harness import CAULK, ROOT, finish, thorough
+from known_cases import CASES, NAMES, check_fault_is_gone, expectation
+
+FIXED, TROUBLE, NO_PROVEN_FIX, PARTLY_FIXED, NOTHING_TO_FIX = 0, 2, 3, 4, 5
+
+# It sets no seed, and does without torch.optim, which takes a second to import.
+PRELUDE = """\
+import torch
+from torch import nn
+
+model = nn.Sequential(nn.Linear(16, 256), nn.Tanh(), nn.Linear(256, 1))
+
+
+def loss_of(x):
+    return (model(x) - x[:, :1]).square().mean()
+
+
+def update():
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter -= 0.01 * parameter.grad
+    model.zero_grad()
+
+
+def step():
+    loss = loss_of(torch.randn(64, 16))
+    loss.backward()
+    update()
+    return loss
+
+
+"""
+
+
+def fix(workspace, source, *options):
+    workspace.write("train.py", PRELUDE + dedent(source).lstrip("\n"))
+    run = workspace.caulk("fix", "--json", "fix.json", *options, "train.py")
+    run.report = json.loads((workspace.folder / "fix.json").read_text())
+    return run
+
+
+def added(diff):
+    return [line[1:].strip() for line in diff.splitlines() if line.startswith("+") and not line.startswith("+++")]
+
+
+@pytest.mark.versions
+def test_a_patch_reaches_another_module_and_git_applies_it(workspace):
+    """The module has a space in its path, Latin-1, CRLF and tabs. The program writes a checkpoint and a log."""
+
+    def module(call):
+        lines = ["# coding: latin-1", "class Zähler:", "\tsumme = 0", "\tdef add(self, größe):"]
+        return "\r\n".join([*lines, "\t\tself.summe += (", f"\t\t\tgröße{call}  # Maß", "\t\t)", ""]).encode("latin-1")
+
+    path = workspace.write("my tools/meter.py", "")
+    path.write_bytes(module(""))
+    workspace.write("last.pt", "a week of training")
+    script = """
+        import sys
+        sys.path.insert(0, "my tools")
+        from meter import Zähler
+        meter = Zähler()
+        for _ in range(60):
+            meter.add(step())
+        torch.save(model.state_dict(), "last.pt")
+        model.load_state_dict(torch.load("last.pt"))
+        print(f"{meter.summe:.2f}", file=open("train.log", "a"))
+    """
+    workspace.write("train.py", PRELUDE + dedent(script))
+    with (
+        open(workspace.folder / "fix.diff", "wb") as diff,
+        workspace.start(CAULK, "fix", "train.py", stdout=diff) as job,
+    ):
+        run = finish(job)
+    assert run.status == FIXED
+    assert run.prose.startswith("caulk: the program will run several times")
+    for words in [
+        "a step → none",
+        "losses and parameters are identical over 60 steps",
+        "the same: 1 line and 1 binary file",
+        "größe.",
+        "my tools/meter.py:5",
+    ]:
+        assert words in run.prose
+    assert sorted(path.name for path in workspace.folder.rglob("*")) == [
+        "fix.diff",
+        "last.pt",
+        "meter.py",
+        "my tools",
+        "train.py",
+    ]
+    assert ((workspace.folder / "last.pt").read_text(), path.read_bytes()) == ("a week of training", module(""))
+    subprocess.run(["git", "apply", "fix.diff"], cwd=workspace.folder, check=True)
+    # A sum in float64 now and then rounds to another printed digit, and then the tensor stays.
+    assert path.read_bytes() in (module(".item()"), module(".detach()"), module(".detach().clone()"))
+
+
+@pytest.mark.thorough
+def test_a_use_after_a_bounded_loop_keeps_the_type(workspace):
+    source = """
+        def report(value):
+            print(torch.isfinite(value))
+
+        total = 0
+        for _ in range(10**9):
+            total += step()
+        report(total)
+    """
+    run = fix(workspace, source, "--apply", "--steps", "40")
+    assert (run.status, run.report["applied"]) == (FIXED, True)
+    assert "`value` at train.py:26 did not run, and it may need a tensor" in run.prose
+    assert "total += step().detach()" in (workspace.folder / "train.py").read_text()
+
+
+def test_item_on_a_sum_that_is_differentiated_is_rejected(workspace):
+    source = """
+        for _ in range(20):
+            total = loss_of(torch.randn(8, 16))
+            for _ in range(12):
+                total = total + loss_of(torch.randn(1024, 16)) / 12
+            total.backward()
+            update()
+    """
+    workspace.write("cut.py", PRELUDE + dedent(source).lstrip("\n").replace(") / 12", ").item() / 12"))
+    run = fix(workspace, source, "--apply", "--try", "train.py=cut.py")
+    assert (run.status, run.stdout) == (NO_PROVEN_FIX, "")
+    assert "your change: rejected: weights or buffers differ by" in run.prose
+    assert ".item()" not in (workspace.folder / "train.py").read_text()
+
+
+EXTRAS = """
+    import copy, time
+    average = copy.deepcopy(model).requires_grad_(False)
+    sides = [nn.Parameter(torch.ones(3)) for _ in range(2)]
+    often, rarely = (torch.optim.Adam([side]) for side in sides)
+    total, history = 0, [0.0]
+    for n in range(40):
+        total += step()
+        for side in sides:
+            side.grad = torch.ones(3)
+        often.step()
+        if n % 16 == 15:
+            rarely.step()
+        average[2].bias.lerp_(model[2].bias.detach(), 0.1)
+        history.append(1.0)
+    torch.save({"saved": time.time(), "total": total, "history": history}, "last.pt")
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("history.append(1.0)", "history[0] = 1.0", "rejected: `history` differs in"),
+        thorough("", "", "your change: proven"),
+        thorough("rarely.step()", "sides[1].grad *= 2; rarely.step()", "rejected: gradients differ"),
+        thorough("rarely.step()", "rarely.step(); rarely.state[sides[1]]['exp_avg'] *= 2", "differ by"),
+        thorough("detach(), 0.1", "detach(), 0.2", "rejected: weights or buffers differ"),
+    ],
+)
+def test_what_no_loss_shows_must_not_change(workspace, old, new, words):
+    changed = dedent(EXTRAS).lstrip("\n").replace("total += step()", "total += step().detach()").replace(old, new)
+    workspace.write("new.py", PRELUDE + changed)
+    run = fix(workspace, EXTRAS, "--try", "train.py=new.py")
+    assert words in run.prose
+    assert run.status == (NO_PROVEN_FIX if old else FIXED)
+
+
+def test_a_healthy_program_is_left_alone(workspace):
+    run = fix(workspace, "print([step().item() for _ in range(40)])", "--apply")
+    assert (run.status, run.stdout, run.report["runs"]) == (NOTHING_TO_FIX, "", 1)
+    assert "nothing to fix" in run.prose
+
+
+@pytest.mark.thorough
+def test_no_grad_around_an_inner_loop_that_needs_gradients_gives_way(workspace):
+    source = """
+        def score(x):
+            x = x.clone().requires_grad_()
+            for _ in range(2):
+                (slope,) = getattr(torch.autograd, "gr" + "ad")(loss_of(x), x)
+                x = x - slope
+            return loss_of(x)
+
+        scores = []
+        for _ in range(60):
+            step()
+            scores.append(score(torch.randn(256, 16)))
+    """
+    run = fix(workspace, source)
+    assert "under torch.no_grad(): rejected" in run.prose
+    assert added(run.stdout) == ["scores.append(score(torch.randn(256, 16)).item())"]
+
+
+@pytest.mark.thorough
+def test_findings_are_fixed_in_turn_and_a_history_is_only_suggested(workspace):
+    source = """
+        total, firsts, batches = 0, [], []
+        for _ in range(80):
+            total += step()
+            firsts.append(torch.randn(256, 256)[0, :8])
+            batches.append(torch.randn(64, 64))
+        print(torch.stack(firsts).sum().item(), torch.stack(batches).sum().item())
+    """
+    run = fix(workspace, source, "--apply")
+    assert run.status == PARTLY_FIXED
+    assert [cure["cause"] for cure in run.report["fixed"]] == ["storage-pinned", "graph-accumulated"]
+    # Whether the copies split the freed blocks is up to malloc. If they do, that has to be said.
+    if "[0, :8].clone()` at train.py:28: proven, but the resident size grows by 26" in run.prose:
+        assert "heap-fragmented" in [finding["cause"] for finding in run.report["not_fixed"]]
+    left = next(finding for finding in run.report["not_fixed"] if finding["cause"] == "tensors-stored")
+    assert (added(left["diff"]), left["changes"]) == (["del batches[:-1000]"], "train.py:30 then sees only those")
+    assert "del batches" not in (workspace.folder / "train.py").read_text()
+
+
+@pytest.mark.thorough
+def test_a_value_that_is_never_printed_still_must_not_change(workspace):
+    source = """
+        outputs, means = [], []
+        for n in range(120):
+            step()
+            outputs.append(torch.randn(64, 64))
+            if n % 10 == 9:
+                means.append(torch.cat(outputs[-n * 2 :]).mean().item())
+    """
+    run = fix(workspace, source, "--apply")
+    assert run.status == NO_PROVEN_FIX
+    assert "the values read from it differ" in run.prose
+
+
+@pytest.mark.thorough
+def test_a_program_without_a_loss_is_compared_by_its_outputs(workspace):
+    source = """
+        answers = []
+        for _ in range(200):
+            answers.append(model(torch.randn(64, 16)).mean())
+    """
+    run = fix(workspace, source)
+    assert run.status == FIXED
+    assert "model outputs are identical" in run.report["training"]
+
+
+@pytest.mark.thorough
+def test_a_program_that_runs_out_of_memory_gets_past_that_step(workspace):
+    source = """
+        import resource
+        step()
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + 300_000_000, -1))
+        rows = []
+        for _ in range(10**9):
+            step()
+            rows.append(torch.ones(2000, 1000)[0, 0])
+    """
+    run = fix(workspace, source)
+    assert added(run.stdout) == ["rows.append(torch.ones(2000, 1000)[0, 0].item())"]
+    assert run.report["after"]["steps"] > run.report["before"]["steps"]
+
+
+@pytest.mark.thorough
+def test_a_file_that_changes_meanwhile_is_not_overwritten(workspace):
+    path = workspace.write("train.py", PRELUDE + "total = 0\nfor _ in range(60):\n    total += step()\n")
+    with workspace.start(CAULK, "fix", "--apply", "train.py") as process:
+        while "a look at the values" not in (line := process.stderr.readline()):
+            assert line
+        path.write_text(edited := path.read_text() + "# an edit\n")
+        run = finish(process)
+    assert (run.status, path.read_text()) == (TROUBLE, edited)
+    assert "train.py changed while the fix was being proven, so nothing was applied" in run.prose
+
+
+@pytest.mark.thorough
+def test_an_accepted_finding_is_not_patched(workspace):
+    run = fix(workspace, "total = 0\nfor _ in range(60):\n    total += step()  # caulk: accept\n")
+    assert (run.status, run.stdout) == (NOTHING_TO_FIX, "")
+
+
+@pytest.mark.thorough
+def test_the_example_with_an_optimizer(workspace):
+    shutil.copy(ROOT / "examples" / "running_loss.py", workspace.folder)
+    run = workspace.caulk("fix", "--steps", "40", "running_loss.py")
+    assert run.status == FIXED
+    assert "use `loss.item()` at running_loss.py:22: proven" in run.prose
+    # Whether the resident size stays still is up to malloc. If it does not, another proven patch may win.
+    if "proven, but the resident size grows" not in run.prose:
+        assert added(run.stdout) == ["total += loss.item()"]
+    assert "losses, gradients and parameters are identical over 40 steps" in run.prose
+
+
+@pytest.mark.parametrize("name", [thorough(name) for name in NAMES])
+def test_no_case_is_harmed_and_what_is_patched_is_cured(workspace, name):
+    shutil.copytree(CASES / name, workspace.folder, dirs_exist_ok=True)
+    expect, before = expectation(name), workspace.watch("train.py")
+    run = workspace.caulk("fix", "--apply", "train.py")
+    if not expect["causes"] or name.startswith("core/"):
+        assert run.status == (FIXED if expect["causes"] else NOTHING_TO_FIX)
+    assert bool(run.stdout) == (run.status in (FIXED, PARTLY_FIXED))
+    if run.stdout:
+        after = workspace.watch("train.py")
+        assert after.stdout.splitlines()[-1] == before.stdout.splitlines()[-1]
+    if run.status == FIXED:
+        check_fault_is_gone(before.faults[0], after)
