@@ -14,9 +14,8 @@ def _start_watching():
     try:
         if "CAULK_ISOLATION" in os.environ:
             __import__("caulk_offline")
-        import caulk_stop
-
         import caulk_start
+        import caulk_stop
 
         caulk_start.start()
         caulk_stop.listen()
