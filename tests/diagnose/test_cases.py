@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from harness import ROOT, kept_at, names_in, thorough
-from known_cases import CASES, NAMES, check_fault_is_gone, expectation
+from harness import ROOT, thorough
+from known_cases import CASES, NAMES, check_diagnosis, check_fault_is_gone, expectation
 from nursery import workspace_in
 
 # What each report must say to answer the question that brings its user to caulk.
@@ -142,21 +142,6 @@ def watched(tmp_path_factory, pytestconfig):
         return runs[name]
 
     return watch
-
-
-def check_diagnosis(run, expect):
-    assert run.status == 0
-    assert run.report["verdict"] == expect["verdict"]
-    assert set(expect.get("notes", [])) <= set(run.causes)
-    if not expect["causes"]:
-        assert run.faults == []
-        return
-    assert run.faults
-    first = run.faults[0]
-    assert first["cause"] in expect["causes"]
-    assert first["severity"] == ("leak" if expect["verdict"] == "growing" else "waste")
-    assert not expect["lines"] or kept_at(first) in expect["lines"]
-    assert not expect["holders"] or names_in(first) & set(expect["holders"])
 
 
 def check_amounts(run, expect):

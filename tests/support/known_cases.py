@@ -2,7 +2,7 @@
 
 import json
 
-from harness import ROOT
+from harness import ROOT, kept_at, names_in
 
 CASES = ROOT / "tests" / "cases"
 NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/train.py"))
@@ -10,6 +10,21 @@ NAMES = sorted(str(path.parent.relative_to(CASES)) for path in CASES.glob("*/*/t
 
 def expectation(name):
     return json.loads((CASES / name / "expect.json").read_text())
+
+
+def check_diagnosis(run, expect):
+    assert run.status == 0
+    assert run.report["verdict"] == expect["verdict"]
+    assert set(expect.get("notes", [])) <= set(run.causes)
+    if not expect["causes"]:
+        assert run.faults == []
+        return
+    assert run.faults
+    first = run.faults[0]
+    assert first["cause"] in expect["causes"]
+    assert first["severity"] == ("leak" if expect["verdict"] == "growing" else "waste")
+    assert not expect["lines"] or kept_at(first) in expect["lines"]
+    assert not expect["holders"] or names_in(first) & set(expect["holders"])
 
 
 def check_fault_is_gone(fault, fixed):
