@@ -35,23 +35,6 @@ int cli_show(struct terminal *t, int fd)
     return status;
 }
 
-bool cli_is_help(const char *arg)
-{
-    return arg && (str_is(arg, "--help") || str_is(arg, "-h"));
-}
-
-bool cli_option(char ***args, const char *name, const char **value)
-{
-    const char *arg = **args;
-    if (!str_starts(arg, name) || (arg[strlen(name)] && arg[strlen(name)] != '=')) return false;
-    ++*args;
-    if (arg[strlen(name)])
-        *value = arg + strlen(name) + 1;
-    else
-        *value = **args ? *(*args)++ : "";
-    return true;
-}
-
 sigset_t cli_signals_not_ignored(const int *signals, size_t count)
 {
     sigset_t set;

@@ -4,21 +4,18 @@
 #include "base/units.h"
 #include "card/cards.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "report/terminal.h"
-
-static const char help[] = "usage: caulk cards\n"
-                           "\n"
-                           "Lists the cards that --simulate knows, and where their figures come from.\n";
 
 static const char notes[] =
     "The memory is what CUDA offers under Linux; it differs by about 1% between drivers. The context, which each "
     "process takes of it, is modelled from published figures. Any other card can be given as cc=8.6,mib=24576,sms=82. "
     "Add ,count=8 for a machine with eight.";
 
-int command_cards(char **args)
+static int run(struct arguments *arguments)
 {
-    if (cli_is_help(args[0])) return cli_print(help);
-    if (args[0]) return cli_fail("cards takes no arguments, not '%s'", args[0]);
+    char **operands = arguments->operands;
+    if (operands[0]) return cli_fail("cards takes no arguments, not '%s'", operands[0]);
     struct terminal t = terminal_for(STDOUT_FILENO);
     terminal_printf(&t, STYLE_BOLD, "%-10s %5s %4s %7s %9s %8s  %s", "card", "cc", "sms", "mib", "memory", "context",
                     "source");
@@ -37,3 +34,11 @@ int command_cards(char **args)
     terminal_paragraph(&t, STYLE_PLAIN, notes);
     return cli_show(&t, STDOUT_FILENO);
 }
+
+const struct command command_cards = {
+    .name = "cards",
+    .operands = "",
+    .summary = "the GPUs that can be simulated",
+    .about = "Lists the cards that --simulate knows, and where their figures come from.\n",
+    .run = run,
+};

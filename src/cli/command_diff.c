@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "diff/diff.h"
@@ -16,41 +17,30 @@
 
 #define LARGEST_REPORT (64 * MB)
 
-static const char help[] =
-    "usage: caulk diff [OPTIONS] [BEFORE [AFTER]]\n"
-    "\n"
-    "What changed in growth, peak and findings between two runs, also where lines have moved. Each\n"
-    "is a run's folder, a trace, a report from --json, or a snapshot. AFTER is by default the latest\n"
-    "run in caulk's cache, and BEFORE the one before it. It exits with 3 if the later run is worse,\n"
-    "and with 4 if that shows too little to tell.\n"
-    "\n"
-    "  --json FILE           also write the changes as JSON; - prints that in place of the text\n"
-    "  --tolerance PERCENT   by how much a figure may move and count as the same; 10 by default\n"
-    "  --config FILE         take [tool.caulk] from there, and not from the nearest pyproject.toml\n";
+static const struct command_option own_options[] = {
+    {"--json", "FILE", "also write the changes as JSON; - prints that in place of the text"},
+    {"--tolerance", "PERCENT", "by how much a figure may move and count as the same; 10 by default"},
+    {"--config", "FILE", "take [tool.caulk] from there, and not from the nearest pyproject.toml"},
+    {0},
+};
 
 struct options {
-    const char *paths[2], *json_path, *config_path;
+    const char *paths[2], *json_path;
     double tolerance;
 };
 
-static int parse(char **args, struct options *options)
+static int parse(const struct arguments *arguments, struct options *options)
 {
-    const char *tolerance = NULL;
-    for (size_t count = 0; *args;) {
-        if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "--tolerance", &tolerance) ||
-            cli_option(&args, "--config", &options->config_path))
-            continue;
-        if (**args == '-') return cli_fail("unknown option '%s'; see `caulk diff --help`", *args);
-        if (count == COUNT_OF(options->paths)) return cli_fail("diff takes two runs, and '%s' is a third", *args);
-        options->paths[count++] = *args++;
-    }
+    if (arguments->operand_count > COUNT_OF(options->paths))
+        return cli_fail("diff takes two runs, and '%s' is a third", arguments->operands[2]);
+    for (size_t i = 0; i < arguments->operand_count; i++) options->paths[i] = arguments->operands[i];
+    options->json_path = arguments_get(arguments, "--json");
+    const char *tolerance = arguments_get(arguments, "--tolerance");
     char *end = NULL;
     options->tolerance = tolerance ? strtod(tolerance, &end) / 100 : DIFF_DEFAULT_TOLERANCE;
     if (tolerance &&
         (end == tolerance || end[strspn(end, " %")] || !(options->tolerance >= 0 && options->tolerance < 1e6)))
         return cli_fail("--tolerance takes a percentage such as 5 or 2.5%%, not '%s'", tolerance);
-    if (options->json_path && !options->json_path[0]) return cli_fail("--json needs a file name");
-    if (options->config_path && !options->config_path[0]) return cli_fail("--config needs a file name");
     return 0;
 }
 
@@ -125,25 +115,33 @@ static int show(const struct diagnosis *runs, const struct options *options)
     return status;
 }
 
-int command_diff(char **args)
+static int run(struct arguments *arguments)
 {
-    for (char **arg = args; *arg; arg++)
-        if (cli_is_help(*arg)) return cli_print(help);
     struct options options = {0};
-    if (parse(args, &options)) return EXIT_TROUBLE;
-    struct arena arena = {0};
+    if (parse(arguments, &options)) return EXIT_TROUBLE;
     struct config config;
     struct diagnosis runs[2] = {0};
     struct err err;
-    int result = config_load(&config, options.config_path, &err);
+    int result = config_load(&config, arguments_get(arguments, "--config"), &err);
     if (!result) result = check_output(&options, &err);
     for (size_t i = 0; i < COUNT_OF(runs) && !result; i++) {
-        if (!options.paths[i]) result = runs_recent(&arena, COUNT_OF(runs) - 1 - i, &options.paths[i], &err);
+        if (!options.paths[i]) result = runs_recent(&arguments->arena, COUNT_OF(runs) - 1 - i, &options.paths[i], &err);
         if (!result) result = load(options.paths[i], &config, &runs[i], &err);
     }
     int status = result ? cli_fail("%s", err.message) : show(runs, &options);
     for (size_t i = 0; i < COUNT_OF(runs); i++) diagnosis_free(&runs[i]);
     config_free(&config);
-    arena_free(&arena);
     return status;
 }
+
+const struct command command_diff = {
+    .name = "diff",
+    .operands = "[BEFORE [AFTER]]",
+    .summary = "what changed between two runs",
+    .about = "What changed in growth, peak and findings between two runs, also where lines have moved. Each\n"
+             "is a run's folder, a trace, a report from --json, or a snapshot. AFTER is by default the latest\n"
+             "run in caulk's cache, and BEFORE the one before it. It exits with 3 if the later run is worse,\n"
+             "and with 4 if that shows too little to tell.\n",
+    .options = {own_options},
+    .run = run,
+};

@@ -6,22 +6,17 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "report/export/export.h"
 #include "snapshot/snapshot.h"
 
-static const char help[] =
-    "usage: caulk export --format FORMAT [-o FILE] [TRACE]\n"
-    "\n"
-    "Writes a run for another viewer. TRACE is a run's folder or one trace file. Without it, the\n"
-    "latest run that `caulk run` kept in its cache is used. For perfetto and csv, TRACE may also be\n"
-    "a file from torch.cuda.memory._dump_snapshot.\n"
-    "\n"
-    "  --format perfetto     totals over time, censuses and findings, for ui.perfetto.dev\n"
-    "  --format memory-viz   tensor memory by line, as a pickle for pytorch.org/memory_viz\n"
-    "  --format csv          one row for each sample\n"
-    "  -o FILE               write there and not to stdout\n";
+static const struct command_option own_options[] = {
+    {"--format", "perfetto|memory-viz|csv", "the format, which must be given"},
+    {"-o", "FILE", "write there and not to stdout"},
+    {0},
+};
 
 static const struct export_format *find_format(const char *name)
 {
@@ -79,30 +74,38 @@ static int convert(const struct export_format *format, const char *input, struct
     return result ? err_set(err, result, "cannot export %s: %s", input, cause.message) : 0;
 }
 
-int command_export(char **args)
+static int run(struct arguments *arguments)
 {
-    const char *input = NULL, *output = NULL, *name = "";
-    while (*args) {
-        if (cli_is_help(*args)) return cli_print(help);
-        if (cli_option(&args, "--format", &name) || cli_option(&args, "-o", &output)) continue;
-        if (**args == '-') return cli_fail("unknown option '%s'; see `caulk export --help`", *args);
-        if (input) return cli_fail("export takes one trace or folder; name the file to write with -o");
-        input = *args++;
-    }
+    if (arguments->operand_count > 1)
+        return cli_fail("export takes one trace or folder; name the file to write with -o");
+    const char *input = arguments->operands[0], *output = arguments_get(arguments, "-o");
+    const char *name = arguments_get(arguments, "--format");
+    if (!name || !name[0]) return cli_fail("export needs --format perfetto, memory-viz or csv");
     const struct export_format *format = find_format(name);
-    if (!name[0]) return cli_fail("export needs --format perfetto, memory-viz or csv");
     if (!format) return cli_fail("unknown format '%s'; choose perfetto, memory-viz or csv", name);
-    if (output && !output[0]) return cli_fail("-o needs a file name");
     if (output && (str_is(output, "-") || str_is(output, "/dev/stdout"))) output = NULL;
 
-    struct arena arena = {0};
     struct text text = {0};
     struct err err;
-    int result = input ? 0 : runs_latest(&arena, &input, &err);
+    int result = input ? 0 : runs_latest(&arguments->arena, &input, &err);
     if (!result) result = check_output(format, input, output, &err);
     if (!result) result = convert(format, input, &text, &err);
     if (!result) result = output_replace(output, &text, &err);
     text_free(&text);
-    arena_free(&arena);
     return result ? cli_fail("%s", err.message) : 0;
 }
+
+const struct command command_export = {
+    .name = "export",
+    .operands = "[TRACE]",
+    .summary = "a run for Perfetto, PyTorch's memory viewer or a spreadsheet",
+    .about = "Writes a run for another viewer. TRACE is a run's folder or one trace file. Without it, the\n"
+             "latest run that `caulk run` kept in its cache is used. For perfetto and csv, TRACE may also be\n"
+             "a file from torch.cuda.memory._dump_snapshot.\n"
+             "\n"
+             "  perfetto     totals over time, censuses and findings, for ui.perfetto.dev\n"
+             "  memory-viz   tensor memory by line, as a pickle for pytorch.org/memory_viz\n"
+             "  csv          one row for each sample\n",
+    .options = {own_options},
+    .run = run,
+};

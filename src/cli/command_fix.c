@@ -3,63 +3,41 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/fix/present.h"
 #include "cli/output.h"
 #include "report/terminal.h"
 
-static const char help[] =
-    "usage: caulk fix [OPTIONS] SCRIPT [ARGS]\n"
-    "       caulk fix [OPTIONS] -m MODULE [ARGS]\n"
-    "       caulk fix [OPTIONS] -- COMMAND [ARGS]\n"
-    "\n"
-    "Diagnoses the program, writes the smallest change that cures it, and runs that to prove it. The\n"
-    "diff goes to stdout, and the proof to stderr. The program runs several times. What it writes\n"
-    "goes to a scratch folder, and it reaches no server but those that it starts.\n"
-    "\n"
-    "  --apply           also write the proven patch into your files\n"
-    "  --steps N         end each run after N steps; the default is about 30 s of steps\n"
-    "  --try FILE=NEW    prove your own version NEW of FILE, in place of caulk's; may be repeated\n"
-    "  --allow-network   let each run reach servers; what it sends to them is sent for real\n"
-    "  --json FILE       also write the outcome as JSON\n";
-static const char statuses[] =
-    "\nExit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n";
+static const struct command_option own_options[] = {
+    {"--apply", NULL, "also write the proven patch into your files"},
+    {"--steps", "N", "end each run after N steps; the default is about 30 s of steps"},
+    {"--try", "FILE=NEW", "prove your own version NEW of FILE, in place of caulk's; may be repeated"},
+    {"--allow-network", NULL, "let each run reach servers; what it sends to them is sent for real"},
+    {"--json", "FILE", "also write the outcome as JSON"},
+    {0},
+};
 
 struct options {
-    const char *json_path, *steps_text, *replacements[MAX_PATCHED_FILES];
-    size_t replacement_count;
+    const char *json_path;
     uint64_t steps;
     bool apply, allows_network;
     struct machine machine;
     struct program program;
 };
 
-static int parse(char **args, struct options *options)
+static int parse(const struct arguments *arguments, struct options *options)
 {
-    for (const char *replacement; program_follows_later(args);) {
-        if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "--steps", &options->steps_text))
-            continue;
-        if (machine_option(&args, &options->machine)) continue;
-        if (cli_option(&args, "--try", &replacement)) {
-            if (options->replacement_count == MAX_PATCHED_FILES)
-                return cli_fail("--try takes at most %d files", MAX_PATCHED_FILES);
-            options->replacements[options->replacement_count++] = replacement;
-            continue;
-        }
-        if (str_is(*args, "--apply"))
-            options->apply = true;
-        else if (str_is(*args, "--allow-network"))
-            options->allows_network = true;
-        else
-            return cli_fail("unknown option '%s'; see `caulk fix --help`", *args);
-        args++;
-    }
-    if (program_parse_steps(options->steps_text, &options->steps) || program_check_json(options->json_path))
+    *options = (struct options){.json_path = arguments_get(arguments, "--json"),
+                                .apply = arguments_get(arguments, "--apply"),
+                                .allows_network = arguments_get(arguments, "--allow-network")};
+    if (program_parse_steps(arguments_get(arguments, "--steps"), &options->steps) ||
+        program_check_json(options->json_path) || machine_parse(&options->machine, arguments))
         return EXIT_TROUBLE;
-    if (machine_check(&options->machine)) return EXIT_TROUBLE;
     if (options->steps && options->steps < STEPS_ADVISED)
         return cli_fail("a proof needs at least %d steps, and --steps gives %d", STEPS_ADVISED, (int)options->steps);
-    if (*args && str_is(*args, "-c")) return cli_fail("code given with -c has no file to patch; put it in a script");
-    return program_parse(args, "fix", &options->program);
+    char **words = arguments->operands;
+    if (*words && str_is(*words, "-c")) return cli_fail("code given with -c has no file to patch; put it in a script");
+    return program_parse(words, "fix", &options->program);
 }
 
 static void say(const char *text, bool ends_paragraph)
@@ -145,30 +123,30 @@ static int finish(struct search *search, const struct options *options, struct t
     if (!options->json_path) return result;
     struct text json = {0};
     present_json(search, applies && !result, &json);
-    int written = output_write(options->json_path, &json, result ? &(struct err){0} : err);
+    int json_result = output_write(options->json_path, &json, result ? &(struct err){0} : err);
     text_free(&json);
-    return result ? result : written;
+    return result ? result : json_result;
 }
 
-int command_fix(char **args)
+static int run(struct arguments *arguments)
 {
-    if (cli_is_help(*args)) return cli_print(help) || cli_print(machine_help) ? EXIT_TROUBLE : cli_print(statuses);
-    struct options options = {0};
-    if (parse(args, &options)) return EXIT_TROUBLE;
+    struct options options;
+    if (parse(arguments, &options)) return EXIT_TROUBLE;
 
     struct timespec start;
     clock_gettime(CLOCK_REALTIME, &start);
     struct search search = {.trials.last_step = options.steps};
     struct sandbox *sandbox = &search.trials.sandbox;
-    struct candidate *own = options.replacement_count ? arena_alloc(&search.arena, 1, sizeof *own) : NULL;
+    struct candidate *own = arguments_get(arguments, "--try") ? arena_alloc(&search.arena, 1, sizeof *own) : NULL;
     struct err err;
     int result = sandbox_open(sandbox, &options.program, &err);
     sandbox->allows_network = options.allows_network;
     sandbox->machine = options.machine;
     if (!result) result = config_load(&search.trials.config, NULL, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
-    for (size_t i = 0; i < options.replacement_count && !result; i++)
-        result = candidates_add_replacement(own, &search.arena, sandbox->folder, options.replacements[i], &err);
+    vec_each (given, &arguments->options)
+        if (!result && str_is(given->name, "--try"))
+            result = candidates_add_replacement(own, &search.arena, sandbox->folder, given->value, &err);
     if (!result) announce(sandbox);
     if (!result) result = search_begin(&search, &err);
     if (!result) result = check_original(sandbox, search.original, &err);
@@ -181,3 +159,15 @@ int command_fix(char **args)
     search_free(&search);
     return status;
 }
+
+const struct command command_fix = {
+    .name = "fix",
+    .operands = PROGRAM_OPERANDS,
+    .summary = "write the patch, run it, and show it with its proof",
+    .about = "Diagnoses the program, writes the smallest change that cures it, and runs that to prove it. The\n"
+             "diff goes to stdout, and the proof to stderr. The program runs several times. What it writes\n"
+             "goes to a scratch folder, and it reaches no server but those that it starts.\n"
+             "Exit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n",
+    .options = {own_options, machine_option_list},
+    .run = run,
+};

@@ -3,13 +3,15 @@
 
 #include "base/err.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "report/report_inspection.h"
 
-static const char help[] = "usage: caulk inspect [--json FILE] TRACE\n"
-                           "\n"
-                           "What each name held at a trace's last census. caulk.census() and caulk.why() call this.\n";
+static const struct command_option own_options[] = {
+    {"--json", "FILE", "also write it as JSON; - prints that in place of the text"},
+    {0},
+};
 
 struct answer {
     struct terminal text;
@@ -28,17 +30,11 @@ static void answer_once(void *context, const struct trace *trace, const struct r
     inspection_free(&inspection);
 }
 
-int command_inspect(char **args)
+static int run(struct arguments *arguments)
 {
-    const char *path = NULL, *json_path = NULL;
-    while (*args) {
-        if (cli_is_help(*args)) return cli_print(help);
-        if (cli_option(&args, "--json", &json_path)) continue;
-        if (path || **args == '-') return cli_fail("unexpected '%s'; see `caulk inspect --help`", *args);
-        path = *args++;
-    }
-    if (!path) return cli_fail("inspect needs a trace");
-    if (json_path && (!json_path[0] || str_ends(json_path, TRACE_SUFFIX)))
+    const char *path = arguments->operands[0], *json_path = arguments_get(arguments, "--json");
+    if (arguments->operand_count != 1) return cli_fail("inspect takes one trace");
+    if (json_path && str_ends(json_path, TRACE_SUFFIX))
         return cli_fail("--json takes the file to write, which must not be a trace");
     struct answer answer = {terminal_for(STDOUT_FILENO)};
     struct err err;
@@ -50,3 +46,11 @@ int command_inspect(char **args)
     text_free(&answer.json);
     return status;
 }
+
+const struct command command_inspect = {
+    .name = "inspect",
+    .operands = "TRACE",
+    .about = "What each name held at a trace's last census. caulk.census() and caulk.why() call this.\n",
+    .options = {own_options},
+    .run = run,
+};

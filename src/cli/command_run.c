@@ -6,6 +6,7 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/launch.h"
 #include "cli/lookout.h"
 #include "cli/output.h"
@@ -17,26 +18,18 @@
 #include "fix/folders.h"
 #include "gate/accept.h"
 
-static const char help[] =
-    "usage: caulk run [OPTIONS] SCRIPT [ARGS]\n"
-    "       caulk run [OPTIONS] -m MODULE [ARGS]\n"
-    "       caulk run [OPTIONS] -- COMMAND [ARGS]\n"
-    "\n"
-    "Runs the program unchanged, and prints a report to stderr when it ends. Ctrl-C gives the report\n"
-    "so far. The exit status is the program's own, unless that is 0 and a gate is set.\n"
-    "\n"
-    "  --json FILE       also write the report as JSON\n"
-    "  --html FILE       also write it as a page with charts, in one file that works offline\n"
-    "  --no-source       leave source text and home folders out of that page\n"
-    "  -o FOLDER         keep the traces there, and not in caulk's cache\n"
-    "  --steps N         end the job after N steps, without running its `finally` blocks and exit handlers\n"
-    "  --until-verdict   end it in the same way once the verdict is firm\n";
-static const char simulation_help[] =
-    "  --to-end          with --simulate: let the program finish, and not stop when enough was seen\n"
-    "  --allow-network   with --simulate: let it reach servers, which then see what it sends\n";
+static const struct command_option own_options[] = {
+    {"--json", "FILE", "also write the report as JSON"},
+    {"-o", "FOLDER", "keep the traces there, and not in caulk's cache"},
+    {"--steps", "N", "end the job after N steps, without running its `finally` blocks and exit handlers"},
+    {"--until-verdict", NULL, "end it in the same way once the verdict is firm"},
+    {"--to-end", NULL, "with --simulate: let the program finish, and not stop when enough was seen"},
+    {"--allow-network", NULL, "with --simulate: let it reach servers, which then see what it sends"},
+    {0},
+};
 
 struct options {
-    const char *json_path, *folder, *steps_text;
+    const char *json_path, *folder;
     struct page_options page;
     struct gating gating;
     uint64_t steps;
@@ -45,35 +38,28 @@ struct options {
     bool until_verdict, to_end, allows_network;
 };
 
-static int check_simulation(struct options *options)
+static int check_simulation(const struct options *options)
 {
     if (!options->machine.card_option && (options->to_end || options->allows_network))
         return cli_fail("%s needs --simulate CARD", options->to_end ? "--to-end" : "--allow-network");
     if (options->to_end && (options->steps || options->until_verdict))
         return cli_fail("--to-end and %s contradict each other", options->steps ? "--steps" : "--until-verdict");
-    return machine_check(&options->machine);
+    return 0;
 }
 
-static int parse(char **args, struct options *options)
+static int parse(const struct arguments *arguments, struct options *options)
 {
-    while (program_follows_later(args)) {
-        if (cli_option(&args, "--json", &options->json_path) || cli_option(&args, "-o", &options->folder)) continue;
-        if (cli_option(&args, "--steps", &options->steps_text) || page_option(&args, &options->page)) continue;
-        if (gating_option(&args, &options->gating) || machine_option(&args, &options->machine)) continue;
-        bool *flag = str_is(*args, "--until-verdict")   ? &options->until_verdict
-                     : str_is(*args, "--to-end")        ? &options->to_end
-                     : str_is(*args, "--allow-network") ? &options->allows_network
-                                                        : NULL;
-        if (!flag) return cli_fail("unknown option '%s'; see `caulk run --help`", *args);
-        *flag = true;
-        args++;
-    }
-    if (gating_prepare(&options->gating)) return EXIT_TROUBLE;
-    if (program_parse_steps(options->steps_text, &options->steps) || program_check_json(options->json_path))
+    *options = (struct options){.json_path = arguments_get(arguments, "--json"),
+                                .folder = arguments_get(arguments, "-o"),
+                                .until_verdict = arguments_get(arguments, "--until-verdict"),
+                                .to_end = arguments_get(arguments, "--to-end"),
+                                .allows_network = arguments_get(arguments, "--allow-network")};
+    if (gating_prepare(&options->gating, arguments) ||
+        program_parse_steps(arguments_get(arguments, "--steps"), &options->steps) ||
+        program_check_json(options->json_path) || page_prepare(&options->page, arguments) ||
+        machine_parse(&options->machine, arguments) || check_simulation(options))
         return EXIT_TROUBLE;
-    if (page_check(&options->page, options->json_path) || check_simulation(options)) return EXIT_TROUBLE;
-    if (options->folder && !options->folder[0]) return cli_fail("-o needs a folder");
-    return program_parse(args, "run", &options->program);
+    return program_parse(arguments->operands, "run", &options->program);
 }
 
 static int report(const char *folder, struct rec_end end, const struct options *options)
@@ -132,13 +118,10 @@ static int run_for_real(struct arena *arena, const struct job *job, const char *
     return result;
 }
 
-int command_run(char **args)
+static int run(struct arguments *arguments)
 {
-    if (cli_is_help(*args))
-        return cli_print(help) || cli_print(machine_help) || cli_print(simulation_help) ? EXIT_TROUBLE
-                                                                                        : cli_print(gating_help);
-    struct options options = {0};
-    if (parse(args, &options)) return EXIT_TROUBLE;
+    struct options options;
+    if (parse(arguments, &options)) return EXIT_TROUBLE;
 
     struct arena arena = {0};
     struct install install;
@@ -163,3 +146,13 @@ int command_run(char **args)
     if (!status && gate_is_on(&options.gating.rules)) return report_status;
     launch_end_like(status);
 }
+
+const struct command command_run = {
+    .name = "run",
+    .operands = PROGRAM_OPERANDS,
+    .summary = "watch a program, and report when it ends",
+    .about = "Runs the program unchanged, and prints a report to stderr when it ends. Ctrl-C gives the report\n"
+             "so far. The exit status is the program's own, unless that is 0 and a gate is set.\n" GATING_ABOUT,
+    .options = {own_options, machine_option_list, page_option_list, gating_option_list},
+    .run = run,
+};

@@ -5,6 +5,7 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "cli/screen.h"
@@ -14,15 +15,10 @@
 
 enum { REFRESH_SECONDS = 1 };
 
-static const char help[] =
-    "usage: caulk top [--once] [TRACE]\n"
-    "\n"
-    "A live view of a running program: each process's memory, trend and forecast, and the findings\n"
-    "so far. TRACE is a run's folder or one trace file. Without it, the latest run that `caulk run`\n"
-    "kept in its cache is used. Arrows or j and k scroll; q quits, and leaves the program running.\n"
-    "Into a pipe or a file, it prints a line for each change, until the run ends.\n"
-    "\n"
-    "  --once   print the view once, and exit\n";
+static const struct command_option own_options[] = {
+    {"--once", NULL, "print the view once, and exit"},
+    {0},
+};
 
 static uint64_t now_ms(void)
 {
@@ -125,27 +121,27 @@ static int top(const char *path, bool once, struct err *err)
     return result;
 }
 
-int command_top(char **args)
+static int run(struct arguments *arguments)
 {
-    const char *path = NULL;
-    bool once = false;
-    for (; *args; args++) {
-        if (cli_is_help(*args)) return cli_print(help);
-        if (str_is(*args, "--once"))
-            once = true;
-        else if (**args == '-')
-            return cli_fail("unknown option '%s'; see `caulk top --help`", *args);
-        else if (path)
-            return cli_fail("top takes one trace or folder; put the traces of one run in one folder");
-        else if (str_ends(*args, ".py"))
-            return cli_fail("top shows a run that has started; use `caulk run %s`, and `caulk top` beside it", *args);
-        else
-            path = *args;
-    }
-    struct arena arena = {0};
+    const char *path = arguments->operands[0];
+    if (path && str_ends(path, ".py"))
+        return cli_fail("top shows a run that has started; use `caulk run %s`, and `caulk top` beside it", path);
+    if (arguments->operand_count > 1)
+        return cli_fail("top takes one trace or folder; put the traces of one run in one folder");
     struct err err;
-    int result = path ? 0 : runs_latest(&arena, &path, &err);
-    if (!result) result = top(path, once, &err);
-    arena_free(&arena);
+    int result = path ? 0 : runs_latest(&arguments->arena, &path, &err);
+    if (!result) result = top(path, arguments_get(arguments, "--once"), &err);
     return result ? cli_fail("%s", err.message) : 0;
 }
+
+const struct command command_top = {
+    .name = "top",
+    .operands = "[TRACE]",
+    .summary = "a live view of a running program",
+    .about = "A live view of a running program: each process's memory, trend and forecast, and the findings\n"
+             "so far. TRACE is a run's folder or one trace file. Without it, the latest run that `caulk run`\n"
+             "kept in its cache is used. Arrows or j and k scroll; q quits, and leaves the program running.\n"
+             "Into a pipe or a file, it prints a line for each change, until the run ends.\n",
+    .options = {own_options},
+    .run = run,
+};

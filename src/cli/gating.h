@@ -2,24 +2,22 @@
 #ifndef CAULK_GATING_H
 #define CAULK_GATING_H
 
-#include "base/err.h"
+#include "cli/command.h"
 #include "gate/config.h"
 #include "gate/gate.h"
 
 struct gating {
     struct gate_rules rules;
     bool annotates;
-    const char *config_path;
     struct config config;
-    struct err fault; /* the first in the options; its message is empty if there is none */
 };
 
-extern const char gating_help[];
+extern const struct command_option gating_option_list[];
+#define GATING_ABOUT                                                                                                   \
+    "As a gate for CI, it exits with 3 if a check fails, and with 4 if it could not see enough to tell.\n"
 
-/* If **args is one of these options, takes it and moves past it. */
-bool gating_option(char ***args, struct gating *gating);
-/* After the last option: reports any fault in them, and reads the config. Returns the exit status. */
-int gating_prepare(struct gating *gating);
+/* Takes the options, and reads the config. Returns the exit status. */
+int gating_prepare(struct gating *gating, const struct arguments *arguments);
 void gating_free(struct gating *gating);
 
 #endif

@@ -1,49 +1,48 @@
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "cli/cli.h"
+#include "cli/command.h"
+#include "cli/completion/complete.h"
+#include "report/terminal.h"
 
-static const char help[] =
-    "caulk runs a PyTorch program and says whether its memory grows, which line keeps it, and why.\n"
-    "\n"
-    "usage: caulk COMMAND [ARGUMENTS]\n"
-    "\n"
-    "  run SCRIPT [ARGS]   watch a program, and report when it ends\n"
-    "  report [TRACE]      the report again, for the latest run or the one given\n"
-    "  fix SCRIPT [ARGS]   write the patch, run it, and show it with its proof\n"
-    "  diff BEFORE AFTER   what changed between two runs\n"
-    "  top [TRACE]         a live view of a running program\n"
-    "  export [TRACE]      a run for Perfetto, PyTorch's memory viewer or a spreadsheet\n"
-    "  explain [CAUSE]     how a cause keeps memory, and its usual fixes\n"
-    "  cards               the GPUs that can be simulated\n"
-    "  schema [NAME]       the JSON Schema of a report\n"
-    "  completion SHELL    a script that completes these commands in bash, zsh or fish\n"
-    "\n"
-    "`caulk COMMAND --help` lists a command's options, and `caulk --version` prints the version.\n";
+/* Each is defined in the file of its name. */
+extern const struct command command_run, command_report, command_fix, command_diff, command_top, command_export,
+    command_explain, command_cards, command_schema, command_completion, command_inspect;
+
+static const struct command *const commands[] = {&command_run,    &command_report,     &command_fix,     &command_diff,
+                                                 &command_top,    &command_export,     &command_explain, &command_cards,
+                                                 &command_schema, &command_completion, &command_inspect, NULL};
+
+static int list_commands(int fd)
+{
+    struct terminal t = {0};
+    text_put(&t.out, "caulk runs a PyTorch program and says whether its memory grows, which line keeps it, and why.\n"
+                     "\n"
+                     "usage: caulk COMMAND [ARGUMENTS]\n"
+                     "\n");
+    for (const struct command *const *at = commands; *at; at++)
+        if ((*at)->summary)
+            text_printf(&t.out, "  %s %-*s%s\n", (*at)->name, 26 - (int)strlen((*at)->name), (*at)->operands,
+                        (*at)->summary);
+    text_put(&t.out, "\n`caulk COMMAND --help` lists a command's options, and `caulk --version` prints the version.\n");
+    return cli_show(&t, fd);
+}
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        int (*run)(char **args);
-    } commands[] = {
-        {"run", command_run},         {"report", command_report},
-        {"diff", command_diff},       {"fix", command_fix},
-        {"top", command_top},         {"export", command_export},
-        {"inspect", command_inspect}, {"explain", command_explain},
-        {"schema", command_schema},   {"completion", command_completion},
-        {"cards", command_cards},
-    };
-
     if (argc < 2) {
-        fputs(help, stderr);
+        list_commands(STDERR_FILENO);
         return EXIT_TROUBLE;
     }
-    if (cli_is_help(argv[1]) || str_is(argv[1], "help")) return cli_print(help);
-    if (str_is(argv[1], "--version")) return cli_print("caulk " CAULK_VERSION "\n");
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (str_is(argv[1], commands[i].name)) return commands[i].run(argv + 2);
-    if (str_ends(argv[1], ".py"))
-        return cli_fail("unknown command '%s'; to watch it, use `caulk run %s`", argv[1], argv[1]);
-    return cli_fail("unknown command '%s'; `caulk --help` lists them", argv[1]);
+    const char *name = argv[1];
+    if (str_is(name, "--help") || str_is(name, "-h") || str_is(name, "help")) return list_commands(STDOUT_FILENO);
+    if (str_is(name, "--version")) return cli_print("caulk " CAULK_VERSION "\n");
+    /* What the shells' scripts call back. The words are half typed, and must not be parsed. */
+    if (argc > 2 && str_is(name, "completion") && str_is(argv[2], "--words")) return complete(commands, argv + 3);
+    for (const struct command *const *at = commands; *at; at++)
+        if (str_is(name, (*at)->name)) return command_main(*at, argc - 1, argv + 1);
+    if (str_ends(name, ".py")) return cli_fail("unknown command '%s'; to watch it, use `caulk run %s`", name, name);
+    return cli_fail("unknown command '%s'; `caulk --help` lists them", name);
 }

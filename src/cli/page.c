@@ -11,19 +11,17 @@
 #include "report/html/html.h"
 #include "report/html/privacy.h"
 
-bool page_option(char ***args, struct page_options *options)
-{
-    if (!str_is(**args, "--no-source")) return cli_option(args, "--html", &options->path);
-    options->no_source = true;
-    ++*args;
-    return true;
-}
+const struct command_option page_option_list[] = {
+    {"--html", "FILE", "also write the report as a page with charts, in one file that works offline"},
+    {"--no-source", NULL, "leave source text and home folders out of that page"},
+    {0},
+};
 
-int page_check(const struct page_options *options, const char *json_path)
+int page_prepare(struct page_options *options, const struct arguments *arguments)
 {
-    const char *path = options->path;
+    const char *path = arguments_get(arguments, "--html"), *json_path = arguments_get(arguments, "--json");
+    *options = (struct page_options){path, arguments_get(arguments, "--no-source")};
     if (!path) return options->no_source ? cli_fail("--no-source applies to the page: add `--html FILE`") : 0;
-    if (!path[0] || (path[0] == '-' && path[1])) return cli_fail("--html needs a file name");
     if (str_ends(path, ".py"))
         return cli_fail("--html takes the file to write, and %s is a script: use `--html report.html %s`", path, path);
     if (str_ends(path, TRACE_SUFFIX) || runs_is_snapshot(path))

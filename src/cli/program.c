@@ -13,11 +13,6 @@
 #include "base/util.h"
 #include "cli/cli.h"
 
-bool program_follows_later(char *const *args)
-{
-    return *args && **args == '-' && !str_is(*args, "-m") && !str_is(*args, "-c") && !str_is(*args, "--");
-}
-
 int program_parse(char **args, const char *command, struct program *out)
 {
     out->is_command = *args && str_is(*args, "--");
@@ -41,7 +36,6 @@ int program_parse_steps(const char *text, uint64_t *steps)
 
 int program_check_json(const char *path)
 {
-    if (path && !path[0]) return cli_fail("--json needs a file name");
     if (!path || !str_ends(path, ".py")) return 0;
     return cli_fail("--json takes the file to write, and %s is a script: use `--json report.json %s`", path, path);
 }

@@ -12,8 +12,6 @@ struct program {
     bool is_command;
 };
 
-/* Whether the arguments go on with an option of caulk's rather than with the program. */
-bool program_follows_later(char *const *args);
 /* Takes all the remaining arguments. These three print what is wrong, and then return EXIT_TROUBLE. */
 int program_parse(char **args, const char *command, struct program *out);
 /* `text` may be NULL, which leaves *steps alone. */

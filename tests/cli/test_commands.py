@@ -41,6 +41,10 @@ def test_help(workspace, command):
         ("run", "nothing to run"),
         ("run -m", "-m needs an argument"),
         ("run --fast train.py", "unknown option '--fast'"),
+        ("run --to-end=yes train.py", "unknown option '--to-end=yes'"),
+        ("run -mtrain", "unknown option '-mtrain'"),
+        ("run --json --steps 5 train.py", "--json needs a file name"),
+        ("run -o", "-o needs a folder"),
         ("run --json train.py", "train.py is a script"),
         # Permissions do not stop root, but nobody can write inside a file.
         ("run -o train.py/traces train.py", "cannot write to the folder train.py/traces"),
@@ -63,6 +67,14 @@ def test_a_mistake_gets_one_clear_line(workspace, arguments, words):
     assert line.startswith("caulk: ")
     assert words in line
     assert script.read_text() == "print('ran')"
+
+
+@pytest.mark.parametrize("options", [["-o", "traces"], ["-o=traces"], ["-otraces"]])
+def test_options_end_where_the_program_begins(workspace, options):
+    theirs = ["--help", "-o", "--", "--json=x", "-h"]
+    run = workspace.caulk("run", *options, "--", "printf", "%s ", *theirs)
+    assert (run.status, run.stdout.split()) == (0, theirs)
+    assert (workspace.folder / "traces").is_dir()
 
 
 def test_a_runs_traces_are_never_overwritten(workspace):

@@ -14,19 +14,18 @@
 
 enum { CARDS_IN_A_NODE = 8, MOST_RANKS = 1 << 16 };
 
-const char machine_help[] =
-    "  --simulate CARD   run on a simulated GPU: a name from `caulk cards`, or cc=8.6,mib=24576,sms=82;\n"
-    "                    either may be followed by ,count=8. It needs a CUDA build of PyTorch, and no GPU\n"
-    "  --ranks N         with --simulate: run as rank 0 of a job of N ranks\n";
+const struct command_option machine_option_list[] = {
+    {"--simulate", "CARD",
+     "run on a simulated GPU: a name from `caulk cards`, or cc=8.6,mib=24576,sms=82; either may be followed by "
+     ",count=8. It needs a CUDA build of PyTorch, and no GPU"},
+    {"--ranks", "N", "with --simulate: run as rank 0 of a job of N ranks"},
+    {0},
+};
 
-bool machine_option(char ***args, struct machine *machine)
+int machine_parse(struct machine *machine, const struct arguments *arguments)
 {
-    return cli_option(args, "--simulate", &machine->card_option) || cli_option(args, "--ranks", &machine->ranks_option);
-}
-
-int machine_check(struct machine *machine)
-{
-    const char *ranks = machine->ranks_option;
+    *machine = (struct machine){arguments_get(arguments, "--simulate")};
+    const char *ranks = arguments_get(arguments, "--ranks");
     if (!machine->card_option) return ranks ? cli_fail("--ranks needs --simulate CARD") : 0;
     struct err err;
     if (card_parse(machine->card_option, &machine->card, &err)) return cli_fail("%s", err.message);

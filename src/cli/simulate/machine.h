@@ -5,11 +5,12 @@
 #include <stdbool.h>
 
 #include "card/record.h"
+#include "cli/command.h"
 #include "cli/install.h"
 
 /* A zeroed one has no options yet. */
 struct machine {
-    const char *card_option, *ranks_option; /* NULL where they were not given */
+    const char *card_option; /* NULL if it was not given */
     struct card card;
     uint64_t ranks; /* 0 if the program or its launcher decides */
 };
@@ -22,12 +23,10 @@ struct machine_run {
     uint64_t withheld; /* bytes by which each card is smaller */
 };
 
-extern const char machine_help[];
+extern const struct command_option machine_option_list[];
 
-/* Moves past one of its options, if that is next. */
-bool machine_option(char ***args, struct machine *machine);
-/* After the last option. Prints what is wrong, and then returns EXIT_TROUBLE. */
-int machine_check(struct machine *machine);
+/* Takes the options. Prints what is wrong, and then returns EXIT_TROUBLE. */
+int machine_parse(struct machine *machine, const struct arguments *arguments);
 /* The options again, with a space after them; "" if nothing is simulated. */
 const char *machine_quoted(struct arena *arena, const struct machine *machine);
 
