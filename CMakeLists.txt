@@ -33,7 +33,7 @@ endfunction()
 
 # What is loaded into the user's process. It takes its memory from the kernel, and links only libc and libgcc.
 sources(capture_sources base trace capture)
-list(FILTER capture_sources EXCLUDE REGEX "/(mem_heap|arena|json|reader)\\.c$")
+list(FILTER capture_sources EXCLUDE REGEX "/(mem_heap|arena|folders|json|path|size|value|reader)\\.c$")
 Python_add_library(_capture MODULE WITH_SOABI ${capture_sources})
 set_target_properties(_capture PROPERTIES C_VISIBILITY_PRESET hidden)
 target_include_directories(_capture SYSTEM PRIVATE ${Python_INCLUDE_DIRS}/internal)
@@ -82,7 +82,7 @@ foreach(asset docs/causes.md ${assets})
   file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "${bytes}0\n" @ONLY)
 endforeach()
 
-sources(analysis_sources base parse trace graph diagnose snapshot report gate diff fix)
+sources(analysis_sources base trace graph diagnose snapshot report gate diff fix)
 list(FILTER analysis_sources EXCLUDE REGEX "/mem_pages\\.c$")
 file(GLOB card_sources CONFIGURE_DEPENDS src/card/*.c)
 add_library(analysis STATIC ${analysis_sources} ${card_sources})

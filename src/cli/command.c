@@ -4,9 +4,9 @@
 #include <getopt.h>
 #include <unistd.h>
 
+#include "base/size.h"
 #include "base/util.h"
 #include "cli/cli.h"
-#include "parse/size.h"
 #include "report/terminal.h"
 
 enum { MAX_OPTIONS = 32, HELP_WIDTH = 100 };

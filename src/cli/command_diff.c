@@ -6,6 +6,7 @@
 #include "base/err.h"
 #include "base/file.h"
 #include "base/util.h"
+#include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -14,8 +15,6 @@
 #include "gate/accept.h"
 #include "report/report.h"
 #include "snapshot/snapshot.h"
-
-#define LARGEST_REPORT (64 * MB)
 
 static const struct command_option own_options[] = {
     {"--json", "FILE", "also write the changes as JSON; - prints that in place of the text"},
@@ -44,6 +43,13 @@ static int parse(const struct arguments *arguments, struct options *options)
     return 0;
 }
 
+static int read_report(const char *path, struct diagnosis *out, struct err *err)
+{
+    struct value *root = NULL;
+    int result = child_read_document(&out->arena, "json", path, &root, err);
+    return result ? result : report_read(out, root, path, err);
+}
+
 /* `caulk diff --json old.json new.json` must not overwrite the old report. */
 static int check_output(const struct options *options, struct err *err)
 {
@@ -51,11 +57,9 @@ static int check_output(const struct options *options, struct err *err)
     struct stat status;
     if (!path || str_is(path, "-")) return 0;
     if (stat(path, &status) || !S_ISREG(status.st_mode)) return output_check(path, err);
-    struct text text = {0};
-    struct diagnosis report;
-    bool is_report = !file_read(path, LARGEST_REPORT, &text, err) && !report_read(&report, text_str(&text), path, err);
-    if (is_report) diagnosis_free(&report);
-    text_free(&text);
+    struct diagnosis report = {0};
+    bool is_report = !read_report(path, &report, err);
+    diagnosis_free(&report);
     if (is_report || str_ends(path, TRACE_SUFFIX) || runs_is_snapshot(path))
         return err_set(err, -EEXIST, "--json takes the file to write, and %s holds a run; use `--json -` to print",
                        path);
@@ -72,28 +76,22 @@ static bool is_json(const char *path)
            (file_peek(path, start, sizeof start) && start[strspn(start, "\xef\xbb\xbf \t\r\n")] == '{');
 }
 
-static int read_as_json(const char *path, struct text *json, struct err *err)
+static int read_snapshot(const char *path, struct diagnosis *out, struct err *err)
 {
-    if (!runs_is_snapshot(path)) return file_read(path, LARGEST_REPORT, json, err);
     struct snapshot *snapshot;
+    struct text json = {0};
     int result = snapshot_load(&snapshot, path, err);
     if (result) return result;
-    snapshot_json(snapshot, json);
+    snapshot_json(snapshot, &json);
     snapshot_free(snapshot);
-    return 0;
+    result = output_read_back(&json, path, out, err);
+    text_free(&json);
+    return result;
 }
 
 static int load(const char *path, const struct config *config, struct diagnosis *out, struct err *err)
 {
-    struct text json = {0};
-    int result;
-    if (runs_is_snapshot(path) || is_json(path)) {
-        result = read_as_json(path, &json, err);
-        if (!result) result = report_read(out, text_str(&json), path, err);
-    } else {
-        result = runs_diagnose(path, out, err);
-    }
-    text_free(&json);
+    int result = (runs_is_snapshot(path) ? read_snapshot : is_json(path) ? read_report : runs_diagnose)(path, out, err);
     if (!result) accept_by_config(out, config);
     return result;
 }

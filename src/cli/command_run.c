@@ -4,7 +4,9 @@
 
 #include "base/cgroup.h"
 #include "base/err.h"
+#include "base/folders.h"
 #include "base/util.h"
+#include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/launch.h"
@@ -15,7 +17,6 @@
 #include "cli/simulate/notes.h"
 #include "cli/simulate/simulate.h"
 #include "cli/steer.h"
-#include "fix/folders.h"
 #include "gate/accept.h"
 
 static const struct command_option own_options[] = {
@@ -62,8 +63,18 @@ static int parse(const struct arguments *arguments, struct options *options)
     return program_parse(arguments->operands, "run", &options->program);
 }
 
-static int report(const char *folder, struct rec_end end, const struct options *options)
+struct ended_run {
+    const char *folder;
+    struct rec_end end;
+    const struct options *options;
+};
+
+static int report(const void *context)
 {
+    const struct ended_run *ended = context;
+    const struct options *options = ended->options;
+    const char *folder = ended->folder;
+    struct rec_end end = ended->end;
     struct diagnosis diagnosis;
     struct err err;
     runs_write_ending(folder, &end, &err);
@@ -92,13 +103,10 @@ static int report(const char *folder, struct rec_end end, const struct options *
 /* In a process of its own, so that no fault in the report can change how the run ends. Returns its status. */
 static int report_apart(const char *folder, struct rec_end end, const struct options *options)
 {
-    int report_status = 0;
-    pid_t pid = fork();
-    if (pid == 0) _exit(report(folder, end, options));
-    if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &report_status, 0)) < 0 ||
-        (WIFSIGNALED(report_status) && WTERMSIG(report_status) != SIGPIPE))
+    int status = child_call(report, &(struct ended_run){folder, end, options});
+    if (status < 0 || (WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE))
         return cli_fail("the report could not be made; the traces are in %s", folder);
-    return WIFEXITED(report_status) ? WEXITSTATUS(report_status) : EXIT_TROUBLE;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_TROUBLE;
 }
 
 static int run_for_real(struct arena *arena, const struct job *job, const char *folder, int *status,

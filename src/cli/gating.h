@@ -3,7 +3,7 @@
 #define CAULK_GATING_H
 
 #include "cli/command.h"
-#include "gate/config.h"
+#include "cli/config.h"
 #include "gate/gate.h"
 
 struct gating {

@@ -7,7 +7,8 @@ struct err;
 
 struct install {
     const char *python;
-    const char *boot_folder; /* holds sitecustomize.py */
+    const char *package;     /* the folder of caulk's Python files and libraries */
+    const char *boot_folder; /* in that: it holds sitecustomize.py */
 };
 
 int install_find(struct arena *arena, struct install *out, struct err *err);

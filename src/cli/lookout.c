@@ -9,6 +9,7 @@
 
 #include "base/err.h"
 #include "base/util.h"
+#include "cli/child.h"
 #include "cli/runs.h"
 #include "cli/steer.h"
 #include "trace/survey.h"
@@ -39,16 +40,12 @@ static void survey(struct lookout *lookout, double now)
     lookout->next_survey = writer_is_full(&lookout->survey) ? INFINITY : now + pause;
 }
 
-/* In a process of its own, so that no fault in the diagnosis can end the job. */
-static bool asks_for_stop(const struct lookout *lookout)
+/* Runs in a process of its own, so that no fault in the diagnosis can end the job. */
+static int ask_judge(const void *context)
 {
-    int status = 0;
-    pid_t pid = fork();
-    if (pid == 0) {
-        prctl(PR_SET_NAME, SURVEY_HELPER_NAME);
-        _exit(lookout->judge(lookout->folder));
-    }
-    return pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 1;
+    const struct lookout *lookout = context;
+    prctl(PR_SET_NAME, SURVEY_HELPER_NAME);
+    return lookout->judge(lookout->folder);
 }
 
 static bool look(struct launch_watcher *watcher)
@@ -57,7 +54,7 @@ static bool look(struct launch_watcher *watcher)
     double now = seconds_on(CLOCK_MONOTONIC);
     if (now >= lookout->next_survey) survey(lookout, now);
     if (lookout->judge && now >= lookout->next_diagnosis) {
-        if (asks_for_stop(lookout)) lookout->judge = NULL;
+        if (child_call(ask_judge, lookout) == W_EXITCODE(1, 0)) lookout->judge = NULL;
         lookout->next_diagnosis = seconds_on(CLOCK_MONOTONIC) + 1;
     }
     watcher->seconds = fmin(lookout->next_survey - now, lookout->may_stop ? 2 * SHORTEST_PAUSE : 3600);

@@ -8,15 +8,15 @@
 
 #include "base/err.h"
 #include "base/file.h"
+#include "base/folders.h"
+#include "base/path.h"
 #include "base/secrets.h"
 #include "base/util.h"
 #include "cli/simulate/notes.h"
+#include "fix/patch.h"
 #include "gate/gate.h"
 #include "snapshot/snapshot.h"
 #include "trace/writer.h"
-#include "fix/folders.h"
-#include "fix/patch.h"
-#include "gate/places.h"
 
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err)
 {
@@ -141,8 +141,8 @@ static void swap_sources(const struct trace *trace, const struct patch *sources,
     secrets_learn_process(&secrets);
     vec_each (source, &trace->sources) {
         const char *name =
-            places_join(arena, trace_string(trace, trace->process.folder), trace_string(trace, source->file));
-        const struct changed_file *file = patch_find(sources, patch_plain_path(arena, name));
+            path_join(arena, trace_string(trace, trace->process.folder), trace_string(trace, source->file));
+        const struct changed_file *file = patch_find(sources, path_normal(arena, name));
         if (!file || !source->text || source->text > trace->strings.count) continue;
         struct text hidden = {0};
         bool had_secret = secrets_hide_in_source(&secrets, file->after.at, &hidden);

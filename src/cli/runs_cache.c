@@ -10,9 +10,9 @@
 
 #include "base/err.h"
 #include "base/file.h"
+#include "base/folders.h"
 #include "base/util.h"
 #include "cli/simulate/notes.h"
-#include "fix/folders.h"
 
 enum { KEPT_RUNS = 20, DAYS_TO_KEEP_UNFINISHED = 30 };
 

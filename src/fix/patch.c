@@ -10,18 +10,8 @@
 
 #include "base/err.h"
 #include "base/file.h"
+#include "base/folders.h"
 #include "base/util.h"
-#include "fix/folders.h"
-
-const char *patch_plain_path(struct arena *arena, const char *path)
-{
-    struct text plain = {0};
-    for (char *rest = arena_printf(arena, "%s", path), *part; (part = strsep(&rest, "/"));) {
-        if (str_is(part, "..") && plain.count) text_cut(&plain, (size_t)(strrchr(plain.at, '/') - plain.at));
-        if (part[0] && !str_is(part, ".") && !str_is(part, "..")) text_printf(&plain, "/%s", part);
-    }
-    return arena_take(arena, &plain);
-}
 
 const struct changed_file *patch_find(const struct patch *patch, const char *path)
 {

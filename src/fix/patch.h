@@ -23,8 +23,6 @@ struct patch {
     size_t count;
 };
 
-/* An absolute path without `.`, `..` or doubled slashes, as os.path.normpath gives it. */
-const char *patch_plain_path(struct arena *arena, const char *path);
 /* NULL if the patch leaves that file alone. */
 const struct changed_file *patch_find(const struct patch *patch, const char *path);
 /* Sets a file's text. A file that is already changed keeps its first `before`. False if there are too many. */

@@ -4,12 +4,11 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "base/path.h"
 #include "base/units.h"
 #include "base/util.h"
 #include "diagnose/source.h"
 #include "gate/comments.h"
-#include "gate/config.h"
-#include "gate/places.h"
 #include "report/report.h"
 
 static const char *skip_spaces(const char *at)
@@ -78,9 +77,9 @@ static void read_comment(struct arena *arena, struct finding *finding, const str
 
 static const char *find_source(struct arena *arena, const struct trace *trace, const char *file)
 {
-    const char *folder = trace_string(trace, trace->process.folder), *wanted = places_join(arena, folder, file);
+    const char *folder = trace_string(trace, trace->process.folder), *wanted = path_join(arena, folder, file);
     vec_each (source, &trace->sources)
-        if (str_is(places_join(arena, folder, trace_string(trace, source->file)), wanted))
+        if (str_is(path_join(arena, folder, trace_string(trace, source->file)), wanted))
             return trace_string(trace, source->text);
     return NULL;
 }
@@ -113,7 +112,7 @@ static bool matches_file(struct arena *arena, const struct config *config, const
     const char *file = finding_place(finding)->file;
     if (!file) return false;
     /* A run from another machine lies in no folder here, and then its own folder stands for the project's. */
-    const char *whole = places_resolve(arena, finding->folder, file), *inside = places_inside(whole, config->folder);
+    const char *whole = path_resolve(arena, finding->folder, file), *inside = path_inside(whole, config->folder);
     return matches_path(pattern, pattern[0] == '/' ? whole : inside ? inside : file);
 }
 

@@ -6,8 +6,8 @@
 #include <strings.h>
 
 #include "base/err.h"
+#include "base/size.h"
 #include "base/util.h"
-#include "parse/size.h"
 
 static bool is_word(const char *text, size_t length, const char *plural)
 {

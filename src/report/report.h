@@ -6,6 +6,7 @@
 #include "report/terminal.h"
 
 struct json;
+struct value;
 
 void report_text(const struct diagnosis *diagnosis, struct terminal *t);
 /* docs/report.md lists the keys. They may be added to, and are never changed. */
@@ -13,8 +14,9 @@ void report_json(const struct diagnosis *diagnosis, struct text *out);
 
 /* What a finding is and where, as members of the open object. */
 void report_finding_json(const struct finding *finding, struct json *json);
-/* Reads a JSON report back, as far as it goes: the totals, the peaks and the findings. `name` appears in errors. */
-int report_read(struct diagnosis *out, const char *text, const char *name, struct err *err);
+/* Reads a JSON report back, as far as it goes: the totals, the peaks and the findings. *out is zeroed but for its
+ * arena, in which `root` lives, and the caller frees it. `name` appears in errors. */
+int report_read(struct diagnosis *out, struct value *root, const char *name, struct err *err);
 /* The most that any one process of the run had. */
 struct highest report_highest(const struct diagnosis *diagnosis);
 

@@ -7,7 +7,7 @@
 #include "base/err.h"
 #include "base/secrets.h"
 #include "base/util.h"
-#include "parse/value.h"
+#include "base/value.h"
 #include "report/report_peak.h"
 
 static double rate_of(const struct value *table, const char *key)
@@ -86,20 +86,17 @@ static void read_peaks(struct diagnosis *out, const struct value *root)
 static void hide_secrets(struct arena *arena, struct secrets *secrets, struct value *value)
 {
     struct text hidden = {0};
-    bool is_code = value->key && (str_is(value->key, "code") || str_is(value->key, "fix"));
+    bool is_code = str_is(value->key, "code") || str_is(value->key, "fix");
     if (value->kind == VALUE_STRING && (is_code ? secrets_hide_in_source : secrets_hide)(secrets, value->text, &hidden))
         value->text = arena_take(arena, &hidden);
     for (struct value *item = value->first; item; item = item->next) hide_secrets(arena, secrets, item);
 }
 
-static int read_report(struct diagnosis *out, const char *text, const char *name, struct err *err)
+int report_read(struct diagnosis *out, struct value *root, const char *name, struct err *err)
 {
-    struct value *root;
-    int result = json_parse(&out->arena, text, name, &root, err);
-    if (result) return result;
     struct secrets secrets = {0};
     secrets_learn_process(&secrets);
-    hide_secrets(&out->arena, &secrets, root);
+    if (root) hide_secrets(&out->arena, &secrets, root);
     secrets_free(&secrets);
     const char *verdict = value_string(root, "verdict", "");
     while (out->verdict < VERDICT_GROWING && !str_is(verdict_name(out->verdict), verdict)) out->verdict++;
@@ -123,12 +120,4 @@ static int read_report(struct diagnosis *out, const char *text, const char *name
         (void)vec_add(&out->blind_spots, spot->text);
     value_each (item, findings) (void)vec_add(&out->findings, read_finding(&out->arena, item));
     return 0;
-}
-
-int report_read(struct diagnosis *out, const char *text, const char *name, struct err *err)
-{
-    *out = (struct diagnosis){0};
-    int result = read_report(out, text, name, err);
-    if (result) diagnosis_free(out);
-    return result;
 }

@@ -1,4 +1,5 @@
 /* test_base.c: the containers against simple references, and the small formatters. */
+#include "base/value.h"
 #include "support.h"
 
 #include <stdalign.h>
@@ -215,9 +216,25 @@ TEST(json_escapes_any_bytes)
     text_free(&out);
 }
 
+TEST(values_are_decoded_whole_or_not_at_all)
+{
+    static const char bytes[] = "{\0\0\"n\0-2.5\0[list\0\0\"\0.\0{\0\0...";
+    struct arena arena = {0};
+    for (size_t size = 0; size < sizeof bytes - 1; size++)
+        assert_null(value_decode(&arena, arena_copy(&arena, bytes, size), size));
+    const struct value *root = value_decode(&arena, bytes, sizeof bytes - 1),
+                       *item = value_first(value_get(root, "list"));
+    assert_true(value_number(root, "n", 0) == -2.5);
+    assert_string_equal(item->text, ".");
+    assert_int_equal(item->next->kind, VALUE_TABLE);
+    assert_null(item->next->next);
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(values_are_decoded_whole_or_not_at_all),
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(map_keeps_a_run_that_wraps_round_its_end_as_it_grows),
         cmocka_unit_test(map_tells_a_zero_value_from_an_absent_key),

@@ -20,9 +20,9 @@ def test_version_is_the_packages(workspace):
     assert workspace.caulk("--version").stdout == f"caulk {importlib.metadata.version('caulk')}\n"
 
 
-def test_installing_caulk_installs_only_libcst():
+def test_installing_caulk_installs_only_its_two_parsers():
     needs = [need for need in importlib.metadata.requires("caulk") if "extra ==" not in need]
-    assert [re.match(r"[\w-]+", need)[0] for need in needs] == ["libcst"]
+    assert [re.match(r"[\w-]+", need)[0] for need in needs] == ["libcst", "tomli"]
 
 
 @pytest.mark.parametrize("command", ["", "run", "report", "explain"])

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fix/folders.h"
+#include "base/folders.h"
 #include "fix/patch.h"
 #include "fix/proof.h"
 

@@ -1,7 +1,6 @@
 #include "support.h"
 
 #include "gate/accept.h"
-#include "gate/config.h"
 #include "gate/gate.h"
 
 static const struct finding leak = {.severity = SEVERITY_LEAK,
@@ -79,32 +78,6 @@ TEST(no_other_text_accepts)
         if (is_accepted_in(sources[i])) fail_msg("accepted: %s", sources[i]);
 }
 
-TEST(a_bad_table_is_refused_with_its_line)
-{
-    static const char *const cases[][2] = {
-        {"[tool.caulk]\naccepts = []", "f:2: unknown key `accepts`"},
-        {"[tool.caulk]\nfail-on = 'leak'", "set by --fail-on"},
-        {"[tool]\ncaulk = 1", "f:2: tool.caulk must be a table"},
-        {"[tool.caulk]\naccept = true", "f:2: an entry of `accept` is"},
-        {"[[tool.caulk.accept]]\nreason = 'all'", "f:1: this entry would accept everything"},
-        {"[[tool.caulk.accept]]\nfile = 'a'\ncause = 'leak'", "f:3: there is no cause named 'leak'"},
-        {"[[tool.caulk.accept]]\nfile = 'a'\nline = 3", "f:3: lines move"},
-        {"[[tool.caulk.accept]]\nfile = 'train.py:22'", "f:2: lines move"},
-        {"[[tool.caulk.accept]]\nfiles = 'a'", "f:2: unknown key `files`"},
-        {"[[tool.caulk.accept]]\nfile = ['a']", "f:2: `file` takes one string"},
-        {"[[tool.caulk.accept]]\ncode = ''", "f:2: `code` takes one string"},
-        {"[[tool.caulk.accept]]\nfile = 'a'\nmax-size = 2", "f:3: '2' needs a unit"},
-        {"a = [\n[tool.caulk]", "f:2: a string needs quotes"},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct config config = {0};
-        struct err err = {""};
-        if (!config_parse(&config, cases[i][0], "f", &err) || !strstr(err.message, cases[i][1]))
-            fail_msg("%s gave \"%s\"", cases[i][0], err.message);
-        config_free(&config);
-    }
-}
-
 static int status_of(const struct diagnosis *d, const char *limit)
 {
     struct gate_rules rules = {0};
@@ -162,7 +135,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_comment_anywhere_on_the_statement_accepts),
         cmocka_unit_test(no_other_text_accepts),
-        cmocka_unit_test(a_bad_table_is_refused_with_its_line),
         cmocka_unit_test(an_accepted_leak_hides_nothing_else),
         cmocka_unit_test(a_limit_holds_for_every_process_and_device),
         cmocka_unit_test(a_line_in_a_notebook_is_named_as_in_the_report),

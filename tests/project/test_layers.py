@@ -8,19 +8,18 @@ from harness import ROOT
 
 MAY_USE = {
     "base": [],
-    "parse": ["base"],
     "trace": ["base"],
     "capture": ["base", "trace"],
     "graph": ["base", "trace"],
     "diagnose": ["base", "trace", "graph"],
     "snapshot": ["base"],
-    "report": ["base", "parse", "trace", "graph", "diagnose", "snapshot"],
-    "gate": ["base", "parse", "diagnose", "report"],
+    "report": ["base", "trace", "graph", "diagnose", "snapshot"],
+    "gate": ["base", "diagnose", "report"],
     "diff": ["base", "diagnose", "report", "gate"],
     "trial": ["base"],
     "card": ["base"],
     "fix": ["base", "diagnose"],
-    "cli": ["base", "card", "fix", "parse", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
+    "cli": ["base", "card", "fix", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
 }
 CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run", "api"]
 

@@ -1,4 +1,4 @@
-"""Answers request.json in the current folder with answer.json. src/cli/fix/candidates.c is the other side."""
+"""Answers request.json in the current folder with `answer`. src/cli/fix/candidates.c is the other side."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from caulk._documents import encode
 from caulk.fix.candidate import Candidate
 from caulk.fix.facts import Evidence
 from caulk.fix.project import Unpatchable
@@ -57,4 +58,4 @@ if __name__ == "__main__":
     sys.setrecursionlimit(10_000)  # LibCST recurses on long expressions
     here = Path.cwd()
     reply = answer(json.loads((here / "request.json").read_bytes()), here)
-    (here / "answer.json").write_bytes(json.dumps(reply, ensure_ascii=False).encode())
+    (here / "answer").write_bytes(b"".join(encode(reply)))

@@ -3,10 +3,11 @@
 #include <errno.h>
 
 #include "base/err.h"
+#include "base/folders.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/util.h"
-#include "fix/folders.h"
-#include "parse/value.h"
+#include "base/value.h"
 #include "report/report.h"
 
 struct inquiry {
@@ -96,8 +97,8 @@ static int ask(const struct inquiry *q, const char *stage, struct candidates *ou
     int result = write_request(q, stage);
     if (!result) result = sandbox_run_tool(q->sandbox, "caulk.fix", q->err);
     if (!result) {
-        struct text text = folders_get_file(q->arena, in_scratch(q, "answer.json"), MAX_SOURCE_SIZE);
-        result = json_parse(q->arena, text.at, "answer.json", &answer, q->err);
+        struct text text = folders_get_file(q->arena, in_scratch(q, "answer"), MAX_SOURCE_SIZE);
+        answer = value_decode(q->arena, text.at, text.count);
     }
     *out = (struct candidates){arena_alloc(q->arena, MAX_CANDIDATES, sizeof *out->at), 0,
                                value_string(answer, "obstacle", NULL)};
@@ -128,7 +129,7 @@ int candidates_add_replacement(struct candidate *candidate, struct arena *arena,
     if (!equals || equals == replacement || !equals[1])
         return err_set(err, -EINVAL, "--try takes FILE=NEW_FILE, such as train.py=train_new.py, not '%s'", replacement);
     const char *name = arena_copy(arena, replacement, (size_t)(equals - replacement));
-    const char *path = patch_plain_path(arena, name[0] == '/' ? name : arena_printf(arena, "%s/%s", folder, name));
+    const char *path = path_normal(arena, name[0] == '/' ? name : arena_printf(arena, "%s/%s", folder, name));
     struct changed_file file = {path, folders_get_file(arena, path, MAX_SOURCE_SIZE),
                                 folders_get_file(arena, equals + 1, MAX_SOURCE_SIZE)};
     if (file.before.failed || file.after.failed)

@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "base/err.h"
+#include "base/folders.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "fix/folders.h"
 
 enum { MAX_TEXT = 16 << 20 };
 #define ANY_SIZE (SIZE_MAX / 2)

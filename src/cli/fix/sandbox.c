@@ -14,13 +14,13 @@
 
 #include "base/cgroup.h"
 #include "base/err.h"
+#include "base/folders.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "cli/cli.h"
 #include "cli/descendants.h"
 #include "cli/launch.h"
 #include "cli/runs.h"
-#include "fix/folders.h"
-#include "cli/cli.h"
 
 /* The patch writer needs a few seconds. */
 enum { USUAL_TOOL_SECONDS = 120 };
@@ -255,7 +255,7 @@ int sandbox_run_tool(struct sandbox *sandbox, const char *module, struct err *er
     if (!pid) {
         /* No file of the user's may pass for a module that the tool imports. */
         unsetenv("CAULK_TRACE_DIR");
-        setenv("PYTHONPATH", arena_printf(arena, "%s/../..", sandbox->install.boot_folder), 1);
+        setenv("PYTHONPATH", arena_printf(arena, "%s/..", sandbox->install.package), 1);
         if (chdir(sandbox->scratch)) _exit(126);
         become((char *[]){(char *)sandbox->install.python, "-m", (char *)module, NULL});
     }

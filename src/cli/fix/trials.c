@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "base/err.h"
+#include "base/folders.h"
 #include "base/secrets.h"
 #include "base/units.h"
 #include "base/util.h"
 #include "cli/fix/gather.h"
 #include "cli/runs.h"
 #include "cli/steer.h"
-#include "fix/folders.h"
 #include "gate/accept.h"
 #include "report/terminal.h"
 

@@ -2,10 +2,10 @@
 #ifndef CAULK_TRIALS_H
 #define CAULK_TRIALS_H
 
+#include "cli/config.h"
 #include "cli/fix/sandbox.h"
 #include "fix/patch.h"
 #include "fix/proof.h"
-#include "gate/config.h"
 
 struct trials {
     struct sandbox sandbox;

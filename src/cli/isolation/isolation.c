@@ -17,12 +17,12 @@
 
 #include "base/err.h"
 #include "base/file.h"
+#include "base/folders.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/install.h"
 #include "cli/isolation/filter.h"
 #include "cli/isolation/offline.h"
-#include "fix/folders.h"
 
 enum { MAX_SCRATCH_LENGTH = 800, SHOWN_REFUSALS = 3 };
 
@@ -106,7 +106,7 @@ int isolation_open(struct isolation *out, const struct install *install, const s
         if (!file_make_parents(path_in(out, folders[i]))) return err_errno(err, "cannot write to %s", out->folder);
     if (symlink("loop", path_in(out, "loop"))) return err_errno(err, "cannot make a link in %s", out->folder);
     /* LD_PRELOAD cannot hold a space, and the place where caulk is installed may have one. */
-    const char *library = arena_printf(arena, "%s/../" CONFINEMENT_LIBRARY, install->boot_folder);
+    const char *library = arena_printf(arena, "%s/" CONFINEMENT_LIBRARY, install->package);
     if (access(library, R_OK) || symlink(library, path_in(out, CONFINEMENT_LIBRARY)))
         return err_errno(err, "cannot use %s", library);
     result = mirror_shared_memory(out, settings, err);

@@ -7,6 +7,7 @@
 
 #include "base/cgroup.h"
 #include "base/err.h"
+#include "base/folders.h"
 #include "base/util.h"
 #include "cli/descendants.h"
 #include "cli/isolation/isolation.h"
@@ -14,7 +15,6 @@
 #include "cli/runs.h"
 #include "cli/simulate/notes.h"
 #include "cli/steer.h"
-#include "fix/folders.h"
 
 /* Quick steps are worth running for a while, as a longer batch or an evaluation may come. Slow ones are run until
  * there can be a verdict. While the peak keeps moving, for no leak that is known, the run goes on. */

@@ -47,7 +47,7 @@ const char *machine_quoted(struct arena *arena, const struct machine *machine)
 
 int machine_prepare(struct arena *arena, const struct install *install, const struct machine_run *run, struct err *err)
 {
-    const char *library = arena_printf(arena, "%s/../libcard.so", install->boot_folder);
+    const char *library = arena_printf(arena, "%s/libcard.so", install->package);
     return card_prepare(&(struct card_launch){.library = library, .folder = run->folder}, err);
 }
 

@@ -4,12 +4,12 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/err.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "cli/child.h"
 #include "cli/simulate/notes.h"
 
 /* The optimizer's state comes with the first step, and is there at the peak of the second. */
@@ -126,18 +126,6 @@ static int judge(struct arena *arena, const struct job *job, const struct job_re
     return may_be_cache ? try_smaller_card(arena, job, first, simulation, err) : 0;
 }
 
-/* Python reads the program's syntax. Without it, the report only lacks the list. */
-static void note_unreached(struct arena *arena, const struct install *install, const char *notes)
-{
-    const char *tool = arena_printf(arena, "%s/../card/unreached.py", install->boot_folder);
-    pid_t pid = fork();
-    if (!pid) {
-        execl(install->python, install->python, "-I", "-S", tool, notes, (char *)NULL);
-        _exit(127);
-    }
-    if (pid > 0) waitpid(pid, NULL, 0);
-}
-
 static int note_workspaces(struct arena *arena, const struct card_outcome *outcome, const char *notes, struct err *err)
 {
     int result = 0;
@@ -161,7 +149,9 @@ int simulate(struct arena *arena, const struct job *job, const char *folder, int
     int result = notes_add(notes, "folder", (struct remark){getcwd(here, sizeof here)}, err);
     if (!result) result = job_run(arena, job, &(struct job_plan){folder}, &first, err);
     if (!result) result = judge(arena, job, &first, &simulation, err);
-    if (!result && first.end.how == ENDED_STOPPED) note_unreached(arena, job->install, notes);
+    /* Python reads the program's syntax. Without it, the report only lacks the list. */
+    if (!result && first.end.how == ENDED_STOPPED)
+        result = child_run_script(arena, "card/unreached.py", notes, NULL, &(struct value *){NULL}, err);
     if (!result) result = note_workspaces(arena, &first.outcome, notes, err);
     if (!result) result = notes_add_conclusion(notes, &simulation, err);
     *status = first.status;

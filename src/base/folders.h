@@ -2,8 +2,8 @@
 #ifndef CAULK_FOLDERS_H
 #define CAULK_FOLDERS_H
 
-#include <stddef.h>
 #include <glob.h>
+#include <stddef.h>
 
 struct arena;
 struct err;

@@ -1,4 +1,4 @@
-#include "fix/folders.h"
+#include "base/folders.h"
 
 #include <fcntl.h>
 #include <fts.h>
