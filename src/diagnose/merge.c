@@ -88,6 +88,7 @@ struct company {
     size_t position; /* of the finding in the run's */
     uint64_t count, last_pid;
     double sum;
+    bool is_mixed; /* a leak in some and a waste in others, whose costs do not compare */
     struct text ranks;
     int64_t run_start, run_end;
 };
@@ -103,7 +104,13 @@ static uint64_t key_of(const struct finding *finding)
                         : finding->severity == SEVERITY_NOTE ? ""
                                                              : finding->title;
     uint64_t key = hash_mix(hash_string(finding->cause), hash_string(place));
-    return hash_mix(key, finding->kept_at.line << 3 | (uint64_t)finding->severity << 1 | is_worker(&finding->process));
+    bool is_note = finding->severity == SEVERITY_NOTE;
+    return hash_mix(key, finding->kept_at.line << 2 | (uint64_t)is_note << 1 | is_worker(&finding->process));
+}
+
+static bool is_worse(const struct finding *a, const struct finding *b)
+{
+    return a->severity != b->severity ? a->severity == SEVERITY_LEAK : cost_of(a) > cost_of(b);
 }
 
 static void close_run_of_ranks(struct company *company)
@@ -141,6 +148,7 @@ static const char *describe_company(struct diagnosis *run, struct company *compa
     else
         who = list[0] ? arena_printf(&run->arena, "ranks %s", list)
                       : arena_printf(&run->arena, "%s processes", COUNT(company->count));
+    if (company->is_mixed) return arena_printf(&run->arena, "%s; the figures are those of %s", who, process->name);
     double others = (company->sum - cost_of(finding)) / (double)(company->count - 1);
     if (others <= 0 || cost_of(finding) < 1.5 * others)
         return arena_printf(&run->arena, "%s; the figures are for each", who);
@@ -166,8 +174,8 @@ static void gather_findings(struct diagnosis *run, uint64_t ranks)
                 company = vec_last(&companies);
             }
             join(company, finding);
-            if (cost_of(finding) > cost_of(&run->findings.at[company->position]))
-                run->findings.at[company->position] = *finding;
+            company->is_mixed |= finding->severity != run->findings.at[company->position].severity;
+            if (is_worse(finding, &run->findings.at[company->position])) run->findings.at[company->position] = *finding;
         }
     }
     vec_each (company, &companies) {

@@ -76,8 +76,10 @@ void cause_worker_copies(const struct evidence *e)
     /* A parent that writes to its own heap leaves the child with the old pages, a few megabytes in all. */
     struct rise rise = floors_rise(e, TOTAL_COPIED, 0);
     bool is_named = copied >= LEAST_COPIED || (copied >= MB && 4 * (double)copied >= rise.bytes);
-    bool grows =
-        rise.lasts && rise.rate >= LEAST_LEAK_RATE && rise.bytes >= (is_named ? LEAST_COPIED / 4.0 : LEAST_COPIED);
+    /* A page is copied once, so a rise that one container explains ends when all of that is private. */
+    bool is_spent = is_named && 2 * (double)copied >= rise.bytes && copied >= retention_bytes(r, container) / 10 * 9;
+    bool grows = !is_spent && rise.lasts && rise.rate >= LEAST_LEAK_RATE &&
+                 rise.bytes >= (is_named ? LEAST_COPIED / 4.0 : LEAST_COPIED);
     if (!grows && copied < LEAST_COPIED) return;
 
     struct finding *finding = finding_add(e, grows ? SEVERITY_LEAK : SEVERITY_WASTE, "worker-copies");
