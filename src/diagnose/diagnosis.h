@@ -127,6 +127,8 @@ struct diagnosis {
     VEC(struct device_memory) devices;
     struct surveys surveys;                      /* of a whole run: the launcher's */
     const struct simulation *simulation;         /* NULL on real hardware. Set afterwards, by src/cli. */
+    const struct snapshot_facts *snapshot;       /* NULL unless it is of a PyTorch snapshot */
+    const struct process *surveyor;              /* of a member that was judged from outside: whose steps count */
     uint64_t start_us, end_us;                   /* by the wall clock */
     VEC(struct diagnosis) members;               /* of a whole run: each process's own */
     uint64_t live_processes, proportional_bytes; /* of a whole run: its processes at one late moment */

@@ -141,9 +141,30 @@ static struct process name_process(const struct judge *j, const struct reading *
     return process;
 }
 
-static void place(const struct judge *j, struct finding *finding, struct life life, uint64_t count)
+/* A process with a finding is one of the run's members, though it may have no trace. */
+static void list_member(const struct judge *j, struct process process, struct life life, double rate)
+{
+    struct diagnosis *run = j->e.out, *member = NULL;
+    vec_each (other, &run->members)
+        if (other->process.pid == process.pid && str_is(other->process.host, process.host)) member = other;
+    if (!member && vec_add(&run->members, (struct diagnosis){.process = process, .ended = j->surveyor->ended}))
+        member = vec_last(&run->members);
+    if (!member) return;
+    struct process *surveyor = arena_alloc(&run->arena, 1, sizeof *surveyor);
+    *surveyor = j->surveyor->process;
+    member->surveyor = surveyor;
+    member->process.name = process.name;
+    member->verdict = VERDICT_GROWING;
+    member->steps = j->surveyor->steps;
+    member->clock = j->surveyor->clock;
+    member->growth.bytes_per_step = rate;
+    member->growth.resident = member->growth.last_in_use = member->growth.peak_in_use = life.last->is.own_bytes;
+}
+
+static void place(const struct judge *j, struct finding *finding, struct life life, uint64_t count, double rate)
 {
     finding->process = name_process(j, life.last);
+    list_member(j, finding->process, life, rate);
     finding->process_count = count;
     finding->processes = count > 1 ? say(&j->e, "%s processes, most of all %s; the figures are for all together",
                                          COUNT(count), finding->process.name)
@@ -196,7 +217,7 @@ static void judge_bytes(const struct judge *j, const struct sum *sum, const char
         return;
     }
     struct finding *finding = finding_add(&j->e, SEVERITY_LEAK, "unexplained");
-    place(j, finding, sum->largest, sum->count);
+    place(j, finding, sum->largest, sum->count, sum->of_largest.rate);
     finding->title = "a child process grows, and it could be measured only from outside";
     finding->bytes = to_u64(sum->bytes);
     finding->bytes_per_step = sum->rate;
@@ -214,7 +235,7 @@ static void judge_handles(const struct judge *j, struct life life, enum handle_k
     if (!rise.lasts || rise.bytes < HANDLES_IN_DOUBT || has_finding(j->e.out, life.last->is.pid)) return;
     struct handles handles = {kind, rise.rate, to_u64(series.at[series.count - 1].value), 0, to_u64(rise.bytes)};
     if (j->surveyor && handles.risen >= HANDLES_LEAKED)
-        place(j, cause_handles_kept(&j->e, &handles), life, 1);
+        place(j, cause_handles_kept(&j->e, &handles), life, 1, 0);
     else
         doubt(j, life, say(&j->e, "the number of %s rose by %s", handles_name(&handles), COUNT(handles.risen)),
               rise.onset);
@@ -299,10 +320,12 @@ static void judge_surveys(struct judge j)
 void outside_judge(struct diagnosis *run, const struct surveys *by_launcher, uint64_t last_step_us)
 {
     struct arena work = {0};
-    vec_each (member, &run->members)
-        if (member->steps >= STEPS_FOR_A_VERDICT && !member->is_replaced)
+    for (size_t i = 0; i < run->members.count; i++) {
+        struct diagnosis member = run->members.at[i]; /* a copy, because judging may add members */
+        if (member.steps >= STEPS_FOR_A_VERDICT && !member.is_replaced && !member.surveyor)
             judge_surveys(
-                (struct judge){{.out = run, .arena = &work, .steps = member->steps}, &member->surveys, member});
+                (struct judge){{.out = run, .arena = &work, .steps = member.steps}, &member.surveys, &member});
+    }
     judge_surveys((struct judge){{.out = run, .arena = &work}, by_launcher, NULL, last_step_us});
     arena_free(&work);
 }
