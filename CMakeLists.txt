@@ -73,13 +73,29 @@ target_compile_options(_values PRIVATE -fexceptions)
 target_link_libraries(_values PRIVATE ${CMAKE_DL_LIBS} pthread)
 
 # Text that the executable carries: NAME.EXT becomes the initializer NAME.EXT.inc.
+function(embed name text)
+  string(HEX "${text}" bytes)
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${bytes}")
+  file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "${bytes}0\n" @ONLY)
+endfunction()
+
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS src/*.js src/*.css src/*.html src/*.json src/*.bash src/*.zsh src/*.fish)
 foreach(asset docs/causes.md ${assets})
   get_filename_component(name ${asset} NAME)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset})
-  file(READ ${asset} bytes HEX)
-  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${bytes}")
-  file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "${bytes}0\n" @ONLY)
+  file(READ ${asset} ${name})
+  embed(${name} "${${name}}")
+endforeach()
+
+# The page has one script and one style sheet, which its security policy names by their hashes, in base 64.
+string(JOIN "\n" page.js "\"use strict\";" "${page_base.js}" "${page_series.js}" "${page_chart.js}" "${page_peak.js}"
+       "${page_tables.js}" "${page_main.js}")
+embed(page.js "${page.js}")
+foreach(name page.js page.css)
+  string(SHA256 hash "${${name}}")
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import base64; print(base64.b64encode(bytes.fromhex('${hash}')).decode())"
+                  OUTPUT_VARIABLE hash OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  embed(${name}.sha256 ${hash})
 endforeach()
 
 sources(analysis_sources base trace graph diagnose snapshot report gate diff fix)

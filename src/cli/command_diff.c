@@ -14,7 +14,6 @@
 #include "diff/diff.h"
 #include "gate/accept.h"
 #include "report/report.h"
-#include "snapshot/snapshot.h"
 
 static const struct command_option own_options[] = {
     {"--json", "FILE", "also write the changes as JSON; - prints that in place of the text"},
@@ -76,22 +75,9 @@ static bool is_json(const char *path)
            (file_peek(path, start, sizeof start) && start[strspn(start, "\xef\xbb\xbf \t\r\n")] == '{');
 }
 
-static int read_snapshot(const char *path, struct diagnosis *out, struct err *err)
-{
-    struct snapshot *snapshot;
-    struct text json = {0};
-    int result = snapshot_load(&snapshot, path, err);
-    if (result) return result;
-    snapshot_json(snapshot, &json);
-    snapshot_free(snapshot);
-    result = output_read_back(&json, path, out, err);
-    text_free(&json);
-    return result;
-}
-
 static int load(const char *path, const struct config *config, struct diagnosis *out, struct err *err)
 {
-    int result = (runs_is_snapshot(path) ? read_snapshot : is_json(path) ? read_report : runs_diagnose)(path, out, err);
+    int result = (is_json(path) && !runs_is_snapshot(path) ? read_report : runs_diagnose)(path, out, err);
     if (!result) accept_by_config(out, config);
     return result;
 }

@@ -10,7 +10,6 @@
 #include "cli/output.h"
 #include "cli/runs.h"
 #include "report/export/export.h"
-#include "snapshot/snapshot.h"
 
 static const struct command_option own_options[] = {
     {"--format", "perfetto|memory-viz|csv", "the format, which must be given"},
@@ -18,11 +17,18 @@ static const struct command_option own_options[] = {
     {0},
 };
 
-static const struct export_format *find_format(const char *name)
+struct format {
+    const char *name;
+    exporter *write;
+    bool is_binary, is_pickle;
+};
+
+static const struct format *find_format(const char *name)
 {
-    static const struct export_format *const formats[] = {&export_perfetto, &export_memory_viz, &export_csv};
+    static const struct format formats[] = {
+        {"perfetto", export_perfetto, true}, {"memory-viz", export_memory_viz, true, true}, {"csv", export_csv}};
     for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (str_is(name, formats[i]->name)) return formats[i];
+        if (str_is(name, formats[i].name)) return &formats[i];
     return NULL;
 }
 
@@ -37,7 +43,7 @@ static bool is_terminal(const char *output, const struct stat *status)
     return result;
 }
 
-static int check_output(const struct export_format *format, const char *input, const char *output, struct err *err)
+static int check_output(const struct format *format, const char *input, const char *output, struct err *err)
 {
     struct stat status;
     bool exists = !(output ? stat(output, &status) : fstat(STDOUT_FILENO, &status));
@@ -48,30 +54,14 @@ static int check_output(const struct export_format *format, const char *input, c
         return err_set(err, -EINVAL, "the %s format is binary, and is not written to a terminal; name a file with -o",
                        format->name);
     if (!output) return 0;
-    if (str_ends(output, TRACE_SUFFIX) || (format != &export_memory_viz && runs_is_snapshot(output)))
+    if (str_ends(output, TRACE_SUFFIX) || (!format->is_pickle && runs_is_snapshot(output)))
         return err_set(err, -EINVAL, "-o takes the file to write, and %s names a trace", output);
     return output_check(output, err);
 }
 
-static int convert(const struct export_format *format, const char *input, struct text *out, struct err *err)
+static int visit_path(const void *path, trace_visitor *visitor, void *context, struct err *err)
 {
-    struct err cause;
-    int result;
-    if (runs_is_snapshot(input)) {
-        if (!format->from_snapshot)
-            return err_set(err, -EINVAL, "%s is a pickle already: open it in PyTorch's viewer as it is", input);
-        struct snapshot *snapshot;
-        result = snapshot_load(&snapshot, input, err);
-        if (result) return result;
-        result = export_snapshot(format, snapshot, out, &cause);
-        snapshot_free(snapshot);
-    } else {
-        void *state = format->begin(out);
-        int read_result = runs_visit(input, format->add_process, state, err);
-        result = format->finish(state, &cause);
-        if (read_result) return read_result;
-    }
-    return result ? err_set(err, result, "cannot export %s: %s", input, cause.message) : 0;
+    return runs_visit(path, visitor, context, err);
 }
 
 static int run(struct arguments *arguments)
@@ -81,7 +71,7 @@ static int run(struct arguments *arguments)
     const char *input = arguments->operands[0], *output = arguments_get(arguments, "-o");
     const char *name = arguments_get(arguments, "--format");
     if (!name || !name[0]) return cli_fail("export needs --format perfetto, memory-viz or csv");
-    const struct export_format *format = find_format(name);
+    const struct format *format = find_format(name);
     if (!format) return cli_fail("unknown format '%s'; choose perfetto, memory-viz or csv", name);
     if (output && (str_is(output, "-") || str_is(output, "/dev/stdout"))) output = NULL;
 
@@ -89,7 +79,9 @@ static int run(struct arguments *arguments)
     struct err err;
     int result = input ? 0 : runs_latest(&arguments->arena, &input, &err);
     if (!result) result = check_output(format, input, output, &err);
-    if (!result) result = convert(format, input, &text, &err);
+    if (!result && format->is_pickle && runs_is_snapshot(input))
+        result = err_set(&err, -EINVAL, "%s is a pickle already: open it in PyTorch's viewer as it is", input);
+    if (!result) result = format->write(&(struct traces){input, input, visit_path}, &text, &err);
     if (!result) result = output_replace(output, &text, &err);
     text_free(&text);
     return result ? cli_fail("%s", err.message) : 0;

@@ -8,7 +8,7 @@
 #include "cli/runs.h"
 #include "cli/steer.h"
 #include "gate/accept.h"
-#include "report/report_peak.h"
+#include "report/report_tables.h"
 
 static const struct command_option own_options[] = {
     {"--now", NULL, "first ask the running job for a fresh census"},
@@ -18,17 +18,19 @@ static const struct command_option own_options[] = {
     {0},
 };
 
-static int report(const char *path, const struct output *wanted)
+static int report(const char *path, struct output *wanted)
 {
     if (runs_is_snapshot(path) && wanted->by && !str_is(wanted->by, "line"))
         return cli_fail("a snapshot records lines, but not each block's %s; use `caulk run` for that table",
                         wanted->by);
-    if (runs_is_snapshot(path) && wanted->page.path)
-        return cli_fail("a snapshot has no steps or holders to draw; leave out --html, or record with `caulk run`");
-    if (runs_is_snapshot(path)) return output_snapshot(path, wanted);
     struct diagnosis diagnosis;
     struct err err;
     if (runs_diagnose(path, &diagnosis, &err)) return cli_fail("%s", err.message);
+    /* A snapshot's report has all that is known of its peak, and its one table. */
+    if (diagnosis.snapshot) {
+        wanted->peak = false;
+        wanted->by = NULL;
+    }
     accept_by_config(&diagnosis, &wanted->gating->config);
     int status = output_report(&diagnosis, STDOUT_FILENO, wanted);
     diagnosis_free(&diagnosis);

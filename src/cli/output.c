@@ -5,18 +5,16 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/err.h"
 #include "base/file.h"
 #include "base/util.h"
-#include "cli/child.h"
 #include "cli/cli.h"
 #include "report/report.h"
 #include "report/report_peak.h"
-#include "snapshot/snapshot.h"
+#include "report/report_tables.h"
 
 int output_check(const char *path, struct err *err)
 {
@@ -82,34 +80,4 @@ int output_report(const struct diagnosis *diagnosis, int fd, const struct output
     if (wanted->page.path && page_write(diagnosis, wanted->traces, &wanted->page, &err))
         status = cli_fail("%s", err.message);
     return is_lost ? EXIT_TROUBLE : status;
-}
-
-int output_read_back(const struct text *json, const char *name, struct diagnosis *out, struct err *err)
-{
-    struct value *root = NULL;
-    int file = memfd_create("report", 0);
-    const char *path = arena_printf(&out->arena, "/proc/self/fd/%d", file);
-    int result = output_write(path, json, err);
-    if (!result) result = child_read_document(&out->arena, "json", path, &root, err);
-    if (file >= 0) close(file);
-    return result ? result : report_read(out, root, name, err);
-}
-
-int output_snapshot(const char *path, const struct output *wanted)
-{
-    struct snapshot *snapshot;
-    struct err err;
-    if (snapshot_load(&snapshot, path, &err)) return cli_fail("%s", err.message);
-    struct text text = {0}, json = {0};
-    if (shows_text(STDOUT_FILENO, wanted)) snapshot_text(snapshot, terminal_for(STDOUT_FILENO).colour, &text);
-    snapshot_json(snapshot, &json);
-    snapshot_free(snapshot);
-    struct diagnosis diagnosis = {0};
-    int status = output_write("-", &text, &err) || output_read_back(&json, path, &diagnosis, &err)
-                     ? cli_fail("%s", err.message)
-                     : conclude(&diagnosis, &json, STDOUT_FILENO, wanted);
-    diagnosis_free(&diagnosis);
-    text_free(&text);
-    text_free(&json);
-    return status;
 }

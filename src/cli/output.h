@@ -27,9 +27,5 @@ struct output {
 
 /* The text goes to the descriptor. Returns the exit status: the gate's, unless something could not be written. */
 int output_report(const struct diagnosis *diagnosis, int fd, const struct output *wanted);
-/* Reads a report back from its text. The caller frees *out, which must be zeroed. */
-int output_read_back(const struct text *json, const char *name, struct diagnosis *out, struct err *err);
-/* The same for a snapshot, to stdout. */
-int output_snapshot(const char *path, const struct output *wanted);
 
 #endif

@@ -15,7 +15,7 @@
 #include "cli/simulate/notes.h"
 #include "fix/patch.h"
 #include "gate/gate.h"
-#include "snapshot/snapshot.h"
+#include "snapshot/reader.h"
 #include "trace/writer.h"
 
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err)
@@ -54,7 +54,7 @@ static bool has_vanished(const struct trace *trace)
 }
 
 struct visit {
-    runs_visitor *visitor;
+    trace_visitor *visitor;
     void *context;
     const struct rec_end *launcher; /* NULL to read it from the folder */
     size_t processes, empty_traces;
@@ -80,6 +80,7 @@ static int visit_all(struct visit *visit, const char *path, struct err *err)
 {
     struct stat status;
     if (stat(path, &status)) return err_errno(err, "cannot open %s", path);
+    if (runs_is_snapshot(path)) return snapshot_read(path, visit->visitor, visit->context, err);
     struct arena arena = {0};
     struct rec_end end;
     int result = 0;
@@ -99,7 +100,7 @@ static int visit_all(struct visit *visit, const char *path, struct err *err)
     return err_set(err, -ENODATA, "%s holds no trace of a Python process", path);
 }
 
-int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err)
+int runs_visit(const char *path, trace_visitor *visitor, void *context, struct err *err)
 {
     return visit_all(&(struct visit){visitor, context}, path, err);
 }

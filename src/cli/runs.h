@@ -12,9 +12,6 @@ struct stat;
 /* What the launcher saw of the job's processes. It has a trace's format, but is no process's own. */
 #define SURVEY_FILE "launcher.survey"
 
-/* `launcher` is how the process was seen to end from outside, or NULL. Neither it nor the trace outlives the call. */
-typedef void runs_visitor(void *context, const struct trace *trace, const struct rec_end *launcher);
-
 /* Makes the folder for a new run: `wanted`, or if that is NULL a private one in the user's cache, from which the oldest
  * runs are then removed. A folder that already has traces is refused: they would be taken for this run's. */
 int runs_create(struct arena *arena, const char *wanted, const char **folder, struct err *err);
@@ -25,8 +22,8 @@ int runs_recent(struct arena *arena, size_t age, const char **folder, struct err
 int runs_write_ending(const char *folder, const struct rec_end *end, struct err *err);
 /* False while it has not. */
 bool runs_read_ending(struct arena *arena, const char *folder, struct rec_end *end);
-/* Shows the visitor one trace, or each process's trace in a folder, one at a time. It fails if there is none. */
-int runs_visit(const char *path, runs_visitor *visitor, void *context, struct err *err);
+/* Shows the visitor one trace, each process's in a folder, or each device's in a snapshot. Fails if there is none. */
+int runs_visit(const char *path, trace_visitor *visitor, void *context, struct err *err);
 /* Whether the path is a pickle of PyTorch's rather than a run. A pipe is left unread. */
 bool runs_is_snapshot(const char *path);
 /* Whether the file, under whatever name, is `path` or one of the traces in that folder. */

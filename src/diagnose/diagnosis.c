@@ -7,6 +7,7 @@
 #include "diagnose/clocks.h"
 #include "diagnose/ending.h"
 #include "diagnose/outside.h"
+#include "diagnose/snapshot.h"
 
 static void set_process(struct diagnosis *out, const struct trace *trace)
 {
@@ -96,6 +97,10 @@ static void apply_rules(struct evidence *e, const struct stretch *clocks)
 void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
 {
     *out = (struct diagnosis){0};
+    if (trace->snapshot) {
+        snapshot_diagnose(out, trace);
+        return;
+    }
     struct arena work = {0};
     struct stretch clocks[MAX_CLOCKS] = {0};
     clocks_measure(trace, clocks);

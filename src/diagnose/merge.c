@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "diagnose/outside.h"
+#include "diagnose/snapshot.h"
 
 static bool trains(const struct diagnosis *d)
 {
@@ -238,6 +239,11 @@ static void settle_verdict(struct diagnosis *run, const struct diagnosis *leader
 void diagnosis_conclude(struct diagnosis *run)
 {
     if (!run->members.count) return;
+    if (run->members.at->snapshot) {
+        snapshot_conclude(run);
+        diagnosis_sort(run);
+        return;
+    }
     vec_sort(&run->members, by_rank);
     excuse_short_lived_workers(run);
     const struct diagnosis *leader = run->members.at, *main = NULL;

@@ -90,9 +90,7 @@ static const char *describe_place(struct arena *arena, const struct finding *fin
 
 static void put_detail(struct terminal *t, const char *text)
 {
-    terminal_printf(t, STYLE_PLAIN, "%*s", INDENT, "");
-    terminal_wrap(t, STYLE_PLAIN, INDENT, text);
-    terminal_end_line(t);
+    terminal_item(t, STYLE_PLAIN, text, STYLE_PLAIN, "%*s", INDENT, "");
 }
 
 /* The other side of a pair, by what differs from its subject. */
@@ -136,11 +134,7 @@ void diff_text(const struct diff *diff, struct terminal *t)
     put_table(&arena, diff, t);
     vec_each (pair, &diff->pairs) put_pair(&arena, pair, t);
     if (diff->caveats.count) terminal_end_line(t);
-    vec_each (caveat, &diff->caveats) {
-        terminal_put(t, STYLE_WARN, "note: ");
-        terminal_wrap(t, STYLE_PLAIN, t->column, *caveat);
-        terminal_end_line(t);
-    }
+    vec_each (caveat, &diff->caveats) terminal_item(t, STYLE_PLAIN, *caveat, STYLE_WARN, "note: ");
     arena_free(&arena);
 }
 

@@ -48,7 +48,7 @@ void gate_read_trace(struct diagnosis *process, const struct trace *trace)
     const char *folder = arena_printf(&process->arena, "%s", trace_string(trace, trace->process.folder));
     vec_each (finding, &process->findings) finding->folder = folder;
     struct growth *growth = &process->growth;
-    growth->highest = measure(trace);
+    if (!trace->snapshot) growth->highest = measure(trace);
     growth->highest.in_use = max_u64(growth->highest.in_use, growth->peak_in_use);
     accept_by_comments(process, trace);
 }

@@ -1,5 +1,6 @@
 #include "report/phrasing.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/units.h"
@@ -7,11 +8,13 @@
 #include "report/figures.h"
 #include "report/report_simulation.h"
 
+enum { MAX_SHOWN_DEVICES = 8 };
+
 static const char *describe_ending(struct arena *arena, const struct diagnosis *d)
 {
     switch (d->ended) {
     case ENDED_RUNNING:
-        return " so far";
+        return d->snapshot ? "" : " so far";
     case ENDED_EXCEPTION:
         return arena_printf(arena, ", ended by %s", d->exception ? d->exception : "an exception");
     case ENDED_STOPPED:
@@ -30,7 +33,7 @@ static const char *describe_ending(struct arena *arena, const struct diagnosis *
 
 static const char *describe_steps(struct arena *arena, const struct diagnosis *d)
 {
-    if (!d->steps && d->ended == ENDED_EXIT) return "";
+    if (!d->steps && (d->ended == ENDED_EXIT || d->snapshot)) return "";
     const char *counted = !d->steps || d->clock == CLOCK_OPTIMIZER ? ""
                           : d->clock == CLOCK_MARKED               ? ", counted by caulk.step()"
                           : clock_is_loop(d->clock)                ? ", counted as turns of the loop"
@@ -38,11 +41,11 @@ static const char *describe_steps(struct arena *arena, const struct diagnosis *d
     return arena_printf(arena, "%s step%s%s%s", COUNT(d->steps), plural(d->steps), counted, describe_ending(arena, d));
 }
 
-static const char *describe_forecast(struct arena *arena, const struct diagnosis *d)
+const char *phrasing_forecast(struct arena *arena, const struct diagnosis *d)
 {
     struct forecast forecast = figures_forecast(d);
-    return !forecast.is_known ? ""
-                              : arena_printf(arena, "; %s is full near step %s, in %s", BYTES(d->growth.limit),
+    return !forecast.is_known ? NULL
+                              : arena_printf(arena, "%s is full near step %s, in %s", BYTES(d->growth.limit),
                                              COUNT(forecast.step), units_seconds(forecast.seconds).s);
 }
 
@@ -87,7 +90,7 @@ static struct headline describe_handles(struct arena *arena, const struct diagno
 
 static struct headline plain_headline(struct arena *arena, const struct diagnosis *d)
 {
-    const char *steps = describe_steps(arena, d);
+    const char *steps = describe_steps(arena, d), *forecast = phrasing_forecast(arena, d);
     const struct finding *handles = find_pressing_handles(d);
     if (handles) return describe_handles(arena, d, handles);
     if (d->verdict == VERDICT_GROWING)
@@ -96,7 +99,7 @@ static struct headline plain_headline(struct arena *arena, const struct diagnosi
                                               figures_only_resident_grows(d) ? "resident memory" : "memory",
                                               BYTES(figures_rate(d)),
                                               name_process(arena, figures_growing_process(d), "in")),
-                                 "", arena_printf(arena, "%s%s", steps, describe_forecast(arena, d))};
+                                 "", forecast ? arena_printf(arena, "%s; %s", steps, forecast) : steps};
     if (d->ended == ENDED_OUT_OF_MEMORY) {
         bool is_dated = d->peak.is_known && d->peak.moment.kind != ANATOMY_STEP;
         const char *when = is_dated ? arena_printf(arena, " in step %s", COUNT(d->peak.moment.step)) : "";
@@ -120,7 +123,58 @@ struct headline phrasing_headline(struct arena *arena, const struct diagnosis *d
     return headline;
 }
 
-const char *phrasing_rate(struct arena *arena, const struct diagnosis *d, const struct finding *leak)
+const char *phrasing_levels(struct arena *arena, const struct diagnosis *d, bool with_peak)
+{
+    const struct growth *growth = &d->growth;
+    if (growth->chart_count < 2 || (d->findings.count && d->findings.at->is_beyond_ledger)) return NULL;
+    return arena_printf(arena, "%s → %s in use%s%s", BYTES(growth->first_in_use), BYTES(growth->last_in_use),
+                        d->snapshot ? "" : " between steps",
+                        with_peak ? arena_printf(arena, ", %s at the peak", BYTES(growth->peak_in_use)) : "");
+}
+
+static const char *describe_driver(struct arena *arena, const struct device_memory *device)
+{
+    if (device->driver_process)
+        return arena_printf(arena, ", %s of %s by the driver", BYTES(device->driver_process),
+                            BYTES(device->driver_total));
+    if (device->driver_used)
+        return arena_printf(arena, ", %s of %s by the driver for all processes", BYTES(device->driver_used),
+                            BYTES(device->driver_total));
+    return device->driver_total ? arena_printf(arena, ", of %s", BYTES(device->driver_total)) : "";
+}
+
+static const char *describe_device(struct arena *arena, const struct device_memory *device)
+{
+    const char *driver = describe_driver(arena, device);
+    if (device->is_unreported && !device->is_counted)
+        return arena_printf(arena, "%s in the tensors found%s", BYTES(device->allocated), driver);
+    return arena_printf(arena, "%s allocated (peak %s), %s reserved%s", BYTES(device->allocated),
+                        BYTES(device->peak_allocated), BYTES(device->reserved), driver);
+}
+
+struct passage phrasing_totals(struct arena *arena, const struct diagnosis *d)
+{
+    struct passage totals = {0};
+    if (d->snapshot) return totals;
+    if (d->live_processes > 1)
+        passage_add(&totals, "",
+                    arena_printf(arena, "%s processes hold %s in all, shared pages counted once",
+                                 COUNT(d->live_processes), BYTES(d->proportional_bytes)));
+    bool spans_processes = false;
+    vec_each (device, &d->devices) spans_processes |= device->pid != d->devices.at->pid;
+    for (size_t i = 0; i < min_u64(d->devices.count, MAX_SHOWN_DEVICES); i++) {
+        const struct device_memory *device = &d->devices.at[i];
+        const char *process = spans_processes ? arena_printf(arena, " in process %" PRIu64, device->pid) : "";
+        passage_add(&totals, "",
+                    arena_printf(arena, "%s%s: %s", device->name, process, describe_device(arena, device)));
+    }
+    if (d->devices.count > MAX_SHOWN_DEVICES)
+        passage_add(&totals, "",
+                    arena_printf(arena, "and %zu more; --json has them all", d->devices.count - MAX_SHOWN_DEVICES));
+    return totals;
+}
+
+static const char *describe_rate(struct arena *arena, const struct diagnosis *d, const struct finding *leak)
 {
     if (leak->handles.risen && leak->bytes_per_step < 1) return describe_handles_rate(arena, &leak->handles);
     double total = d->growth.bytes_per_step, share = total > 0 ? 100 * leak->bytes_per_step / total : 0;
@@ -132,11 +186,25 @@ const char *phrasing_rate(struct arena *arena, const struct diagnosis *d, const 
     return arena_printf(arena, "%s a step%s", BYTES(leak->bytes_per_step), part);
 }
 
-const char *phrasing_fact(struct arena *arena, const struct diagnosis *d, const struct finding *finding,
-                          const struct fact *fact)
+struct passage phrasing_details(struct arena *arena, const struct diagnosis *d, const struct finding *finding)
 {
-    bool is_dated = str_is(fact->label, "holds") && finding->step && finding->step < d->steps;
-    return is_dated ? arena_printf(arena, "%s (at step %s)", fact->text, COUNT(finding->step)) : fact->text;
+    struct passage details = {0};
+    passage_add(&details, "accept", finding->acceptance);
+    passage_add(&details, "in", finding->processes);
+    if (!str_is(finding->device, "cpu")) passage_add(&details, "on", finding->device);
+    if (finding->severity == SEVERITY_LEAK) passage_add(&details, "grows", describe_rate(arena, d, finding));
+    for (const struct fact *fact = finding->facts; fact < finding->facts + finding->fact_count; fact++) {
+        bool is_dated = str_is(fact->label, "holds") && finding->step && finding->step < d->steps;
+        passage_add(&details, fact->label,
+                    is_dated ? arena_printf(arena, "%s (at step %s)", fact->text, COUNT(finding->step)) : fact->text);
+    }
+    return details;
+}
+
+enum style phrasing_style(const struct finding *finding)
+{
+    if (finding->severity == SEVERITY_LEAK || finding->ended_the_run) return STYLE_BAD;
+    return finding->severity == SEVERITY_WASTE ? STYLE_WARN : STYLE_FRAME;
 }
 
 bool phrasing_is_made_elsewhere(const struct finding *finding)
@@ -159,5 +227,6 @@ bool phrasing_peak_leads(const struct diagnosis *d)
 
 bool phrasing_has_unexplained(const struct diagnosis *d)
 {
-    return d->growth.unexplained_per_step > 0.05 * d->growth.bytes_per_step && d->growth.unexplained_per_step >= 100;
+    return !d->snapshot && d->growth.unexplained_per_step > 0.05 * d->growth.bytes_per_step &&
+           d->growth.unexplained_per_step >= 100;
 }

@@ -1,9 +1,9 @@
-/* phrasing.h: the sentences and choices that the text report and the page share. Strings live in the arena. */
+/* phrasing.h: the sentences and choices that the views share. Strings live in the arena. */
 #ifndef CAULK_PHRASING_H
 #define CAULK_PHRASING_H
 
 #include "diagnose/diagnosis.h"
-#include "report/terminal.h"
+#include "report/passage.h"
 
 /* Read as: claim, sequel, and the detail in parentheses. The last two may be "". */
 struct headline {
@@ -12,11 +12,14 @@ struct headline {
 };
 
 struct headline phrasing_headline(struct arena *arena, const struct diagnosis *d);
-/* "307 kB a step, 100% of the growth" */
-const char *phrasing_rate(struct arena *arena, const struct diagnosis *d, const struct finding *leak);
-/* The fact's text, with its step where the run went on after it was measured. */
-const char *phrasing_fact(struct arena *arena, const struct diagnosis *d, const struct finding *finding,
-                          const struct fact *fact);
+/* These two are NULL where there is nothing to say: when memory will be full, and from what to what it went. */
+const char *phrasing_forecast(struct arena *arena, const struct diagnosis *d);
+const char *phrasing_levels(struct arena *arena, const struct diagnosis *d, bool with_peak);
+/* A line for the processes together, and one for each device. */
+struct passage phrasing_totals(struct arena *arena, const struct diagnosis *d);
+/* Where a finding is, how fast it grows, and its facts. */
+struct passage phrasing_details(struct arena *arena, const struct diagnosis *d, const struct finding *finding);
+enum style phrasing_style(const struct finding *finding);
 /* Whether the memory was made on another line than the one that keeps it. */
 bool phrasing_is_made_elsewhere(const struct finding *finding);
 /* Whether the run died with enough in tensors for the peak to explain it. */

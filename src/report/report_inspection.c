@@ -4,13 +4,6 @@
 
 enum { SHOWN_HOLDINGS = 15, SHOWN_ROUTES = 12, NAME_COLUMN = 24, PATH_COLUMN = 4 };
 
-static void put_beneath(struct terminal *t, size_t column, const char *label, const char *text)
-{
-    terminal_printf(t, STYLE_FRAME, "%*s%s", (int)column, "", label);
-    terminal_wrap(t, STYLE_PLAIN, t->column + 2, text);
-    terminal_end_line(t);
-}
-
 static void put_holding(const struct holding *holding, struct terminal *t)
 {
     terminal_printf(t, STYLE_PLAIN, "%9s %12s  ", BYTES(holding->bytes), BYTES(holding->freed_bytes));
@@ -19,8 +12,9 @@ static void put_holding(const struct holding *holding, struct terminal *t)
     terminal_wrap(t, STYLE_PLAIN, NAME_COLUMN + 2, holding->description);
     terminal_end_line(t);
     if (!str_is(holding->path, holding->name) && 2 * holding->freed_bytes >= holding->bytes)
-        put_beneath(t, NAME_COLUMN + 2, "in ", holding->path);
-    if (holding->made_at) put_beneath(t, NAME_COLUMN + 2, "made at ", holding->made_at);
+        terminal_item(t, STYLE_PLAIN, holding->path, STYLE_FRAME, "%*sin ", NAME_COLUMN + 2, "");
+    if (holding->made_at)
+        terminal_item(t, STYLE_PLAIN, holding->made_at, STYLE_FRAME, "%*smade at ", NAME_COLUMN + 2, "");
 }
 
 static void put_census(const struct inspection *census, struct terminal *t)
@@ -62,11 +56,8 @@ static void put_routes(const struct route *routes, size_t count, struct terminal
 
 static void put_sizes(const struct sized_text *sizes, size_t count, struct terminal *t)
 {
-    for (size_t i = 0; i < count; i++) {
-        terminal_printf(t, STYLE_PLAIN, "%*s%8s  ", PATH_COLUMN, "", BYTES(sizes[i].bytes));
-        terminal_wrap(t, STYLE_PLAIN, t->column + 2, sizes[i].text);
-        terminal_end_line(t);
-    }
+    for (size_t i = 0; i < count; i++)
+        terminal_item(t, STYLE_PLAIN, sizes[i].text, STYLE_PLAIN, "%*s%8s  ", PATH_COLUMN, "", BYTES(sizes[i].bytes));
 }
 
 static void put_why(const struct inspection *why, struct terminal *t)
@@ -90,7 +81,7 @@ static void put_why(const struct inspection *why, struct terminal *t)
     terminal_wrap(t, STYLE_PLAIN, PATH_COLUMN, why->contents);
     terminal_end_line(t);
     put_sizes(why->parts.at, why->parts.count, t);
-    if (why->made_at) put_beneath(t, PATH_COLUMN, "made at ", why->made_at);
+    if (why->made_at) terminal_item(t, STYLE_PLAIN, why->made_at, STYLE_FRAME, "%*smade at ", PATH_COLUMN, "");
     if (!why->sharers.count) return;
     terminal_printf(t, STYLE_BOLD, "%s that it refers to would stay", BYTES(why->shared_bytes));
     terminal_put(t, STYLE_PLAIN, ", kept by");

@@ -2,9 +2,9 @@
 
 #include "base/json.h"
 #include "base/util.h"
-#include "report/report_devices.h"
 #include "report/report_peak.h"
 #include "report/report_simulation.h"
+#include "report/report_snapshot.h"
 
 static void put_location(struct json *json, const char *key, const struct location *at)
 {
@@ -23,7 +23,7 @@ static void put_location(struct json *json, const char *key, const struct locati
 static void put_process(struct json *json, const struct process *process)
 {
     json_open(json, "process", '{');
-    json_count(json, "pid", process->pid);
+    json_count_if(json, "pid", process->pid, process->pid);
     json_string(json, "role", process->role);
     json_count_if(json, "rank", process->rank >= 0, (uint64_t)process->rank);
     json_count_if(json, "worker", process->worker >= 0, (uint64_t)process->worker);
@@ -75,6 +75,130 @@ static void put_member(struct json *json, const struct diagnosis *member)
     json_close(json, '}');
 }
 
+static void put_devices(struct json *json, const struct diagnosis *diagnosis)
+{
+    json_open(json, "devices", '[');
+    vec_each (device, &diagnosis->devices) {
+        bool has_totals = !device->is_unreported || device->is_counted;
+        json_open(json, NULL, '{');
+        json_string(json, "device", device->name);
+        json_count(json, "pid", device->pid);
+        json_string(json, "source", !device->is_unreported ? "reports" : device->is_counted ? "counters" : "censuses");
+        json_count(json, "allocated", device->allocated);
+        json_count(json, "peak_allocated", device->peak_allocated);
+        json_count_if(json, "reserved", has_totals, device->reserved);
+        json_count_if(json, "peak_reserved", has_totals, device->peak_reserved);
+        json_count_if(json, "driver_process", device->driver_process, device->driver_process);
+        json_count_if(json, "driver_used", device->driver_used, device->driver_used);
+        json_count_if(json, "driver_total", device->driver_total, device->driver_total);
+        json_count_if(json, "failures", !device->is_unreported, device->failures);
+        json_count_if(json, "pinned_host", device->pinned_host, device->pinned_host);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_failure(struct json *json, const struct snapshot_facts *facts)
+{
+    static const char *const reasons[] = {
+        [FAILURE_FULL] = "full", [FAILURE_FRAGMENTED] = "fragmented", [FAILURE_LIMITED] = "limited"};
+    const struct failed_request *failure = &facts->is.failure;
+    if (!facts->is.actions[ACTION_OOM]) {
+        json_null(json, "oom");
+        return;
+    }
+    json_open(json, "oom", '{');
+    json_count(json, "count", facts->is.actions[ACTION_OOM]);
+    json_count(json, "event", failure->position);
+    json_string(json, "reason", reasons[facts->failure_reason]);
+    json_bool(json, "survived", failure->is_survived);
+    put_location(json, "requested_at", &facts->failed_at);
+    json_count(json, "request_bytes", failure->event.bytes);
+    json_count(json, "in_use_bytes", failure->event.in_use);
+    json_count(json, "reserved_bytes", failure->event.reserved);
+    json_count(json, "cached_bytes", failure->cached);
+    json_count(json, "device_free_bytes", failure->event.device_free);
+    json_close(json, '}');
+}
+
+static void put_allocating_lines(struct json *json, const struct snapshot_facts *facts)
+{
+    json_open(json, "lines", '[');
+    for (const struct allocating_line *line = facts->lines; line < facts->lines + facts->is.lines.count; line++) {
+        json_open(json, NULL, '{');
+        put_location(json, "allocated_at", &line->at);
+        if (!line->at.file) json_string(json, "description", line->at.function);
+        json_count_if(json, "total_bytes", snapshot_has_history(&facts->is), line->bytes.total);
+        json_count_if(json, "peak_bytes", snapshot_has_history(&facts->is), line->bytes.at_peak);
+        json_count(json, "held_bytes", line->bytes.held);
+        if (facts->is.actions[ACTION_OOM]) json_count(json, "oom_bytes", line->bytes.at_failure);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_snapshot_totals(struct json *json, const struct snapshot *is)
+{
+    json_count(json, "segments", is->reserve.segments);
+    json_count(json, "reserved_bytes", is->reserve.reserved);
+    json_count(json, "allocated_bytes", is->reserve.allocated);
+    json_count(json, "requested_bytes", is->reserve.requested);
+    json_count_if(json, "peak_bytes", snapshot_has_history(is), is->peak_bytes);
+}
+
+static void put_snapshot_device(struct json *json, const struct diagnosis *device)
+{
+    const struct snapshot *is = &device->snapshot->is;
+    json_open(json, NULL, '{');
+    json_count(json, "device", is->device - SNAPSHOT_FIRST_DEVICE);
+    json_string(json, "verdict", verdict_name(device->verdict));
+    json_count(json, "steps", device->steps);
+    put_snapshot_totals(json, is);
+    json_count(json, "trace_events", is->events.count);
+    json_count_if(json, "start_bytes", snapshot_has_history(is), is->start_bytes);
+    json_count_if(json, "peak_event", snapshot_has_history(is), is->peak_event);
+    json_open(json, "free", '{');
+    json_count(json, "in_whole_segments_bytes", is->reserve.free_in_whole);
+    json_count(json, "in_split_segments_bytes", is->reserve.free_in_split);
+    json_count(json, "largest_block_bytes", is->reserve.largest_free);
+    json_count(json, "releasable_bytes", is->reserve.releasable);
+    json_count(json, "awaiting_bytes", is->reserve.awaiting_free);
+    json_close(json, '}');
+    put_failure(json, device->snapshot);
+    put_allocating_lines(json, device->snapshot);
+    json_close(json, '}');
+}
+
+static void put_snapshot(struct json *json, const struct diagnosis *diagnosis)
+{
+    struct snapshot sum = {0};
+    vec_each (device, &diagnosis->members) {
+        const struct snapshot *is = &device->snapshot->is;
+        sum.reserve.segments += is->reserve.segments;
+        sum.reserve.reserved += is->reserve.reserved;
+        sum.reserve.allocated += is->reserve.allocated;
+        sum.reserve.requested += is->reserve.requested;
+        sum.peak_bytes = max_u64(sum.peak_bytes, device->growth.peak_in_use);
+        for (size_t i = 0; i < BLOCK_STATE_COUNT; i++) sum.reserve.blocks[i] += is->reserve.blocks[i];
+        for (size_t i = 0; i < ACTION_COUNT; i++) sum.actions[i] += is->actions[i];
+    }
+    json_open(json, "snapshot", '{');
+    put_snapshot_totals(json, &sum);
+    json_open(json, "blocks_by_state", '{');
+    for (enum block_state state = 0; state < BLOCK_STATE_COUNT; state++)
+        if (sum.reserve.blocks[state]) json_count(json, block_state_name(state), sum.reserve.blocks[state]);
+    json_close(json, '}');
+    json_open(json, "events_by_action", '{');
+    for (enum allocator_action action = 0; action < ACTION_COUNT; action++)
+        if (sum.actions[action]) json_count(json, action_name(action), sum.actions[action]);
+    json_close(json, '}');
+    json_open(json, "devices", '[');
+    vec_each (device, &diagnosis->members)
+        if (device->snapshot->is.device) put_snapshot_device(json, device);
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
 struct highest report_highest(const struct diagnosis *diagnosis)
 {
     struct highest all = diagnosis->growth.highest;
@@ -109,15 +233,18 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     json_close(&json, '}');
     json_open(&json, "blind_spots", '[');
     vec_each (spot, &diagnosis->blind_spots) json_string(&json, NULL, *spot);
+    if (diagnosis->snapshot) report_snapshot_blind_spots(diagnosis, &json);
     json_close(&json, ']');
     json_open(&json, "findings", '[');
     vec_each (finding, &diagnosis->findings) put_finding(&json, finding);
     json_close(&json, ']');
     json_open(&json, "processes", '[');
-    vec_each (member, &diagnosis->members) put_member(&json, member);
+    vec_each (member, &diagnosis->members)
+        if (!member->snapshot) put_member(&json, member);
     json_close(&json, ']');
-    report_devices_json(diagnosis, &json);
+    put_devices(&json, diagnosis);
     report_peak_json(diagnosis, &json);
     report_simulation_json(diagnosis, &json);
+    if (diagnosis->snapshot) put_snapshot(&json, diagnosis);
     json_close(&json, '}');
 }

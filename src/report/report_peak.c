@@ -2,16 +2,9 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "report/report_tables.h"
 
 enum { SHOWN_DETAILS = 3, SHOWN_REMEDIES = 5, BAR_WIDTH = 20, TEXT_COLUMN = 13 };
-
-bool report_peak_is_missing(const struct peak *peak, struct terminal *t)
-{
-    if (!peak->is_known)
-        terminal_paragraph(t, STYLE_PLAIN,
-                           "caulk: this trace has no record of a step or a peak: no tensor work was seen");
-    return !peak->is_known;
-}
 
 static void put_moment(const struct diagnosis *d, struct terminal *t)
 {
@@ -43,21 +36,15 @@ static void put_part(const struct peak *peak, enum category category, struct ter
     terminal_end_line(t);
     const struct sized_texts *details = &peak->details[category];
     for (size_t i = 0; i < min_u64(details->count, SHOWN_DETAILS) && details->at[i].bytes >= peak->moment.bytes / 200;
-         i++) {
-        terminal_printf(t, STYLE_PLAIN, "  %26s       ", BYTES(details->at[i].bytes));
-        terminal_wrap(t, STYLE_PLAIN, t->column, details->at[i].text);
-        terminal_end_line(t);
-    }
+         i++)
+        terminal_item(t, STYLE_PLAIN, details->at[i].text, STYLE_PLAIN, "  %26s       ", BYTES(details->at[i].bytes));
 }
 
 static void put_list(const struct sized_texts *list, const char *sign, struct terminal *t)
 {
-    for (size_t i = 0; i < min_u64(list->count, SHOWN_REMEDIES); i++) {
-        terminal_printf(t, STYLE_BOLD, "  %*s%s  ", TEXT_COLUMN - 4 - (int)strlen(BYTES(list->at[i].bytes)), sign,
-                        BYTES(list->at[i].bytes));
-        terminal_wrap(t, STYLE_PLAIN, TEXT_COLUMN, list->at[i].text);
-        terminal_end_line(t);
-    }
+    for (size_t i = 0; i < min_u64(list->count, SHOWN_REMEDIES); i++)
+        terminal_item(t, STYLE_PLAIN, list->at[i].text, STYLE_BOLD, "  %*s%s  ",
+                      TEXT_COLUMN - 4 - (int)strlen(BYTES(list->at[i].bytes)), sign, BYTES(list->at[i].bytes));
 }
 
 void report_peak_text(const struct diagnosis *d, struct terminal *t)

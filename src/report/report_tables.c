@@ -1,4 +1,4 @@
-#include "report/report_peak.h"
+#include "report/report_tables.h"
 
 #include <math.h>
 
@@ -106,37 +106,53 @@ static void json_named_phases(const struct peak *peak, struct json *json)
     json_close(json, ']');
 }
 
-static void put_row(const struct table_row *row, enum style style, struct terminal *t)
+/* A column that is empty throughout was not measured. */
+static void put_row(const struct table_row *row, const struct table_row *total, enum style style, struct terminal *t)
 {
-    terminal_printf(t, style, "%10s %12s %11s  ", BYTES(row->allocated), BYTES(row->at_peak), BYTES(row->held));
-    terminal_wrap(t, style, t->column, row->name);
+    terminal_item(t, style, row->name, style, "%10s %12s %11s  ", total->allocated ? BYTES(row->allocated) : "-",
+                  total->at_peak ? BYTES(row->at_peak) : "-", BYTES(row->held));
+}
+
+static struct table_row sum_from(const struct table *table, size_t first, const char *name)
+{
+    struct table_row sum = {name};
+    for (const struct table_row *row = table->at + first; row < table->at + table->count; row++)
+        sum =
+            (struct table_row){name, sum.allocated + row->allocated, sum.at_peak + row->at_peak, sum.held + row->held};
+    return sum;
+}
+
+void report_table_rows(const struct table *table, size_t shown, struct terminal *t)
+{
+    shown = min_u64(shown, table->count);
+    struct table_row total = sum_from(table, 0, "total"),
+                     rest = sum_from(table, shown, "(the rest; --json has them all)");
+    terminal_printf(t, STYLE_BOLD, "%10s %12s %11s", "allocated", "at the peak", "still held");
     terminal_end_line(t);
+    for (size_t i = 0; i < shown; i++) put_row(&table->at[i], &total, STYLE_PLAIN, t);
+    if (shown < table->count) put_row(&rest, &total, STYLE_PLAIN, t);
+    put_row(&total, &total, STYLE_BOLD, t);
 }
 
 static void put_table(const struct peak *peak, enum table_kind kind, struct terminal *t)
 {
-    const struct table *table = &peak->tables[kind];
     terminal_printf(t, STYLE_BOLD, "Tensors on %s in step %s, by the %s that allocated them", peak->device,
                     units_count(peak->moment.step).s, kind == TABLE_OP ? "operator" : table_names[kind]);
     terminal_end_line(t);
     terminal_end_line(t);
-    terminal_printf(t, STYLE_BOLD, "%10s %12s %11s", "allocated", "at the peak", "still held");
-    terminal_end_line(t);
-    struct table_row rest = {"(the rest; --json has them all)"}, total = {"total"};
-    for (size_t i = 0; i < table->count; i++) {
-        const struct table_row *row = &table->at[i];
-        if (i < SHOWN_ROWS) put_row(row, STYLE_PLAIN, t);
-        struct table_row *sums[] = {&total, &rest};
-        for (size_t s = 0; s < (i < SHOWN_ROWS ? 1U : 2U); s++)
-            *sums[s] = (struct table_row){sums[s]->name, sums[s]->allocated + row->allocated,
-                                          sums[s]->at_peak + row->at_peak, sums[s]->held + row->held};
-    }
-    if (table->count > SHOWN_ROWS) put_row(&rest, STYLE_PLAIN, t);
-    put_row(&total, STYLE_BOLD, t);
+    report_table_rows(&peak->tables[kind], SHOWN_ROWS, t);
     terminal_end_line(t);
     terminal_paragraph(t, STYLE_PLAIN,
                        "\"allocated\" adds up the step's allocations, most of them freed at once. Only \"at the peak\" "
                        "decides what fits.");
+}
+
+bool report_peak_is_missing(const struct peak *peak, struct terminal *t)
+{
+    if (!peak->is_known)
+        terminal_paragraph(t, STYLE_PLAIN,
+                           "caulk: this trace has no record of a step or a peak: no tensor work was seen");
+    return !peak->is_known;
 }
 
 bool report_is_table(const char *by)

@@ -8,9 +8,9 @@
 #include "base/util.h"
 #include "report/figures.h"
 #include "report/phrasing.h"
-#include "report/report_devices.h"
 #include "report/report_peak.h"
 #include "report/report_simulation.h"
+#include "report/report_snapshot.h"
 
 enum { HEADLINE_INDENT = 7, MAX_SHOWN_FAULTS = 5, MAX_SHOWN_NOTES = 3, MAX_SHOWN_PATHS = 3 };
 
@@ -23,12 +23,10 @@ struct page {
 
 static void put_chart(struct page *p)
 {
-    const struct growth *growth = &p->d->growth;
-    if (growth->chart_count < 2 || (p->d->findings.count && p->d->findings.at->is_beyond_ledger)) return;
-    terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
-    terminal_put(p->t, STYLE_FRAME, figures_sparkline(p->d).s);
-    terminal_printf(p->t, STYLE_PLAIN, "  %s → %s in use between steps, %s at the peak", BYTES(growth->first_in_use),
-                    BYTES(growth->last_in_use), BYTES(growth->peak_in_use));
+    const char *levels = phrasing_levels(&p->arena, p->d, true);
+    if (!levels) return;
+    terminal_printf(p->t, STYLE_FRAME, "%*s%s", HEADLINE_INDENT, "", figures_sparkline(p->d).s);
+    terminal_printf(p->t, STYLE_PLAIN, "  %s", levels);
     terminal_end_line(p->t);
 }
 
@@ -43,14 +41,14 @@ static void put_headline(struct page *p)
         terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, arena_printf(&p->arena, " (%s)", headline.detail));
     terminal_end_line(p->t);
     if (d->ended != ENDED_OUT_OF_MEMORY || d->verdict == VERDICT_GROWING || phrasing_died_level(d)) put_chart(p);
+    struct passage totals = phrasing_totals(&p->arena, d);
+    vec_each (line, &totals) terminal_item(p->t, STYLE_PLAIN, line->text, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
 }
 
 static void put_fact(struct page *p, const char *label, enum style style, const char *text)
 {
     terminal_printf(p->t, STYLE_FRAME, "%*s %c ", p->gutter, "", label[0] ? '=' : ' ');
-    terminal_printf(p->t, STYLE_BOLD, "%-6s ", label);
-    terminal_wrap(p->t, style, p->t->column, text);
-    terminal_end_line(p->t);
+    terminal_item(p->t, style, text, STYLE_BOLD, "%-6s ", label);
 }
 
 static void put_gutter(struct page *p, const char *number)
@@ -95,20 +93,14 @@ static void put_title(struct page *p, const struct finding *finding, enum style 
 
 static void put_fault(struct page *p, const struct finding *finding)
 {
-    enum style style = finding->severity == SEVERITY_LEAK || finding->ended_the_run ? STYLE_BAD : STYLE_WARN;
+    enum style style = phrasing_style(finding);
     p->gutter = (int)max_u64(2, (uint64_t)snprintf(NULL, 0, "%" PRIu64, finding->kept_at.line));
     terminal_end_line(p->t);
     put_title(p, finding, style);
     terminal_end_line(p->t);
     if (finding->kept_at.file) put_source(p, finding, style);
-    if (finding->acceptance) put_fact(p, "accept", STYLE_PLAIN, finding->acceptance);
-    if (finding->processes) put_fact(p, "in", STYLE_PLAIN, finding->processes);
-    if (!str_is(finding->device, "cpu")) put_fact(p, "on", STYLE_PLAIN, finding->device);
-    if (finding->severity == SEVERITY_LEAK) put_fact(p, "grows", STYLE_PLAIN, phrasing_rate(&p->arena, p->d, finding));
-    for (size_t i = 0; i < finding->fact_count; i++) {
-        const struct fact *fact = &finding->facts[i];
-        put_fact(p, fact->label, STYLE_PLAIN, phrasing_fact(&p->arena, p->d, finding, fact));
-    }
+    struct passage details = phrasing_details(&p->arena, p->d, finding);
+    vec_each (line, &details) put_fact(p, line->label, STYLE_PLAIN, line->text);
     for (size_t i = 0; i < min_u64(finding->holder_count, MAX_SHOWN_PATHS); i++)
         put_fact(p, i ? "" : "path", STYLE_PLAIN, finding->holders[i]);
     const struct location *made = &finding->allocated_at;
@@ -125,10 +117,7 @@ static void put_note(struct page *p, const struct finding *note, bool with_fix)
         terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT,
                       arena_printf(&p->arena, " (%s)", location_name(&p->arena, &note->kept_at)));
     terminal_end_line(p->t);
-    if (!note->fix || !with_fix) return;
-    terminal_printf(p->t, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
-    terminal_wrap(p->t, STYLE_PLAIN, HEADLINE_INDENT, note->fix);
-    terminal_end_line(p->t);
+    if (note->fix && with_fix) terminal_item(p->t, STYLE_PLAIN, note->fix, STYLE_PLAIN, "%*s", HEADLINE_INDENT, "");
 }
 
 static void put_paragraph(struct page *p, enum style style, const char *label, const char *text)
@@ -154,17 +143,15 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
 {
     struct page page = {.t = t, .d = diagnosis}, *p = &page;
     put_headline(p);
-    if (diagnosis->live_processes > 1) {
-        terminal_printf(t, STYLE_PLAIN, "%*s%s processes hold %s in all, shared pages counted once", HEADLINE_INDENT,
-                        "", COUNT(diagnosis->live_processes), BYTES(diagnosis->proportional_bytes));
-        terminal_end_line(t);
-    }
-    report_devices_text(diagnosis, t);
     report_simulation_answer(diagnosis, t);
     vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
     if (phrasing_peak_leads(diagnosis)) {
         terminal_end_line(t);
         report_peak_text(diagnosis, t);
+    }
+    for (size_t i = 0; diagnosis->snapshot && i < diagnosis->members.count; i++) {
+        struct passage failure = report_snapshot_failure(&p->arena, &diagnosis->members.at[i]);
+        passage_put(&failure, t);
     }
 
     size_t faults = 0, notes = 0;
@@ -187,6 +174,7 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
                       arena_printf(&p->arena, "%zu smaller findings are left out; --json has them all.",
                                    faults - MAX_SHOWN_FAULTS));
     if (faults) put_next_steps(p, diagnosis->findings.at);
+    if (diagnosis->snapshot) report_snapshot_text(diagnosis, t);
     report_simulation_remarks(diagnosis, t);
     arena_free(&page.arena);
 }

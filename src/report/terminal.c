@@ -72,15 +72,21 @@ void terminal_put(struct terminal *t, enum style style, const char *text)
     put_between(t, style, text, text + strlen(text));
 }
 
-void terminal_printf(struct terminal *t, enum style style, const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void put_formatted(struct terminal *t, enum style style,
+                                                                const char *format, va_list args)
 {
     struct text text = {0};
-    va_list args;
-    va_start(args, format);
     text_vprintf(&text, format, args);
-    va_end(args);
     terminal_put(t, style, text_str(&text));
     text_free(&text);
+}
+
+void terminal_printf(struct terminal *t, enum style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    put_formatted(t, style, format, args);
+    va_end(args);
 }
 
 void terminal_wrap(struct terminal *t, enum style style, size_t indent, const char *text)
@@ -112,6 +118,17 @@ void terminal_end_line(struct terminal *t)
 void terminal_paragraph(struct terminal *t, enum style style, const char *text)
 {
     terminal_wrap(t, style, 0, text);
+    terminal_end_line(t);
+}
+
+void terminal_item(struct terminal *t, enum style style, const char *text, enum style label_style, const char *label,
+                   ...)
+{
+    va_list args;
+    va_start(args, label);
+    put_formatted(t, label_style, label, args);
+    va_end(args);
+    terminal_wrap(t, style, t->column, text);
     terminal_end_line(t);
 }
 

@@ -24,6 +24,9 @@ void terminal_wrap(struct terminal *t, enum style style, size_t indent, const ch
 void terminal_end_line(struct terminal *t);
 /* Wraps the text, and ends its line. */
 void terminal_paragraph(struct terminal *t, enum style style, const char *text);
+/* Writes the formatted label, wraps the text beside it, and ends its line. */
+void terminal_item(struct terminal *t, enum style style, const char *text, enum style label_style, const char *label,
+                   ...) __attribute__((format(printf, 5, 6)));
 /* The columns that terminal_put would take. */
 size_t terminal_columns(const char *text);
 /* Writes the text out and frees it. */

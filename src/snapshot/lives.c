@@ -1,11 +1,8 @@
-/* lives.c: joins the history and the final blocks, address by address, into allocations with a birth and a death.
- *
- * The history may begin late, end before the snapshot, or lack frees. Whatever it holds, no life dies before its
- * birth, so no level is negative. */
+#include "snapshot/lives.h"
+
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "snapshot/analysis.h"
 
 enum { BLOCK_ALIGNMENT = 512 };
 
@@ -23,81 +20,100 @@ static int by_address(const void *left, const void *right)
 
 static int by_birth(const void *left, const void *right)
 {
-    return ORDER(((const struct snap_life *)left)->born, ((const struct snap_life *)right)->born);
+    return ORDER(((const struct life *)left)->born, ((const struct life *)right)->born);
 }
 
-static struct snap_life *add_life(struct snap_analysis *analysis, uint64_t bytes, uint32_t born, uint32_t stack)
+static struct life *add_life(life_list *lives, uint64_t bytes, uint32_t born, uint32_t stack)
 {
     uint64_t rounded = (bytes + BLOCK_ALIGNMENT - 1) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
-    vec_add(&analysis->lives, (struct snap_life){bytes, rounded, born, SNAP_NEVER, stack, false});
-    return vec_last(&analysis->lives);
+    vec_add(lives, (struct life){bytes, rounded, born, NEVER, stack, false});
+    return vec_last(lives);
 }
 
 /* Follows the mentions of one address, in order. */
-static void follow_address(struct snap_analysis *analysis, const struct mention *mentions, size_t count)
+static void follow_address(life_list *lives, const struct device_history *device, const struct mention *mentions,
+                           size_t count)
 {
-    const struct snap_device *device = analysis->device;
-    struct snap_life *tenant = NULL;
+    size_t events = device->snapshot.events.count;
+    struct life *tenant = NULL;
     for (size_t i = 0; i < count; i++) {
         size_t number = mentions[i].number;
-        if (number < device->events.count) {
-            const struct snap_event *event = &device->events.at[number];
+        if (number < events) {
+            const struct allocator_event *event = &device->snapshot.events.at[number];
             uint32_t moment = (uint32_t)number + 1;
-            if (i == 0 && event->action != SNAP_ALLOC) tenant = add_life(analysis, event->size, 0, SNAP_BEFORE_HISTORY);
+            if (i == 0 && event->action != ACTION_ALLOC)
+                tenant = add_life(lives, event->bytes, 0, STACK_BEFORE_HISTORY);
             if (tenant) tenant->died = moment;
-            tenant = event->action == SNAP_ALLOC ? add_life(analysis, event->size, moment, event->stack) : NULL;
+            tenant = event->action == ACTION_ALLOC ? add_life(lives, event->bytes, moment, event->stack) : NULL;
             continue;
         }
-        const struct snap_block *block = &device->blocks.at[number - device->events.count];
+        const struct live_block *block = &device->blocks.at[number - events];
         if (!tenant) {
             /* If the history saw this address freed, the block came after the history's end. */
-            bool is_late = i > 0 && mentions[0].number < device->events.count;
-            uint32_t stack = block->stack != SNAP_NO_STACK || is_late ? block->stack : SNAP_BEFORE_HISTORY;
-            tenant = add_life(analysis, block->requested, is_late ? SNAP_NEVER : 0, stack);
+            bool is_late = i > 0 && mentions[0].number < events;
+            uint32_t stack = block->stack != STACK_NONE || is_late ? block->stack : STACK_BEFORE_HISTORY;
+            tenant = add_life(lives, block->requested, is_late ? NEVER : 0, stack);
         }
-        if (tenant->stack == SNAP_NO_STACK) tenant->stack = block->stack;
+        if (tenant->stack == STACK_NONE) tenant->stack = block->stack;
         tenant->rounded = block->size;
         tenant->is_held = true;
         tenant = NULL;
     }
 }
 
-static void find_levels(struct snap_analysis *analysis)
+static void add_up_in_use(struct snapshot *snapshot, const life_list *lives)
 {
-    size_t moments = analysis->device->events.count + 1;
-    (void)vec_reserve(&analysis->levels, moments);
-    analysis->levels.count = moments;
-    uint64_t *levels = analysis->levels.at;
-    vec_each (life, &analysis->lives) {
-        if (life->born != SNAP_NEVER) levels[life->born] += life->bytes;
-        if (life->died != SNAP_NEVER) levels[life->died] -= life->bytes;
+    struct allocator_event *events = snapshot->events.at;
+    vec_each (life, lives) {
+        if (life->born != NEVER) *(life->born ? &events[life->born - 1].in_use : &snapshot->start_bytes) += life->bytes;
+        if (life->died != NEVER) events[life->died - 1].in_use -= life->bytes;
     }
-    for (uint32_t moment = 1; moment < moments; moment++) {
-        levels[moment] += levels[moment - 1];
-        if (levels[moment] > levels[analysis->peak_moment]) analysis->peak_moment = moment;
+    uint64_t in_use = snapshot->peak_bytes = snapshot->start_bytes;
+    for (size_t i = 0; i < snapshot->events.count; i++) {
+        in_use = events[i].in_use += in_use;
+        if (in_use <= snapshot->peak_bytes) continue;
+        snapshot->peak_bytes = in_use;
+        snapshot->peak_event = i;
     }
 }
 
-void snap_find_lives(struct snap_analysis *analysis)
+/* The history may begin late, so the reserve is worked out backwards from the segments at its end. */
+static void rewind_reserve(struct snapshot *snapshot)
 {
-    const struct snap_device *device = analysis->device;
-    vec_each (event, &device->events) analysis->actions[event->action]++;
-    /* Either kind of free can be left out of the history with skip_actions. */
-    enum snap_action release = analysis->actions[SNAP_FREE_COMPLETED] ? SNAP_FREE_COMPLETED : SNAP_FREE_REQUESTED;
+    uint64_t reserved = snapshot->reserve.reserved;
+    for (size_t i = snapshot->events.count; i-- > 0;) {
+        struct allocator_event *event = &snapshot->events.at[i];
+        event->reserved = reserved;
+        if (event->action == ACTION_SEGMENT_FREE || event->action == ACTION_SEGMENT_UNMAP) reserved += event->bytes;
+        if (event->action == ACTION_SEGMENT_ALLOC || event->action == ACTION_SEGMENT_MAP)
+            reserved = excess(reserved, event->bytes);
+    }
+    snapshot->start_reserved = reserved;
+}
 
+life_list lives_find(struct device_history *device)
+{
+    struct snapshot *snapshot = &device->snapshot;
+    /* Either kind of free can be left out of the history with skip_actions. */
+    enum allocator_action release =
+        snapshot->actions[ACTION_FREE_COMPLETED] ? ACTION_FREE_COMPLETED : ACTION_FREE_REQUESTED;
+    /* Sorted, since a file could choose addresses that collide in a hash table. */
     VEC(struct mention) mentions = {0};
-    for (size_t i = 0; i < device->events.count; i++)
-        if (device->events.at[i].action == SNAP_ALLOC || device->events.at[i].action == release)
-            vec_add(&mentions, (struct mention){device->events.at[i].address, i});
+    for (size_t i = 0; i < snapshot->events.count; i++)
+        if (snapshot->events.at[i].action == ACTION_ALLOC || snapshot->events.at[i].action == release)
+            vec_add(&mentions, (struct mention){snapshot->events.at[i].address, i});
     for (size_t i = 0; i < device->blocks.count; i++)
-        if (device->blocks.at[i].state != SNAP_INACTIVE)
-            vec_add(&mentions, (struct mention){device->blocks.at[i].address, device->events.count + i});
+        vec_add(&mentions, (struct mention){device->blocks.at[i].address, snapshot->events.count + i});
     if (mentions.count) qsort(mentions.at, mentions.count, sizeof *mentions.at, by_address);
+
+    life_list lives = {0};
     for (size_t first = 0, end = 0; first < mentions.count; first = end) {
         while (end < mentions.count && mentions.at[end].address == mentions.at[first].address) end++;
-        follow_address(analysis, mentions.at + first, end - first);
+        follow_address(&lives, device, mentions.at + first, end - first);
     }
     vec_free(&mentions);
-    if (analysis->lives.count) qsort(analysis->lives.at, analysis->lives.count, sizeof *analysis->lives.at, by_birth);
-    find_levels(analysis);
+    if (lives.count) qsort(lives.at, lives.count, sizeof *lives.at, by_birth);
+    add_up_in_use(snapshot, &lives);
+    rewind_reserve(snapshot);
+    return lives;
 }

@@ -10,7 +10,6 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "base/vec.h"
-#include "snapshot/pickle_nodes.h"
 #include "snapshot/pickle_opcodes.h"
 
 /* Listed only to explain the refusal: whatever `execute` does not know is refused anyway. */
@@ -18,6 +17,25 @@ static const char *const code_opcodes[256] = {
     ['c'] = "GLOBAL", [0x93] = "STACK_GLOBAL", ['R'] = "REDUCE",     ['b'] = "BUILD", ['i'] = "INST",
     ['o'] = "OBJ",    [0x81] = "NEWOBJ",       [0x92] = "NEWOBJ_EX", [0x82] = "EXT1", [0x83] = "EXT2",
     [0x84] = "EXT4",  ['P'] = "PERSID",        ['Q'] = "BINPERSID",
+};
+
+struct node {
+    uint8_t kind;
+    uint8_t depth;  /* of the containers inside, when they were added */
+    uint32_t count; /* a string's bytes, or a container's items; a dict's alternate between key and value */
+    union {
+        uint64_t integer;
+        const char *string;
+        struct {
+            uint32_t first, room; /* in pickle.items */
+        };
+    };
+};
+
+struct pickle {
+    VEC(struct node) nodes;
+    VEC(pickle_id) items;
+    pickle_id root;
 };
 
 struct machine {
@@ -319,4 +337,60 @@ void pickle_free(struct pickle *pickle)
     vec_free(&pickle->nodes);
     vec_free(&pickle->items);
     mem_release(pickle, sizeof *pickle);
+}
+
+pickle_id pickle_root(const struct pickle *pickle)
+{
+    return pickle->root;
+}
+
+size_t pickle_object_count(const struct pickle *pickle)
+{
+    return pickle->nodes.count;
+}
+
+enum pickle_kind pickle_kind(const struct pickle *pickle, pickle_id value)
+{
+    return pickle->nodes.at[value].kind;
+}
+
+uint64_t pickle_int(const struct pickle *pickle, pickle_id value)
+{
+    const struct node *node = &pickle->nodes.at[value];
+    return node->kind == PICKLE_INT || node->kind == PICKLE_BOOL ? node->integer : 0;
+}
+
+const char *pickle_string(const struct pickle *pickle, pickle_id value, size_t *size)
+{
+    const struct node *node = &pickle->nodes.at[value];
+    *size = node->kind == PICKLE_STRING ? node->count : 0;
+    return *size ? node->string : "";
+}
+
+bool pickle_is(const struct pickle *pickle, pickle_id value, const char *string)
+{
+    const struct node *node = &pickle->nodes.at[value];
+    return node->kind == PICKLE_STRING && node->count == strlen(string) && !memcmp(node->string, string, node->count);
+}
+
+size_t pickle_length(const struct pickle *pickle, pickle_id sequence)
+{
+    const struct node *node = &pickle->nodes.at[sequence];
+    return node->kind == PICKLE_LIST || node->kind == PICKLE_TUPLE ? node->count : 0;
+}
+
+pickle_id pickle_item(const struct pickle *pickle, pickle_id sequence, size_t index)
+{
+    return index < pickle_length(pickle, sequence) ? pickle->items.at[pickle->nodes.at[sequence].first + index] : 0;
+}
+
+pickle_id pickle_get(const struct pickle *pickle, pickle_id dict, const char *key)
+{
+    const struct node *node = &pickle->nodes.at[dict];
+    size_t pairs = node->kind == PICKLE_DICT ? min_u64(node->count / 2, PICKLE_SEARCHED_KEYS) : 0;
+    for (size_t i = 0; i < pairs; i++) {
+        const pickle_id *pair = &pickle->items.at[node->first + 2 * i];
+        if (pickle_is(pickle, pair[0], key)) return pair[1];
+    }
+    return 0;
 }

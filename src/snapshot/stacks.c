@@ -6,7 +6,6 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "snapshot/model.h"
 
 enum { MAX_NAME = 400 };
 
@@ -23,10 +22,11 @@ struct frame {
     uint32_t line;
 };
 
-struct snap_stacks {
-    struct snap_model *model;
+struct stacks {
+    stack_list *list;
+    struct trace *trace;
     const struct pickle *pickle;
-    /* By pickle_id: 0, or 1 + the index of what a string, a dict or a list became in names, frames or model->stacks. */
+    /* By pickle_id: 0, or 1 + the index of what a string, a dict or a list became in names, frames or `list`. */
     uint32_t *seen;
     VEC(struct name) names;
     VEC(struct frame) frames;
@@ -104,13 +104,13 @@ static void classify_function(struct name *name)
     name->is_backward_function = contains_any(name->text, backward);
 }
 
-static struct name read_name(struct snap_stacks *stacks, pickle_id string)
+static struct name read_name(struct stacks *stacks, pickle_id string)
 {
     if (pickle_kind(stacks->pickle, string) != PICKLE_STRING) return (struct name){.text = ""};
     if (!stacks->seen[string]) {
         size_t size;
         const char *bytes = pickle_string(stacks->pickle, string, &size);
-        struct name name = {.text = printable_copy(&stacks->model->strings, bytes, size)};
+        struct name name = {.text = printable_copy(&stacks->trace->arena, bytes, size)};
         name.hash = hash_bytes(bytes, size);
         classify_file(&name);
         classify_function(&name);
@@ -121,7 +121,7 @@ static struct name read_name(struct snap_stacks *stacks, pickle_id string)
 }
 
 /* NULL for what is no frame. Valid until a frame is read for the first time. */
-static const struct frame *read_frame(struct snap_stacks *stacks, pickle_id dict)
+static const struct frame *read_frame(struct stacks *stacks, pickle_id dict)
 {
     const struct pickle *pickle = stacks->pickle;
     if (pickle_kind(pickle, dict) != PICKLE_DICT) return NULL;
@@ -141,34 +141,41 @@ static uint64_t hash_frame(uint64_t seed, const struct frame *frame)
     return hash_mix(hash_mix(seed, frame->file.hash), frame->line);
 }
 
-static uint32_t add_site(struct snap_stacks *stacks, const struct frame *frame)
+/* `file` may be NULL. */
+static uint32_t add_site(struct trace *trace, const char *file, uint32_t line, const char *function)
 {
-    uint64_t *index = map_ensure(&stacks->site_by_hash, hash_frame(0, frame));
-    if (!*index) {
-        *index = stacks->model->sites.count;
-        vec_add(&stacks->model->sites, (struct snap_site){frame->file.text, frame->function.text, frame->line});
-    }
-    return (uint32_t)*index;
+    struct rec_site site = {.line = line};
+    if (file && vec_add(&trace->strings, file)) site.file = trace->strings.count;
+    if (vec_add(&trace->strings, function)) site.function = trace->strings.count;
+    vec_add(&trace->sites, site);
+    return (uint32_t)trace->sites.count;
+}
+
+static uint32_t site_of(struct stacks *stacks, const struct frame *frame)
+{
+    uint64_t *site = map_ensure(&stacks->site_by_hash, hash_frame(0, frame));
+    if (!*site) *site = add_site(stacks->trace, frame->file.text, frame->line, frame->function.text);
+    return (uint32_t)*site;
 }
 
 /* A library's line is charged only where none of the user's is on the stack. */
-static struct snap_stack find_sites(struct snap_stacks *stacks, pickle_id list)
+static struct stack find_sites(struct stacks *stacks, pickle_id list)
 {
-    struct snap_stack stack = {0};
+    struct stack stack = {0};
     const struct frame *innermost = NULL; /* stays valid, because every frame of the list has been read */
     size_t callers = 0;
-    for (size_t i = 0; i < pickle_length(stacks->pickle, list) && callers < SNAP_CALLERS; i++) {
+    for (size_t i = 0; i < pickle_length(stacks->pickle, list) && callers < SNAPSHOT_CALLERS; i++) {
         const struct frame *frame = read_frame(stacks, pickle_item(stacks->pickle, list, i));
         if (!frame || !frame->file.is_python_file) continue;
         if (!innermost) innermost = frame;
         if (frame->file.is_library_file) continue;
-        *(stack.site ? &stack.callers[callers++] : &stack.site) = add_site(stacks, frame);
+        *(stack.site ? &stack.callers[callers++] : &stack.site) = site_of(stacks, frame);
     }
-    if (!stack.site && innermost) stack.site = add_site(stacks, innermost);
+    if (!stack.site && innermost) stack.site = site_of(stacks, innermost);
     return stack;
 }
 
-static uint32_t read_stack(struct snap_stacks *stacks, pickle_id list)
+static uint32_t read_stack(struct stacks *stacks, pickle_id list)
 {
     uint64_t hash = 0, pass = 0;
     bool in_backward = false;
@@ -180,44 +187,43 @@ static uint32_t read_stack(struct snap_stacks *stacks, pickle_id list)
         if (!pass && (frame->function.is_pass_function || frame->file.is_optimizer_file)) pass = hash_mix(hash, 1);
         hash = hash_frame(hash, frame);
     }
-    if (!hash) return in_backward ? SNAP_BACKWARD : SNAP_NO_STACK;
+    if (!hash) return in_backward ? STACK_BACKWARD : STACK_NONE;
     uint64_t *index = map_ensure(&stacks->stack_by_hash, hash);
     if (!*index) {
-        struct snap_stack stack = find_sites(stacks, list);
+        struct stack stack = find_sites(stacks, list);
         stack.pass = pass;
-        *index = stacks->model->stacks.count;
-        vec_add(&stacks->model->stacks, stack);
+        *index = stacks->list->count;
+        vec_add(stacks->list, stack);
     }
     return (uint32_t)*index;
 }
 
-uint32_t snap_stacks_add(struct snap_stacks *stacks, pickle_id frames)
+uint32_t stacks_add(struct stacks *stacks, pickle_id frames)
 {
-    if (!pickle_length(stacks->pickle, frames)) return SNAP_NO_STACK;
+    if (!pickle_length(stacks->pickle, frames)) return STACK_NONE;
     if (!stacks->seen[frames]) stacks->seen[frames] = read_stack(stacks, frames) + 1;
     return stacks->seen[frames] - 1;
 }
 
-struct snap_stacks *snap_stacks_new(struct snap_model *model, const struct pickle *pickle)
+struct stacks *stacks_new(stack_list *list, struct trace *trace, const struct pickle *pickle)
 {
-    static const char *const descriptions[SNAP_FIRST_REAL] = {
-        [SNAP_NO_STACK] = "no Python stack, as in a backward pass",
-        [SNAP_BEFORE_HISTORY] = "allocated before the history begins",
-        [SNAP_BACKWARD] = "the backward pass",
+    static const char *const descriptions[STACK_FIRST_REAL] = {
+        [STACK_NONE] = "no Python stack, as in a backward pass",
+        [STACK_BEFORE_HISTORY] = "allocated before the history begins",
+        [STACK_BACKWARD] = "the backward pass",
     };
-    for (uint32_t i = 0; i < SNAP_FIRST_REAL; i++) {
-        vec_add(&model->sites, (struct snap_site){.function = descriptions[i]});
-        /* Autograd's device threads have no Python frames, so these count as one pass. */
-        vec_add(&model->stacks, (struct snap_stack){.site = i, .pass = 1});
-    }
-    struct snap_stacks *stacks = mem_grow(NULL, 0, sizeof *stacks);
-    stacks->model = model;
+    /* Autograd's device threads have no Python frames, so these count as one pass. */
+    for (size_t i = 0; i < STACK_FIRST_REAL; i++)
+        vec_add(list, (struct stack){.site = add_site(trace, NULL, 0, descriptions[i]), .pass = 1});
+    struct stacks *stacks = mem_grow(NULL, 0, sizeof *stacks);
+    stacks->list = list;
+    stacks->trace = trace;
     stacks->pickle = pickle;
     stacks->seen = mem_grow(NULL, 0, pickle_object_count(pickle) * sizeof *stacks->seen);
     return stacks;
 }
 
-void snap_stacks_free(struct snap_stacks *stacks)
+void stacks_free(struct stacks *stacks)
 {
     mem_release(stacks->seen, pickle_object_count(stacks->pickle) * sizeof *stacks->seen);
     vec_free(&stacks->names);

@@ -1,14 +1,15 @@
-/* steps.c: finds the program's steps, which a snapshot does not record, from the stacks that recur.
+/* steps.c: the steps are found from the stacks that recur.
  *
  * Each stack proposes a loop, whose turns run from one of its appearances to the next. A loop counts if its turns of
  * even length hold most of the history's work. Layers repeat just as steps do, and their memory rises, so a loop whose
- * turns stay inside one pass (see snap_stack) is used only if there is no other, and is marked as such.
+ * turns stay inside one pass (see struct stack) is used only if there is no other, and is marked as such.
  *
  * Positions here count allocations, not events. */
+#include "snapshot/steps.h"
+
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "snapshot/analysis.h"
 
 enum { ENTRY_LENGTH = 16 }; /* allocations before a loop that count as leading into it */
 
@@ -24,7 +25,7 @@ struct loop {
 };
 
 struct search {
-    const struct snap_life *lives; /* those born in the history, by position */
+    const struct life *lives; /* those born in the history, by position */
     size_t count;
     /* Running counts over the positions before each one: of temporaries, and of exits from a pass. */
     uint32_t *freed, *exits;
@@ -52,16 +53,16 @@ static int real_steps_then_fewest_turns(const void *left, const void *right)
     return a->turns != b->turns ? ORDER(a->turns, b->turns) : ORDER(a->start, b->start);
 }
 
-static void index_allocations(struct search *search, const struct snap_model *model)
+static void index_allocations(struct search *search, const struct stack *stacks)
 {
     search->freed = arena_alloc(&search->arena, search->count + 1, sizeof *search->freed);
     search->exits = arena_alloc(&search->arena, search->count + 1, sizeof *search->exits);
     search->appearances = arena_alloc(&search->arena, search->count, sizeof *search->appearances);
     for (uint32_t i = 0; i < search->count; i++) {
-        const struct snap_life *life = &search->lives[i];
-        uint64_t pass = model->stacks.at[life->stack].pass;
-        bool stays = pass && (i + 1 == search->count || pass == model->stacks.at[life[1].stack].pass);
-        search->freed[i + 1] = search->freed[i] + (life->died != SNAP_NEVER);
+        const struct life *life = &search->lives[i];
+        uint64_t pass = stacks[life->stack].pass;
+        bool stays = pass && (i + 1 == search->count || pass == stacks[life[1].stack].pass);
+        search->freed[i + 1] = search->freed[i] + (life->died != NEVER);
         search->exits[i + 1] = search->exits[i] + !stays;
         search->appearances[i] = (struct appearance){life->stack, i};
     }
@@ -144,26 +145,28 @@ static bool is_entered_once(const struct search *search, const struct loop *loop
     return false;
 }
 
-void snap_find_steps(struct snap_analysis *analysis, const struct snap_model *model)
+struct steps steps_find(const struct snapshot *snapshot, const life_list *lives, const struct stack *stacks)
 {
-    if (!snap_has_history(analysis)) return;
-    struct search search = {.lives = analysis->lives.at, .count = analysis->actions[SNAP_ALLOC]};
+    struct steps steps = {0};
+    struct search search = {.lives = lives->at, .count = snapshot->actions[ACTION_ALLOC]};
+    if (!search.count) return steps;
     while (!search.lives->born) search.lives++;
-    index_allocations(&search, model);
+    index_allocations(&search, stacks);
     for (size_t first = 0, end = 0; first < search.count; first = end) {
         uint32_t stack = search.appearances[first].stack;
         while (end < search.count && search.appearances[end].stack == stack) end++;
-        if (stack >= SNAP_FIRST_REAL) examine(&search, (struct loop){.first = first, .count = end - first});
+        if (stack >= STACK_FIRST_REAL) examine(&search, (struct loop){.first = first, .count = end - first});
     }
     if (search.loops.count) {
         const struct loop *loop = choose(&search);
         find_turns(&search, loop);
-        analysis->steps.is_one_pass = loop->is_one_pass;
+        steps.is_one_pass = loop->is_one_pass;
         if (loop->is_one_pass && is_entered_once(&search, loop)) search.starts.count = 1;
-        vec_each (start, &search.starts) vec_add(&analysis->steps.starts, search.lives[*start].born - 1);
+        vec_each (start, &search.starts) vec_add(&steps.starts, search.lives[*start].born - 1);
     }
     vec_free(&search.starts);
     vec_free(&search.lengths);
     vec_free(&search.loops);
     arena_free(&search.arena);
+    return steps;
 }

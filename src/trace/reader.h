@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/vec.h"
+#include "trace/snapshot.h"
 #include "trace/tally.h"
 
 struct err;
@@ -26,12 +27,16 @@ struct trace {
     TRACE_RECORDS(TRACE_VECTOR)
     VEC(const char *) strings;
     VEC(struct census) censuses;
-    VEC(size_t) first_parts;    /* of each anatomy */
-    struct rec_process process; /* the latest */
-    size_t unread_bytes;        /* the torn or damaged tail */
+    VEC(size_t) first_parts;         /* of each anatomy */
+    struct rec_process process;      /* the latest */
+    size_t unread_bytes;             /* the torn or damaged tail */
+    const struct snapshot *snapshot; /* NULL unless it was read from one */
     struct arena arena;
 };
 #undef TRACE_VECTOR
+
+/* `launcher` is how the process was seen to end from outside, or NULL. Neither it nor the trace outlives the call. */
+typedef void trace_visitor(void *context, const struct trace *trace, const struct rec_end *launcher);
 
 /* On success the caller releases *trace with trace_free. `name` appears in errors. */
 int trace_parse(struct trace *trace, const void *bytes, size_t size, const char *name, struct err *err);

@@ -9,7 +9,46 @@
 #include "base/err.h"
 #include "base/text.h"
 #include "report/export/export.h"
-#include "snapshot/snapshot.h"
+#include "report/html/html.h"
+#include "report/report.h"
+#include "snapshot/reader.h"
+
+static void diagnose(void *run, const struct trace *trace, const struct rec_end *launcher)
+{
+    struct diagnosis device;
+    diagnosis_of_process(&device, trace, launcher);
+    diagnosis_merge(run, &device);
+}
+
+static void draw(void *html, const struct trace *trace, const struct rec_end *launcher)
+{
+    (void)launcher;
+    html_add_trace(html, trace);
+}
+
+static int visit(const void *path, trace_visitor *visitor, void *context, struct err *err)
+{
+    return snapshot_read(path, visitor, context, err);
+}
+
+static void show(const struct diagnosis *run, const char *path, size_t choice)
+{
+    struct terminal t = {.width = 80};
+    struct err err;
+    report_text(run, &t);
+    report_json(run, &t.out);
+    if (memchr(t.out.at, '\033', t.out.count)) abort();
+    text_cut(&t.out, 0);
+    if (choice % 3) {
+        (choice % 3 == 1 ? export_perfetto : export_csv)(&(struct traces){path, path, visit}, &t.out, &err);
+    } else {
+        struct html *html = html_new(run, false);
+        snapshot_read(path, draw, html, &err);
+        html_write(html, &t.out);
+        html_free(html);
+    }
+    text_free(&t.out);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
@@ -17,18 +56,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     int fd = memfd_create("snapshot", 0);
     if (fd < 0 || write(fd, bytes, size) != (ssize_t)size) abort();
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    struct snapshot *snapshot;
-    struct err err;
-    int result = snapshot_load(&snapshot, path, &err);
+    struct diagnosis run = {0};
+    if (!snapshot_read(path, diagnose, &run, &(struct err){0})) {
+        diagnosis_conclude(&run);
+        show(&run, path, size);
+    }
+    diagnosis_free(&run);
     close(fd);
-    if (result) return 0;
-    struct text out = {0};
-    snapshot_text(snapshot, false, &out);
-    snapshot_json(snapshot, &out);
-    if (memchr(out.at, '\033', out.count)) abort();
-    text_cut(&out, 0);
-    export_snapshot(size % 2 ? &export_perfetto : &export_csv, snapshot, &out, &err);
-    text_free(&out);
-    snapshot_free(snapshot);
     return 0;
 }

@@ -6,12 +6,12 @@
 #include "diff/diff.h"
 #include "gate/gate.h"
 #include "report/export/export.h"
-#include "report/html/digest.h"
 #include "report/html/html.h"
 #include "report/html/privacy.h"
 #include "report/report.h"
 #include "report/report_inspection.h"
 #include "report/report_peak.h"
+#include "report/report_tables.h"
 #include "report/top/journal.h"
 #include "report/top/view.h"
 #include "stages.h"
@@ -22,12 +22,6 @@ struct input {
     const struct rec_end *launcher;
     unsigned options; /* each stage reads them its own way */
 };
-
-/* Takes the place of the product's, which hashes only the page's constant script and would take most of the time. */
-void digest_put(struct text *out, const char *string)
-{
-    (void)out, (void)string;
-}
 
 static void finish_text(struct text *text)
 {
@@ -131,14 +125,19 @@ static void draw_page(const struct input *in)
     diagnosis_free(&run);
 }
 
+static int visit_input(const void *source, trace_visitor *visitor, void *context, struct err *err)
+{
+    (void)err;
+    const struct input *in = source;
+    visitor(context, in->trace, in->launcher);
+    return 0;
+}
+
 static void export(const struct input *in)
 {
-    static const struct export_format *const formats[] = {&export_perfetto, &export_memory_viz, &export_csv};
-    const struct export_format *format = formats[in->options % COUNT_OF(formats)];
+    static exporter *const formats[] = {export_perfetto, export_memory_viz, export_csv};
     struct text out = {0};
-    void *state = format->begin(&out);
-    format->add_process(state, in->trace, in->launcher);
-    format->finish(state, &(struct err){0});
+    formats[in->options % COUNT_OF(formats)](&(struct traces){"fuzz", in, visit_input}, &out, &(struct err){0});
     text_free(&out);
 }
 

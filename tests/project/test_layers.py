@@ -12,7 +12,7 @@ MAY_USE = {
     "capture": ["base", "trace"],
     "graph": ["base", "trace"],
     "diagnose": ["base", "trace", "graph"],
-    "snapshot": ["base"],
+    "snapshot": ["base", "trace"],
     "report": ["base", "trace", "graph", "diagnose", "snapshot"],
     "gate": ["base", "diagnose", "report"],
     "diff": ["base", "diagnose", "report", "gate"],

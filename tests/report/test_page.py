@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from card.devices import plug_in, watch
 from harness import CAULK, ROOT, TIMEOUT, Workspace
+from made_up_snapshots import MIB, frame, leaking, segment
 from made_up_traces import MB, Trace, gpu_trace
 
 pytestmark = pytest.mark.xdist_group("page")
@@ -347,10 +348,10 @@ def test_a_leak_without_a_holder_has_a_band_of_its_own(workspace, show):
 
 def test_a_thousand_ranks_are_listed_and_a_few_are_drawn(leak, workspace, show):
     [real] = [path for path in (leak.folder / "run").glob("*.caulk") if path.stem != "launcher"]
-    leaking = [*range(700, 720)]
+    growing = [*range(700, 720)]
     for rank in range(1000):
         trace = Trace()
-        if rank in leaking:
+        if rank in growing:
             trace.bytes = real.read_bytes()
         else:
             trace.add("sample", step=9, tensor_low=MB)
@@ -366,7 +367,7 @@ def test_a_thousand_ranks_are_listed_and_a_few_are_drawn(leak, workspace, show):
     expect(page.locator("option")).to_have_count(16)
     expect(page.locator("#processes .hint")).to_contain_text("16 of 1,000 processes")
     press(page, "Show all 1,000")
-    assert column(page, "#processes", 1)[:20] == [f"rank {rank}" for rank in leaking]
+    assert column(page, "#processes", 1)[:20] == [f"rank {rank}" for rank in growing]
     expect(page.locator("#processes tbody tr")).to_have_count(1000)
 
 
@@ -381,6 +382,50 @@ def test_the_choice_of_process_changes_the_charts(workspace, show):
     press(page, "rank 1")
     expect(page.locator(".statement")).to_contain_text("2.0 MB")
     expect(page.locator("option:checked")).to_have_text("rank 1")
+
+
+def test_a_child_that_grows_is_listed_and_drawn_though_it_has_no_trace(workspace, show):
+    trace = Trace(torch="2")
+    for step in range(1, 101):
+        when = {"step": step, "time_us": step * 10**5}
+        trace.add("sample", tick=step, tensor_low=MB, malloc_used=100 * MB, resident=200 * MB, **when)
+        trace.add("outside", pid=8, parent_pid=7, name="ffmpeg", own_bytes=step * MB, data_bytes=step * MB, **when)
+    trace.add("end", how=1)
+    trace.save(workspace)
+    processes = workspace.report("run").report["processes"]
+    assert [(one["process"]["pid"], one["verdict"]) for one in processes] == [(7, "steady"), (8, "growing")]
+    assert processes[1]["resident_bytes"] == 100 * MB
+    page = show(page_of(workspace, "run"))
+    expect(page.locator("#course h2")).to_have_text("Memory of process 8 (ffmpeg) over the run")
+    expect(legend(page, "its own memory")).to_contain_text("100 MB")
+    press(page, "main process")
+    expect(page.locator("#course h2")).to_have_text("Memory over the run")
+
+
+def test_a_snapshot_is_drawn_by_line_and_by_device(workspace, show):
+    gpu = leaking()
+    gpu.fail(500 * MIB)
+    idle = segment(MIB, device=1, frames=[frame(r"C:\Users\ada\load.py", 3)])
+    (workspace.folder / "snapshot.pickle").write_bytes(pickle.dumps(gpu.snapshot(idle)))
+    page = show(page_of(workspace, "snapshot.pickle"))
+    expect(page.locator("h1")).to_have_text(re.compile(r"Memory is growing by 1\.0\sMB a step"))
+    expect(page.locator("#verdict h3")).to_contain_text("cuda:0 ran out of memory")
+    expect(page.locator("#course h2")).to_have_text("Memory on cuda:0 over the history")
+    expect(legend(page, "train.py:14")).to_contain_text("21.0 MB")
+    expect(page.locator("#parts")).to_contain_text("/app/train.py:14")
+    expect(page.locator("#reserve h3")).to_have_count(2)
+    page.get_by_label("Device").select_option("cuda:1")
+    expect(page.locator("#course h2")).to_have_text("Memory on cuda:1 over the history")
+
+
+def test_no_source_leaves_a_snapshots_folders_out(workspace):
+    gpu = leaking()
+    gpu.alloc(900 * MIB, [frame(r"C:\Users\ada\load.py", 3)])
+    gpu.fail(500 * MIB)
+    (workspace.folder / "snapshot.pickle").write_bytes(pickle.dumps(gpu.snapshot()))
+    text = page_of(workspace, "snapshot.pickle", "--no-source").read_text()
+    assert "…/load.py:3" in text
+    assert not re.search(r"\bada\b|/app/", text)
 
 
 def test_a_trace_of_the_first_release_goes_to_stdout(workspace):
@@ -412,7 +457,6 @@ def test_a_pipe_and_a_link_to_the_trace_are_refused(workspace):
         ("run --no-source train.py", "add `--html FILE`"),
         ("report --html run/7.caulk", "run/7.caulk is a trace"),
         ("report --html snapshot.pickle", "snapshot.pickle is a trace"),
-        ("report --html page.html snapshot.pickle", "a snapshot has no steps or holders to draw"),
     ],
 )
 def test_a_wrong_request_is_refused_before_anything_is_run_or_written(workspace, arguments, message):

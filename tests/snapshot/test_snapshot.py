@@ -70,7 +70,7 @@ def test_a_leak_names_the_allocating_line_and_no_holder(report, protocol):
     assert (result["schema"], result["verdict"], result["ended"], result["steps"]) == (1, "growing", "running", 20)
     (leak,) = result["findings"]
     assert leak["bytes_per_step"] == result["growth"]["bytes_per_step"] == MIB
-    assert leak["allocated_at"] == {"file": "/app/train.py", "line": 14, "function": "main"}
+    assert leak["allocated_at"] == {"file": "/app/train.py", "line": 14, "code": "", "function": "main"}
     assert (leak["severity"], leak["device"], leak["holders"], leak["kept_at"]) == ("leak", "cuda:0", [], None)
     assert "train.py:14" in text
     assert "a snapshot cannot name the holder" in text
@@ -265,7 +265,7 @@ def test_a_failure_is_explained_as_it_was_before_the_stack_unwound(report):
     oom = device(result)["oom"]
     assert (result["ended"], oom["reason"], oom["requested_at"]["line"]) == ("out-of-memory", "full", 7)
     assert (oom["in_use_bytes"], oom["reserved_bytes"], oom["cached_bytes"]) == (900 * MIB, 900 * MIB, 0)
-    assert text.startswith("caulk: cuda:0 ran out of memory when asked for 524 MB")
+    assert text.startswith("caulk: out of memory\n\ncuda:0 ran out of memory when asked for 524 MB")
     assert "472 MB short" in text
     assert "empty_cache() cannot help" in text
 

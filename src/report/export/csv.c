@@ -5,8 +5,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "report/export/export.h"
-#include "report/export/facts.h"
-#include "report/export/history.h"
+#include "report/export/labels.h"
 
 /* A spreadsheet runs a cell that starts with one of these, quoted or not. Some read the full-width forms alike. */
 static bool looks_like_formula(const char *string)
@@ -81,17 +80,12 @@ static void read_devices_until(struct device_totals *totals, const struct trace 
     }
 }
 
-static void *begin(struct text *out)
+static void put_samples(struct text *out, const struct trace *trace)
 {
-    text_put(out, "host,pid,role,rank,worker,clock,step,seconds,unix_time,tensor_floor_bytes,tensor_peak_bytes,"
-                  "graph_nodes,in_use_bytes,resident_bytes,malloc_used_bytes,malloc_free_bytes,python_bytes,"
-                  "device_allocated_bytes,device_reserved_bytes,command\r\n");
-    return out;
-}
-
-static void add_process(void *out, const struct trace *trace, const struct rec_end *launcher)
-{
-    (void)launcher;
+    if (!out->count)
+        text_put(out, "host,pid,role,rank,worker,clock,step,seconds,unix_time,tensor_floor_bytes,tensor_peak_bytes,"
+                      "graph_nodes,in_use_bytes,resident_bytes,malloc_used_bytes,malloc_free_bytes,python_bytes,"
+                      "device_allocated_bytes,device_reserved_bytes,command\r\n");
     const struct rec_process *process = &trace->process;
     struct arena arena = {0};
     struct device_totals devices = {0};
@@ -100,7 +94,7 @@ static void add_process(void *out, const struct trace *trace, const struct rec_e
         text_printf(out, "%" PRIu64 ",%s,", process->pid, process_role(&trace->process));
         put_if(out, process->rank, process->rank - 1);
         put_if(out, process->worker, process->worker - 1);
-        text_printf(out, "%s,%" PRIu64 ",", facts_clock(&arena, sample->clock), sample->step);
+        text_printf(out, "%s,%" PRIu64 ",", label_clock(&arena, sample->clock), sample->step);
         put_seconds(out, sample->time_us);
         put_seconds(out, process->started_us + sample->time_us);
         put_number(out, sample->tensor_low);
@@ -122,34 +116,35 @@ static void add_process(void *out, const struct trace *trace, const struct rec_e
     arena_free(&arena);
 }
 
-static int finish(void *out, struct err *err)
+static void put_events(struct text *out, const struct trace *trace)
 {
-    (void)out;
-    (void)err;
-    return 0;
-}
-
-static void from_snapshot(const struct snapshot *snapshot, struct text *out)
-{
-    text_put(out, "device,event,action,bytes,in_use_bytes,reserved_bytes,file,line,function\r\n");
-    vec_each (analysis, &snapshot->devices) {
-        for (struct history history = history_start(analysis); history_next(&history);) {
-            const struct snap_site *site = history_site(&history, &snapshot->model);
-            text_printf(out, "%zu,%zu,%s,", analysis->index, history.moment - 1,
-                        snap_action_names[history.event->action]);
-            put_number(out, history.event->size);
-            put_number(out, history.in_use);
-            put_number(out, history.reserved);
-            if (site) {
-                put_text(out, site->file);
-                put_number(out, site->line);
-                put_text(out, site->function);
-            } else {
-                text_put(out, ",,,");
-            }
-            end_row(out);
+    const struct snapshot *snapshot = trace->snapshot;
+    if (!out->count) text_put(out, "device,event,action,bytes,in_use_bytes,reserved_bytes,file,line,function\r\n");
+    vec_each (event, &snapshot->events) {
+        const struct rec_site *site = trace_site(trace, event->site);
+        text_printf(out, "%" PRIu64 ",%td,%s,", snapshot->device - SNAPSHOT_FIRST_DEVICE, event - snapshot->events.at,
+                    action_name(event->action));
+        put_number(out, event->bytes);
+        put_number(out, event->in_use);
+        put_number(out, event->reserved);
+        if (site->file) {
+            put_text(out, trace_string(trace, site->file));
+            put_number(out, site->line);
+            put_text(out, trace_string(trace, site->function));
+        } else {
+            text_put(out, ",,,");
         }
+        end_row(out);
     }
 }
 
-const struct export_format export_csv = {"csv", false, begin, add_process, finish, from_snapshot};
+static void add_trace(void *out, const struct trace *trace, const struct rec_end *launcher)
+{
+    (void)launcher;
+    (trace->snapshot ? put_events : put_samples)(out, trace);
+}
+
+int export_csv(const struct traces *traces, struct text *out, struct err *err)
+{
+    return export_visit(traces, add_trace, out, err);
+}

@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "base/map.h"
+#include "base/util.h"
 #include "report/export/export.h"
-#include "report/export/facts.h"
-#include "report/export/history.h"
+#include "report/export/labels.h"
 #include "report/export/tracks.h"
 #include "report/report.h"
 
@@ -66,7 +66,7 @@ static void put_samples(struct page *page)
         count(page, "graph nodes", TRACK_COUNT, now, sample->nodes_low);
         if (rec_sample_in_use(sample)) count(page, "in use", TRACK_BYTES, now, rec_sample_in_use(sample));
         if (sample->resident) count(page, "resident", TRACK_BYTES, now, sample->resident);
-        count(page, facts_clock(&page->arena, sample->clock), TRACK_COUNT, now, sample->step);
+        count(page, label_clock(&page->arena, sample->clock), TRACK_COUNT, now, sample->step);
     }
 }
 
@@ -90,7 +90,7 @@ static void put_censuses(struct page *page)
 {
     vec_each (census, &page->trace->censuses) {
         const struct rec_census *head = &census->head;
-        tracks_string(page->tracks, "kind", facts_census_kind(head->kind));
+        tracks_string(page->tracks, "kind", label_census_kind(head->kind));
         tracks_number(page->tracks, "step", (int64_t)head->step);
         tracks_number(page->tracks, "tensor_bytes", (int64_t)head->tensor_bytes);
         tracks_number(page->tracks, "graph_nodes", (int64_t)head->nodes);
@@ -117,7 +117,7 @@ static bool put_failures_from_anatomies(struct page *page)
         if (anatomy->kind != ANATOMY_OUT_OF_MEMORY) continue;
         tracks_number(page->tracks, "step", (int64_t)anatomy->step);
         note_site(page, anatomy->site);
-        mark_failure(page, facts_anatomy_time(page->trace, anatomy), anatomy->device, anatomy->requested,
+        mark_failure(page, export_anatomy_time(page->trace, anatomy), anatomy->device, anatomy->requested,
                      anatomy->bytes);
         found = true;
     }
@@ -183,11 +183,36 @@ static uint32_t distinct_pid(struct map *pids, uint64_t pid)
     return (uint32_t)pid;
 }
 
-static void *begin(struct text *out)
+static void put_records(struct page *page, const struct diagnosis *diagnosis)
 {
-    struct perfetto *perfetto = mem_grow(NULL, 0, sizeof *perfetto);
-    perfetto->tracks.out = out;
-    return perfetto;
+    const struct trace *trace = page->trace;
+    tracks_string(page->tracks, "command", trace_string(trace, trace->process.command));
+    tracks_string(page->tracks, "python", trace_string(trace, trace->process.python));
+    tracks_string(page->tracks, "torch", trace_string(trace, trace->process.torch));
+    mark(page, "events", 0, "start");
+    put_samples(page);
+    put_devices(page);
+    put_censuses(page);
+    put_failures(page, diagnosis);
+}
+
+/* A snapshot has the totals after every event, which say more than the samples that were taken from them. */
+static void put_history(struct page *page, const struct snapshot *snapshot)
+{
+    struct allocator_event before = {.in_use = snapshot->start_bytes, .reserved = snapshot->start_reserved};
+    uint64_t now = 0;
+    count(page, "in use", TRACK_BYTES, now, before.in_use);
+    count(page, "reserved", TRACK_BYTES, now, before.reserved);
+    vec_each (event, &snapshot->events) {
+        now++;
+        if (event->in_use != before.in_use) count(page, "in use", TRACK_BYTES, now, event->in_use);
+        if (event->reserved != before.reserved) count(page, "reserved", TRACK_BYTES, now, event->reserved);
+        before = *event;
+        if (event->action != ACTION_OOM) continue;
+        note_site(page, event->site);
+        tracks_number(page->tracks, "device_free_bytes", (int64_t)event->device_free);
+        mark_failure(page, now, snapshot->device, event->bytes, event->in_use);
+    }
 }
 
 static void add_process(void *state, const struct trace *trace, const struct rec_end *launcher)
@@ -197,15 +222,11 @@ static void add_process(void *state, const struct trace *trace, const struct rec
     struct diagnosis diagnosis;
     diagnosis_of_process(&diagnosis, trace, launcher);
     page.process = tracks_process(page.tracks, distinct_pid(&perfetto->pids, trace->process.pid),
-                                  facts_process(&page.arena, trace));
-    tracks_string(page.tracks, "command", trace_string(trace, trace->process.command));
-    tracks_string(page.tracks, "python", trace_string(trace, trace->process.python));
-    tracks_string(page.tracks, "torch", trace_string(trace, trace->process.torch));
-    mark(&page, "events", 0, "start");
-    put_samples(&page);
-    put_devices(&page);
-    put_censuses(&page);
-    put_failures(&page, &diagnosis);
+                                  label_process(&page.arena, trace));
+    if (trace->snapshot)
+        put_history(&page, trace->snapshot);
+    else
+        put_records(&page, &diagnosis);
     put_ending(&page, &diagnosis);
     vec_each (finding, &diagnosis.findings) put_finding(&page, finding);
     diagnosis_free(&diagnosis);
@@ -213,46 +234,10 @@ static void add_process(void *state, const struct trace *trace, const struct rec
     arena_free(&page.arena);
 }
 
-static int finish(void *state, struct err *err)
+int export_perfetto(const struct traces *traces, struct text *out, struct err *err)
 {
-    (void)err;
-    struct perfetto *perfetto = state;
-    map_free(&perfetto->pids);
-    mem_release(perfetto, sizeof *perfetto);
-    return 0;
+    struct perfetto perfetto = {.tracks.out = out};
+    int result = export_visit(traces, add_process, &perfetto, err);
+    map_free(&perfetto.pids);
+    return result;
 }
-
-/* Older snapshots have no times, so each event takes a microsecond. */
-static void put_history(struct page *page, const struct snap_model *model, const struct snap_analysis *analysis)
-{
-    struct history now = history_start(analysis), before = {0};
-    do {
-        if (!now.moment || now.in_use != before.in_use) count(page, "in use", TRACK_BYTES, now.moment, now.in_use);
-        if (!now.moment || now.reserved != before.reserved)
-            count(page, "reserved", TRACK_BYTES, now.moment, now.reserved);
-        if (now.event && now.event->action == SNAP_OOM) {
-            const struct snap_site *site = history_site(&now, model);
-            if (site) note_line(page, "at", site->file, site->line);
-            tracks_number(page->tracks, "requested_bytes", (int64_t)now.event->size);
-            tracks_number(page->tracks, "device_free_bytes", (int64_t)now.event->address);
-            mark(page, "events", now.moment, "out of memory");
-        }
-        before = now;
-    } while (history_next(&now));
-}
-
-static void from_snapshot(const struct snapshot *snapshot, struct text *out)
-{
-    static const struct trace from_time_zero;
-    struct tracks tracks = {.out = out};
-    vec_each (analysis, &snapshot->devices) {
-        struct page page = {.tracks = &tracks, .trace = &from_time_zero};
-        page.process = tracks_process(&tracks, (uint32_t)analysis->index + 1,
-                                      arena_printf(&page.arena, "device %zu", analysis->index));
-        put_history(&page, &snapshot->model, analysis);
-        map_free(&page.by_name);
-        arena_free(&page.arena);
-    }
-}
-
-const struct export_format export_perfetto = {"perfetto", true, begin, add_process, finish, from_snapshot};

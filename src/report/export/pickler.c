@@ -1,7 +1,7 @@
 #include "report/export/pickler.h"
 
 #include "base/util.h"
-#include "report/export/facts.h"
+#include "report/export/labels.h"
 #include "snapshot/pickle_opcodes.h"
 
 enum { PROTOCOL = 4 };
@@ -27,7 +27,7 @@ static void put_string(struct pickler *pickler, const char *string)
     }
     *place = pickler->strings.count;
     struct arena arena = {0};
-    string = facts_utf8(&arena, string);
+    string = label_as_utf8(&arena, string);
     put_op(pickler, OP_BINUNICODE, strlen(string), 4);
     text_put(pickler->out, string);
     put_op(pickler, OP_MEMOIZE, 0, 0);

@@ -1,7 +1,7 @@
 #include "report/export/tracks.h"
 
 #include "base/util.h"
-#include "report/export/facts.h"
+#include "report/export/labels.h"
 
 /* Field numbers from perfetto_trace.proto, one message a line. */
 enum { TRACE_PACKET = 1 };
@@ -39,7 +39,7 @@ static void put_bytes(struct text *out, unsigned field, const char *bytes, size_
 static void put_string(struct text *out, unsigned field, const char *string)
 {
     struct arena arena = {0};
-    string = facts_utf8(&arena, string);
+    string = label_as_utf8(&arena, string);
     put_bytes(out, field, string, strlen(string));
     arena_free(&arena);
 }

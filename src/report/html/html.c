@@ -1,7 +1,6 @@
 #include "report/html/html.h"
 
 #include "report/figures.h"
-#include "report/html/digest.h"
 #include "report/html/exhibit.h"
 #include "report/html/markup.h"
 #include "report/html/privacy.h"
@@ -16,23 +15,14 @@ enum { LEADER_BUDGET = 450000, OTHERS_BUDGET = 900000 };
 static const char style[] = {
 #include "page.css.inc"
 };
-static const char base_script[] = {
-#include "page_base.js.inc"
+static const char style_hash[] = {
+#include "page.css.sha256.inc"
 };
-static const char course_script[] = {
-#include "page_course.js.inc"
+static const char script[] = {
+#include "page.js.inc"
 };
-static const char chart_script[] = {
-#include "page_chart.js.inc"
-};
-static const char peak_script[] = {
-#include "page_peak.js.inc"
-};
-static const char tables_script[] = {
-#include "page_tables.js.inc"
-};
-static const char main_script[] = {
-#include "page_main.js.inc"
+static const char script_hash[] = {
+#include "page.js.sha256.inc"
 };
 
 struct html {
@@ -59,11 +49,24 @@ static bool needs_exhibit(const struct html *html, size_t finding, const struct 
            roster_is_same(&html->diagnosis->findings.at[finding].process, process);
 }
 
-static void study_process(struct html *html, const struct trace *trace, size_t position)
+static void describe_program(struct html *html, const struct trace *trace)
+{
+    const struct rec_process *process = &trace->process;
+    markup(&html->command, "<code>%s</code>", trace_string(trace, process->command));
+    if (process->python) markup(&html->versions, "Python %s. ", trace_string(trace, process->python));
+    if (process->torch) markup(&html->versions, "PyTorch %s. ", trace_string(trace, process->torch));
+}
+
+static void study_member(struct html *html, const struct trace *trace, size_t position)
 {
     const struct diagnosis *member = html->roster.at[position];
+    bool is_wanted = position < MAX_DRAWN;
+    for (size_t i = 0; i < MAX_SHOWN_FINDINGS; i++) is_wanted = is_wanted || needs_exhibit(html, i, &member->process);
+    if (!is_wanted) return;
+    struct arena arena = {0};
+    struct trace shown = html->no_source ? privacy_strip(&arena, trace) : *trace;
     struct study study;
-    study_open(&study, trace, member);
+    study_open(&study, &shown, member);
     for (size_t i = 0; i < MAX_SHOWN_FINDINGS; i++)
         if (needs_exhibit(html, i, &member->process))
             exhibit_put(&html->exhibits[i], &study, &html->diagnosis->findings.at[i]);
@@ -71,26 +74,21 @@ static void study_process(struct html *html, const struct trace *trace, size_t p
         size_t others = min_u64(html->roster.count, MAX_DRAWN) - 1;
         html->lanes[position] = process_lanes(&study, position && others ? OTHERS_BUDGET / others : LEADER_BUDGET);
     }
-    if (!position && !html->command.count) {
-        const struct rec_process *process = &trace->process;
-        markup(&html->command, "<code>%s</code>", trace_string(trace, process->command));
-        markup(&html->versions, "Python %s. ", trace_string(trace, process->python));
-        if (process->torch) markup(&html->versions, "PyTorch %s. ", trace_string(trace, process->torch));
-    }
+    if (!position && !html->command.count) describe_program(html, &shown);
     study_close(&study);
+    arena_free(&arena);
 }
 
+/* A member that was measured from outside is drawn from its surveyor's trace. */
 void html_add_trace(struct html *html, const struct trace *trace)
 {
     struct arena arena = {0};
     struct process process = process_of(&arena, &trace->process, trace_string(trace, trace->process.host));
-    size_t position = 0;
-    while (position < html->roster.count && !roster_is_same(&html->roster.at[position]->process, &process)) position++;
-    bool is_wanted = position < MAX_DRAWN;
-    for (size_t i = 0; i < MAX_SHOWN_FINDINGS; i++) is_wanted = is_wanted || needs_exhibit(html, i, &process);
-    if (is_wanted && position < html->roster.count) {
-        struct trace shown = html->no_source ? privacy_strip(&arena, trace) : *trace;
-        study_process(html, &shown, position);
+    if (trace->snapshot) process.name = device_name(&arena, trace->snapshot->device);
+    for (size_t position = 0; position < html->roster.count; position++) {
+        const struct diagnosis *member = html->roster.at[position];
+        if (roster_is_same(member->surveyor ? member->surveyor : &member->process, &process))
+            study_member(html, trace, position);
     }
     arena_free(&arena);
 }
@@ -121,6 +119,7 @@ static void put_data(const struct html *html, struct text *out)
     struct text run = {0};
     struct json json = {.out = &run, .compact = true};
     json_open(&json, NULL, '{');
+    json_bool(&json, "isSnapshot", html->diagnosis->snapshot);
     json_count(&json, "processCount", html->diagnosis->members.count);
     json_open(&json, "categories", '[');
     for (enum category c = 0; c < CATEGORY_COUNT; c++) json_string(&json, NULL, peak_category_name(c));
@@ -138,16 +137,15 @@ static void put_data(const struct html *html, struct text *out)
     text_free(&run);
 }
 
-static void put_head(const struct html *html, const char *script, struct text *out)
+static void put_head(const struct html *html, struct text *out)
 {
-    text_put(out, "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-                  "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; base-uri 'none'; "
-                  "form-action 'none'; img-src data:; style-src 'sha256-");
-    digest_put(out, style);
-    text_put(out, "'; script-src 'sha256-");
-    digest_put(out, script);
-    text_put(out, "'\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-                  "<link rel=\"icon\" href=\"data:,\">\n");
+    text_printf(out,
+                "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+                "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; base-uri 'none'; "
+                "form-action 'none'; img-src data:; style-src 'sha256-%s'; script-src 'sha256-%s'\">\n"
+                "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                "<link rel=\"icon\" href=\"data:,\">\n",
+                style_hash, script_hash);
     summary_put_title(out, html->diagnosis);
     text_printf(out, "<style>%s</style>\n</head>\n", style);
 }
@@ -164,6 +162,7 @@ static void put_body(const struct html *html, struct text *out)
     text_put(out, peak_leads ? peak : course);
     summary_put_findings(out, html->diagnosis, html->exhibits);
     text_put(out, peak_leads ? course : peak);
+    summary_put_reserves(out, html->diagnosis);
     text_printf(out,
                 "<section id=\"holders\" hidden></section>\n<section id=\"processes\" hidden></section>\n</main>\n"
                 "<footer>%s%sSizes are decimal: 1&nbsp;MB is 1,000,000 bytes.</footer>\n",
@@ -172,14 +171,10 @@ static void put_body(const struct html *html, struct text *out)
 
 void html_write(struct html *html, struct text *out)
 {
-    struct text script = {0};
-    text_printf(&script, "\n\"use strict\";\n%s\n%s\n%s\n%s\n%s\n%s", base_script, course_script, chart_script,
-                peak_script, tables_script, main_script);
-    put_head(html, text_str(&script), out);
+    put_head(html, out);
     put_body(html, out);
     put_data(html, out);
-    text_printf(out, "<script>%s</script>\n</body>\n</html>\n", text_str(&script));
-    text_free(&script);
+    text_printf(out, "<script>%s</script>\n</body>\n</html>\n", script);
 }
 
 void html_free(struct html *html)

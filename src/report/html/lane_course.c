@@ -1,10 +1,19 @@
-/* lane_course.c: memory over the run, as rows that page_course.js names. A figure that was not measured is null. */
-#include "report/html/lane.h"
+#include "report/html/lane_course.h"
 
 #include "report/html/markup.h"
 #include "report/html/owners.h"
+#include "report/report_snapshot.h"
 
 enum { MAX_SAMPLE_ROWS = 2048, MAX_CENSUS_ROWS = 256 };
+
+/* A row as page_series.js reads it. */
+struct cells {
+    uint64_t step, time_us;
+    bool is_main, has_swing;
+    uint64_t used, swing, resident, virtual_bytes;
+    size_t owner_count; /* with the one for all others; 0 without a census, and then the rest is left out */
+    uint64_t extra, highest, reserved, driver, owners[MAX_OWNERS + 1];
+};
 
 struct chart {
     struct json *json;
@@ -53,37 +62,51 @@ static void widen(const struct chart *c, struct row *row, const struct rec_sampl
     row->last = sample;
 }
 
-/* A sample has the least that its steps held, and a census what they ended with: `extra` is the difference. */
-static void put_census(const struct chart *c, const struct row *row, const struct retention *r,
-                       const struct rec_device *device)
+/* A figure that was not measured is null. */
+static void put_cells(struct json *json, const struct cells *row)
 {
-    uint64_t extra = c->owners.device      ? 0
-                     : c->has_dense_totals ? excess(r->census->head.tensor_bytes, row->low)
-                                           : host_tensors(r);
-    uint64_t bytes[MAX_OWNERS + 1];
-    owners_measure(&c->owners, r, bytes);
-    json_count(c->json, NULL, extra);
-    const uint64_t figures[] = {device->peak_allocated, device->reserved, device->driver_process};
-    for (size_t i = 0; i < COUNT_OF(figures); i++) json_count_if(c->json, NULL, figures[i], figures[i]);
-    for (size_t i = 0; i <= c->owners.count; i++) json_count_if(c->json, NULL, bytes[i] != OWNER_UNSEEN, bytes[i]);
+    json_open(json, NULL, '[');
+    json_count(json, NULL, row->step);
+    json_count(json, NULL, row->time_us);
+    json_int(json, NULL, row->is_main);
+    json_count_if(json, NULL, row->used, row->used);
+    json_count_if(json, NULL, row->has_swing, row->swing);
+    json_count_if(json, NULL, row->resident, row->resident);
+    json_count_if(json, NULL, row->virtual_bytes, row->virtual_bytes);
+    if (row->owner_count) {
+        json_count(json, NULL, row->extra);
+        json_count_if(json, NULL, row->highest, row->highest);
+        json_count_if(json, NULL, row->reserved, row->reserved);
+        json_count_if(json, NULL, row->driver, row->driver);
+    }
+    for (size_t i = 0; i < row->owner_count; i++)
+        json_count_if(json, NULL, row->owners[i] != OWNER_UNSEEN, row->owners[i]);
+    json_close(json, ']');
 }
 
 static void put_row(const struct chart *c, const struct row *row, const struct retention *r)
 {
-    bool is_host = !c->owners.device;
-    struct rec_device device = {0};
-    if (r && !is_host) device = device_at(c->e->trace, c->owners.device, r->census->head.tick);
-    uint64_t used = is_host ? row->used : device.allocated;
-    json_open(c->json, NULL, '[');
-    json_count(c->json, NULL, row->step);
-    json_count(c->json, NULL, row->last->time_us);
-    json_int(c->json, NULL, row->last->clock == c->e->clock);
-    json_count_if(c->json, NULL, used, used);
-    json_count_if(c->json, NULL, c->has_dense_totals, excess(row->peak, row->low));
-    json_count_if(c->json, NULL, is_host && row->resident, row->resident);
-    json_count_if(c->json, NULL, is_host && row->virtual_bytes, row->virtual_bytes);
-    if (r) put_census(c, row, r, &device);
-    json_close(c->json, ']');
+    struct cells cells = {row->step,
+                          row->last->time_us,
+                          row->last->clock == c->e->clock,
+                          c->has_dense_totals,
+                          .swing = excess(row->peak, row->low),
+                          .owner_count = r ? c->owners.count + 1 : 0};
+    if (r) owners_measure(&c->owners, r, cells.owners);
+    if (!c->owners.device) {
+        cells.used = row->used;
+        cells.resident = row->resident;
+        cells.virtual_bytes = row->virtual_bytes;
+        /* A sample has the least that its steps held, and a census what they ended with. */
+        if (r) cells.extra = c->has_dense_totals ? excess(r->census->head.tensor_bytes, row->low) : host_tensors(r);
+    } else if (r) {
+        struct rec_device device = device_at(c->e->trace, c->owners.device, r->census->head.tick);
+        cells.used = device.allocated;
+        cells.highest = device.peak_allocated;
+        cells.reserved = device.reserved;
+        cells.driver = device.driver_process;
+    }
+    put_cells(c->json, &cells);
 }
 
 /* An even choice of the censuses, with the last, by the clock and step of their samples. */
@@ -127,19 +150,100 @@ static void put_rows(const struct chart *c, unsigned coarseness)
     map_free(&censuses);
 }
 
+static void put_owner(struct json *json, const char *name, bool is_blamed, bool grows)
+{
+    json_open(json, NULL, '{');
+    markup_json_string(json, "name", name);
+    json_bool(json, "blamed", is_blamed);
+    json_bool(json, "grows", grows);
+    json_close(json, '}');
+}
+
 void lane_put_course(struct json *json, const struct study *study, uint64_t device, unsigned coarseness)
 {
     struct chart chart = {json, &study->e, owners_choose(study, device), !study->e.trace->devices.count};
     json_bool(json, "hasNamelessLeak", chart.owners.has_nameless_leak);
     json_open(json, "owners", '[');
-    for (const struct owner *owner = chart.owners.at; owner < chart.owners.at + chart.owners.count; owner++) {
-        json_open(json, NULL, '{');
-        markup_json_string(json, "name", owner->name);
-        json_bool(json, "blamed", owner->finding);
-        json_bool(json, "grows", owner->finding && owner->finding->severity == SEVERITY_LEAK);
-        json_close(json, '}');
-    }
+    vec_each (owner, &chart.owners)
+        put_owner(json, owner->name, owner->finding, owner->finding && owner->finding->severity == SEVERITY_LEAK);
     json_close(json, ']');
     put_rows(&chart, coarseness);
     owners_free(&chart.owners);
+}
+
+/* The line that is not yet chosen and has the highest score above 0, or `count`. It is taken out of the scores. */
+static size_t take_best(uint64_t *scores, size_t count)
+{
+    size_t best = count;
+    for (size_t i = 0; i < count; i++)
+        if (scores[i] > (best < count ? scores[best] : 0)) best = i;
+    if (best < count) scores[best] = 0;
+    return best;
+}
+
+/* The lines that rise fastest, and then those that hold the most. Returns how many. */
+static size_t put_lines(struct json *json, const struct study *study, size_t chosen[MAX_OWNERS])
+{
+    const struct snapshot_facts *facts = study->diagnosis->snapshot;
+    const struct evidence *e = &study->e;
+    size_t lines = e->trace->snapshot->lines.count, count = 0;
+    if (lines != facts->is.lines.count) lines = 0; /* the file has changed since it was diagnosed */
+    uint64_t *rates = arena_alloc(e->arena, lines, sizeof *rates), *sizes = arena_alloc(e->arena, lines, sizeof *sizes);
+    for (size_t i = 0; i < lines; i++) {
+        rates[i] = facts->lines[i].per_step;
+        vec_each (census, &e->trace->censuses) sizes[i] = max_u64(sizes[i], census->rows[i].bytes);
+    }
+    json_open(json, "owners", '[');
+    while (count < MAX_OWNERS) {
+        size_t line = count < MAX_BLAMED_OWNERS ? take_best(rates, lines) : lines;
+        bool rises = line < lines;
+        if (!rises && (line = take_best(sizes, lines)) == lines) break;
+        sizes[line] = 0;
+        chosen[count++] = line;
+        struct location at = evidence_location(e, facts->lines[line].bytes.site);
+        put_owner(json, report_snapshot_line(e->arena, at.file ? &at : &facts->lines[line].at), rises, rises);
+    }
+    json_close(json, ']');
+    return count;
+}
+
+void lane_put_history(struct json *json, const struct study *study)
+{
+    const struct trace *trace = study->e.trace;
+    size_t lines[MAX_OWNERS], count = put_lines(json, study, lines);
+    json_open(json, "rows", '[');
+    for (size_t i = 0; i < trace->censuses.count; i++) {
+        const struct rec_sample *sample = &trace->samples.at[i];
+        const struct census *census = &trace->censuses.at[i];
+        bool is_step = sample->clock == study->e.clock;
+        uint64_t in_use = census->head.tensor_bytes;
+        struct cells cells = {is_step ? sample->step : 0,
+                              sample->time_us,
+                              is_step,
+                              true,
+                              in_use,
+                              excess(sample->tensor_peak, in_use),
+                              .owner_count = count + 1,
+                              .reserved = trace->devices.at[i].reserved};
+        for (size_t n = 0; n < count; n++) in_use -= cells.owners[n] = census->rows[lines[n]].bytes;
+        cells.owners[count] = in_use;
+        put_cells(json, &cells);
+    }
+    json_close(json, ']');
+}
+
+void lane_put_survey(struct json *json, const struct study *study, unsigned coarseness)
+{
+    VEC(struct cells) rows = {0};
+    vec_each (reading, &study->e.trace->outsides)
+        if (reading->pid == study->diagnosis->process.pid && reading->clock == study->e.clock)
+            (void)vec_add(&rows, (struct cells){reading->step, reading->time_us, true, .used = reading->own_bytes,
+                                                .virtual_bytes = reading->virtual_bytes});
+    size_t stride = rows.count / (MAX_SAMPLE_ROWS >> coarseness) + 1;
+    json_open(json, "owners", '[');
+    json_close(json, ']');
+    json_open(json, "rows", '[');
+    for (size_t i = excess(rows.count, 1) % stride; i < rows.count; i += stride) put_cells(json, &rows.at[i]);
+    json_close(json, ']');
+    vec_free(&rows);
 }

@@ -1,5 +1,4 @@
-/* lane_moments.c: a few steps' anatomies, as page_peak.js reads them. Parts refer to "names" by position. */
-#include "report/html/lane.h"
+#include "report/html/lane_moments.h"
 
 #include "diagnose/anatomy.h"
 #include "report/html/markup.h"
@@ -40,7 +39,8 @@ static void put_part(struct gallery *g, const struct rec_anatomy *anatomy, const
     struct sighting holder = anatomy_find_holder(g->e, anatomy, part->holder);
     json_open(g->json, NULL, '[');
     for (size_t i = 0; i < COUNT_OF(figures); i++) json_count(g->json, NULL, figures[i]);
-    put_name(g, at.file ? evidence_where(g->e, part->site) : "");
+    put_name(g, at.file ? evidence_where(g->e, part->site)
+                        : trace_string(g->e->trace, trace_site(g->e->trace, part->site)->function));
     put_name(g, at.file ? at.code : "");
     put_name(g, trace_string(g->e->trace, part->op));
     put_name(g, holder.r ? paths_short(holder.r, holder.vertex) : "");
@@ -52,10 +52,10 @@ static void put_part(struct gallery *g, const struct rec_anatomy *anatomy, const
 static void put_parts(struct gallery *g, const struct rec_anatomy *anatomy, size_t most)
 {
     const struct rec_part *parts = trace_parts(g->e->trace, anatomy);
-    struct rec_part rest[CATEGORY_COUNT] = {0};
+    struct rec_part rest[CATEGORY_COUNT + 1] = {0}; /* the last is a snapshot's, which knows no category */
     json_open(g->json, "parts", '[');
     for (size_t i = 0; i < anatomy->parts; i++) {
-        if (parts[i].category >= CATEGORY_COUNT) continue;
+        if (parts[i].category >= CATEGORY_COUNT && !g->e->trace->snapshot) continue;
         if (i < most) {
             put_part(g, anatomy, &parts[i]);
             continue;
@@ -66,7 +66,7 @@ static void put_parts(struct gallery *g, const struct rec_anatomy *anatomy, size
         sum->allocated += parts[i].allocated;
         sum->held += parts[i].held;
     }
-    for (size_t i = 0; i < CATEGORY_COUNT; i++)
+    for (size_t i = 0; i < COUNT_OF(rest); i++)
         if (rest[i].at_peak || rest[i].allocated || rest[i].held) put_part(g, anatomy, &rest[i]);
     json_close(g->json, ']');
 }

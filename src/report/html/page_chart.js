@@ -6,6 +6,7 @@ const FORECAST_ROOM = 0.14;
 class Chart {
   constructor(lane) {
     Object.assign(this, courseOf(lane), { lane, axis: "step", cursor: null, range: null, toLimit: false });
+    this.hasEvents = lane.kind === "snapshot";
     if (this.rows.filter((row) => row.isMain).length < 2) this.axis = "time";
     // A limit far above the data would flatten it.
     const near = 1.6 * this.highest(this.shownRows(), (series) => !series.mayBeFar);
@@ -22,6 +23,10 @@ class Chart {
 
   at(i) {
     return this.rows[i][this.axis];
+  }
+
+  axisCounts() {
+    return this.axis === "step" || this.hasEvents;
   }
 
   shownRows() {
@@ -60,7 +65,7 @@ class Chart {
 
   zoom(range) {
     const [low, high] = this.extent();
-    const least = this.axis === "step" ? 2 : 0.01;
+    const least = this.axisCounts() ? 2 : 0.01;
     const span = range ? Math.max(range[1] - range[0], least) : Infinity;
     const start = range && clamp(range[0], low, high - span);
     this.range = span < high - low ? [start, start + span] : null;
@@ -135,16 +140,16 @@ class Chart {
   }
 
   axisLabels(low, high, box) {
-    const isSteps = this.axis === "step";
-    const unit = isSteps ? { size: 1 } : timeUnit(high);
-    const values = ticks(low / unit.size, high / unit.size, (box.right - box.left) / 80, isSteps ? 1 : 0.001);
+    const counts = this.axisCounts();
+    const unit = counts ? { size: 1 } : timeUnit(high);
+    const values = ticks(low / unit.size, high / unit.size, (box.right - box.left) / 80, counts ? 1 : 0.001);
     const labels = values.map((value) => {
-      const text = isSteps ? count(value) : duration(value * unit.size, unit);
+      const text = counts ? count(value) : duration(value * unit.size, unit);
       return { text, x: this.x(value * unit.size), reach: 3.6 * text.length };
     });
     const y = box.bottom + 20;
     return [
-      svg("text", { x: box.left - 8, y, "text-anchor": "end" }, this.axis),
+      svg("text", { x: box.left - 8, y, "text-anchor": "end" }, this.axis === "time" && this.hasEvents ? "event" : this.axis),
       labels.filter(({ x, reach }) => x - reach > box.left - 4 && x + reach < box.right + MARGIN.right)
         .map(({ x, text }) => svg("text", { x, y, "text-anchor": "middle" }, text)),
     ];
@@ -175,14 +180,20 @@ class Chart {
     if (!this.rule) return;
     this.cursor = index;
     const i = index ?? this.shownRows().at(-1);
-    const row = this.rows[i];
     const x = this.x(this.at(i));
     fill(this.rule, { x1: x, x2: x, visibility: index == null ? "hidden" : "visible" }, []);
+    replace(this.readout, this.describe(i));
+    for (const [{ values }, figure] of this.figures) replace(figure, values[i] == null ? "–" : bytes(values[i]));
+  }
+
+  describe(i) {
+    const row = this.rows[i];
+    const when = row.isMain ? `Step ${count(row.step)}` : row.step ? `After step ${count(row.step)}` : "Before step 1";
+    if (this.hasEvents) return [row.isMain && html("b", {}, when), ` after ${count(row.time)} events`];
     const isLate = !this.rows.slice(i).some((later) => later.owners);
     const basis = row.owners ? "a census" : isLate ? "owners estimated" : "between censuses";
-    const when = row.isMain ? `Step ${count(row.step)}` : row.step ? `After step ${count(row.step)}` : "Before step 1";
-    replace(this.readout, html("b", {}, when), ` ${duration(+row.time.toPrecision(3))}, ${basis}`);
-    for (const [{ values }, figure] of this.figures) replace(figure, values[i] == null ? "–" : bytes(values[i]));
+    const time = duration(+row.time.toPrecision(3));
+    return [html("b", {}, when), ` ${time}, ${this.lane.kind === "outside" ? "measured from outside" : basis}`];
   }
 
   nearest(value) {
@@ -241,14 +252,16 @@ class Chart {
 }
 
 function showCourse(lane) {
-  const title = lane.device === "cpu" ? "Memory over the run" : `Memory on ${lane.device} over the run`;
+  const place = { host: "", outside: ` of ${lane.name}` }[lane.kind] ?? ` on ${lane.name}`;
+  const title = `Memory${place} over the ${lane.kind === "snapshot" ? "history" : "run"}`;
   if (lane.rows.length < 2) return showSection("course", heading("h2", title), hint("Too few steps to draw."));
   const chart = new Chart(lane);
   const setAxis = (i) => Object.assign(chart, { axis: i ? "time" : "step", cursor: null }).zoom(null);
   showSection("course",
     heading("h2", title, chart.resetButton,
       lane.forecast && switcher("Span", ["This run", "To the limit"], 0, (i) => chart.showLimit(i === 1)),
-      chart.axis === "step" && switcher("Axis", ["Steps", "Time"], 0, setAxis)),
+      chart.axis === "step" && switcher("Axis", ["Steps", chart.hasEvents ? "Events" : "Time"], 0, setAxis)),
     html("div", { class: "chart" }, chart.plot, chart.legend),
-    hint("Drag to zoom, or use ← → + − 0. Click a name to hide or show it. Ticks under the axis are censuses."));
+    hint("Drag to zoom, or use ← → + − 0. Click a name to hide or show it.",
+      ["host", "device"].includes(lane.kind) && " Ticks under the axis are censuses."));
 }

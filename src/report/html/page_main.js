@@ -28,14 +28,15 @@ function addChoice(drawn) {
   function choose(process) {
     const lanes = readData(process.id);
     const main = Math.max(0, lanes.findIndex((lane) => lane.isMain));
-    const names = lanes.map((lane) => lane.device);
+    const names = lanes.map((lane) => lane.name);
     select.selectedIndex = listed.indexOf(process);
     replace(devices, lanes.length > 1 && switcher("Device", names, main, (i) => showLane(lanes[i])));
     document.getElementById("choice").hidden = drawn.length < 2 && lanes.length < 2;
     showLane(lanes[main]);
   }
-  showSection("choice", drawn.length > 1 && html("label", {}, "Process ", select), devices);
+  showSection("choice", drawn.length > 1 && html("label", {}, run.isSnapshot ? "Device " : "Process ", select), devices);
   choose(drawn[0]);
+  if (run.isSnapshot) return;
   showProcesses(processes, (process) => {
     choose(process);
     document.getElementById("verdict").scrollIntoView();

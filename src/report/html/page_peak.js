@@ -69,6 +69,13 @@ const VIEWS = {
   Line: (part) => [lineFrame(part), ...opFrames(part)],
 };
 
+// Chooses among the ways to arrange the parts, and starts with the first. A snapshot knows only their lines.
+function chooser(label, ways, show) {
+  const names = run.isSnapshot ? ["Line"] : Object.keys(ways);
+  show(names[0]);
+  return names.length > 1 && switcher(label, names, 0, (i) => show(names[i]));
+}
+
 function treeOf(parts, framesOf) {
   const make = (frame, parent) =>
     ({ ...frame, parent, bytes: 0, byCategory: run.categories.map(() => 0), children: new Map() });
@@ -82,7 +89,7 @@ function treeOf(parts, framesOf) {
     }
     for (const node of nodes) {
       node.bytes += part.atPeak;
-      node.byCategory[part.category] += part.atPeak;
+      if (part.category in node.byCategory) node.byCategory[part.category] += part.atPeak;
     }
   }
   return root;
@@ -148,11 +155,10 @@ function advice(title, sign, list) {
 function momentView(lane, moment) {
   const parts = readParts(moment, lane.names);
   const tree = html("div");
-  const showTree = (view) => replace(tree, icicle(treeOf(parts, Object.values(VIEWS)[view])));
-  showTree(0);
-  const held = `${bytes(moment.bytes)} of tensors on ${lane.device}`;
+  const showTree = (view) => replace(tree, icicle(treeOf(parts, VIEWS[view])));
+  const held = `${bytes(moment.bytes)} of tensors on ${lane.name}`;
   const phase = `${PHASES[moment.phase]} ${moment.phase === 2 ? "step" : "pass"}`;
-  const course = profile(moment);
+  const course = !run.isSnapshot && profile(moment);
   const remedies = moment.isPeak && [
     advice(`What step ${count(lane.comparedStep)} did not have`, "+", lane.changes),
     advice(moment.requested ? "What would make it fit" : "What would lower it", "−", lane.remedies),
@@ -160,9 +166,9 @@ function momentView(lane, moment) {
   return [
     html("p", { class: "statement" },
       html("b", {}, moment.requested ? `${bytes(moment.requested)} more was asked for, with ${held},` : `${held},`),
-      ` in step ${count(moment.step)}'s ${phase}`, moment.where && ` at ${moment.where} `,
+      !run.isSnapshot && ` in step ${count(moment.step)}'s ${phase}`, moment.where && ` at ${moment.where} `,
       moment.code && html("code", {}, moment.code)),
-    heading("h3", "What it is made of", switcher("Group by", Object.keys(VIEWS), 0, showTree)),
+    heading("h3", "What it is made of", chooser("Group by", VIEWS, showTree)),
     tree,
     html("div", { class: "pair" },
       course && html("div", {}, html("h3", {}, `Tensors through step ${count(moment.step)}`), course),
@@ -172,7 +178,7 @@ function momentView(lane, moment) {
 }
 
 function showPeak(lane) {
-  const { moments } = lane;
+  const { moments = [] } = lane;
   if (!moments.length) return showSection("peak");
   const body = html("div");
   const show = (i) => replace(body, momentView(lane, moments[i]));

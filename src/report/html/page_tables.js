@@ -48,11 +48,10 @@ const GROUPINGS = {
 
 function partTables(parts) {
   const node = html("div");
-  const show = (index) => {
-    const [title, rowOf] = Object.entries(GROUPINGS)[index];
+  const show = (title) => {
     const rows = new Map();
     for (const part of parts) {
-      const { name, note } = rowOf(part);
+      const { name, note } = GROUPINGS[title](part);
       if (!rows.has(name)) rows.set(name, { name, note, allocated: 0, atPeak: 0, held: 0 });
       for (const figure of ["allocated", "atPeak", "held"]) rows.get(name)[figure] += part[figure];
     }
@@ -64,10 +63,10 @@ function partTables(parts) {
     ];
     replace(node, sortableTable(columns, [...rows.values()], 2));
   };
-  show(0);
   return html("div", { id: "parts" },
-    heading("h3", "Where it was allocated", switcher("Rows", Object.keys(GROUPINGS), 0, show)), node,
-    hint("“Allocated” adds up the step's allocations, most of them soon freed. Only “at the peak” decides what fits."));
+    heading("h3", "Where it was allocated", chooser("Rows", GROUPINGS, show)), node,
+    hint(`“Allocated” adds up the ${run.isSnapshot ? "history" : "step"}'s allocations, most of them soon freed. `,
+      "Only “at the peak” decides what fits."));
 }
 
 function showHolders({ holders }) {

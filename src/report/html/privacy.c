@@ -1,5 +1,6 @@
 #include "report/html/privacy.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -12,9 +13,16 @@ static bool is_home(const char *path)
     return (own && str_is(path, own)) || (user && !strchr(user, '/'));
 }
 
+static bool is_on_a_drive(const char *path)
+{
+    return isalpha((unsigned char)path[0]) && path[1] == ':' && (path[2] == '\\' || path[2] == '/');
+}
+
 /* A library's file keeps its place in the package, and any other only its name. */
 static const char *shorten_path(struct arena *arena, const char *path)
 {
+    /* A snapshot may have been taken on Windows. */
+    if (is_on_a_drive(path)) return arena_printf(arena, "…/%s", str_after_last(str_after_last(path, '\\'), '/'));
     if (str_starts(path, "/dev/") || str_starts(path, "/proc/") || !strchr(path + 1, '/')) return path;
     const char *packages = strstr(path, "-packages/");
     if (packages) return packages + strlen("-packages/");
@@ -23,14 +31,15 @@ static const char *shorten_path(struct arena *arena, const char *path)
 
 static bool starts_path(const char *text)
 {
-    return text[0] == '/' || str_starts(text, "../") || str_starts(text, "~/") || str_starts(text, "file:/");
+    return text[0] == '/' || str_starts(text, "../") || str_starts(text, "~/") || str_starts(text, "file:/") ||
+           is_on_a_drive(text);
 }
 
 /* A string that is a path may have spaces in it. Within a sentence, a path ends at one. */
 static const char *without_paths(struct arena *arena, const char *string)
 {
     static const char delimiters[] = " '\"`()[]<>=,;";
-    if (!string || !strchr(string, '/')) return string;
+    if (!string || !strpbrk(string, "/\\")) return string;
     if (starts_path(string)) return shorten_path(arena, string);
     struct text out = {0};
     for (const char *at = string; *at;) {

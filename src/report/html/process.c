@@ -1,17 +1,20 @@
 #include "report/html/process.h"
 
 #include "report/figures.h"
-#include "report/html/lane.h"
+#include "report/html/lane_course.h"
+#include "report/html/lane_moments.h"
 #include "report/html/markup.h"
 #include "report/html/owners.h"
 
-enum { MAX_LANES = 17, MAX_HOLDER_ROWS = 64, MAX_ADVICE = 5 };
+enum { MAX_LANES = 17, MAX_HOLDER_ROWS = 64, MAX_ADVICE = 5, MAX_COARSENESS = 7 };
 
-/* The host comes first. */
-static size_t list_devices(const struct trace *trace, uint64_t *devices)
+/* The host comes first, but a snapshot has only its device, and a survey only the host. */
+static size_t list_devices(const struct study *study, uint64_t *devices)
 {
+    const struct trace *trace = study->e.trace;
     size_t count = 1;
-    devices[0] = 0;
+    devices[0] = trace->snapshot ? trace->snapshot->device : 0;
+    if (study->diagnosis->surveyor) return count;
     vec_each (record, &trace->devices) {
         size_t at = 0;
         while (at < count && devices[at] != record->device) at++;
@@ -104,11 +107,20 @@ static void put_lane(struct json *json, const struct study *study, uint64_t devi
     bool is_main = str_is(name, main_device(d));
     bool has_forecast = is_main && figures_forecast(d).is_known;
     json_open(json, NULL, '{');
-    json_string(json, "device", name);
+    markup_json_string(json, "name", d->surveyor ? d->process.name : name);
+    json_string(json, "kind", d->surveyor ? "outside" : d->snapshot ? "snapshot" : device ? "device" : "host");
     json_bool(json, "isMain", is_main);
+    if (d->surveyor) {
+        lane_put_survey(json, study, coarseness);
+        json_close(json, '}');
+        return;
+    }
     json_count(json, "limit", has_forecast ? d->growth.limit : limit_of(study->e.trace, device));
     if (has_forecast) put_forecast(json, d);
-    lane_put_course(json, study, device, coarseness);
+    if (d->snapshot)
+        lane_put_history(json, study);
+    else
+        lane_put_course(json, study, device, coarseness);
     lane_put_moments(json, study, device, coarseness);
     put_holders(json, &study->e, device, max_u64(MAX_HOLDER_ROWS >> coarseness, 4));
     if (d->peak.is_known && d->peak.moment.device == device) {
@@ -122,7 +134,7 @@ static void put_lane(struct json *json, const struct study *study, uint64_t devi
 struct text process_lanes(const struct study *study, size_t budget)
 {
     uint64_t devices[MAX_LANES];
-    size_t count = list_devices(study->e.trace, devices);
+    size_t count = list_devices(study, devices);
     struct text out = {0};
     for (unsigned coarseness = 0; coarseness <= MAX_COARSENESS && !out.count; coarseness++) {
         struct text lanes = {0};

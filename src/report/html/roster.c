@@ -1,6 +1,7 @@
 #include "report/html/roster.h"
 
 #include "base/util.h"
+#include "report/figures.h"
 
 struct entry {
     const struct diagnosis *member;
@@ -9,12 +10,14 @@ struct entry {
 
 bool roster_is_same(const struct process *a, const struct process *b)
 {
-    return a->pid == b->pid && a->rank == b->rank && a->worker == b->worker && str_is(a->host, b->host);
+    return a->pid == b->pid && a->rank == b->rank && a->worker == b->worker && str_is(a->host, b->host) &&
+           str_is(a->name, b->name);
 }
 
 static size_t turn_of(const struct diagnosis *run, const struct diagnosis *member)
 {
-    if (roster_is_same(&member->process, &run->process)) return 0;
+    const struct process *headline = figures_growing_process(run);
+    if (member->surveyor ? member->process.pid == headline->pid : roster_is_same(&member->process, headline)) return 0;
     for (size_t i = 0; i < min_u64(run->findings.count, MAX_DRAWN / 2); i++)
         if (roster_is_same(&member->process, &run->findings.at[i].process)) return i + 1;
     return MAX_DRAWN + (member->verdict == VERDICT_GROWING ? 0 : member->process.worker < 0 && member->steps ? 1 : 2);

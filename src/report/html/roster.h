@@ -13,7 +13,7 @@ struct roster {
 };
 
 void roster_fill(struct roster *roster, const struct diagnosis *run);
-/* Hosts repeat each other's pids. */
+/* Hosts repeat each other's pids, and a snapshot's devices differ only in name. */
 bool roster_is_same(const struct process *a, const struct process *b);
 
 #endif

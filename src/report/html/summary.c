@@ -5,14 +5,13 @@
 #include "report/html/markup.h"
 #include "report/phrasing.h"
 #include "report/report.h"
-#include "report/report_devices.h"
+#include "report/report_snapshot.h"
 
 enum { MAX_BLIND_SPOTS = 20 };
 
-static const char *tone_of(const struct finding *finding)
+static const char *tone_of(enum style style)
 {
-    if (finding->severity == SEVERITY_LEAK || finding->ended_the_run) return "bad";
-    return finding->severity == SEVERITY_WASTE ? "warn" : "calm";
+    return style == STYLE_BAD ? "bad" : style == STYLE_WARN ? "warn" : style == STYLE_GOOD ? "good" : "calm";
 }
 
 /* A fix is a statement or advice. Advice starts with two words, and Python does that only after a keyword. */
@@ -37,11 +36,13 @@ static void put_fix(struct text *out, const char *fix, const char *reason)
 static void put_lead(struct text *out, const struct finding *finding)
 {
     const struct location *at = &finding->kept_at;
-    markup(out, "<div class=\"lead %s\"><p class=\"title\">%P%s</p>\n", tone_of(finding), finding->title,
-           finding->is_accepted ? " (accepted)" : "");
+    markup(out, "<div class=\"lead %s\"><p class=\"title\">%P%s</p>\n", tone_of(phrasing_style(finding)),
+           finding->title, finding->is_accepted ? " (accepted)" : "");
     if (at->file)
         markup(out, "<div class=\"fault\"><span>Line</span><code>%s</code><small>%L%s</small></div>\n", at->code, at,
                finding->line_is_inferred ? ", inferred: the line was not seen to keep it" : "");
+    else if (finding->allocated_at.file)
+        markup(out, "<div class=\"fault\"><span>Made</span><code>%L</code></div>\n", &finding->allocated_at);
     if (finding->fix && finding->severity != SEVERITY_NOTE) put_fix(out, finding->fix, finding->fix_reason);
     markup(out, "</div>\n");
 }
@@ -59,30 +60,34 @@ static void put_remedy(struct text *out, struct arena *arena, const struct peak 
     markup(out, "</div>\n");
 }
 
-static void put_devices(struct text *out, struct arena *arena, const struct diagnosis *d)
-{
-    struct terminal t = {0};
-    report_devices_text(d, &t);
-    char *lines = arena_take(arena, &t.out);
-    for (char *line; (line = strsep(&lines, "\n")) && line[0];) markup(out, "<li>%p</li>", line + strspn(line, " "));
-}
-
 static void put_figures(struct text *out, struct arena *arena, const struct diagnosis *d, const char *detail)
 {
-    const struct growth *growth = &d->growth;
     markup(out, "<ul class=\"figures\">");
     if (detail[0]) markup(out, "<li>%p</li>", detail);
     /* That peak is of the steps that ended, and the one that a run died in may have gone far higher. */
-    const char *peak =
-        phrasing_peak_leads(d) ? "" : arena_printf(arena, ", %s at the peak", BYTES(growth->peak_in_use));
-    if (growth->chart_count >= 2)
-        markup(out, "<li>%p → %p in use between steps%p</li>", BYTES(growth->first_in_use), BYTES(growth->last_in_use),
-               peak);
-    if (d->live_processes > 1)
-        markup(out, "<li>%s processes hold %p in all, shared pages counted once</li>", COUNT(d->live_processes),
-               BYTES(d->proportional_bytes));
-    put_devices(out, arena, d);
+    const char *levels = phrasing_levels(arena, d, !phrasing_peak_leads(d));
+    if (levels) markup(out, "<li>%p</li>", levels);
+    struct passage totals = phrasing_totals(arena, d);
+    vec_each (line, &totals) markup(out, "<li>%p</li>", line->text);
     markup(out, "</ul>\n");
+}
+
+static void put_lines(struct text *out, const struct passage *passage)
+{
+    markup(out, "<dl>\n");
+    vec_each (line, passage) {
+        if (line->label[0]) markup(out, "<dt>%P</dt>", line->label);
+        markup(out, "<dd>%p</dd>\n", line->text);
+    }
+    markup(out, "</dl>\n");
+}
+
+static void put_passage(struct text *out, struct passage passage, enum style style)
+{
+    if (!passage.count) return;
+    markup(out, "<article class=\"finding %s\">\n<h3>%p</h3>\n", tone_of(style), passage.heading);
+    put_lines(out, &passage);
+    markup(out, "</article>\n");
 }
 
 void summary_put_title(struct text *out, const struct diagnosis *d)
@@ -97,9 +102,8 @@ void summary_put_verdict(struct text *out, const struct diagnosis *d)
 {
     struct arena arena = {0};
     struct headline headline = phrasing_headline(&arena, d);
-    const char *tone = headline.style == STYLE_BAD ? "bad" : headline.style == STYLE_WARN ? "warn" : "good";
-    markup(out, "<section id=\"verdict\" class=\"%s\">\n<h1>%P<span>%p</span></h1>\n", tone, headline.claim,
-           headline.sequel);
+    markup(out, "<section id=\"verdict\" class=\"%s\">\n<h1>%P<span>%p</span></h1>\n", tone_of(headline.style),
+           headline.claim, headline.sequel);
     put_figures(out, &arena, d, headline.detail);
     const struct finding *first = d->findings.count ? d->findings.at : NULL;
     if (first && (first->severity != SEVERITY_NOTE || !phrasing_peak_leads(d)))
@@ -111,34 +115,37 @@ void summary_put_verdict(struct text *out, const struct diagnosis *d)
     if (phrasing_has_unexplained(d))
         markup(out, "<p class=\"caveat\"><b>Unexplained</b> %s a step of the growth</p>\n",
                BYTES(d->growth.unexplained_per_step));
+    for (size_t i = 0; d->snapshot && i < d->members.count; i++) {
+        put_passage(out, report_snapshot_failure(&arena, &d->members.at[i]), STYLE_BAD);
+        put_passage(out, report_snapshot_suspects(&arena, &d->members.at[i]), STYLE_WARN);
+    }
     markup(out, "</section>\n");
     arena_free(&arena);
 }
 
-static void put_fact(struct text *out, const char *label, const char *text)
+void summary_put_reserves(struct text *out, const struct diagnosis *d)
 {
-    if (label[0]) markup(out, "<dt>%P</dt>", label);
-    markup(out, "<dd>%p</dd>\n", text);
+    if (!d->snapshot || !d->snapshot->is.device) return;
+    struct arena arena = {0};
+    markup(out, "<section id=\"reserve\">\n<h2>The allocator</h2>\n");
+    vec_each (device, &d->members) put_passage(out, report_snapshot_reserve(&arena, device), STYLE_FRAME);
+    markup(out, "</section>\n");
+    arena_free(&arena);
 }
 
 static void put_finding(struct text *out, struct arena *arena, const struct diagnosis *d, const struct finding *finding,
                         const struct text *exhibit)
 {
-    markup(out, "<article class=\"finding %s\">\n<p class=\"kind\"><b>%s</b> %s%s</p>\n<h3>%P</h3>\n", tone_of(finding),
-           report_kind(finding), finding->cause, finding->is_accepted ? ", accepted" : "", finding->title);
+    markup(out, "<article class=\"finding %s\">\n<p class=\"kind\"><b>%s</b> %s%s</p>\n<h3>%P</h3>\n",
+           tone_of(phrasing_style(finding)), report_kind(finding), finding->cause,
+           finding->is_accepted ? ", accepted" : "", finding->title);
     text_put(out, text_str(exhibit));
-    markup(out, "<dl>\n");
+    struct passage details = phrasing_details(arena, d, finding);
+    if (!finding->processes && d->members.count > 1 && !d->snapshot) passage_add(&details, "in", finding->process.name);
     if (finding->line_is_inferred)
-        put_fact(out, "line", "inferred from the source: it was not seen to keep the memory");
-    if (finding->acceptance) put_fact(out, "accepted", finding->acceptance);
-    if (finding->processes || d->members.count > 1)
-        put_fact(out, "in", finding->processes ? finding->processes : finding->process.name);
-    if (!str_is(finding->device, "cpu")) put_fact(out, "on", finding->device);
-    if (finding->severity == SEVERITY_LEAK) put_fact(out, "grows", phrasing_rate(arena, d, finding));
-    for (const struct fact *fact = finding->facts; fact < finding->facts + finding->fact_count; fact++)
-        put_fact(out, fact->label, phrasing_fact(arena, d, finding, fact));
-    if (finding->fix && finding->severity == SEVERITY_NOTE) put_fact(out, "hint", finding->fix);
-    markup(out, "</dl>\n");
+        passage_add(&details, "line", "inferred from the source: it was not seen to keep the memory");
+    if (finding->severity == SEVERITY_NOTE) passage_add(&details, "hint", finding->fix);
+    put_lines(out, &details);
     if (finding->fix && finding->severity != SEVERITY_NOTE) put_fix(out, finding->fix, finding->fix_reason);
     markup(out, "</article>\n");
 }

@@ -9,6 +9,8 @@ enum { MAX_SHOWN_FINDINGS = 20 };
 
 void summary_put_title(struct text *out, const struct diagnosis *d);
 void summary_put_verdict(struct text *out, const struct diagnosis *d);
+/* Of a snapshot's devices. */
+void summary_put_reserves(struct text *out, const struct diagnosis *d);
 /* `exhibits` has the HTML of each shown finding's evidence. */
 void summary_put_findings(struct text *out, const struct diagnosis *d, const struct text *exhibits);
 

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "report/figures.h"
+#include "report/phrasing.h"
 #include "report/report.h"
 
 enum { INDENT = 2 };
@@ -45,17 +46,15 @@ const char *phrases_progress(struct arena *arena, const struct board *board)
 static void put_growth(const struct board *board, struct arena *arena, struct terminal *t)
 {
     const struct diagnosis *run = &board->run;
-    bool is_main = str_is(run->process.role, "main") && run->process.rank < 0;
+    const struct process *process = figures_growing_process(run);
+    bool is_main = str_is(process->role, "main") && process->rank < 0;
     terminal_wrap(t, STYLE_BAD, 0,
                   arena_printf(arena, "%s %s by %s a step%s%s",
                                figures_only_resident_grows(run) ? "resident memory" : "memory",
                                board->has_ended ? "grew" : "is growing", BYTES(figures_rate(run)),
-                               is_main ? "" : " in ", is_main ? "" : run->process.name));
-    struct forecast forecast = figures_forecast(run);
-    if (forecast.is_known && !board->has_ended)
-        terminal_wrap(t, STYLE_PLAIN, 0,
-                      arena_printf(arena, " (%s is full near step %s, in %s)", BYTES(run->growth.limit),
-                                   COUNT(forecast.step), units_seconds(forecast.seconds).s));
+                               is_main ? "" : " in ", is_main ? "" : process->name));
+    const char *forecast = board->has_ended ? NULL : phrasing_forecast(arena, run);
+    if (forecast) terminal_wrap(t, STYLE_PLAIN, 0, arena_printf(arena, " (%s)", forecast));
 }
 
 void phrases_headline(const struct board *board, struct terminal *t)
@@ -86,19 +85,15 @@ void phrases_headline(const struct board *board, struct terminal *t)
 
 static void put_detail(struct terminal *t, const char *label, enum style style, const char *text)
 {
-    terminal_printf(t, STYLE_FRAME, "%*s%-5s", INDENT, "", label);
-    terminal_wrap(t, style, t->column, text);
-    terminal_end_line(t);
+    terminal_item(t, style, text, STYLE_FRAME, "%*s%-5s", INDENT, "", label);
 }
 
 void phrases_finding(const struct finding *finding, struct terminal *t)
 {
-    static const enum style styles[] = {
-        [SEVERITY_LEAK] = STYLE_BAD, [SEVERITY_WASTE] = STYLE_WARN, [SEVERITY_NOTE] = STYLE_FRAME};
     const struct location *at = &finding->kept_at;
     bool is_note = finding->severity == SEVERITY_NOTE;
     struct arena arena = {0};
-    terminal_printf(t, styles[finding->severity], "%s[%s]", report_kind(finding), finding->cause);
+    terminal_printf(t, phrasing_style(finding), "%s[%s]", report_kind(finding), finding->cause);
     terminal_put(t, STYLE_PLAIN, ": ");
     terminal_wrap(t, is_note ? STYLE_PLAIN : STYLE_BOLD, INDENT, finding->title);
     terminal_end_line(t);
