@@ -5,17 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "card/models.h"
+
 struct err;
 
 #define MIB (UINT64_C(1) << 20)
 
 enum { CARD_MOST = 64 }; /* in one machine */
-
-struct card_model {
-    const char *name, *title;
-    unsigned capability, sms, mib;
-    const char *source; /* a published report of the memory, or NULL if that is assumed */
-};
 
 /* What all cards of one compute capability share. Sizes are of shared memory. */
 struct card_architecture {
@@ -33,7 +29,6 @@ struct card {
     const struct card_architecture *architecture;
 };
 
-const struct card_model *card_models(size_t *count);
 /* Takes a model's name or `cc=8.6,mib=24576,sms=82`, either followed by `,count=N`. */
 int card_parse(const char *spec, struct card *out, struct err *err);
 

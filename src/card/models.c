@@ -2,7 +2,7 @@
  * differs by about 1% between drivers. A source gives the memory. Where it lacks the other figures, they are assumed.
  */
 #include "base/util.h"
-#include "card/cards.h"
+#include "card/models.h"
 
 #define GITHUB "https://github.com/"
 #define OPENXLA GITHUB "openxla/xla/blob/main/xla/backends/gpu/target_config/specs/"

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "card/library/lock.h"
 #include "card/library/machine.h"
 
 /* Far from where the kernel puts anything by itself. */
@@ -27,11 +28,11 @@ static void insert(struct range block)
 void *blocks_map(size_t size, enum block_kind kind, int device)
 {
     if (size >= HIGHEST_ADDRESS) return NULL;
-    machine_lock();
+    tables_lock();
     void *wanted = kind == BLOCK_PINNED ? NULL : (void *)choose_address(round_up(size, GRANULE));
     char *start = mmap(wanted, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start != MAP_FAILED) insert((struct range){(uintptr_t)start, (uintptr_t)start + size, (int)kind, device});
-    machine_unlock();
+    tables_unlock();
     if (start == MAP_FAILED) return NULL;
     /* A huge page would make a write of one number cost 2 MiB, and a core file would be as large as the card. */
     madvise(start, size, MADV_NOHUGEPAGE);
@@ -41,41 +42,41 @@ void *blocks_map(size_t size, enum block_kind kind, int device)
 
 bool blocks_unmap(void *start, enum block_kind kind)
 {
-    machine_lock();
+    tables_lock();
     struct range *block = ranges_find(&blocks, (uintptr_t)start);
     bool is_there = block && block->start == (uintptr_t)start && block->kind == (int)kind;
     if (is_there) {
         if (kind != BLOCK_REGISTERED) munmap(start, block->end - block->start);
         ranges_splice(&blocks, (size_t)(block - blocks.at), 1, NULL, 0);
     }
-    machine_unlock();
+    tables_unlock();
     return is_there;
 }
 
 bool blocks_register(void *start, size_t size)
 {
     struct range block = {(uintptr_t)start, (uintptr_t)start + size, BLOCK_REGISTERED, machine_current()};
-    machine_lock();
+    tables_lock();
     size_t next = ranges_after(&blocks, block.start);
     bool is_free = next == blocks.count || blocks.at[next].start >= block.end;
     if (is_free) insert(block);
-    machine_unlock();
+    tables_unlock();
     return is_free;
 }
 
 struct range blocks_find(const void *address)
 {
-    machine_lock();
+    tables_lock();
     const struct range *found = ranges_find(&blocks, (uintptr_t)address);
     struct range block = found ? *found : (struct range){0};
-    machine_unlock();
+    tables_unlock();
     return block;
 }
 
 void blocks_set_device(const void *address, int device)
 {
-    machine_lock();
+    tables_lock();
     struct range *found = ranges_find(&blocks, (uintptr_t)address);
     if (found) found->device = device;
-    machine_unlock();
+    tables_unlock();
 }

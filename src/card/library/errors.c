@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "card/library/cudnn_real.h"
 #include "card/library/ledger.h"
+#include "card/library/machine.h"
 
 static _Thread_local int last_error;
 static _Thread_local char refusal[256];
@@ -52,6 +53,7 @@ int runtime_status(int status)
 int unsupported(const char *call, int status)
 {
     snprintf(refusal, sizeof refusal, "the simulated card does not support %s", call);
+    machine_card(); /* opens the record */
     if (ledger_note_unsupported(call)) fprintf(stderr, "caulk: %s\n", refusal);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "card/library/blocks.h"
 #include "card/library/errors.h"
+#include "card/library/lock.h"
 #include "card/library/machine.h"
 
 enum { WARP = 32, MOST_THREADS = 1024, USUAL_SHARED = 48 << 10, MOST_NESTED = 8 };
@@ -57,16 +58,16 @@ static _Thread_local unsigned configuration_count;
 
 static void put(struct map *map, const void *key, uint64_t value)
 {
-    machine_lock();
+    tables_lock();
     map_put(map, (uintptr_t)key, value);
-    machine_unlock();
+    tables_unlock();
 }
 
 static uint64_t get(const struct map *map, const void *key)
 {
-    machine_lock();
+    tables_lock();
     uint64_t value = map_get(map, (uintptr_t)key);
-    machine_unlock();
+    tables_unlock();
     return value;
 }
 
@@ -139,12 +140,12 @@ ALSO(cudaLaunchKernel, __cudaLaunchKernel, cudaLaunchKernelExC, cudaLaunchCooper
 /* A kernel's variables are counted with the context. */
 EXPORT int cudaGetSymbolAddress(void **address, const void *variable)
 {
-    machine_lock();
+    tables_lock();
     size_t size = get(&variables, variable);
     if (size && !get(&variable_blocks, variable))
         put(&variable_blocks, variable, (uintptr_t)blocks_map(size, BLOCK_MANAGED, machine_current()));
     *address = (void *)get(&variable_blocks, variable);
-    machine_unlock();
+    tables_unlock();
     return runtime_status(*address ? 0 : CUDA_NOT_FOUND);
 }
 

@@ -10,7 +10,7 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "card/library/hooks.h"
-#include "card/library/machine.h"
+#include "card/library/lock.h"
 
 static struct card_record unshared, *record = &unshared;
 static struct card_process *own; /* NULL until this process holds something */
@@ -51,7 +51,7 @@ static int lock_byte(int command, short type, off_t offset)
 
 static void begin(void)
 {
-    machine_lock();
+    tables_lock();
     lock_byte(F_SETLKW, F_WRLCK, 0);
     for (int i = 0; i < CARD_MOST_PROCESSES; i++) {
         struct card_process *process = &record->processes[i];
@@ -63,7 +63,7 @@ static void begin(void)
 static void end(void)
 {
     lock_byte(F_SETLK, F_UNLCK, 0);
-    machine_unlock();
+    tables_unlock();
 }
 
 static bool has_place(void)
@@ -123,9 +123,9 @@ uint64_t ledger_free_bytes(unsigned slot)
 uint64_t caulk_card_used(void)
 {
     uint64_t sum = 0;
-    machine_lock();
+    tables_lock();
     for (unsigned slot = 0; own && slot < CARD_MOST; slot++) sum += own->held[slot] - own->outside[slot];
-    machine_unlock();
+    tables_unlock();
     return sum;
 }
 
@@ -153,7 +153,6 @@ uint64_t ledger_note_workspace(enum card_workspace kind, uint64_t bytes)
 
 bool ledger_note_unsupported(const char *call)
 {
-    machine_card();
     begin();
     struct card_outcome *outcome = &record->outcome;
     size_t i = 0, count = min_u64(outcome->unsupported_count, CARD_MOST_UNSUPPORTED);

@@ -11,10 +11,10 @@
 #include "base/util.h"
 #include "card/library/hooks.h"
 #include "card/library/ledger.h"
+#include "card/library/lock.h"
 
 void (*caulk_card_on_launch)(void);
 
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct card card;
 static unsigned slots[CARD_MOST];
 static int device_count;
@@ -23,19 +23,9 @@ static atomic_uint_fast64_t ticks;
 static _Thread_local int current;
 static _Thread_local bool is_entered;
 
-void machine_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void machine_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
 static void enter_child(void)
 {
-    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    tables_renew_lock();
     ledger_forget_parent();
 }
 
@@ -47,7 +37,7 @@ static void read_card(void)
         fprintf(stderr, "caulk: there is no simulated card: %s\n", err.message);
         card.count = 0;
     }
-    pthread_atfork(machine_lock, machine_unlock, enter_child);
+    pthread_atfork(tables_lock, tables_unlock, enter_child);
 }
 
 const struct card *machine_card(void)
@@ -130,9 +120,9 @@ int machine_open(int device)
 {
     int status = machine_check(device);
     if (status || has_context[device]) return status;
-    machine_lock();
+    tables_lock();
     if (!has_context[device]) has_context[device] = ledger_take(slots[device], card.context_bytes, LEDGER_OUTSIDE);
-    machine_unlock();
+    tables_unlock();
     return has_context[device] ? 0 : CUDA_OUT_OF_MEMORY;
 }
 

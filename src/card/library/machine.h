@@ -7,10 +7,6 @@
 #include "card/cards.h"
 #include "card/library/api.h"
 
-/* One lock guards all of the library's tables. A thread may take it again. */
-void machine_lock(void);
-void machine_unlock(void);
-
 /* Its count is 0 if the environment names no card. */
 const struct card *machine_card(void);
 /* Of the real runtime that the program has loaded, as 12080 for 12.8. 0 if there is none. */

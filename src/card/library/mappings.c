@@ -4,6 +4,7 @@
 
 #include "card/library/blocks.h"
 #include "card/library/ledger.h"
+#include "card/library/lock.h"
 #include "card/library/machine.h"
 
 enum { ON_DEVICE = 1 };
@@ -59,7 +60,7 @@ EXPORT int cuMemRelease(struct allocation *allocation)
 EXPORT int cuMemMap(void *start, size_t size, SKIP1, struct allocation *allocation)
 {
     struct range block = blocks_find(start), mapping = {(uintptr_t)start, (uintptr_t)start + size, .owned = allocation};
-    machine_lock();
+    tables_lock();
     size_t next = ranges_after(&mappings, mapping.start);
     bool is_free = block.kind == BLOCK_RESERVED && mapping.end <= block.end &&
                    (next == mappings.count || mappings.at[next].start >= mapping.end);
@@ -68,13 +69,13 @@ EXPORT int cuMemMap(void *start, size_t size, SKIP1, struct allocation *allocati
         ranges_splice(&mappings, next, 0, &mapping, 1);
         blocks_set_device(start, allocation->properties.device);
     }
-    machine_unlock();
+    tables_unlock();
     return is_free ? 0 : CUDA_INVALID_VALUE;
 }
 
 EXPORT int cuMemUnmap(void *start, size_t size)
 {
-    machine_lock();
+    tables_lock();
     size_t first = ranges_after(&mappings, (uintptr_t)start), last = first;
     for (; last < mappings.count && mappings.at[last].end <= (uintptr_t)start + size; last++)
         cuMemRelease(mappings.at[last].owned);
@@ -82,7 +83,7 @@ EXPORT int cuMemUnmap(void *start, size_t size)
         ranges_splice(&mappings, first, last - first, NULL, 0);
         madvise(start, size, MADV_DONTNEED);
     }
-    machine_unlock();
+    tables_unlock();
     return last > first ? 0 : CUDA_INVALID_VALUE;
 }
 

@@ -5,6 +5,7 @@
 #include "card/library/blocks.h"
 #include "card/library/errors.h"
 #include "card/library/ledger.h"
+#include "card/library/lock.h"
 #include "card/library/machine.h"
 
 #define POOL_STEP (32 * MIB)
@@ -31,7 +32,7 @@ EXPORT int cudaMallocAsync(void **start, size_t size)
     if (status || !size) return runtime_status(status);
     void *block = blocks_map(size, BLOCK_POOLED, device);
     uint64_t *of = pools[device].of;
-    machine_lock();
+    tables_lock();
     uint64_t more = excess(round_up(of[USED] + size, POOL_STEP), of[RESERVED]);
     if (block && (!more || ledger_take(machine_slot(device), more, LEDGER_ALLOCATED))) {
         *start = block;
@@ -42,27 +43,27 @@ EXPORT int cudaMallocAsync(void **start, size_t size)
     } else {
         blocks_unmap(block, BLOCK_POOLED);
     }
-    machine_unlock();
+    tables_unlock();
     return runtime_status(*start ? 0 : CUDA_OUT_OF_MEMORY);
 }
 ALSO(cudaMallocAsync, cuMemAllocAsync);
 
 int pools_release(void *start)
 {
-    machine_lock();
+    tables_lock();
     struct range block = blocks_find(start);
     bool is_there = blocks_unmap(start, BLOCK_POOLED);
     if (is_there) pools[block.device].of[USED] -= block.end - block.start;
-    machine_unlock();
+    tables_unlock();
     return is_there ? 0 : CUDA_INVALID_VALUE;
 }
 
 void pools_settle(void)
 {
     int count = machine_device_count();
-    machine_lock();
+    tables_lock();
     for (struct pool *pool = pools; pool < pools + count; pool++) trim(pool, pool->of[THRESHOLD]);
-    machine_unlock();
+    tables_unlock();
 }
 
 EXPORT int cudaDeviceGetDefaultMemPool(struct pool **pool, int device)
@@ -75,18 +76,18 @@ ALSO(cudaDeviceGetDefaultMemPool, cudaDeviceGetMemPool);
 
 EXPORT int cudaMemPoolTrimTo(struct pool *pool, size_t kept)
 {
-    machine_lock();
+    tables_lock();
     trim(pool, kept);
-    machine_unlock();
+    tables_unlock();
     return 0;
 }
 
 EXPORT int cudaMemPoolGetAttribute(const struct pool *pool, int attribute, void *value)
 {
     if (attribute < 1 || attribute >= ATTRIBUTES) return runtime_status(CUDA_INVALID_VALUE);
-    machine_lock();
+    tables_lock();
     memcpy(value, &pool->of[attribute], attribute <= LAST_SWITCH ? sizeof(int) : sizeof(uint64_t));
-    machine_unlock();
+    tables_unlock();
     return 0;
 }
 
@@ -94,12 +95,12 @@ EXPORT int cudaMemPoolSetAttribute(struct pool *pool, int attribute, const void 
 {
     if (attribute < 1 || attribute >= ATTRIBUTES || attribute == RESERVED || attribute == USED)
         return runtime_status(CUDA_INVALID_VALUE);
-    machine_lock();
+    tables_lock();
     if (attribute == MOST_RESERVED || attribute == MOST_USED)
         pool->of[attribute] = pool->of[attribute == MOST_USED ? USED : RESERVED];
     else
         memcpy(&pool->of[attribute], value, attribute <= LAST_SWITCH ? sizeof(int) : sizeof(uint64_t));
-    machine_unlock();
+    tables_unlock();
     return 0;
 }
 

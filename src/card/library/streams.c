@@ -6,6 +6,7 @@
 
 #include "base/vec.h"
 #include "card/library/errors.h"
+#include "card/library/lock.h"
 #include "card/library/machine.h"
 #include "card/library/pools.h"
 
@@ -54,10 +55,10 @@ static struct graph *capture_numbered(uint64_t id)
 {
     struct graph *found = NULL;
     if (!id) return NULL;
-    machine_lock();
+    tables_lock();
     vec_each (graph, &captures)
         if ((*graph)->id == id) found = *graph;
-    machine_unlock();
+    tables_unlock();
     return found;
 }
 
@@ -140,10 +141,10 @@ EXPORT int cudaDeviceSynchronize(void)
 {
     int status = machine_enter(machine_current());
     pools_settle();
-    machine_lock();
+    tables_lock();
     vec_each (graph, &captures)
         if ((*graph)->origin->device == machine_current()) status = wait_for(*graph, CUDA_CAPTURE_UNSUPPORTED);
-    machine_unlock();
+    tables_unlock();
     return runtime_status(status);
 }
 ALSO(cudaDeviceSynchronize, cuCtxSynchronize);
@@ -238,11 +239,11 @@ EXPORT int cudaStreamBeginCapture(struct stream *stream)
     if (is_default(stream)) return runtime_status(CUDA_CAPTURE_UNSUPPORTED);
     if (capture_of(stream)) return runtime_status(CUDA_ILLEGAL_STATE);
     struct graph *graph = machine_object(sizeof *graph);
-    machine_lock();
+    tables_lock();
     *graph = (struct graph){++last_capture, machine_ticks(), stream, .references = 1};
     stream->capture = graph->id;
     (void)vec_add(&captures, graph);
-    machine_unlock();
+    tables_unlock();
     return 0;
 }
 
@@ -283,10 +284,10 @@ EXPORT int cudaStreamEndCapture(struct stream *stream, struct graph **out)
 {
     struct graph *graph = capture_of(stream);
     if (!graph || graph->origin != stream) return runtime_status(CUDA_ILLEGAL_STATE);
-    machine_lock();
+    tables_lock();
     vec_each (other, &captures)
         if (*other == graph) *other = captures.at[--captures.count];
-    machine_unlock();
+    tables_unlock();
     graph->ticks = machine_ticks() - graph->ticks;
     *out = graph->is_invalid ? NULL : graph;
     if (!*out) cudaGraphDestroy(graph);
