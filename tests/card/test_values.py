@@ -106,3 +106,19 @@ def test_values_change_no_allocation_and_show_in_no_report(workspace):
     bare = workspace.python("train.py")
     assert int(bare.stdout.split()[0]) > 500
     assert with_values.stdout == bare.stdout
+
+
+@pytest.mark.thorough
+def test_values_are_the_same_where_the_card_is_the_default_type(workspace):
+    workspace.write(
+        "train.py",
+        """\
+        import json, torch
+
+        torch.set_default_tensor_type(torch.cuda.FloatTensor)
+        order = torch.randperm(100, generator=torch.Generator("cuda").manual_seed(1))
+        unknown = torch.randn(32768, 32768)[0, :3]
+        print("result", json.dumps({"order": sorted(order.tolist()), "indices": (unknown * 0).long().tolist()}))
+        """,
+    )
+    assert results(simulate(workspace, "a100-80gb", "train.py")) == {"order": list(range(100)), "indices": [0, 0, 0]}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 # Special tokens, the end of a sequence among them, lie at the two ends of a vocabulary. Beam search chooses from
 # several vocabularies laid end to end, so no simple fraction will do.
@@ -20,25 +20,29 @@ single_numbers = itertools.count()
 def stand_in(missing: Tensor, lineage: int = 0) -> Tensor:
     """Floats lie between 0 and 1. A single one falls from read to read, as a loss does, so nothing stops early."""
     if not missing.is_floating_point() and not missing.is_complex():
-        return torch.zeros(missing.shape, dtype=missing.dtype)
+        return torch.zeros_like(missing, memory_format=torch.contiguous_format)
     if missing.numel() == 1 and not lineage:
         value = 0.9 / (1 + next(single_numbers) / READS_TO_HALVE)
-        return torch.full(missing.shape, value).to(missing.dtype)
+        return torch.full(missing.shape, value, device="cpu").to(missing.dtype)
     # The same each time, so that two masks made from one tensor agree.
-    numbers = torch.empty(missing.shape, dtype=torch.float32)
-    return numbers.uniform_(0.01, 0.99, generator=torch.Generator().manual_seed(lineage)).to(missing.dtype)
+    numbers = torch.empty(missing.shape, dtype=torch.float32, device="cpu")
+    return numbers.uniform_(0.01, 0.99, generator=Generator().manual_seed(lineage)).to(missing.dtype)
 
 
 def longest_stand_in(missing: Tensor) -> Tensor:
     """For an operator whose result is as long as its input has true, or different, elements."""
-    return torch.arange(1, missing.numel() + 1).view(missing.shape).to(missing.dtype)
+    return torch.arange(1, missing.numel() + 1, device="cpu").view(missing.shape).to(missing.dtype)
 
 
 def spread(indices: Tensor, choices: int, dim: int | None) -> Tensor:
     """Takes the choices in turn, along `dim` and then from row to row: so experts are evenly loaded."""
     is_reduced = dim is None or not indices.ndim
     shape = indices.shape if is_reduced else indices.movedim(dim or 0, -1).shape
-    turns = (torch.arange(indices.numel()) + int(choices * ORDINARY_PLACE)).remainder(max(choices, 1)).view(shape)
+    turns = (
+        (torch.arange(indices.numel(), device="cpu") + int(choices * ORDINARY_PLACE))
+        .remainder(max(choices, 1))
+        .view(shape)
+    )
     return turns if is_reduced else turns.movedim(-1, dim or 0)
 
 

@@ -2,7 +2,7 @@
 
 Each gets the operator's arguments, the results that its CUDA kernel allocated, the inputs that have no contents,
 and in a trial the lineage of those.
-An exception here only means that the result is unknown.
+An exception here only means that the result is unknown. New tensors name the CPU, as the default may be the card.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from typing import Any, cast
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from . import _values, healthy, notes
 
@@ -43,12 +43,12 @@ def widened(value: Any) -> Any:
 
 
 def on_cpu(value: Any) -> Any:
-    if isinstance(value, torch.Generator) and value.device.type != "cpu":
+    if isinstance(value, Generator) and value.device.type != "cpu":
         # The kernel has moved it on by at least 4, so its first draw is that of a CPU generator with its seed.
         identity = cast(Any, value)._cdata
         drawn = generator_offsets.get(identity, 0)
         generator_offsets[identity] = value.get_offset()
-        return torch.Generator().manual_seed((value.initial_seed() + drawn * (drawn < value.get_offset())) % 2**64)
+        return Generator().manual_seed((value.initial_seed() + drawn * (drawn < value.get_offset())) % 2**64)
     return value
 
 

@@ -29,7 +29,7 @@ def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, is_causal
     if bias is not None:
         scores += bias
     if is_causal:
-        scores.masked_fill_(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -math.inf)
+        scores.masked_fill_(torch.ones(scores.shape[-2:], dtype=torch.bool, device="cpu").triu(1), -math.inf)
     return scores.softmax(-1).masked_fill_(scores.amax(-1, keepdim=True) == -math.inf, 0)
 
 
@@ -62,7 +62,7 @@ def recurrent(x: Tensor, weights: list[Tensor], stride: int, _: Any, h: Tensor, 
     run = (aten.rnn_relu, aten.rnn_tanh, aten.lstm, aten.gru)[mode]
     common = ([h, c] if c is not None else h, weights, stride - bool(projection) == 4, layers, dropout, train)
     if batch_sizes:
-        return run.data(x, torch.tensor(batch_sizes), *common, is_bidirectional)
+        return run.data(x, torch.tensor(batch_sizes, device="cpu"), *common, is_bidirectional)
     return run.input(x, *common, is_bidirectional, batch_first)
 
 

@@ -75,7 +75,7 @@ const char *abi_load(void)
         {(void *)&torch.sizes, "aoti_torch_get_sizes"},
         {(void *)&torch.strides, "aoti_torch_get_strides"},
         {(void *)&torch.from_memory, "aoti_torch_create_tensor_from_blob"},
-        {(void *)&torch.new_handle, "aoti_torch_new_tensor_handle"},
+        {(void *)&torch.new_handle, "aoti_torch_assign_tensors_out"},
         {(void *)&torch.delete_handle, "aoti_torch_delete_tensor_object"},
         {(void *)&torch.dispatcher, "_ZN3c1010Dispatcher13realSingletonEv"},
         {(void *)&torch.find_operator, "_ZN3c1010Dispatcher17findSchemaOrThrowEPKcS2_"},
