@@ -1,9 +1,13 @@
 #include "base/folders.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/arena.h"
 #include "base/err.h"
@@ -15,6 +19,41 @@ int folders_put_file(const char *path, const struct text *contents, int mode, st
 {
     if (!file_make_parents(path)) return err_errno(err, "cannot write %s", path);
     return file_write(path, O_CREAT | O_TRUNC, mode, contents->at, contents->count, err);
+}
+
+int folders_put_draft(struct arena *arena, const char *target, const struct stat *like, const struct text *contents,
+                      const char **draft, struct err *err)
+{
+    char *path = arena_printf(arena, "%.*s.caulk-draft-XXXXXX", (int)(str_after_last(target, '/') - target), target);
+    int file = mkostemp(path, O_CLOEXEC);
+    if (file < 0) return err_errno(err, "cannot write %s", target);
+    *draft = path;
+    int result = file_write(path, 0, 0, contents->at, contents->count, err);
+    /* Some file systems have no owners or modes, or cannot sync. */
+    (void)!fchown(file, like->st_uid, like->st_gid);
+    (void)fchmod(file, like->st_mode & 07777);
+    if (!result && fsync(file) && errno != EINVAL) result = -errno;
+    close(file);
+    return result ? err_set(err, result, "cannot write %s: %s", target, strerror(-result)) : 0;
+}
+
+int folders_replace_file(const char *path, const struct text *contents, struct err *err)
+{
+    struct stat like;
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved)) path = resolved;
+    if (stat(path, &like)) {
+        mode_t mask = umask(0);
+        umask(mask);
+        like = (struct stat){.st_uid = (uid_t)-1, .st_gid = (gid_t)-1, .st_mode = 0666 & ~mask};
+    }
+    struct arena arena = {0};
+    const char *draft = NULL;
+    int result = folders_put_draft(&arena, path, &like, contents, &draft, err);
+    if (!result && rename(draft, path)) result = err_errno(err, "cannot write %s", path);
+    if (result && draft) unlink(draft);
+    arena_free(&arena);
+    return result;
 }
 
 struct text folders_get_file(struct arena *arena, const char *path, size_t limit)

@@ -10,7 +10,7 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/launch.h"
-#include "cli/lookout.h"
+#include "cli/monitor.h"
 #include "cli/output.h"
 #include "cli/program.h"
 #include "cli/runs.h"
@@ -116,13 +116,13 @@ static int run_for_real(struct arena *arena, const struct job *job, const char *
     int result = may_stop ? steer_stop_at(folder, job->steps, err) : 0;
     if (result) return result;
     uint64_t kills_before = cgroup_kill_count();
-    struct lookout lookout;
-    lookout_open(&lookout, folder, may_stop, job->until_verdict ? steer_stop_on_verdict : NULL);
+    struct monitor monitor;
+    monitor_open(&monitor, folder, may_stop, job->until_verdict ? steer_stop_on_verdict : NULL);
     program_set_environment(arena, job->install, folder, getpid());
-    result = launch_and_wait(program_command_line(arena, job->program, job->install), &lookout.watcher, status, err);
-    lookout_close(&lookout);
+    result = launch_and_wait(program_command_line(arena, job->program, job->install), &monitor.watcher, status, err);
+    monitor_close(&monitor);
     *end = program_ending(*status, kills_before);
-    if (lookout.has_stopped) end->how = ENDED_STOPPED;
+    if (monitor.has_stopped) end->how = ENDED_STOPPED;
     return result;
 }
 

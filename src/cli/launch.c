@@ -18,12 +18,12 @@
 static const int relayed[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM};
 
 /* Nothing in a signal says whether it was sent to a whole group. A sleeping process in the same group can be asked. */
-struct witness {
+struct listener {
     pid_t pid;
     int socket;
 };
 
-static _Noreturn void bear_witness(int socket)
+static _Noreturn void answer_for_group(int socket)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fd != socket) close(fd);
@@ -37,24 +37,24 @@ static _Noreturn void bear_witness(int socket)
     _exit(0);
 }
 
-static struct witness witness_start(void)
+static struct listener start_listener(void)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return (struct witness){-1, -1};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return (struct listener){-1, -1};
     /* The child has its name from its first moment. */
     prctl(PR_SET_NAME, SURVEY_HELPER_NAME);
     pid_t pid = fork();
     close(ends[pid == 0 ? 0 : 1]);
-    if (pid == 0) bear_witness(ends[1]);
+    if (pid == 0) answer_for_group(ends[1]);
     prctl(PR_SET_NAME, "caulk");
-    return (struct witness){pid, ends[0]};
+    return (struct listener){pid, ends[0]};
 }
 
-static bool witness_got(const struct witness *witness, int signal)
+static bool group_got(const struct listener *listener, int signal)
 {
     bool got_it = false;
-    return send(witness->socket, &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
-           read(witness->socket, &got_it, sizeof got_it) > 0 && got_it;
+    return send(listener->socket, &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
+           read(listener->socket, &got_it, sizeof got_it) > 0 && got_it;
 }
 
 static int spawn(char *const *command, const sigset_t *mask, const struct sigaction *on_child,
@@ -104,19 +104,19 @@ int launch_and_wait(char *const *command, struct launch_watcher *watcher, int *s
     pid_t pid = -1;
     int result = spawn(command, &before, &on_child, watcher, &pid, err);
     if (result) return result;
-    struct witness witness = witness_start();
+    struct listener listener = start_listener();
     while (!has_ended(pid, status)) {
         long nanoseconds = (long)(watcher->seconds * 1e9);
         int signal =
             sigtimedwait(&awaited, NULL, &(struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000});
-        if (signal > 0 && signal != SIGCHLD && !witness_got(&witness, signal)) kill(pid, signal);
+        if (signal > 0 && signal != SIGCHLD && !group_got(&listener, signal)) kill(pid, signal);
         if (!watcher->look(watcher)) continue;
         descendants_end();
         *status = 0;
         break;
     }
-    close(witness.socket);
-    if (witness.pid > 0) waitpid(witness.pid, NULL, 0);
+    close(listener.socket);
+    if (listener.pid > 0) waitpid(listener.pid, NULL, 0);
     return 0;
 }
 

@@ -1,41 +1,14 @@
 #include "cli/output.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/err.h"
-#include "base/file.h"
 #include "base/util.h"
 #include "cli/cli.h"
 #include "report/report.h"
 #include "report/report_peak.h"
 #include "report/report_tables.h"
-
-int output_check(const char *path, struct err *err)
-{
-    struct stat status;
-    struct arena arena = {0};
-    bool exists = !stat(path, &status);
-    int result = 0;
-    if (exists && S_ISDIR(status.st_mode))
-        result = err_set(err, -EISDIR, "cannot write %s: it is a folder", path);
-    else if (!str_is(path, "-") &&
-             access(exists ? path : arena_printf(&arena, "%s/.", dirname(arena_printf(&arena, "%s", path))), W_OK))
-        result = err_errno(err, "cannot write %s", path);
-    arena_free(&arena);
-    return result;
-}
-
-int output_write(const char *path, const struct text *text, struct err *err)
-{
-    if (!str_is(path, "-")) return file_write(path, O_CREAT | O_TRUNC, 0666, text->at, text->count, err);
-    return fputs(text_str(text), stdout) < 0 || fflush(stdout) ? err_errno(err, "cannot write to stdout") : 0;
-}
 
 static bool shows_text(int fd, const struct output *wanted)
 {

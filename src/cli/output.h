@@ -2,19 +2,10 @@
 #ifndef CAULK_OUTPUT_H
 #define CAULK_OUTPUT_H
 
-#include "base/text.h"
 #include "cli/gating.h"
+#include "cli/output_file.h"
 #include "cli/page.h"
 #include "diagnose/diagnosis.h"
-
-struct err;
-
-/* Whether the file could be written, asked before a run of days rather than after it. Changes nothing. */
-int output_check(const char *path, struct err *err);
-/* "-" is stdout. */
-int output_write(const char *path, const struct text *text, struct err *err);
-/* The same for any bytes, and a failure leaves an old file as it was. NULL is stdout, which is then closed. */
-int output_replace(const char *path, const struct text *text, struct err *err);
 
 struct output {
     const char *json_path; /* may be NULL */

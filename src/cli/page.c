@@ -6,7 +6,7 @@
 #include "base/err.h"
 #include "base/util.h"
 #include "cli/cli.h"
-#include "cli/output.h"
+#include "cli/output_file.h"
 #include "cli/runs.h"
 #include "report/html/html.h"
 #include "report/html/privacy.h"

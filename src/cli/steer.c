@@ -1,7 +1,6 @@
 #include "cli/steer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,7 +8,9 @@
 #include <unistd.h>
 
 #include "base/err.h"
-#include "base/file.h"
+#include "base/folders.h"
+#include "base/seconds.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "cli/runs.h"
 
@@ -18,12 +19,10 @@ enum { STEPS_FOR_STEADY = 200, SECONDS_FOR_STEADY = 10, SECONDS_OF_NOTICE = 2, W
 
 static int write_request(const char *folder, const char *name, uint64_t number, struct err *err)
 {
-    char path[PATH_MAX + 32], draft[PATH_MAX + 64], text[32];
+    char path[PATH_MAX + 32], digits[32];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    snprintf(draft, sizeof draft, "%s.%d", path, getpid());
-    int size = snprintf(text, sizeof text, "%" PRIu64 "\n", number);
-    int result = file_write(draft, O_CREAT | O_TRUNC, 0600, text, (size_t)size, err);
-    return !result && rename(draft, path) ? err_errno(err, "cannot write %s", path) : result;
+    int size = snprintf(digits, sizeof digits, "%" PRIu64 "\n", number);
+    return folders_replace_file(path, &(struct text){digits, (size_t)size}, err);
 }
 
 int steer_stop_at(const char *folder, uint64_t step, struct err *err)
@@ -84,9 +83,7 @@ static void count_answer(void *context, const struct trace *trace, const struct 
 
 int steer_census_now(const char *folder, struct err *err)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    struct answers answers = {(uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000, 0, 0};
+    struct answers answers = {to_u64(seconds_on(CLOCK_REALTIME) * 1e6), 0, 0};
     for (int tenth = 0; tenth < WAIT_TENTHS; tenth++) {
         answers.running = answers.answered = 0;
         int result = runs_visit(folder, count_answer, &answers, err);

@@ -1,13 +1,14 @@
 #include "cli/tracker.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/err.h"
+#include "base/folders.h"
 #include "base/map.h"
 #include "base/util.h"
 #include "cli/runs.h"
@@ -88,29 +89,19 @@ static int refresh(struct tracker *tracker, struct tracked *tracked, const char 
     return runs_visit(path, diagnose, &(struct reading){tracker, tracked}, err);
 }
 
-static int is_trace(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.' && str_ends(entry->d_name, TRACE_SUFFIX);
-}
-
 static int refresh_folder(struct tracker *tracker, struct err *err)
 {
+    if (access(tracker->path, R_OK)) return err_errno(err, "cannot open %s", tracker->path);
     struct arena arena = {0};
     /* First, so that all that was written before the end is read. */
     tracker->has_end = runs_read_ending(&arena, tracker->path, &tracker->end);
-    struct dirent **names;
-    int count = scandir(tracker->path, &names, is_trace, alphasort);
-    if (count < 0) {
-        int result = err_errno(err, "cannot open %s", tracker->path);
-        arena_free(&arena);
-        return result;
-    }
+    glob_t paths = folders_list(&arena, tracker->path, "*" TRACE_SUFFIX);
     __typeof__(tracker->traces) before = tracker->traces;
     memset(&tracker->traces, 0, sizeof tracker->traces);
     struct map positions = {0};
     for (size_t i = 0; i < before.count; i++) (void)map_put(&positions, before.at[i].key, i);
-    for (int i = 0; i < count; i++) {
-        struct tracked tracked = {.key = hash_string(names[i]->d_name)};
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        struct tracked tracked = {.key = hash_string(paths.gl_pathv[i])};
         uint64_t position;
         if (map_take(&positions, tracked.key, &position) && position < before.count) {
             tracked = before.at[position];
@@ -118,11 +109,10 @@ static int refresh_folder(struct tracker *tracker, struct err *err)
         }
         /* A file that is half made, or has just been removed, must not end the view. */
         struct err ignored;
-        (void)refresh(tracker, &tracked, arena_printf(&arena, "%s/%s", tracker->path, names[i]->d_name), &ignored);
+        (void)refresh(tracker, &tracked, paths.gl_pathv[i], &ignored);
         (void)vec_add(&tracker->traces, tracked);
-        free(names[i]);
     }
-    free((void *)names);
+    globfree(&paths);
     vec_each (removed, &before) diagnosis_free(&removed->diagnosis);
     vec_free(&before);
     map_free(&positions);

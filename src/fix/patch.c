@@ -1,7 +1,6 @@
 #include "fix/patch.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/err.h"
-#include "base/file.h"
 #include "base/folders.h"
 #include "base/util.h"
 
@@ -50,28 +48,13 @@ struct replacement {
     const char *draft, *backup;
 };
 
-static int write_beside(struct arena *arena, const char *target, const struct stat *like, const struct text *text,
-                        const char **path, struct err *err)
-{
-    char *draft = arena_printf(arena, "%s.caulk-XXXXXX", target);
-    int descriptor = mkostemp(draft, O_CLOEXEC);
-    if (descriptor < 0) return err_errno(err, "cannot write beside %s", target);
-    *path = draft;
-    (void)!fchown(descriptor, like->st_uid, like->st_gid);
-    int result = file_write(draft, 0, 0, text->at, text->count, err);
-    if (!result && (fchmod(descriptor, like->st_mode & 07777) || fsync(descriptor)))
-        result = err_errno(err, "cannot write beside %s", target);
-    close(descriptor);
-    return result;
-}
-
 static int prepare(struct arena *arena, const struct changed_file *file, struct replacement *out, struct err *err)
 {
     struct stat status;
     if (!realpath(file->path, out->target) || stat(out->target, &status) || access(out->target, W_OK))
         return err_errno(err, "cannot write %s", file->path);
-    int result = write_beside(arena, out->target, &status, &file->after, &out->draft, err);
-    return result ? result : write_beside(arena, out->target, &status, &file->before, &out->backup, err);
+    int result = folders_put_draft(arena, out->target, &status, &file->after, &out->draft, err);
+    return result ? result : folders_put_draft(arena, out->target, &status, &file->before, &out->backup, err);
 }
 
 static int check_unchanged(struct arena *arena, const struct changed_file *file, struct timespec since, struct err *err)

@@ -30,9 +30,9 @@ static struct listing *listing_of(const DIR *real)
 /* caulk's own folders are not listed, so that a program which clears or archives their parent leaves them alone. */
 static bool is_unlisted(const char *name, bool as_parent)
 {
-    const struct confinement *settings = &trial_get()->settings;
-    for (size_t i = 0; i <= CONFINEMENT_MAX_DIRECT; i++) {
-        const char *own = i < CONFINEMENT_MAX_DIRECT ? settings->direct[i] : settings->shared_mirror;
+    const struct isolation_settings *settings = &trial_get()->settings;
+    for (size_t i = 0; i <= ISOLATION_MAX_DIRECT; i++) {
+        const char *own = i < ISOLATION_MAX_DIRECT ? settings->direct[i] : settings->shared_mirror;
         if (as_parent ? place_lies_in(own, name) && strrchr(own, '/') == own + strlen(name) : str_is(own, name))
             return true;
     }

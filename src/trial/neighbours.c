@@ -17,18 +17,18 @@ static long send_signal(const struct call *call)
 }
 
 /* The launcher removes the objects that have a mark. */
-static long make_object(struct call *call, enum confinement_object kind)
+static long make_object(struct call *call, enum owned_kind kind)
 {
     /* The trial has keys of its own. */
     if ((key_t)call->arguments[0] != IPC_PRIVATE)
         call->arguments[0] = (key_t)(hash_mix(hash_string(trial_get()->folder), (uint32_t)call->arguments[0]) | 1);
     long id = trial_call(call->number, call->arguments);
-    return id < 0 || trial_mark("owned", confinement_key(kind, (uint32_t)id)) ? -1 : id;
+    return id < 0 || trial_mark("owned", owned_key(kind, (uint32_t)id)) ? -1 : id;
 }
 
-static long use_object(const struct call *call, enum confinement_object kind)
+static long use_object(const struct call *call, enum owned_kind kind)
 {
-    bool is_own = trial_is_marked("owned", confinement_key(kind, (uint32_t)call->arguments[0]));
+    bool is_own = trial_is_marked("owned", owned_key(kind, (uint32_t)call->arguments[0]));
     return is_own ? trial_call(call->number, call->arguments) : fail_with(EACCES);
 }
 

@@ -84,7 +84,7 @@ static bool is_foreign_terminal(const struct place *place)
 {
     char link[TRIAL_PATH];
     struct stat terminal, start;
-    snprintf(link, sizeof link, "%s/" CONFINEMENT_LIBRARY, trial_get()->folder);
+    snprintf(link, sizeof link, "%s/" ISOLATION_LIBRARY, trial_get()->folder);
     if (!str_starts(place->name, "/dev/pts/") || str_is(place->name, "/dev/pts/ptmx") ||
         KERNEL(SYS_newfstatat, AT_FDCWD, place->name, &terminal) ||
         KERNEL(SYS_newfstatat, AT_FDCWD, link, &start, AT_SYMLINK_NOFOLLOW))

@@ -37,7 +37,7 @@ const char *place_unmirrored(const char *path)
 
 static bool is_direct(const struct trial *trial, const char *name)
 {
-    for (size_t i = 0; i < CONFINEMENT_MAX_DIRECT; i++)
+    for (size_t i = 0; i < ISOLATION_MAX_DIRECT; i++)
         if (place_lies_in(name, trial->settings.direct[i])) return true;
     return false;
 }

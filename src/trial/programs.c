@@ -62,13 +62,13 @@ static int start_inside(struct start start, starter *begin)
         char *variable = start.environment[i];
         if (str_starts(variable, PRELOAD))
             others = variable + strlen(PRELOAD);
-        else if (!str_starts(variable, CONFINEMENT_VARIABLE "="))
+        else if (!str_starts(variable, ISOLATION_VARIABLE "="))
             environment[kept++] = variable;
     }
     char preload[sizeof PRELOAD + sizeof library + strlen(others) + 1];
-    snprintf(library, sizeof library, "%s/" CONFINEMENT_LIBRARY " ", trial->folder);
+    snprintf(library, sizeof library, "%s/" ISOLATION_LIBRARY " ", trial->folder);
     snprintf(preload, sizeof preload, PRELOAD "%s%s", strstr(others, library) ? "" : library, others);
-    snprintf(folder, sizeof folder, CONFINEMENT_VARIABLE "=%s", trial->folder);
+    snprintf(folder, sizeof folder, ISOLATION_VARIABLE "=%s", trial->folder);
     environment[kept++] = preload;
     environment[kept++] = folder;
     environment[kept] = NULL;

@@ -63,7 +63,7 @@ int servers_adopt(int socket)
 {
     struct stat status;
     if (KERNEL(SYS_fstat, socket, &status)) return -1;
-    return trial_mark("owned", confinement_key(OWNED_SOCKET, (uint32_t)status.st_ino));
+    return trial_mark("owned", owned_key(OWNED_SOCKET, (uint32_t)status.st_ino));
 }
 
 /* The kernel prints an address as one or four words of eight hexadecimal digits. */
@@ -91,7 +91,7 @@ static bool search(const char *path, const struct endpoint *to, bool is_stream, 
         struct endpoint bound = parse_endpoint(local);
         if (bound.port != to->port || (is_stream && strtol(state, NULL, 16) != LISTENING)) continue;
         if (!is_any(&bound.host) && !is_any(&to->host) && !IN6_ARE_ADDR_EQUAL(&bound.host, &to->host)) continue;
-        bool is_own = trial_is_marked("owned", confinement_key(OWNED_SOCKET, (uint32_t)strtoul(inode, NULL, 10)));
+        bool is_own = trial_is_marked("owned", owned_key(OWNED_SOCKET, (uint32_t)strtoul(inode, NULL, 10)));
         if (*found != SERVER_FOREIGN) *found = is_own ? SERVER_OWN : SERVER_FOREIGN;
     }
     fclose(table);

@@ -21,7 +21,7 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
 
 long trial_call(long number, const long *arguments)
 {
-    uint64_t pass = (uint64_t)CONFINEMENT_PASS << 32 | (uint32_t)((uint64_t)number + arguments[0] + arguments[1]);
+    uint64_t pass = (uint64_t)ISOLATION_PASS << 32 | (uint32_t)((uint64_t)number + arguments[0] + arguments[1]);
     return syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], pass);
 }
 
@@ -29,13 +29,13 @@ long trial_call(long number, const long *arguments)
 const struct trial *trial_get(void)
 {
     if (trial.mirror[0]) return &trial;
-    const char *folder = getenv(CONFINEMENT_VARIABLE);
+    const char *folder = getenv(ISOLATION_VARIABLE);
     if (!folder) return NULL;
     char path[TRIAL_PATH];
     snprintf(trial.folder, sizeof trial.folder, "%s", folder);
     snprintf(path, sizeof path, "%s/settings", trial.folder);
     long file = KERNEL(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
-    struct confinement *shared =
+    struct isolation_settings *shared =
         (void *)syscall(SYS_mmap, NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
     KERNEL(SYS_close, file);
     if (shared == MAP_FAILED) return NULL;

@@ -10,13 +10,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/confinement.h"
+#include "base/isolation_settings.h"
 
 enum { TRIAL_PATH = 1024 }; /* holds the name of any of the trial's own files */
 
 struct trial {
     char folder[TRIAL_PATH - 128], mirror[TRIAL_PATH], loop[TRIAL_PATH];
-    struct confinement settings;
+    struct isolation_settings settings;
     _Atomic uint64_t *generation; /* that of the settings' file, which all processes share */
 };
 

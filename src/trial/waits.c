@@ -23,7 +23,7 @@ static int look_first(idtype_t kind, id_t id, siginfo_t *child, int options)
     char path[32], name[32];
     snprintf(path, sizeof path, "/proc/%d/comm", child->si_pid);
     trial_peek(path, name, sizeof name);
-    trial_stop("`%.*s` " CONFINEMENT_UNGUARDED, (int)strcspn(name, "\n"), name);
+    trial_stop("`%.*s` " ISOLATION_UNGUARDED, (int)strcspn(name, "\n"), name);
 }
 
 REPLACE(int, waitid, idtype_t kind, id_t id, siginfo_t *out, int options)
@@ -63,13 +63,13 @@ REPLACE(pid_t, wait, int *status)
 REPLACE(int, system, const char *command)
 {
     int status = NEXT(system)(command);
-    if (command && is_trapped(status)) trial_stop("`%.200s` " CONFINEMENT_UNGUARDED, command);
+    if (command && is_trapped(status)) trial_stop("`%.200s` " ISOLATION_UNGUARDED, command);
     return status;
 }
 
 REPLACE(int, pclose, FILE *stream)
 {
     int status = NEXT(pclose)(stream);
-    if (is_trapped(status)) trial_stop("a command that `%s` ran " CONFINEMENT_UNGUARDED, program_invocation_short_name);
+    if (is_trapped(status)) trial_stop("a command that `%s` ran " ISOLATION_UNGUARDED, program_invocation_short_name);
     return status;
 }

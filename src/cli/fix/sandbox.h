@@ -1,7 +1,7 @@
 /* sandbox.h: runs one trial of the program where it leaves no mark.
  *
  * A trial's folder has `traces`, `results`, `tmp`, `stdout`, `stderr`, and `files` with the rest of what
- * base/confinement.h lists. It has the same path in every trial, so that a path which the program prints does not
+ * base/isolation_settings.h lists. It has the same path in every trial, so that a path which the program prints does not
  * differ. */
 #ifndef CAULK_SANDBOX_H
 #define CAULK_SANDBOX_H

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/confinement.h"
+#include "base/isolation_settings.h"
 #include "base/err.h"
 #include "base/util.h"
 
@@ -144,12 +144,12 @@ static void put_endings(struct program *p)
      */
     begin_ending(p, KEEP_HANDLER);
     load(p, HIGH(5));
-    jump(p, BPF_JEQ, CONFINEMENT_PASS, CHECK, ON);
+    jump(p, BPF_JEQ, ISOLATION_PASS, CHECK, ON);
     put(p, BPF_RET, SECCOMP_RET_ERRNO);
 
     begin_ending(p, CHECK);
     load(p, HIGH(5));
-    jump(p, BPF_JEQ, CONFINEMENT_PASS, ON, TRAP);
+    jump(p, BPF_JEQ, ISOLATION_PASS, ON, TRAP);
     load(p, NUMBER);
     for (int argument = 0; argument < 2; argument++) {
         put(p, BPF_MISC | BPF_TAX, 0);

@@ -62,7 +62,7 @@ static void remove_abandoned(struct arena *arena, const char *shared)
 }
 
 /* What the program writes to /dev/shm has to be memory too. Where there is no /dev/shm to write, it finds none. */
-static int mirror_shared_memory(struct isolation *isolation, struct confinement *settings, struct err *err)
+static int mirror_shared_memory(struct isolation *isolation, struct isolation_settings *settings, struct err *err)
 {
     struct arena *arena = &isolation->arena;
     char shared[PATH_MAX];
@@ -94,10 +94,10 @@ int isolation_open(struct isolation *out, const struct install *install, const s
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) || access("/proc/self/fd", R_OK))
         return err_errno(err, "cannot follow the program's processes and files");
 
-    struct confinement *settings = arena_alloc(arena, 1, sizeof *settings);
+    struct isolation_settings *settings = arena_alloc(arena, 1, sizeof *settings);
     settings->launcher = getpid();
     settings->allows_network = options->allows_network;
-    for (size_t i = 0; i < CONFINEMENT_MAX_DIRECT; i++) {
+    for (size_t i = 0; i < ISOLATION_MAX_DIRECT; i++) {
         const char *direct = i ? options->direct[i - 1] : out->folder;
         if (direct && !realpath(direct, settings->direct[i])) return err_errno(err, "cannot use %s", direct);
     }
@@ -106,8 +106,8 @@ int isolation_open(struct isolation *out, const struct install *install, const s
         if (!file_make_parents(path_in(out, folders[i]))) return err_errno(err, "cannot write to %s", out->folder);
     if (symlink("loop", path_in(out, "loop"))) return err_errno(err, "cannot make a link in %s", out->folder);
     /* LD_PRELOAD cannot hold a space, and the place where caulk is installed may have one. */
-    const char *library = arena_printf(arena, "%s/" CONFINEMENT_LIBRARY, install->package);
-    if (access(library, R_OK) || symlink(library, path_in(out, CONFINEMENT_LIBRARY)))
+    const char *library = arena_printf(arena, "%s/" ISOLATION_LIBRARY, install->package);
+    if (access(library, R_OK) || symlink(library, path_in(out, ISOLATION_LIBRARY)))
         return err_errno(err, "cannot use %s", library);
     result = mirror_shared_memory(out, settings, err);
     return result ? result : file_write(path_in(out, "settings"), O_CREAT, 0600, settings, sizeof *settings, err);
@@ -140,9 +140,9 @@ void isolation_enter(struct isolation *isolation)
     const char *preloaded = getenv("LD_PRELOAD");
     setenv(
         "LD_PRELOAD",
-        arena_printf(&isolation->arena, "%s %s", path_in(isolation, CONFINEMENT_LIBRARY), preloaded ? preloaded : ""),
+        arena_printf(&isolation->arena, "%s %s", path_in(isolation, ISOLATION_LIBRARY), preloaded ? preloaded : ""),
         1);
-    setenv(CONFINEMENT_VARIABLE, isolation->folder, 1);
+    setenv(ISOLATION_VARIABLE, isolation->folder, 1);
     offline_set_environment(isolation->allows_network);
     if (!setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) && disarm_descriptors() && filter_install()) return;
     record_stop(isolation, arena_printf(&isolation->arena, "the kernel would not guard it: %s", strerror(errno)));
@@ -158,7 +158,7 @@ pid_t isolation_wait(struct isolation *isolation, pid_t pid, int *status, int op
         char name[32] = "";
         file_peek(arena_printf(&isolation->arena, "/proc/%d/comm", child.si_pid), name, sizeof name);
         record_stop(isolation,
-                    arena_printf(&isolation->arena, "`%.*s` " CONFINEMENT_UNGUARDED, (int)strcspn(name, "\n"), name));
+                    arena_printf(&isolation->arena, "`%.*s` " ISOLATION_UNGUARDED, (int)strcspn(name, "\n"), name));
     }
     return waitpid(child.si_pid, status, options);
 }
@@ -199,9 +199,9 @@ static void remove_object(void *context, const char *mark)
     (void)context;
     uint64_t key = strtoull(str_after_last(mark, '/'), NULL, 16);
     int id = (int)(uint32_t)key;
-    if (key == confinement_key(OWNED_SEGMENT, (uint32_t)id)) shmctl(id, IPC_RMID, NULL);
-    if (key == confinement_key(OWNED_SEMAPHORES, (uint32_t)id)) semctl(id, 0, IPC_RMID);
-    if (key == confinement_key(OWNED_QUEUE, (uint32_t)id)) msgctl(id, IPC_RMID, NULL);
+    if (key == owned_key(OWNED_SEGMENT, (uint32_t)id)) shmctl(id, IPC_RMID, NULL);
+    if (key == owned_key(OWNED_SEMAPHORES, (uint32_t)id)) semctl(id, 0, IPC_RMID);
+    if (key == owned_key(OWNED_QUEUE, (uint32_t)id)) msgctl(id, IPC_RMID, NULL);
 }
 
 void isolation_close(struct isolation *isolation)

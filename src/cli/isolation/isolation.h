@@ -2,7 +2,7 @@
  * those that it starts.
  *
  * Open, fork, enter in the child and exec; wait through isolation_wait; ask what was held back; close. The program's
- * standard streams are the caller's business. base/confinement.h has the layout of the folder. */
+ * standard streams are the caller's business. base/isolation_settings.h has the layout of the folder. */
 #ifndef CAULK_ISOLATION_H
 #define CAULK_ISOLATION_H
 
@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 #include "base/arena.h"
-#include "base/confinement.h"
+#include "base/isolation_settings.h"
 
 struct err;
 struct install;
@@ -19,7 +19,7 @@ struct isolation_options {
     /* An existing folder to keep the overlay in, which outlives the isolation. NULL for a temporary one. */
     const char *folder;
     /* Existing folders that the program really writes, such as that of its traces. The rest are NULL. */
-    const char *direct[CONFINEMENT_MAX_DIRECT - 1];
+    const char *direct[ISOLATION_MAX_DIRECT - 1];
     bool allows_network;
 };
 

@@ -11,7 +11,7 @@
 #include "base/util.h"
 #include "cli/descendants.h"
 #include "cli/isolation/isolation.h"
-#include "cli/lookout.h"
+#include "cli/monitor.h"
 #include "cli/runs.h"
 #include "cli/simulate/notes.h"
 #include "cli/steer.h"
@@ -97,20 +97,20 @@ static int prepare(struct child *child, const struct job_plan *plan, struct err 
 static int launch(struct child *child, struct job_result *out, struct err *err)
 {
     const struct job *job = child->job;
-    struct lookout lookout;
-    lookout_judge *judge = job->until_verdict          ? steer_stop_on_verdict
+    struct monitor monitor;
+    monitor_judge *judge = job->until_verdict          ? steer_stop_on_verdict
                            : job->steps || job->to_end ? NULL
                                                        : stop_when_enough;
-    lookout_open(&lookout, child->traces, job->steps || judge, judge);
-    lookout.watcher.enter = enter;
-    lookout.watcher.context = child;
+    monitor_open(&monitor, child->traces, job->steps || judge, judge);
+    monitor.watcher.enter = enter;
+    monitor.watcher.context = child;
     uint64_t kills_before = cgroup_kill_count();
     char **command = program_command_line(child->arena, job->program, job->install);
-    int result = launch_and_wait(command, &lookout.watcher, &out->status, err);
+    int result = launch_and_wait(command, &monitor.watcher, &out->status, err);
     descendants_end();
-    lookout_close(&lookout);
+    monitor_close(&monitor);
     out->end = program_ending(out->status, kills_before);
-    if (lookout.has_stopped) out->end.how = ENDED_STOPPED;
+    if (monitor.has_stopped) out->end.how = ENDED_STOPPED;
     return result;
 }
 

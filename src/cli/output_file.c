@@ -1,0 +1,48 @@
+#include "cli/output_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/err.h"
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/util.h"
+
+int output_check(const char *path, struct err *err)
+{
+    struct stat status;
+    struct arena arena = {0};
+    bool exists = !stat(path, &status);
+    int result = 0;
+    if (exists && S_ISDIR(status.st_mode))
+        result = err_set(err, -EISDIR, "cannot write %s: it is a folder", path);
+    else if (!str_is(path, "-") &&
+             access(exists ? path : arena_printf(&arena, "%s/.", dirname(arena_printf(&arena, "%s", path))), W_OK))
+        result = err_errno(err, "cannot write %s", path);
+    arena_free(&arena);
+    return result;
+}
+
+int output_write(const char *path, const struct text *text, struct err *err)
+{
+    if (!str_is(path, "-")) return file_write(path, O_CREAT | O_TRUNC, 0666, text->at, text->count, err);
+    return fputs(text_str(text), stdout) < 0 || fflush(stdout) ? err_errno(err, "cannot write to stdout") : 0;
+}
+
+int output_replace(const char *path, const struct text *text, struct err *err)
+{
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like any other */
+    if (!path) {
+        bool is_written = fwrite(text_str(text), 1, text->count, stdout) == text->count;
+        return !fclose(stdout) && is_written ? 0 : err_errno(err, "cannot write to stdout");
+    }
+    struct stat status;
+    if (!stat(path, &status) && !S_ISREG(status.st_mode)) return file_write(path, 0, 0, text->at, text->count, err);
+    return folders_replace_file(path, text, err);
+}
