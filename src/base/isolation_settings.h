@@ -20,7 +20,7 @@
 #define ISOLATION_VARIABLE "CAULK_ISOLATION"
 #define ISOLATION_LIBRARY "libtrial.so"
 /* The end of the reason for a stop, after the name of a process that the kernel's filter has ended. */
-#define ISOLATION_UNGUARDED                                                                                          \
+#define ISOLATION_UNGUARDED                                                                                            \
     "was about to change a file, use the network or send a signal, and caulk cannot hold that back in an executable "  \
     "that is static, is written in Go, or ignores LD_PRELOAD"
 

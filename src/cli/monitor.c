@@ -62,10 +62,9 @@ void monitor_open(struct monitor *monitor, const char *folder, bool may_stop, mo
     snprintf(path, sizeof path, "%s/" SURVEY_FILE, folder);
     struct err ignored;
     if (writer_init(&monitor->survey, path, &ignored)) monitor->next_survey = INFINITY;
-    writer_process(&monitor->survey,
-                   &(struct rec_process){.pid = (uint64_t)getpid(),
-                                         .role = ROLE_LAUNCHER,
-                                         .started_us = to_u64(seconds_on(CLOCK_REALTIME) * 1e6)});
+    writer_process(&monitor->survey, &(struct rec_process){.pid = (uint64_t)getpid(),
+                                                           .role = ROLE_LAUNCHER,
+                                                           .started_us = to_u64(seconds_on(CLOCK_REALTIME) * 1e6)});
 }
 
 void monitor_close(struct monitor *monitor)

@@ -14,14 +14,18 @@
 #include "trial/deferred.h"
 #include "trial/export.h"
 #include "trial/overlay.h"
+#include "trial/trap.h"
 
-#define READING(folder, path, follow) overlay_reading(PLACE(folder, path, follow))
+/* Another library's constructor may use a file before this one's has run. */
+#define FIND(folder, path, follow) (trap_install(), PLACE(folder, path, follow))
+#define READING(folder, path, follow) overlay_reading(FIND(folder, path, follow))
 #define FOLLOWS(flags) (!((flags) & AT_SYMLINK_NOFOLLOW))
 #define HERE AT_FDCWD
 #define LINK AT_SYMLINK_NOFOLLOW
 
 static int open_file(int folder, const char *path, int flags, mode_t mode)
 {
+    trap_install();
     return overlay_open(folder, path, flags, mode, true);
 }
 
@@ -52,18 +56,18 @@ REPLACE(int, open, const char *path, int flags, ...)
 static const char *stream_path(struct place *place, const char *path, const char *how)
 {
     if (!path || strpbrk(how, "wa+")) return path;
-    if (!place->copy_mode && !place->is_direct && S_ISREG(place->real_mode)) deferred_catch_up(place);
+    if (!place->copy_mode && !place->is_direct && S_ISREG(place->real_mode)) overlay_catch_up(place);
     return overlay_reading(place);
 }
 
 REPLACE(FILE *, fopen, const char *path, const char *how)
 {
-    return NEXT(fopen)(stream_path(PLACE(HERE, path, true), path, how), how);
+    return NEXT(fopen)(stream_path(FIND(HERE, path, true), path, how), how);
 }
 
 REPLACE(FILE *, freopen, const char *path, const char *how, FILE *stream)
 {
-    return NEXT(freopen)(stream_path(PLACE(HERE, path, true), path, how), how, stream);
+    return NEXT(freopen)(stream_path(FIND(HERE, path, true), path, how), how, stream);
 }
 
 REPLACE(int, shm_open, const char *name, int flags, mode_t mode)
@@ -89,14 +93,14 @@ REPLACE(char *, getcwd, char *buffer, size_t size)
 REPLACE(char *, realpath, const char *path, char *buffer)
 {
     char own[PATH_MAX];
-    const struct place *place = PLACE(HERE, path, true);
+    const struct place *place = FIND(HERE, path, true);
     const char *name = place->is_stub ? place->name : unmirror(NEXT(realpath)(overlay_reading(place), own));
     return !name ? NULL : buffer ? memcpy(buffer, name, strlen(name) + 1) : strdup(name);
 }
 
 REPLACE(ssize_t, readlinkat, int folder, const char *path, char *out, size_t size)
 {
-    struct place *place = PLACE(folder, path, false);
+    struct place *place = FIND(folder, path, false);
     char target[PATH_MAX];
     long length = KERNEL(SYS_readlinkat, folder, overlay_reading(place), target, sizeof target - 1);
     if (length < 0) return -1;
@@ -110,7 +114,7 @@ REPLACE(ssize_t, readlinkat, int folder, const char *path, char *out, size_t siz
 __attribute__((noinline)) static const char *library_path(const char *path)
 {
     if (!path || !strchr(path, '/') || strchr(path, '$')) return path;
-    const struct place *place = PLACE(HERE, path, true);
+    const struct place *place = FIND(HERE, path, true);
     return place->copy_mode || place->is_stub ? strdup(overlay_reading(place)) : path;
 }
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/util.h"
+#include "trial/answers.h"
 #include "trial/overlay.h"
-#include "trial/trap.h"
 
 enum { NONE = -1 };
 enum effect { MAKES, CHANGES, CHANGES_LINK };

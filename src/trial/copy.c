@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "trial/deferred.h"
 #include "trial/mappings.h"
 
 #define CLONE_FILE _IOW(0x94, 9, int) /* FICLONE, which old headers lack */
@@ -100,8 +99,5 @@ static int copy_link(const struct place *place)
 int copy_up(const struct place *place, bool keep_contents)
 {
     if (S_ISLNK(place->real_mode)) return copy_link(place);
-    if (!S_ISREG(place->real_mode)) return fail_with(EPERM);
-    if (copy_file(place, keep_contents)) return -1;
-    deferred_follow(place);
-    return 0;
+    return S_ISREG(place->real_mode) ? copy_file(place, keep_contents) : fail_with(EPERM);
 }

@@ -6,13 +6,21 @@
 #ifndef CAULK_TRIAL_DEFERRED_H
 #define CAULK_TRIAL_DEFERRED_H
 
+#include <fcntl.h>
+
 #include "trial/place.h"
 
+enum { DEFERRED_MARK = O_SYNC | O_APPEND };
+
+static inline bool flags_are_deferred(long flags)
+{
+    return flags >= 0 && (flags & (DEFERRED_MARK | O_ACCMODE)) == (DEFERRED_MARK | O_RDONLY);
+}
+
+bool file_is_deferred(int file);
 /* -1 if the file is better copied at once. */
 int deferred_open(const struct place *place, int flags);
 bool deferred_was_opened(const struct place *place);
-/* Copies the real file if it was written through a mapping, so that whoever opens it sees that. */
-int deferred_catch_up(struct place *place);
 /* Moves this process's descriptors and mappings to the copy that the place now has. */
 void deferred_follow(const struct place *place);
 /* Passes on a stat's result. A file that was copied while open keeps its number, or SQLite takes it for another. */

@@ -1,7 +1,6 @@
 #include "trial/mappings.h"
 
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -9,8 +8,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "trial/export.h"
-#include "trial/overlay.h"
+#include "trial/trial.h"
 
 /* Written pages count as the program's own memory, so a file that has many is copied. */
 enum { MAX_MAPPINGS = 4096, MAX_LOG_BYTES = 64 << 20, PAGES_AT_ONCE = 1024 };
@@ -21,15 +19,7 @@ struct extent {
     size_t size;
 };
 
-static struct mapping {
-    char *_Atomic start; /* set last */
-    size_t size;
-    off_t offset, file_size;
-    uint64_t key;
-    char *name;
-    int protection;
-    _Atomic bool is_taken;
-} mappings[MAX_MAPPINGS];
+static struct mapping mappings[MAX_MAPPINGS];
 static _Atomic size_t used; /* no later entry has ever been taken */
 
 static long open_page_table(void)
@@ -68,7 +58,16 @@ void *mappings_add(const char *name, size_t size, int protection, int file, off_
     return start;
 }
 
-static void forget(struct mapping *mapping)
+struct mapping *mappings_next(struct mapping *after, const void *address, size_t size)
+{
+    for (struct mapping *mapping = after ? after + 1 : mappings; mapping < mappings + used; mapping++) {
+        uintptr_t start = (uintptr_t)mapping->start, from = (uintptr_t)address;
+        if (start && from < start + mapping->size && start < from + size) return mapping;
+    }
+    return NULL;
+}
+
+void mappings_forget(struct mapping *mapping)
 {
     mapping->start = NULL;
     mapping->is_taken = false;
@@ -117,18 +116,21 @@ static off_t log_size(uint64_t key)
     return KERNEL(SYS_newfstatat, AT_FDCWD, trial_mark_path(path, "pending", key), &status) ? 0 : status.st_size;
 }
 
-static void log_written(const struct mapping *mapping)
+bool mappings_log(const struct mapping *mapping)
 {
-    long log = open_log(mapping->key, O_WRONLY | O_APPEND);
-    put_written(mapping, log, true);
-    KERNEL(SYS_close, log);
+    if (mapping->protection & PROT_WRITE) {
+        long log = open_log(mapping->key, O_WRONLY | O_APPEND);
+        put_written(mapping, log, true);
+        KERNEL(SYS_close, log);
+    }
+    return log_size(mapping->key) <= MAX_LOG_BYTES;
 }
 
 bool mappings_were_written(const char *name)
 {
     uint64_t key = hash_string(name);
     for (struct mapping *mapping = mappings; mapping < mappings + used; mapping++)
-        if (mapping->start && mapping->key == key && mapping->protection & PROT_WRITE) log_written(mapping);
+        if (mapping->start && mapping->key == key) mappings_log(mapping);
     return log_size(key);
 }
 
@@ -154,58 +156,6 @@ void mappings_share(const char *name, const char *copy)
         syscall(SYS_mmap, mapping->start, mapping->size, mapping->protection, MAP_SHARED | MAP_FIXED, file,
                 mapping->offset);
         KERNEL(SYS_close, file);
-        forget(mapping);
+        mappings_forget(mapping);
     }
-}
-
-/* `needs_copy` asks for a real shared mapping in its place. */
-static void flush(struct mapping *mapping, bool needs_copy)
-{
-    struct place *place = PLACE(AT_FDCWD, mapping->name, false);
-    if (place->is_gone) return;
-    if (!place->copy_mode && !needs_copy && mapping->protection & PROT_WRITE) log_written(mapping);
-    if ((place->copy_mode || needs_copy || log_size(mapping->key) > MAX_LOG_BYTES) && overlay_changing(place, true))
-        mappings_share(place->name, place->copy);
-}
-
-static bool overlaps(const struct mapping *mapping, const char *address, size_t size)
-{
-    const char *start = mapping->start;
-    return start && address < start + mapping->size && start < address + size;
-}
-
-REPLACE(int, msync, void *address, size_t size, int flags)
-{
-    for (struct mapping *mapping = mappings; mapping < mappings + used; mapping++)
-        if (overlaps(mapping, address, size)) flush(mapping, false);
-    return (int)KERNEL(SYS_msync, address, size, flags);
-}
-
-REPLACE(int, munmap, void *address, size_t size)
-{
-    for (struct mapping *mapping = mappings; mapping < mappings + used; mapping++) {
-        if (!overlaps(mapping, address, size)) continue;
-        flush(mapping, address != mapping->start || size < mapping->size);
-        if (overlaps(mapping, address, size)) forget(mapping);
-    }
-    return (int)KERNEL(SYS_munmap, address, size);
-}
-
-REPLACE(void *, mremap, void *address, size_t size, size_t new_size, int flags, ...)
-{
-    va_list more;
-    va_start(more, flags);
-    void *wanted = flags & MREMAP_FIXED ? va_arg(more, void *) : NULL;
-    va_end(more);
-    for (struct mapping *mapping = mappings; mapping < mappings + used; mapping++) {
-        if (overlaps(mapping, address, size)) flush(mapping, true);
-        if (overlaps(mapping, address, size)) forget(mapping);
-    }
-    return (void *)KERNEL(SYS_mremap, address, size, new_size, flags, wanted);
-}
-
-__attribute__((destructor)) static void flush_all(void)
-{
-    for (struct mapping *mapping = mappings; mapping < mappings + used; mapping++)
-        if (mapping->start) flush(mapping, false);
 }

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "trial/trap.h"
+#include "trial/answers.h"
 #include "trial/trial.h"
 
 static long send_signal(const struct call *call)

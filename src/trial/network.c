@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "trial/answers.h"
 #include "trial/export.h"
 #include "trial/overlay.h"
 #include "trial/servers.h"
-#include "trial/trap.h"
 
 /* Local services without which users have no names, or a GPU does not start. They keep nothing. */
 static const char *const system_services[] = {

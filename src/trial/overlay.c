@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "trial/copy.h"
 #include "trial/deferred.h"
+#include "trial/mappings.h"
 
 enum { NO_REPLACE = 1 }; /* renameat2's flag */
 
@@ -74,9 +75,16 @@ const char *overlay_changing(struct place *place, bool keep_contents)
     if (!mirror_parents(place) ||
         (S_ISDIR(place->real_mode) ? !make_folder(place->copy) : copy_up(place, keep_contents)))
         return NULL;
+    if (S_ISREG(place->real_mode)) deferred_follow(place);
     place->copy_mode = place->real_mode;
     place->is_stub = false;
     return place->copy;
+}
+
+int overlay_catch_up(struct place *place)
+{
+    if (place->is_stub || place->real_size <= COPY_CHEAP_BYTES || !mappings_were_written(place->name)) return 0;
+    return overlay_changing(place, true) ? 0 : -1;
 }
 
 /* One that is older than the trial is somebody's window. */
@@ -140,7 +148,7 @@ int overlay_open(int folder, const char *path, int flags, mode_t mode, bool may_
     struct place *place = PLACE(folder, path, !(flags & O_NOFOLLOW) && !is_exclusive);
     bool writes = !(flags & O_PATH) && flags & (O_ACCMODE | O_CREAT | O_TRUNC);
     if (!place->copy_mode && !place->is_direct && S_ISREG(place->real_mode) && !is_exclusive) {
-        if (deferred_catch_up(place)) return -1;
+        if (overlay_catch_up(place)) return -1;
         if (writes && KERNEL(SYS_faccessat, folder, place->real, W_OK) && flags & O_ACCMODE) return -1;
         int deferred = writes && may_defer && !place->copy_mode ? deferred_open(place, flags) : -1;
         if (deferred >= 0) return deferred;

@@ -12,6 +12,8 @@ const char *overlay_reading(const struct place *place);
 const char *overlay_making(struct place *place, bool may_exist);
 /* Copies the real file if there is no copy yet, and returns the path to change. NULL with errno. */
 const char *overlay_changing(struct place *place, bool keep_contents);
+/* Copies the real file if it was written through a mapping, so that whoever opens it sees that. */
+int overlay_catch_up(struct place *place);
 /* `may_defer` lets a large file stay uncopied until it is written: see deferred.h. */
 int overlay_open(int folder, const char *path, int flags, mode_t mode, bool may_defer);
 /* The place of a file that is open. */

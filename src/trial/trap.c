@@ -5,6 +5,7 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "trial/answers.h"
 #include "trial/export.h"
 #include "trial/trial.h"
 
@@ -59,6 +60,9 @@ static bool is_go(void)
  * code that returns from a handler. So the action is set on a harmless signal, and copied from there. */
 void trap_install(void)
 {
+    static bool is_done;
+    if (is_done || !trial_get()) return;
+    is_done = true;
     if (is_go()) return;
     uint64_t former[4], action[4], only = UINT64_C(1) << (SIGSYS - 1);
     KERNEL(SYS_rt_sigaction, SIGURG, NULL, former, sizeof only);
@@ -66,6 +70,11 @@ void trap_install(void)
     KERNEL(SYS_rt_sigaction, SIGURG, former, action, sizeof only);
     KERNEL(SYS_rt_sigaction, SIGSYS, action, NULL, sizeof only);
     KERNEL(SYS_rt_sigprocmask, SIG_UNBLOCK, &only, NULL, sizeof only);
+}
+
+__attribute__((constructor)) static void install_at_start(void)
+{
+    trap_install();
 }
 
 /* The kernel kills a thread that has the signal blocked when it traps. */

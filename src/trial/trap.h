@@ -5,17 +5,7 @@
 #ifndef CAULK_TRIAL_TRAP_H
 #define CAULK_TRIAL_TRAP_H
 
-#include <stdbool.h>
-
-struct call {
-    long number, arguments[6];
-};
-
+/* Only the first call inside a trial does anything. */
 void trap_install(void);
-
-/* Each sets *result, and errno with it, if the call is of its kind. */
-bool changes_answer(struct call *call, long *result);
-bool network_answer(struct call *call, long *result);
-bool neighbours_answer(struct call *call, long *result);
 
 #endif

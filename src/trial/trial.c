@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "trial/trap.h"
 
 static struct trial trial;
 static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
@@ -25,7 +24,6 @@ long trial_call(long number, const long *arguments)
     return syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], pass);
 }
 
-/* Another library's constructor may open a file before this one's runs. */
 const struct trial *trial_get(void)
 {
     if (trial.mirror[0]) return &trial;
@@ -43,13 +41,7 @@ const struct trial *trial_get(void)
     trial.generation = &shared->generation;
     snprintf(trial.loop, sizeof trial.loop, "%s/loop/file", trial.folder);
     snprintf(trial.mirror, sizeof trial.mirror, "%s/files", trial.folder);
-    trap_install();
     return &trial;
-}
-
-__attribute__((constructor)) static void join(void)
-{
-    trial_get();
 }
 
 mode_t trial_mode_of(int folder, const char *path, int flags)

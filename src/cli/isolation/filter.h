@@ -1,7 +1,7 @@
 /* filter.h: the kernel's guard, a seccomp filter. It needs no privilege, and Linux has had it since 3.5.
  *
- * A system call that could leave a mark raises SIGSYS unless it has the pass of base/isolation_settings.h. The preloaded
- * library answers the signal (see trial/trap.h), and a process without the library dies of it. */
+ * A system call that could leave a mark raises SIGSYS unless it has the pass of base/isolation_settings.h. The
+ * preloaded library answers the signal (see trial/trap.h), and a process without the library dies of it. */
 #ifndef CAULK_FILTER_H
 #define CAULK_FILTER_H
 

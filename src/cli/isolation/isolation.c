@@ -138,10 +138,9 @@ static bool disarm_descriptors(void)
 void isolation_enter(struct isolation *isolation)
 {
     const char *preloaded = getenv("LD_PRELOAD");
-    setenv(
-        "LD_PRELOAD",
-        arena_printf(&isolation->arena, "%s %s", path_in(isolation, ISOLATION_LIBRARY), preloaded ? preloaded : ""),
-        1);
+    setenv("LD_PRELOAD",
+           arena_printf(&isolation->arena, "%s %s", path_in(isolation, ISOLATION_LIBRARY), preloaded ? preloaded : ""),
+           1);
     setenv(ISOLATION_VARIABLE, isolation->folder, 1);
     offline_set_environment(isolation->allows_network);
     if (!setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) && disarm_descriptors() && filter_install()) return;
