@@ -85,6 +85,16 @@ enum secrecy credentials_of_name(struct span name)
     return secrecy;
 }
 
+bool credentials_takes_login(struct span option)
+{
+    enum { LONGEST_CLUSTER = 8 };
+    if (span_length(option) < 2 || *option.start != '-') return false;
+    /* As in -fsSu. */
+    bool is_cluster = option.start[1] != '-' && span_length(option) <= LONGEST_CLUSTER && option.end[-1] == 'u';
+    return is_cluster || span_is_among(option, " -U -a --user --proxy-user --userpass --login --auth --basic-auth"
+                                               " --proxy-auth --creds --credentials ");
+}
+
 struct makeup {
     bool has_space, has_letter, has_digit, has_symbol, has_inner_capital;
     bool has_long_run;   /* of letters and digits, and no plain word */

@@ -23,6 +23,8 @@ static inline enum secrecy secrecy_at_most(enum secrecy secrecy, enum secrecy li
 
 /* Takes an option, a variable or a dotted setting, in any case: --api-key, HF_TOKEN, wandb.apiKey. */
 enum secrecy credentials_of_name(struct span name);
+/* Whether the option takes USER:PASSWORD, as curl's -u does. */
+bool credentials_takes_login(struct span option);
 bool credentials_is_secret(struct span value, enum secrecy secrecy);
 /* The length of the token of a well-known service that the text starts with, or 0. */
 size_t credentials_shape_length(struct span text);

@@ -44,6 +44,8 @@ static void learn_word(struct secrets *secrets, const char *option, const char *
     if ((option[0] == '-' || isupper((unsigned char)option[0])) && !strpbrk(option, "= ") && word[0] != '-')
         secrets_consider(&found, (struct span){word, end},
                          credentials_of_name((struct span){option, option + strlen(option)}));
+    if (credentials_takes_login((struct span){option, option + strlen(option)}))
+        secrets_consider_login(&found, (struct span){word, end});
     if (*equals && word + strcspn(word, " \n") > equals)
         secrets_consider(&found, (struct span){equals + 1, end}, credentials_of_name((struct span){word, equals}));
     secrets_search_prose(&found, (struct span){word, end});

@@ -7,7 +7,7 @@
 #define DELIMITERS " \t\r\n'\"`\\"
 
 /* As much of a value as tells whether it is a secret. Looking further after each name would take quadratic time. */
-enum { TELLING_LENGTH = 300 };
+enum { TELLING_LENGTH = 300, LONGEST_LOGIN = 2000 };
 
 bool secrets_consider(struct secret_places *found, struct span value, enum secrecy secrecy)
 {
@@ -29,10 +29,25 @@ static const char *find(const char *at, const char *end, const char *set)
     return at;
 }
 
+void secrets_consider_login(struct secret_places *found, struct span value)
+{
+    enum { LONGEST_PORT = 5 };
+    struct span user = {value.start, find(value.start, value.end, ":/ ")};
+    if (user.end == value.end || *user.end != ':' || str_starts(user.end, "://")) return;
+    struct span password = {user.end + 1, value.end};
+    /* The same options take docker's 1000:1000, and a server's address. */
+    bool is_number =
+        span_length(password) <= LONGEST_PORT && skip(password.start, value.end, "0123456789") == value.end;
+    bool is_host = span_is(user, "localhost") ||
+                   (find(user.start, user.end, ".") < user.end && find(user.start, user.end, "@") == user.end);
+    if (is_number && (is_host || skip(user.start, user.end, "0123456789") == user.end)) return;
+    secrets_consider(found, user, SECRET_IF_RANDOM);
+    secrets_consider(found, password, SECRET_ALWAYS);
+}
+
 /* After "://". A password may hold any character, so it runs to the last @ before the path, or else to the first. */
 static void search_url(struct secret_places *found, const char *start, const char *end)
 {
-    enum { LONGEST_LOGIN = 2000 };
     end = find(start, start + min_u64((uint64_t)(end - start), LONGEST_LOGIN), DELIMITERS);
     const char *path = find(start, end, "/"), *colon = find(start, path, ":");
     const char *sign = memrchr(start, '@', (size_t)(path - start));
@@ -102,6 +117,22 @@ static const char *search_value(struct secret_places *found, struct span text, s
     return secrets_consider(found, value, secrecy) ? value.end : name.end;
 }
 
+/* What follows an option, in `-u U:P`, `-uU:P`, `--user=U:P` or `["-u", "U:P"]`. */
+static void search_login(struct secret_places *found, struct span option, const char *end)
+{
+    if (*option.start != '-') return;
+    end = option.end + min_u64((uint64_t)(end - option.end), LONGEST_LOGIN);
+    const char *closed = skip(option.end, end, "\\'\""), *start = option.end;
+    if (str_starts(option.start, "-u") && start < end && strchr(":@", *start))
+        start = option.start + strlen("-u");
+    else if (credentials_takes_login(option))
+        start = skip(closed < end && *closed == ',' ? closed + 1 : start, end, " \t=");
+    else
+        return;
+    struct span value = quoted_value(start, end);
+    secrets_consider_login(found, value.start ? value : (struct span){start, find(start, end, DELIMITERS)});
+}
+
 static bool is_name_part(char c)
 {
     return isalnum((unsigned char)c) || c == '_' || c == '-' || c == '.';
@@ -124,6 +155,7 @@ void secrets_search_prose(struct secret_places *found, struct span text)
             at = name.end + 3;
             search_url(found, at, text.end);
         } else {
+            search_login(found, name, text.end);
             at = search_value(found, text, name);
         }
     }

@@ -13,6 +13,8 @@ struct secret_places {
 
 /* Adds the value if it is a secret. */
 bool secrets_consider(struct secret_places *found, struct span value, enum secrecy secrecy);
+/* Adds the password, if the value is USER:PASSWORD. */
+void secrets_consider_login(struct secret_places *found, struct span value);
 /* In a command, a URL, JSON or a sentence. */
 void secrets_search_prose(struct secret_places *found, struct span text);
 /* In Python's strings and comments. */

@@ -77,13 +77,15 @@ static void read_comma(struct reading *r, struct token token)
 {
     struct scope *scope = scope_of(r);
     enum secrecy own = r->last.kind == TOKEN_STRING ? r->named : SECRET_NEVER;
-    if (own) {
+    bool takes_login = r->last.kind == TOKEN_STRING && credentials_takes_login(r->last.body);
+    if (own || takes_login) {
         struct token next = python_token(token.text.end);
         while (next.kind == TOKEN_NEWLINE) next = python_token(next.text.end);
+        if (takes_login && next.kind == TOKEN_STRING && !next.has_fields) secrets_consider_login(r->found, next.body);
         bool is_option = *r->last.body.start == '-';
         bool is_value = next.kind == TOKEN_STRING && *next.body.start != '-' && !is_capitals(next.body);
-        if (is_option) scope->subject = own;
-        if (!is_value || !(is_option || is_capitals(r->last.body))) own = SECRET_IF_RANDOM;
+        if (own && is_option) scope->subject = own;
+        if (own && (!is_value || !(is_option || is_capitals(r->last.body)))) own = SECRET_IF_RANDOM;
     }
     expect_value(scope, own, scope > r->scopes ? scope[-1].target : SECRET_NEVER);
 }
