@@ -3,6 +3,7 @@
 import os
 import signal
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import time
@@ -192,6 +193,51 @@ def test_every_way_to_a_file_leads_to_the_trial_s_copy(workspace):
         )
     assert run.status == 0
     assert contents(workspace.folder) == before
+
+
+def test_temporary_files_and_values_in_shared_memory_work_while_other_trials_come_and_go(workspace):
+    source = """
+        import ctypes, multiprocessing, os, tempfile
+
+        def work(total):
+            for _ in range(20):
+                multiprocessing.Value("i")
+                multiprocessing.heap.Arena(4096)
+                os.unlink(tempfile.mkstemp(dir="/dev/shm")[1])
+                name = ctypes.create_string_buffer(b"/dev/shm/batch-XXXXXX")
+                assert os.fstat(ctypes.CDLL(None).mkstemp(name)).st_ino == os.stat(name.value).st_ino
+                os.rmdir(tempfile.mkdtemp(dir="/dev/shm"))
+                with total.get_lock():
+                    total.value += 1
+
+        if __name__ == "__main__":
+            os.environ["TMPDIR"] = "/tmp"
+            for context in map(multiprocessing.get_context, ["fork", "spawn", "forkserver"]):
+                total = context.Value("i")
+                workers = [context.Process(target=work, args=(total,)) for _ in range(2)]
+                [worker.start() for worker in workers], [worker.join() for worker in workers]
+                print(total.value)
+    """
+    # Each of the others looks for mirrors that were abandoned.
+    others = 'until [ -e over ]; do TMPDIR=/tmp "$0" fix -- true 2>/dev/null; done'
+    with workspace.start("sh", "-c", others, CAULK) as process:
+        try:
+            run = python_trial(workspace, source)
+        finally:
+            workspace.write("over", "")
+        finish(process)
+    assert (run.status, run.output.split()) == (0, ["40"] * 3)
+
+
+def test_a_library_may_write_before_the_trial_s_own_has_started(workspace):
+    workspace.write(
+        "early.c", '#include <stdio.h>\n__attribute__((constructor)) void log_it(void) { fopen("log", "w"); }'
+    )
+    workspace.write("main.c", "void log_it(void); int main(int count, char **words) { if (count > 1) log_it(); }")
+    build = "cc -shared -fPIC early.c -o early.so && cc -w main.c ./early.so -o main"
+    subprocess.run(build, shell=True, cwd=workspace.folder, check=True)
+    run = trial(workspace, "sh", "-c", "./main && ls log")
+    assert (run.status, run.output.split()[-1], (workspace.folder / "log").exists()) == (0, "log", False)
 
 
 def test_shared_memory_is_shared_and_is_gone_afterwards(workspace):
