@@ -4,8 +4,9 @@
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/fix/cures.h"
 #include "cli/fix/present.h"
-#include "cli/output.h"
+#include "cli/output_file.h"
 #include "report/terminal.h"
 
 static const struct command_option own_options[] = {
@@ -19,25 +20,23 @@ static const struct command_option own_options[] = {
 
 struct options {
     const char *json_path;
-    uint64_t steps;
-    bool apply, allows_network;
-    struct machine machine;
-    struct program program;
+    bool apply;
+    struct trials_options trials;
 };
 
 static int parse(const struct arguments *arguments, struct options *options)
 {
-    *options = (struct options){.json_path = arguments_get(arguments, "--json"),
-                                .apply = arguments_get(arguments, "--apply"),
-                                .allows_network = arguments_get(arguments, "--allow-network")};
-    if (program_parse_steps(arguments_get(arguments, "--steps"), &options->steps) ||
-        program_check_json(options->json_path) || machine_parse(&options->machine, arguments))
+    *options = (struct options){arguments_get(arguments, "--json"), arguments_get(arguments, "--apply"),
+                                .trials.allows_network = arguments_get(arguments, "--allow-network")};
+    struct trials_options *trials = &options->trials;
+    if (program_parse_steps(arguments_get(arguments, "--steps"), &trials->steps) ||
+        program_check_json(options->json_path) || machine_parse(&trials->machine, arguments))
         return EXIT_TROUBLE;
-    if (options->steps && options->steps < STEPS_ADVISED)
-        return cli_fail("a proof needs at least %d steps, and --steps gives %d", STEPS_ADVISED, (int)options->steps);
+    if (trials->steps && trials->steps < STEPS_ADVISED)
+        return cli_fail("a proof needs at least %d steps, and --steps gives %d", STEPS_ADVISED, (int)trials->steps);
     char **words = arguments->operands;
     if (*words && str_is(*words, "-c")) return cli_fail("code given with -c has no file to patch; put it in a script");
-    return program_parse(words, "fix", &options->program);
+    return program_parse(words, "fix", &trials->program);
 }
 
 static void say(const char *text, bool ends_paragraph)
@@ -135,14 +134,11 @@ static int run(struct arguments *arguments)
 
     struct timespec start;
     clock_gettime(CLOCK_REALTIME, &start);
-    struct search search = {.trials.last_step = options.steps};
+    struct search search = {0};
     struct sandbox *sandbox = &search.trials.sandbox;
     struct candidate *own = arguments_get(arguments, "--try") ? arena_alloc(&search.arena, 1, sizeof *own) : NULL;
     struct err err;
-    int result = sandbox_open(sandbox, &options.program, &err);
-    sandbox->allows_network = options.allows_network;
-    sandbox->machine = options.machine;
-    if (!result) result = config_load(&search.trials.config, NULL, &err);
+    int result = trials_open(&search.trials, &options.trials, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
     vec_each (given, &arguments->options)
         if (!result && str_is(given->name, "--try"))
@@ -151,11 +147,11 @@ static int run(struct arguments *arguments)
     if (!result) result = search_begin(&search, &err);
     if (!result) result = check_original(sandbox, search.original, &err);
     if (!result) tell_refusals(sandbox);
-    if (!result) result = search_for_cures(&search, own, &err);
+    if (!result) result = cures_find(&search, own, &err);
+    if (!result) result = search_make_diffs(&search, &err);
     if (!result) result = finish(&search, &options, start, &err);
     int status = result ? cli_fail("%s", err.message) : (int)present_outcome(&search);
-    config_free(&search.trials.config);
-    sandbox_close(sandbox);
+    trials_close(&search.trials);
     search_free(&search);
     return status;
 }

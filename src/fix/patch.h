@@ -1,4 +1,4 @@
-/* patch.h: changed versions of the user's files: as a diff, and written in their place. */
+/* patch.h: changed versions of the user's files, and how they are written in their place. */
 #ifndef CAULK_PATCH_H
 #define CAULK_PATCH_H
 
@@ -30,8 +30,6 @@ bool patch_set(struct patch *patch, struct changed_file file);
 
 /* The folder that a diff's paths start from: `folder` if all the files are in it, or else the nearest above. */
 const char *patch_root(struct arena *arena, const struct patch *patch, const char *folder);
-/* A unified diff, as `git apply` and `patch -p1` take it. */
-void patch_diff(const struct patch *patch, const char *root, int context_lines, struct text *out);
 
 /* Writes all the files or none. It refuses if one is no longer `before`, or was touched after `since`. */
 int patch_apply(const struct patch *patch, struct timespec since, struct err *err);

@@ -12,6 +12,8 @@
 
 /* What one run of the program left to judge it by. */
 struct trial {
+    size_t number;     /* from 1, in the order of running */
+    const char *label; /* what was run */
     struct diagnosis diagnosis;
     results results;
     printed out, logged; /* stdout; stderr and the text files that it wrote */
@@ -51,7 +53,7 @@ struct sameness {
 /* `again` is a second run of the original, or NULL: without it, any noise counts as a difference. */
 struct sameness proof_of_sameness(struct arena *arena, const struct trial *original, const struct trial *again,
                                   const struct trial *patched, bool reorders);
-/* NULL if the values that both trials witnessed are the same, and else how they differ. */
-const char *proof_of_witnesses(struct arena *arena, const struct trial *control, const struct trial *patched);
+/* NULL if the values that both trials read from the changed container are the same, and else how they differ. */
+const char *proof_of_reads(struct arena *arena, const struct trial *control, const struct trial *patched);
 
 #endif

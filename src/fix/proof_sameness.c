@@ -12,7 +12,7 @@
 #define MOST_NOISE 2e-3
 #define NOISE_MARGIN 5
 #define PRINTED_TOLERANCE 1e-6
-enum { TRAINING = (1 << RESULT_WITNESS) - 1, FIRST_STEPS = 3 };
+enum { TRAINING = (1 << RESULT_READ) - 1, FIRST_STEPS = 3 };
 
 void trial_free(struct trial *trial)
 {
@@ -153,9 +153,9 @@ struct sameness proof_of_sameness(struct arena *arena, const struct trial *origi
     return out;
 }
 
-const char *proof_of_witnesses(struct arena *arena, const struct trial *control, const struct trial *patched)
+const char *proof_of_reads(struct arena *arena, const struct trial *control, const struct trial *patched)
 {
-    struct comparison how = {.kinds = 1 << RESULT_WITNESS, .may_be_shorter = ends_unevenly(control)};
+    struct comparison how = {.kinds = 1 << RESULT_READ, .may_be_shorter = ends_unevenly(control)};
     struct difference found = results_compare(&control->results, &patched->results, how);
     return found.exceeds ? arena_printf(arena, "the %s", describe_excess(arena, &found)) : NULL;
 }

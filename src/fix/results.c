@@ -15,7 +15,7 @@ static double read_number(char **at)
 
 void results_parse(results *out, const char *process, const char *lines)
 {
-    static const char letters[] = "LGPSMOW";
+    static const char letters[] = "LGPSMOR";
     for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
         const char *letter = strchr(letters, *lines);
         if (!letter) continue;

@@ -14,7 +14,7 @@ enum result_kind {
     RESULT_STATE,   /* of an optimizer */
     RESULT_WEIGHTS, /* buffers, and parameters that no optimizer has; compared only at steps that both trials have */
     RESULT_OUTPUT,
-    RESULT_WITNESS,
+    RESULT_READ, /* a value that the program reads from a container which the patch changes */
     RESULT_KINDS
 };
 enum { PROJECTIONS = 4 };

@@ -73,6 +73,21 @@ def test_a_fix_shows_no_secret_and_leaves_the_real_one_in_the_file(workspace):
     assert "madeup" not in run.stdout + run.stderr + (workspace.folder / "fix.json").read_text()
 
 
+@pytest.mark.thorough
+def test_a_diff_that_needs_a_secret_says_so(workspace):
+    workspace.write("train.py", LEAK + f"    api_key = '{SECRETS['phrase']}'\n")
+    run = workspace.caulk("fix", "--json", "fix.json", "train.py")
+    assert SECRETS["phrase"] in run.stdout
+    assert "the diff holds a credential" in run.prose
+    assert "madeup" not in run.stderr + (workspace.folder / "fix.json").read_text()
+
+
+def test_a_login_among_the_arguments_is_known_wherever_it_turns_up(workspace):
+    workspace.write("train.py", "import sys\nsys.exit('denied: ' + sys.argv[2].split(':')[1])")
+    run = workspace.caulk("fix", "train.py", "-u", f"ann:{SECRETS['option']}")
+    assert "denied: ***" in run.stderr
+
+
 def test_a_failed_trial_is_quoted_without_its_secrets(workspace):
     workspace.write(
         "train.py", f"import sys\nAPI_KEY = '{SECRETS['literal']}'\nsys.exit(f'no {{API_KEY}} {{sys.argv[2]}}')"

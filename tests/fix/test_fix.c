@@ -1,4 +1,4 @@
-/* The parts of `caulk fix` that need no process: diffs, applying, and what counts as a proof. */
+/* The parts of `caulk fix` that need no process: applying a patch, and what counts as a proof. */
 #include "support.h"
 
 #include <math.h>
@@ -15,55 +15,14 @@ static struct text text_of(const char *string)
     return (struct text){(char *)string, strlen(string)};
 }
 
-static const char *diff(struct arena *arena, const char *path, const char *before, const char *after)
-{
-    struct patch patch = {{{path, text_of(before), text_of(after)}}, 1};
-    struct text out = {0};
-    patch_diff(&patch, patch_root(arena, &patch, "/work"), 1, &out);
-    return arena_take(arena, &out);
-}
-
-TEST(a_diff_has_the_form_that_git_takes)
+TEST(the_paths_of_a_diff_start_from_the_folder_that_holds_them_all)
 {
     struct arena arena = {0};
-    assert_string_equal(diff(&arena, "/work/my model/a.py", "1\n2\n3\r\n4\n5\n6\n7", "1\n2\nthree\r\n4\n5\n6\n7\n"),
-                        "--- a/my model/a.py\t\n+++ b/my model/a.py\t\n@@ -2,3 +2,3 @@\n 2\n-3\r\n+three\r\n 4\n"
-                        "@@ -6,2 +6,2 @@\n 6\n-7\n\\ No newline at end of file\n+7\n");
-    assert_string_equal(diff(&arena, "/lib/a\"\n.py", "", "x\n"),
-                        "--- \"a/lib/a\\042\\012.py\"\n+++ \"b/lib/a\\042\\012.py\"\n@@ -0,0 +1,1 @@\n+x\n");
-    assert_string_equal(diff(&arena, "/work/a.py", "x\n", "x\n"), "");
+    struct patch patch = {{{"/work/run/a.py"}, {"/work/running/b.py"}}, 1};
+    assert_string_equal(patch_root(&arena, &patch, "/work/run"), "/work/run/");
+    patch.count = 2;
+    assert_string_equal(patch_root(&arena, &patch, "/work/run"), "/work/");
     arena_free(&arena);
-}
-
-static const char *random_lines(struct arena *arena, uint64_t *seed)
-{
-    struct text text = {0};
-    for (uint64_t n = random_below(seed, 14); n; n--) text_printf(&text, "%c\n", (char)('a' + random_below(seed, 3)));
-    return arena_take(arena, &text);
-}
-
-TEST(a_diff_turns_any_text_into_any_other)
-{
-    uint64_t seed = 1;
-    for (int round = 0; round < 3000; round++) {
-        struct arena arena = {0};
-        const char *before = random_lines(&arena, &seed), *after = random_lines(&arena, &seed), *rest = before;
-        struct text rebuilt = {0};
-        for (const char *line = strchr(diff(&arena, "/work/a", before, after), '@'); line && *line;
-             line = strchr(line, '\n') + 1) {
-            if (*line == '@') {
-                char *end;
-                long first = strtol(line + 4, &end, 10), count = strtol(end + 1, NULL, 10);
-                for (; rest < before + 2 * (first - (count > 0)); rest += 2) text_add(&rebuilt, rest, 2);
-                continue;
-            }
-            if (*line != '+') assert_int_equal(line[1], *rest), rest += 2;
-            if (*line != '-') text_add(&rebuilt, line + 1, 2);
-        }
-        text_put(&rebuilt, rest);
-        assert_string_equal(arena_take(&arena, &rebuilt), after);
-        arena_free(&arena);
-    }
 }
 
 static void count_file(void *count, const char *path)
@@ -197,7 +156,7 @@ TEST(printed_results_count_and_printed_costs_do_not)
 
 TEST(no_result_passes_for_a_cost)
 {
-    static const char *const results[] = {
+    static const char *const figures[] = {
         "mean %s min 0.2\n",
         "loss %s tok/s: 900\n",
         "duration_loss: %s\n",
@@ -213,11 +172,11 @@ TEST(no_result_passes_for_a_cost)
         "sum 0x1%s\n",
         "123456789012345678901%.1s\n",
     };
-    for (size_t i = 0; i < COUNT_OF(results); i++) {
+    for (size_t i = 0; i < COUNT_OF(figures); i++) {
         struct arena arena = {0};
-        const char *original = arena_printf(&arena, results[i], "1.5");
+        const char *original = arena_printf(&arena, figures[i], "1.5");
         assert_true(prints_the_same(original, original));
-        assert_false(prints_the_same(original, arena_printf(&arena, results[i], "2.5")));
+        assert_false(prints_the_same(original, arena_printf(&arena, figures[i], "2.5")));
         arena_free(&arena);
     }
     assert_false(prints_the_same("1\n1\n2\n", "1\n2\n2\n"));
@@ -332,8 +291,7 @@ TEST(only_a_new_blind_spot_spoils_a_proof)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_diff_has_the_form_that_git_takes),
-        cmocka_unit_test(a_diff_turns_any_text_into_any_other),
+        cmocka_unit_test(the_paths_of_a_diff_start_from_the_folder_that_holds_them_all),
         cmocka_unit_test(a_patch_is_applied_whole_or_not_at_all),
         cmocka_unit_test(one_bit_of_difference_fails_unless_a_sum_is_reordered),
         cmocka_unit_test(a_noisy_program_is_held_to_its_own_noise),

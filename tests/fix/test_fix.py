@@ -54,11 +54,12 @@ def added(diff):
 
 @pytest.mark.versions
 def test_a_patch_reaches_another_module_and_git_applies_it(workspace):
-    """The module has a space in its path, Latin-1, CRLF and tabs. The program writes a checkpoint and a log."""
+    """The module has a space in its path, Latin-1, CRLF, tabs and a secret. The program writes two files."""
 
     def module(call):
         lines = ["# coding: latin-1", "class Zähler:", "\tsumme = 0", "\tdef add(self, größe):"]
-        return "\r\n".join([*lines, "\t\tself.summe += (", f"\t\t\tgröße{call}  # Maß", "\t\t)", ""]).encode("latin-1")
+        ending = ["\t\t)", "\tpassword = 'madeup'", ""]
+        return "\r\n".join([*lines, "\t\tself.summe += (", f"\t\t\tgröße{call}  # Maß", *ending]).encode("latin-1")
 
     path = workspace.write("my tools/meter.py", "")
     path.write_bytes(module(""))
@@ -77,7 +78,7 @@ def test_a_patch_reaches_another_module_and_git_applies_it(workspace):
     workspace.write("train.py", PRELUDE + dedent(script))
     with (
         open(workspace.folder / "fix.diff", "wb") as diff,
-        workspace.start(CAULK, "fix", "train.py", stdout=diff) as job,
+        workspace.start(CAULK, "fix", "--json", "fix.json", "train.py", stdout=diff) as job,
     ):
         run = finish(job)
     assert run.status == FIXED
@@ -92,12 +93,15 @@ def test_a_patch_reaches_another_module_and_git_applies_it(workspace):
         assert words in run.prose
     assert sorted(path.name for path in workspace.folder.rglob("*")) == [
         "fix.diff",
+        "fix.json",
         "last.pt",
         "meter.py",
         "my tools",
         "train.py",
     ]
     assert ((workspace.folder / "last.pt").read_text(), path.read_bytes()) == ("a week of training", module(""))
+    assert b"madeup" not in (workspace.folder / "fix.diff").read_bytes()
+    assert "-\t\t\tgröße  # Maß" in json.loads((workspace.folder / "fix.json").read_bytes())["diff"]
     subprocess.run(["git", "apply", "fix.diff"], cwd=workspace.folder, check=True)
     # A sum in float64 now and then rounds to another printed digit, and then the tensor stays.
     assert path.read_bytes() in (module(".item()"), module(".detach()"), module(".detach().clone()"))

@@ -44,17 +44,17 @@ def taken(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "caulk_probe", raising=False)
     probe = importlib.import_module("caulk_probe")
     monkeypatch.setattr(probe, "is_users", lambda path: path.startswith(str(tmp_path)))
-    runs, witnessed = collections.Counter(), []
+    runs, recorded = collections.Counter(), []
 
     def ran(number, value, times):
         runs[number] += 1 / times
         return value
 
-    def witness(value):
-        witnessed.append(repr(value))
+    def record_read(value):
+        recorded.append(repr(value))
         return value
 
-    for name, function in {"see": probe.see, "ran": ran, "witness": witness}.items():
+    for name, function in {"see": probe.see, "ran": ran, "record_read": record_read}.items():
         monkeypatch.setattr(builtins, f"__caulk_{name}__", function, raising=False)
 
     def play(version):
@@ -62,14 +62,14 @@ def taken(tmp_path, monkeypatch):
         for path, name in version.items():
             Path(path).write_bytes((tmp_path / name).read_bytes())
         runs.clear()
-        witnessed.clear()
+        recorded.clear()
         importlib.invalidate_caches()
         with contextlib.redirect_stdout(io.StringIO()) as out, torch.enable_grad():
             runpy.run_path(str(tmp_path / "train.py"), run_name="__main__")
         sys.modules.pop("common", None)
         for path, text in originals.items():
             path.write_bytes(text)
-        return out.getvalue(), list(witnessed)
+        return out.getvalue(), list(recorded)
 
     def passes(candidate):
         if "changes" in candidate or "needs_whole_run" in candidate:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-MODE = os.environ.get("CAULK_TRIAL_MODE")
 SEED = int(os.environ["RANK"]) if os.environ.get("RANK", "").isdigit() else 0
 NUMBERS_A_STEP = 2_000_000  # a larger model is sketched only every few steps
 NUMBERS_OF_A_BUFFER = 16_384  # of a larger one, a sample is taken
@@ -164,8 +163,8 @@ def ran(number: int, value: Any, times: int) -> Any:
     return value
 
 
-def witness(value: Any) -> Any:
-    record("W", [value], steps)
+def record_read(value: Any) -> Any:
+    record("R", [value], steps)
     return value
 
 
@@ -185,9 +184,9 @@ def attach(torch: Any) -> None:
     caulk_weights.attach(torch)
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_optimizer)
     torch.autograd._engine_run_backward = wrap_backward(torch.autograd._engine_run_backward)
-    if MODE == "outputs":
+    if os.environ.get("CAULK_TRIAL_OUTPUTS") == "1":
         torch.nn.modules.module.register_module_forward_hook(after_module)
 
 
 random.seed(SEED)
-vars(builtins).update(__caulk_ran__=ran, __caulk_witness__=witness, __caulk_see__=caulk_probe.see)
+vars(builtins).update(__caulk_ran__=ran, __caulk_record_read__=record_read, __caulk_see__=caulk_probe.see)

@@ -85,7 +85,7 @@ class Candidate:
     after: dict[cst.CSTNode, list[cst.BaseStatement]] = field(default_factory=lambda: defaultdict(list))
     marks: dict[cst.CSTNode, str] = field(default_factory=dict)
     repeats: set[cst.CSTNode] = field(default_factory=set)  # the marks that have to run more than once
-    witnesses: list[cst.CSTNode] = field(default_factory=list)
+    recorded_reads: list[cst.CSTNode] = field(default_factory=list)
     imports: set[tuple[cst.Module, str]] = field(default_factory=set)
 
     def rewrite(self, node: cst.CSTNode, how: Rewrite) -> Candidate:
@@ -188,13 +188,13 @@ class Candidate:
             number = len(reasons) - 1
             return lambda new: expression(f"__caulk_ran__({number}, X, {1 + (node in self.repeats)})", X=new)
 
-        def witness(new: cst.BaseExpression) -> cst.BaseExpression:
-            return expression("__caulk_witness__(X)", X=new)
+        def record_read(new: cst.BaseExpression) -> cst.BaseExpression:
+            return expression("__caulk_record_read__(X)", X=new)
 
         if self.changes:
-            self.marks, self.witnesses = {}, []
+            self.marks, self.recorded_reads = {}, []
         edited = {self.project.path_of(node) for node in (*self.rewrites, *self.before, *self.after)}
-        for path in sorted(edited | {self.project.path_of(node) for node in (*self.marks, *self.witnesses)}):
+        for path in sorted(edited | {self.project.path_of(node) for node in (*self.marks, *self.recorded_reads)}):
             module = self.project.modules[path]
             if module.bytes != self.project.sources.texts[path]:
                 raise Unpatchable(f"LibCST would not keep the layout of {self.project.short(path)}")
@@ -203,15 +203,17 @@ class Candidate:
             patched = module.visit(applier)
             left = set(descendants(patched))
             extras: dict[cst.CSTNode, list[Rewrite]] = defaultdict(list)
-            for node in (*self.marks, *self.witnesses):
+            for node in (*self.marks, *self.recorded_reads):
                 if (new := applier.successors.get(node)) in left and not extras[new]:
                     extras[new] += [mark(node)] if node in self.marks else []
-                    extras[new] += [witness] if node in self.witnesses else []
+                    extras[new] += [record_read] if node in self.recorded_reads else []
             if path in edited:
                 versions["patch"][path] = patched.bytes
             versions["marked"][path] = patched.visit(_Apply(extras, {}, {})).bytes
-            if self.witnesses:
-                versions["control"][path] = module.visit(_Apply({w: [witness] for w in self.witnesses}, {}, {})).bytes
+            if self.recorded_reads:
+                versions["control"][path] = module.visit(
+                    _Apply({w: [record_read] for w in self.recorded_reads}, {}, {})
+                ).bytes
         return versions
 
 

@@ -10,7 +10,7 @@
 #include "base/value.h"
 #include "report/report.h"
 
-struct inquiry {
+struct request {
     struct sandbox *sandbox;
     struct arena *arena;
     const struct finding *finding;
@@ -18,62 +18,58 @@ struct inquiry {
     struct err *err;
 };
 
-static const char *in_scratch(const struct inquiry *q, const char *name)
-{
-    return arena_printf(q->arena, "%s/%s", q->sandbox->scratch, name);
-}
-
-static void put_place(const struct inquiry *q, struct json *json, const char *key, const struct location *at)
+static void put_place(const struct request *r, struct json *json, const char *key, const struct location *at)
 {
     if (!at->file) return;
-    const char *folder = q->finding->folder ? q->finding->folder : q->sandbox->folder;
+    const char *folder = r->finding->folder ? r->finding->folder : r->sandbox->folder;
     json_open(json, key, '[');
-    json_string(json, NULL, at->file[0] == '/' ? at->file : arena_printf(q->arena, "%s/%s", folder, at->file));
+    json_string(json, NULL, path_join(r->arena, folder, at->file));
     json_count(json, NULL, at->line);
     json_close(json, ']');
 }
 
 /* python/caulk/fix/__main__.py reads this. */
-static int write_request(const struct inquiry *q, const char *stage)
+static int write_request(const struct request *r, const char *stage)
 {
     struct text text = {0};
     struct json json = {.out = &text};
     int result = 0;
     json_open(&json, NULL, '{');
     json_string(&json, "stage", stage);
-    json_string(&json, "folder", q->sandbox->folder);
-    json_string(&json, "cause", q->finding->cause);
-    json_string(&json, "severity", report_severity(q->finding->severity));
-    put_place(q, &json, "kept_at", finding_place(q->finding));
-    put_place(q, &json, "allocated_at", &q->finding->allocated_at);
+    json_string(&json, "folder", r->sandbox->folder);
+    json_string(&json, "cause", r->finding->cause);
+    json_string(&json, "severity", report_severity(r->finding->severity));
+    put_place(r, &json, "kept_at", finding_place(r->finding));
+    put_place(r, &json, "allocated_at", &r->finding->allocated_at);
     json_open(&json, "holders", '[');
-    for (size_t i = 0; i < q->finding->holder_count; i++) json_string(&json, NULL, q->finding->holders[i]);
+    for (size_t i = 0; i < r->finding->holder_count; i++) json_string(&json, NULL, r->finding->holders[i]);
     json_close(&json, ']');
     json_open(&json, "patched", '{');
-    for (size_t i = 0; i < q->base->count && !result; i++) {
-        const char *copy = in_scratch(q, arena_printf(q->arena, "patched/%zu", i));
-        json_string(&json, q->base->files[i].path, copy);
-        result = folders_put_file(copy, &q->base->files[i].after, 0600, q->err);
+    for (size_t i = 0; i < r->base->count && !result; i++) {
+        const char *copy = sandbox_scratch_path(r->sandbox, arena_printf(r->arena, "patched/%zu", i));
+        json_string(&json, r->base->files[i].path, copy);
+        result = folders_put_file(copy, &r->base->files[i].after, 0600, r->err);
     }
     json_close(&json, '}');
     json_close(&json, '}');
-    if (!result) result = folders_put_file(in_scratch(q, "request.json"), &text, 0600, q->err);
+    if (!result) result = folders_put_file(sandbox_scratch_path(r->sandbox, "request.json"), &text, 0600, r->err);
     text_free(&text);
     return result;
 }
 
-static bool read_version(const struct inquiry *q, const struct value *files, struct patch *out)
+static bool read_version(const struct request *r, const struct value *files, struct patch *out)
 {
-    *out = *q->base;
+    *out = *r->base;
     value_each (file, files) {
-        struct changed_file changed = {file->key, folders_get_file(q->arena, file->key, MAX_SOURCE_SIZE),
-                                       folders_get_file(q->arena, in_scratch(q, file->text), MAX_SOURCE_SIZE)};
+        struct changed_file changed = {
+            file->key, folders_get_file(r->arena, file->key, MAX_SOURCE_SIZE),
+            folders_get_file(r->arena, sandbox_scratch_path(r->sandbox, file->text), MAX_SOURCE_SIZE)};
         if (changed.before.failed || changed.after.failed || !patch_set(out, changed)) return false;
     }
     return true;
 }
 
-static bool read_candidate(const struct inquiry *q, const struct value *in, struct candidate *out)
+static bool read_candidate(const struct request *r, const struct value *in, struct candidate *out)
 {
     *out = (struct candidate){.title = value_string(in, "title", ""),
                               .changes = value_string(in, "changes", NULL),
@@ -81,45 +77,45 @@ static bool read_candidate(const struct inquiry *q, const struct value *in, stru
                               .remark = value_string(in, "remark", NULL),
                               .needs_whole_run = value_string(in, "needs_whole_run", NULL),
                               .reorders = value_get(in, "reorders") != NULL,
-                              .has_witnesses = value_first(value_get(in, "control")) != NULL};
+                              .records_reads = value_first(value_get(in, "control")) != NULL};
     value_each (mark, value_get(in, "marks")) {
         if (out->mark_count == MAX_MARKS) return false;
         out->marks[out->mark_count++] = mark->text;
     }
-    return read_version(q, value_get(in, "patch"), &out->patch) &&
-           read_version(q, value_get(in, "marked"), &out->marked) &&
-           read_version(q, value_get(in, "control"), &out->control);
+    return read_version(r, value_get(in, "patch"), &out->patch) &&
+           read_version(r, value_get(in, "marked"), &out->marked) &&
+           read_version(r, value_get(in, "control"), &out->control);
 }
 
-static int ask(const struct inquiry *q, const char *stage, struct candidates *out)
+static int ask(const struct request *r, const char *stage, struct candidates *out)
 {
     struct value *answer = NULL;
-    int result = write_request(q, stage);
-    if (!result) result = sandbox_run_tool(q->sandbox, "caulk.fix", q->err);
+    int result = write_request(r, stage);
+    if (!result) result = sandbox_run_tool(r->sandbox, "caulk.fix", r->err);
     if (!result) {
-        struct text text = folders_get_file(q->arena, in_scratch(q, "answer"), MAX_SOURCE_SIZE);
-        answer = value_decode(q->arena, text.at, text.count);
+        struct text text = folders_get_file(r->arena, sandbox_scratch_path(r->sandbox, "answer"), MAX_SOURCE_SIZE);
+        answer = value_decode(r->arena, text.at, text.count);
     }
-    *out = (struct candidates){arena_alloc(q->arena, MAX_CANDIDATES, sizeof *out->at), 0,
+    *out = (struct candidates){arena_alloc(r->arena, MAX_CANDIDATES, sizeof *out->at), 0,
                                value_string(answer, "obstacle", NULL)};
     value_each (candidate, value_get(answer, "candidates"))
-        if (out->count < MAX_CANDIDATES) out->count += read_candidate(q, candidate, &out->at[out->count]);
+        if (out->count < MAX_CANDIDATES) out->count += read_candidate(r, candidate, &out->at[out->count]);
     if (result != -EIO) return result;
-    out->obstacle = arena_printf(q->arena, "no patch could be written: %s", q->err->message);
+    out->obstacle = arena_printf(r->arena, "no patch could be written: %s", r->err->message);
     return 0;
 }
 
 int candidates_find(struct trials *trials, struct arena *arena, const struct finding *finding, const struct patch *base,
                     struct candidates *out, struct err *err)
 {
-    const struct inquiry q = {&trials->sandbox, arena, finding, base, err};
+    const struct request r = {&trials->sandbox, arena, finding, base, err};
     const struct location *at = finding_place(finding);
     *out = (struct candidates){0};
-    int result = at->file ? ask(&q, "probe", out) : 0;
+    int result = at->file ? ask(&r, "probe", out) : 0;
     if (result || !out->count) return result;
     const char *label = arena_printf(arena, "a look at the values around %s", location_name(arena, at));
     result = trials_probe(trials, label, &out->at->marked, err);
-    return result ? result : ask(&q, "propose", out);
+    return result ? result : ask(&r, "propose", out);
 }
 
 int candidates_add_replacement(struct candidate *candidate, struct arena *arena, const char *folder,
@@ -129,7 +125,7 @@ int candidates_add_replacement(struct candidate *candidate, struct arena *arena,
     if (!equals || equals == replacement || !equals[1])
         return err_set(err, -EINVAL, "--try takes FILE=NEW_FILE, such as train.py=train_new.py, not '%s'", replacement);
     const char *name = arena_copy(arena, replacement, (size_t)(equals - replacement));
-    const char *path = path_normal(arena, name[0] == '/' ? name : arena_printf(arena, "%s/%s", folder, name));
+    const char *path = path_normal(arena, path_join(arena, folder, name));
     struct changed_file file = {path, folders_get_file(arena, path, MAX_SOURCE_SIZE),
                                 folders_get_file(arena, equals + 1, MAX_SOURCE_SIZE)};
     if (file.before.failed || file.after.failed)

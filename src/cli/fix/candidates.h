@@ -2,7 +2,7 @@
 #ifndef CAULK_CANDIDATES_H
 #define CAULK_CANDIDATES_H
 
-#include "cli/fix/trials.h"
+#include "cli/trials/trials.h"
 
 enum { MAX_CANDIDATES = 8, MAX_MARKS = 200 };
 
@@ -11,10 +11,10 @@ struct candidate {
     const char *changes; /* what it alters of the program's meaning, which makes it a suggestion; or NULL */
     const char *risk;    /* what it may alter, to be said if its trial differs; or NULL */
     const char *remark;  /* what its user should know; or NULL */
-    /* Each includes the patch that it was made for. `marked` has marks that tell when they run, and witnesses that
-     * record values. `control` has only the witnesses, and is the unchanged program. */
+    /* Each includes the patch that it was made for. `marked` has marks that tell when they run, and calls that
+     * record the values that are read. `control` has only the latter, and is the unchanged program. */
     struct patch patch, marked, control;
-    bool has_witnesses, reorders;
+    bool records_reads, reorders;
     const char *needs_whole_run;  /* why a run that was cut short cannot prove it; or NULL */
     const char *marks[MAX_MARKS]; /* why each must have run */
     size_t mark_count;

@@ -19,28 +19,6 @@ enum outcome present_outcome(const struct search *search)
     return search->suggestions.count || is_unknown ? OUTCOME_NO_PROVEN_FIX : OUTCOME_NOTHING_TO_FIX;
 }
 
-static const char *root_of(struct search *search, const struct patch *patch)
-{
-    return patch_root(&search->arena, patch, search->trials.sandbox.folder);
-}
-
-/* It has to apply, so it cannot hide a secret. It takes less context, if that leaves one out. */
-static struct text diff_of(struct search *search, const struct patch *patch, int context_lines)
-{
-    struct text diff = {0};
-    patch_diff(patch, root_of(search, patch), context_lines, &diff);
-    size_t size = diff.count;
-    char *exact = arena_take(&search->arena, &diff);
-    if (context_lines > 1 && secrets_without(&search->arena, exact, secrets_hide_in_source) != exact)
-        return diff_of(search, patch, context_lines - 1);
-    return (struct text){exact, size};
-}
-
-static const char *shown_diff(struct search *search, const struct patch *patch, int context_lines)
-{
-    return secrets_without(&search->arena, diff_of(search, patch, context_lines).at, secrets_hide_in_source);
-}
-
 /* For words that may quote what a trial printed. */
 static const char *shown(struct search *search, const char *words)
 {
@@ -137,7 +115,7 @@ static void put_suggestion(struct search *search, struct terminal *t, const stru
     put_row(t, "because", STYLE_PLAIN, shown(search, suggestion->obstacle));
     put_row(t, "you could", STYLE_PLAIN, suggestion->title ? suggestion->title : advice_of(arena, finding));
     if (!suggestion->title) return;
-    put_diff(t, shown_diff(search, &suggestion->patch, 1), LABEL_WIDTH);
+    put_diff(t, suggestion->diffs.brief, LABEL_WIDTH);
     put_row(t, "but", STYLE_WARN, shown(search, suggestion->changes));
     put_row(t, "tried", STYLE_PLAIN, suggestion->was_measured ? "yes, and it frees the memory" : "no");
 }
@@ -164,17 +142,22 @@ int present_text(struct search *search, bool with_diff, struct err *err)
 {
     struct terminal t = terminal_for(STDERR_FILENO);
     if (search->cures.count) {
-        struct text diff = diff_of(search, &search->best.patch, 3);
-        if (with_diff && isatty(STDOUT_FILENO)) {
+        struct text diff = search->diffs.exact;
+        bool is_exact = with_diff && !isatty(STDOUT_FILENO);
+        if (with_diff && !is_exact) {
             struct terminal screen = terminal_for(STDOUT_FILENO);
             terminal_end_line(&screen);
-            put_diff(&screen, shown_diff(search, &search->best.patch, 3), 0);
+            put_diff(&screen, search->diffs.shown, 0);
             terminal_flush(&screen, STDOUT_FILENO);
-        } else if (with_diff && (fwrite(text_str(&diff), 1, diff.count, stdout) < diff.count || fflush(stdout))) {
+        } else if (is_exact && (fwrite(text_str(&diff), 1, diff.count, stdout) < diff.count || fflush(stdout))) {
             return err_errno(err, "cannot write the diff");
         }
         terminal_end_line(&t);
         put_proof(search, &t);
+        if (is_exact && search->diffs.has_secret)
+            put_row(&t, "mind", STYLE_WARN,
+                    "the diff holds a credential, on a line without which it would not apply. Do not share it; the "
+                    "one from --json is masked");
     }
     vec_each (suggestion, &search->suggestions) put_suggestion(search, &t, suggestion);
     if (!search->cures.count && !search->suggestions.count) put_nothing(search, &t);
@@ -185,7 +168,7 @@ int present_text(struct search *search, bool with_diff, struct err *err)
 void present_ending(struct search *search, bool was_applied)
 {
     const struct patch *patch = &search->best.patch;
-    const char *root = root_of(search, patch);
+    const char *root = patch_root(&search->arena, patch, search->trials.sandbox.folder);
     struct text words = {0};
     if (was_applied) {
         for (size_t i = 0; i < patch->count; i++)
@@ -236,7 +219,7 @@ void present_json(struct search *search, bool was_applied, struct text *out)
     json_string(&json, "outcome", outcomes[present_outcome(search)]);
     json_bool(&json, "applied", was_applied);
     json_count(&json, "runs", search->trials.count);
-    json_string(&json, "diff", shown_diff(search, &search->best.patch, 3));
+    json_string(&json, "diff", search->diffs.shown);
     put_figures(&json, "before", &search->original->diagnosis);
     put_figures(&json, "after", &search->best.trial->diagnosis);
     json_string(&json, "training", search->best.sameness.training);
@@ -254,7 +237,7 @@ void present_json(struct search *search, bool was_applied, struct text *out)
         open_finding(&json, suggestion->finding);
         json_string(&json, "suggestion",
                     suggestion->title ? suggestion->title : advice_of(&search->arena, suggestion->finding));
-        json_string(&json, "diff", shown_diff(search, &suggestion->patch, 3));
+        json_string(&json, "diff", suggestion->diffs.shown);
         json_string(&json, "changes", shown(search, suggestion->changes));
         json_string(&json, "obstacle", shown(search, suggestion->obstacle));
         json_close(&json, '}');

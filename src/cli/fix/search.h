@@ -1,8 +1,9 @@
-/* search.h: runs the program as it is, and takes its findings in turn. */
+/* search.h: what `caulk fix` has run and found so far. */
 #ifndef CAULK_FIX_SEARCH_H
 #define CAULK_FIX_SEARCH_H
 
-#include "cli/fix/candidates.h"
+#include "cli/trials/diffs.h"
+#include "cli/trials/trials.h"
 
 /* A finding that a proven patch cures. */
 struct cure {
@@ -17,6 +18,7 @@ struct suggestion {
     const char *title, *changes; /* of the best change that is the user's to make; NULL without one */
     struct patch patch;          /* that change alone */
     bool was_measured;           /* to cure the finding */
+    struct diffs diffs;
 };
 
 /* A version of the program, and how it ran. */
@@ -32,6 +34,7 @@ struct search {
     struct trials trials;
     const struct trial *original, *again;
     struct version best;
+    struct diffs diffs; /* of that */
     VEC(struct cure) cures;
     VEC(struct suggestion) suggestions;
     VEC(struct trial *) kept;
@@ -53,8 +56,8 @@ static inline struct trial *search_new_trial(struct search *search)
 
 /* Runs the program as it is. */
 int search_begin(struct search *search, struct err *err);
-/* `own`, if it is not NULL, is tried in place of caulk's candidates. */
-int search_for_cures(struct search *search, struct candidate *own, struct err *err);
+/* At the end: those of the best version, and of each suggestion. */
+int search_make_diffs(struct search *search, struct err *err);
 void search_free(struct search *search);
 
 #endif

@@ -95,11 +95,11 @@ def consumed(project: Project, read: cst.CSTNode) -> cst.CSTNode:
     return read
 
 
-def witness_reads(candidate: Candidate, reads: list[cst.BaseExpression], times: int = 1) -> Candidate:
+def record_reads(candidate: Candidate, reads: list[cst.BaseExpression], times: int = 1) -> Candidate:
     """What a read sees depends on when it runs and with what, so each call that leads to one has to run too."""
     project = candidate.project
     values = list(dict.fromkeys(consumed(project, read) for read in reads))
-    candidate.witnesses += values
+    candidate.recorded_reads += values
     # The first read may come before anything was dropped.
     candidate.repeats.update(
         value
@@ -125,18 +125,18 @@ def clear_where_skipped(evidence: Evidence) -> Iterator[Candidate]:
             candidate = Candidate(project, title)
             for node in exits:
                 candidate.insert_before(node, copy)
-            yield witness_reads(candidate, container.reads, times=2)
+            yield record_reads(candidate, container.reads, times=2)
         choice = project.parents[project.parents[project.line_of(clear)]]
         if isinstance(choice, cst.If) and isinstance(project.parents[choice], (cst.IndentedBlock, cst.Module)):
             # A condition that has two parts is usually one of time and one of rank, and only the second must go.
             if isinstance(test := choice.test, cst.BooleanOperation) and isinstance(test.operator, cst.And):
                 for part in (test.left, test.right):
                     new = cst.If(part, cst.IndentedBlock([copy]))
-                    yield witness_reads(
+                    yield record_reads(
                         Candidate(project, title).remove(clear).insert_after(choice, new), container.reads, times=2
                     )
             else:
-                yield witness_reads(
+                yield record_reads(
                     Candidate(project, title).remove(clear).insert_after(choice, copy), container.reads, times=2
                 )
 
@@ -197,14 +197,14 @@ def keep_what_is_read(evidence: Evidence) -> Iterator[Candidate]:
         candidate = trimming(project, title, lengths).rewrite(
             kept.value, lambda old: expression("X[-N:]", X=operand(old), N=bound)
         )
-        yield witness_reads(candidate, container.reads)
+        yield record_reads(candidate, container.reads)
         return
     places = [(kept, container.node), *([] if is_constant(bound) else [(last, last)])]
     for place, node in places:
         candidate = trimming(project, title, lengths).insert_last(
             place, statement("del X[:-N]", X=node, N=bound), lambda _: True
         )
-        yield witness_reads(candidate, container.reads)
+        yield record_reads(candidate, container.reads)
 
 
 def clear_where_consumed(evidence: Evidence) -> Iterator[Candidate]:
@@ -228,7 +228,7 @@ def clear_where_consumed(evidence: Evidence) -> Iterator[Candidate]:
     if any(calls(project.line_of(read), "min", "max", "any", "all", "sorted") for read in container.reads):
         candidate.changes = None if all(lengths) else candidate.risk
     candidate.insert_last(last, statement("X.clear()", X=last), lambda _: True)
-    yield witness_reads(candidate, container.reads)
+    yield record_reads(candidate, container.reads)
 
 
 def suggest_bound(evidence: Evidence) -> Iterator[Candidate]:

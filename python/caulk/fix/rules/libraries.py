@@ -9,7 +9,7 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.project import Variable
-from caulk.fix.rules.containers import witness_reads
+from caulk.fix.rules.containers import record_reads
 from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
 
 QUEUE_LENGTH = 4
@@ -91,11 +91,11 @@ def reset_metric(evidence: Evidence) -> Iterator[Candidate]:
             candidate = Candidate(project, f"reset `{code(owner)}` where it is computed")
             candidate.risk = candidate.needs_whole_run = "each value then covers only the batches since the last one"
             candidate.insert_last(computed[-1], statement("X.reset()", X=owner), lambda _: True)
-            yield witness_reads(candidate, [*everywhere])
+            yield record_reads(candidate, [*everywhere])
         elif all(isinstance(use, cst.Call) or last_name(use) in ("update", "to", "reset") for use in uses):
             title = f"reset `{code(metric)}` after each call, since nothing computes it over all batches"
             candidate = Candidate(project, title).insert_last(kept, statement("X.reset()", X=metric), lambda _: True)
-            yield witness_reads(candidate, [call, *everywhere])
+            yield record_reads(candidate, [call, *everywhere])
 
 
 def free_accelerator(evidence: Evidence) -> Iterator[Candidate]:

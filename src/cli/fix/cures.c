@@ -1,49 +1,49 @@
-#include "cli/fix/attempt.h"
+#include "cli/fix/cures.h"
 
 #include "base/units.h"
 #include "base/util.h"
 
 /* A fault may span a few lines, and curing each only hands the memory to the next. */
 enum { MAX_LINES_OF_A_FAULT = 4 };
+enum { MAX_FINDINGS = 8 };
+
+/* The work on one finding, on top of the search's best version. */
+struct attempt {
+    struct search *search;
+    const struct finding *goal;
+    struct version best; /* its trial is NULL until a candidate is proven */
+    struct suggestion suggestion;
+    struct err *err;
+};
 
 /* The original runs a second time only when there is a difference that its noise might explain. */
 static int compare_with_original(struct search *search, struct version *version, struct err *err)
 {
-    struct trials *trials = &search->trials;
     for (;;) {
         version->sameness =
             proof_of_sameness(&search->arena, search->original, search->again, version->trial, version->reorders);
         if (version->sameness.holds || search->again) return 0;
-        trials_tell(trials, false, "not the same results");
+        trials_tell(version->trial, false, "not the same results");
         struct trial *again = search_new_trial(search);
-        const struct patch none = {0};
-        const char *label = trials->label;
-        size_t number = trials->number;
-        int result = trials_run(trials, "as it is, again, to learn its own noise", &none, &none, again, err);
+        struct variant variant = {"as it is, again, to learn its own noise"};
+        int result = trials_run(&search->trials, &variant, again, err);
         if (result) return result;
-        trials_tell(trials, false, "");
-        trials->label = label;
-        trials->number = number;
+        trials_tell(again, false, "");
         search->again = again;
     }
 }
 
-static int compare_witnesses(struct search *search, const struct candidate *candidate, const struct trial *trial,
-                             const char **objection, struct err *err)
+static int compare_reads(struct search *search, const struct candidate *candidate, const struct trial *trial,
+                         const char **objection, struct err *err)
 {
-    struct trials *trials = &search->trials;
-    const char *label = trials->label;
-    size_t number = trials->number;
+    trials_tell(trial, false, "the same results so far");
+    struct variant variant = {"without that change, to compare every value that is read from it", &candidate->control};
     struct trial control;
-    trials_tell(trials, false, "the same results so far");
-    int result = trials_run(trials, "without that change, to compare every value that is read from it",
-                            &candidate->control, &candidate->control, &control, err);
+    int result = trials_run(&search->trials, &variant, &control, err);
     if (!result) {
-        trials_tell(trials, false, "");
-        *objection = proof_of_witnesses(&search->arena, &control, trial);
+        trials_tell(&control, false, "");
+        *objection = proof_of_reads(&search->arena, &control, trial);
     }
-    trials->label = label;
-    trials->number = number;
     trial_free(&control);
     return result;
 }
@@ -112,15 +112,15 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
                                 .title = join(arena, version->title, candidate->title),
                                 .remark = join(arena, version->remark, candidate->remark),
                                 .reorders = version->reorders || candidate->reorders};
-    int result =
-        trials_run(&search->trials, candidate->title, &candidate->marked, &candidate->patch, trial, attempt->err);
+    struct variant variant = {candidate->title, &candidate->patch, &candidate->marked};
+    int result = trials_run(&search->trials, &variant, trial, attempt->err);
     if (result) return result;
     struct remainder left = proof_of_memory(arena, &search->best.trial->diagnosis, attempt->goal, &trial->diagnosis);
     const struct location *old = finding_place(finding), *new = left.worst ? finding_place(left.worst) : NULL;
     bool has_moved = left.objection && new && new->file && !(old->file && str_is(old->statement, new->statement));
     const char *objection = trial->failure ? trial->failure : has_moved ? NULL : left.objection;
     if (objection) {
-        trials_tell(&search->trials, false, arena_printf(arena, "rejected: %s", objection));
+        trials_tell(trial, false, arena_printf(arena, "rejected: %s", objection));
         return 0;
     }
 
@@ -128,20 +128,20 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
     if (!version->sameness.holds) objection = join(arena, version->sameness.training, version->sameness.output);
     if (!objection) objection = what_was_not_seen(arena, candidate, trial);
     if (!objection) objection = what_it_costs(search, trial);
-    if (!result && !objection && candidate->has_witnesses)
-        result = compare_witnesses(search, candidate, trial, &objection, attempt->err);
+    if (!result && !objection && candidate->records_reads)
+        result = compare_reads(search, candidate, trial, &objection, attempt->err);
     if (result) return result;
     if (objection) {
-        trials_tell(&search->trials, false, arena_printf(arena, "rejected: %s", objection));
+        trials_tell(trial, false, arena_printf(arena, "rejected: %s", objection));
         if (!left.objection) suggest(attempt, candidate, join(arena, candidate->risk, objection), true);
     } else if (has_moved) {
-        trials_tell(&search->trials, false,
+        trials_tell(trial, false,
                     arena_printf(arena, "the same results, but %s keeps the memory too", location_name(arena, new)));
         *next = left.worst;
     } else {
         if (!attempt->best.trial || resident_growth(attempt, version) < 0.8 * resident_growth(attempt, &attempt->best))
             attempt->best = *version;
-        trials_tell(&search->trials, true,
+        trials_tell(trial, true,
                     is_settled(attempt) ? "proven"
                                         : arena_printf(arena, "proven, but the resident size grows by %s a step",
                                                        BYTES(resident_growth(attempt, version))));
@@ -183,10 +183,77 @@ static int try_all(struct attempt *attempt, const struct candidates *candidates,
     return result;
 }
 
-int attempt_cure(struct attempt *attempt, struct candidate *own)
+static int attempt_cure(struct attempt *attempt, struct candidate *own)
 {
     struct version base = attempt->search->best;
     base.title = base.remark = NULL;
     if (own) return try_all(attempt, &(struct candidates){own, 1}, attempt->goal, &base, MAX_LINES_OF_A_FAULT);
     return cure(attempt, attempt->goal, &base, 0);
+}
+
+static const struct finding *next_goal(const struct search *search)
+{
+    vec_each (finding, &search->best.trial->diagnosis.findings) {
+        bool is_done = !search_wants(finding);
+        vec_each (suggestion, &search->suggestions) is_done |= proof_is_same_fault(suggestion->finding, finding);
+        if (!is_done) return finding;
+    }
+    return NULL;
+}
+
+/* A patch that frees large blocks and keeps small ones can leave the resident size growing as fast as before. A short
+ * trial is too little for the diagnosis to call that a leak, but here the rate that it replaces is known. */
+static void note_holes(struct search *search)
+{
+    const struct diagnosis *after = &search->best.trial->diagnosis;
+    double in_use = 0;
+    vec_each (finding, &after->findings) {
+        if (search_wants(finding) && str_is(finding->cause, "heap-fragmented")) return;
+        in_use += finding->bytes_per_step;
+    }
+    vec_each (cure, &search->cures) {
+        double rate = proof_resident_growth(after, cure->finding) - in_use, cured = cure->finding->bytes_per_step;
+        if (2 * rate < cured || rate > 2 * cured || rate * (double)after->steps < 12e6) continue;
+        struct finding *holes = arena_alloc(&search->arena, 1, sizeof *holes);
+        *holes = (struct finding){SEVERITY_LEAK, "heap-fragmented", "cpu", .bytes_per_step = rate};
+        holes->title = arena_printf(&search->arena,
+                                    "what is still kept stops malloc from reusing what is now freed, "
+                                    "so the resident size grows by %s a step",
+                                    BYTES(rate));
+        holes->kept_at = cure->finding->kept_at;
+        holes->fix = "write into one tensor allocated before the loop, or run with MALLOC_MMAP_THRESHOLD_=131072";
+        (void)vec_add(&search->suggestions, (struct suggestion){holes});
+        return;
+    }
+}
+
+int cures_find(struct search *search, struct candidate *own, struct err *err)
+{
+    for (const struct finding *goal; (goal = next_goal(search));) {
+        struct attempt attempt = {search, goal, .suggestion = {goal}, .err = err};
+        size_t done = search->cures.count + search->suggestions.count;
+        int result = 0;
+        if (goal->ended_the_run)
+            attempt.suggestion.obstacle = "the program fails here, so it has no results that a patch could be held to";
+        else if (done < (own ? 1 : MAX_FINDINGS))
+            result = attempt_cure(&attempt, own);
+        if (result) return result;
+        if (!attempt.best.trial) {
+            (void)vec_add(&search->suggestions, attempt.suggestion);
+            continue;
+        }
+        search->best = attempt.best;
+        (void)vec_add(&search->cures, (struct cure){goal, attempt.best.title, attempt.best.remark});
+    }
+    /* A later patch may have cured an earlier finding as well. */
+    size_t left = 0;
+    vec_each (suggestion, &search->suggestions) {
+        bool stays = false;
+        vec_each (finding, &search->best.trial->diagnosis.findings)
+            stays |= proof_is_same_fault(suggestion->finding, finding);
+        if (stays) search->suggestions.at[left++] = *suggestion;
+    }
+    search->suggestions.count = left;
+    note_holes(search);
+    return 0;
 }

@@ -1,8 +1,8 @@
 /* gather.h: reads what a trial that has ended computed, printed and wrote. */
-#ifndef CAULK_FIX_GATHER_H
-#define CAULK_FIX_GATHER_H
+#ifndef CAULK_GATHER_H
+#define CAULK_GATHER_H
 
-#include "cli/fix/sandbox.h"
+#include "cli/trials/sandbox.h"
 #include "fix/proof.h"
 
 /* `errors` is its stderr. It fails only if caulk is interrupted. */

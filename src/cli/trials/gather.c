@@ -1,4 +1,4 @@
-#include "cli/fix/gather.h"
+#include "cli/trials/gather.h"
 
 #include <errno.h>
 
@@ -64,14 +64,13 @@ static int sketch_binaries(struct sandbox *sandbox, const struct gathering *gath
 {
     struct trial *trial = gathering->trial;
     struct arena *arena = &trial->arena;
-    int result =
-        folders_put_file(arena_printf(arena, "%s/binaries", sandbox->scratch), &gathering->binaries, 0600, err);
+    int result = folders_put_file(sandbox_scratch_path(sandbox, "binaries"), &gathering->binaries, 0600, err);
     if (!result) result = sandbox_run_tool(sandbox, "caulk.fix.contents", err);
     if (result) {
         trial->unread = arena_printf(arena, "the files that it writes could not be compared: %s", err->message);
         return result == -EINTR ? result : 0;
     }
-    struct text lines = folders_get_file(arena, arena_printf(arena, "%s/parts", sandbox->scratch), ANY_SIZE);
+    struct text lines = folders_get_file(arena, sandbox_scratch_path(sandbox, "parts"), ANY_SIZE);
     written_parse(&trial->written, arena, gathering->names.at, gathering->names.count, lines.at);
     return 0;
 }

@@ -1,8 +1,8 @@
 /* sandbox.h: runs one trial of the program where it leaves no mark.
  *
  * A trial's folder has `traces`, `results`, `tmp`, `stdout`, `stderr`, and `files` with the rest of what
- * base/isolation_settings.h lists. It has the same path in every trial, so that a path which the program prints does not
- * differ. */
+ * base/isolation_settings.h lists. It has the same path in every trial, so that a path which the program prints does
+ * not differ. */
 #ifndef CAULK_SANDBOX_H
 #define CAULK_SANDBOX_H
 
@@ -18,8 +18,7 @@ struct sandbox {
     const char *folder;          /* the current one */
     struct install install;
     struct machine machine; /* zeroed for the real one */
-    char **command;
-    bool allows_network;        /* false until the caller sets it */
+    bool allows_network;
     struct isolation isolation; /* of the latest trial */
     double tool_seconds;        /* how long sandbox_run_tool waits */
     sigset_t old_mask;
@@ -28,10 +27,12 @@ struct sandbox {
 };
 
 /* Until sandbox_close, signals that would end caulk set `interruption` and end the running trial. */
-int sandbox_open(struct sandbox *out, const struct program *program, struct err *err);
+int sandbox_open(struct sandbox *out, const struct machine *machine, bool allows_network, struct err *err);
 /* Removes the scratch folder. After an interruption, it ends caulk by that signal. */
 void sandbox_close(struct sandbox *sandbox);
+/* In the trial's folder, and in the one above it, which outlasts a reset. */
 const char *sandbox_path(struct sandbox *sandbox, const char *name);
+const char *sandbox_scratch_path(struct sandbox *sandbox, const char *name);
 /* Empties the trial's folder. */
 int sandbox_reset(struct sandbox *sandbox, struct err *err);
 
@@ -44,9 +45,14 @@ struct sandbox_outcome {
     double seconds, processor_seconds;
 };
 
-/* `mode` is for caulk_trial.py. No process of the trial outlives the call. -EPERM if it had to be stopped, because
- * it could not be held back or waits for a server. */
-int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
+struct sandbox_command {
+    const struct program *program;
+    const char *const *environment; /* NAME=VALUE up to a NULL, added to caulk's own; may be NULL */
+    bool records_outputs;           /* of modules: see caulk_trial.py */
+};
+
+/* No process of the trial outlives the call. -EPERM if it had to be stopped, because it could not be held back. */
+int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command, sandbox_watcher *watcher, void *context,
                 struct sandbox_outcome *out, struct err *err);
 /* Runs a module of caulk's own in the scratch folder. -EIO if it fails, with its last line on stderr as the error, or
  * if it takes too long. */

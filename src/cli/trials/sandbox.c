@@ -1,4 +1,4 @@
-#include "cli/fix/sandbox.h"
+#include "cli/trials/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,24 +9,21 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
 #include "base/err.h"
 #include "base/folders.h"
+#include "base/seconds.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/cli.h"
 #include "cli/descendants.h"
 #include "cli/launch.h"
-#include "cli/runs.h"
 
 /* The patch writer needs a few seconds. */
 enum { USUAL_TOOL_SECONDS = 120 };
 #define TOOL_SECONDS_VARIABLE "CAULK_PATCH_SECONDS"
-/* A trial waits for a server if this many looks find new refusals, and no step was taken between them. */
-enum { SECONDS_BETWEEN_LOOKS = 15, MAX_IDLE_LOOKS = 4 };
 
 static sigset_t awaited_signals(void)
 {
@@ -51,9 +48,9 @@ static int read_tool_seconds(double *seconds, struct err *err)
                : err_set(err, -EINVAL, TOOL_SECONDS_VARIABLE " takes a number of seconds above 0, not '%s'", text);
 }
 
-int sandbox_open(struct sandbox *out, const struct program *program, struct err *err)
+int sandbox_open(struct sandbox *out, const struct machine *machine, bool allows_network, struct err *err)
 {
-    *out = (struct sandbox){0};
+    *out = (struct sandbox){.machine = *machine, .allows_network = allows_network};
     struct arena *arena = &out->arena;
     signal(SIGCHLD, SIG_DFL);
     sigset_t awaited = awaited_signals();
@@ -62,7 +59,6 @@ int sandbox_open(struct sandbox *out, const struct program *program, struct err 
     int result = read_tool_seconds(&out->tool_seconds, err);
     if (!result) result = install_find(arena, &out->install, err);
     if (result) return result;
-    out->command = program_command_line(arena, program, &out->install);
     char path[PATH_MAX];
     if (!getcwd(path, sizeof path)) return err_errno(err, "cannot find the current folder");
     out->folder = arena_printf(arena, "%s", path);
@@ -81,9 +77,9 @@ void sandbox_close(struct sandbox *sandbox)
     sigprocmask(SIG_SETMASK, &sandbox->old_mask, NULL);
 }
 
-static struct machine_run card_of_trial(struct sandbox *sandbox)
+const char *sandbox_scratch_path(struct sandbox *sandbox, const char *name)
 {
-    return (struct machine_run){sandbox_path(sandbox, "card"), sandbox_path(sandbox, "card/notes")};
+    return arena_printf(&sandbox->arena, "%s/%s", sandbox->scratch, name);
 }
 
 int sandbox_reset(struct sandbox *sandbox, struct err *err)
@@ -131,13 +127,6 @@ static _Noreturn void become(char *const *command)
     _exit(127);
 }
 
-static double seconds_on(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static double children_processor_seconds(void)
 {
     struct rusage usage = {0};
@@ -169,78 +158,40 @@ static int await(struct sandbox *sandbox, pid_t pid, sandbox_watcher *watcher, v
     return sandbox->interruption ? err_set(err, -EINTR, "interrupted; no file was changed") : 0;
 }
 
-static void set_environment(struct sandbox *sandbox, const char *mode)
+static void set_environment(struct sandbox *sandbox, const struct sandbox_command *command)
 {
     struct arena *arena = &sandbox->arena;
+    /* First, so that none of them can undo what holds the trial back. */
+    for (const char *const *variable = command->environment; variable && *variable; variable++)
+        putenv(arena_printf(arena, "%s", *variable));
     program_set_environment(arena, &sandbox->install, sandbox_path(sandbox, "traces"), getppid());
     setenv("CAULK_TRIAL", sandbox->trial, 1);
-    setenv("CAULK_TRIAL_MODE", mode, 1);
+    setenv("CAULK_TRIAL_OUTPUTS", command->records_outputs ? "1" : "0", 1);
     setenv("TMPDIR", sandbox_path(sandbox, "tmp"), 1);
     setenv("PYTHONUNBUFFERED", "1", 1);
     setenv("PYTHONHASHSEED", "0", 0);
     /* Every trial would compile its kernels anew. */
-    setenv("TORCHINDUCTOR_CACHE_DIR", arena_printf(arena, "%s/inductor", sandbox->scratch), 1);
-    setenv("TRITON_CACHE_DIR", arena_printf(arena, "%s/triton", sandbox->scratch), 1);
-    /* The compiler cannot trace a probe. */
-    if (str_is(mode, "probe")) setenv("TORCHDYNAMO_DISABLE", "1", 1);
+    setenv("TORCHINDUCTOR_CACHE_DIR", sandbox_scratch_path(sandbox, "inductor"), 1);
+    setenv("TRITON_CACHE_DIR", sandbox_scratch_path(sandbox, "triton"), 1);
 }
 
-/* The caller's watcher, and what tells that the trial only waits for a server. */
-struct guard {
-    struct sandbox *sandbox;
-    sandbox_watcher *watcher;
-    void *context;
-    double looked;
-    size_t refusals;
-    uint64_t steps;
-    int idle_looks;
-};
-
-static uint64_t steps_so_far(struct sandbox *sandbox)
-{
-    struct diagnosis diagnosis;
-    if (runs_diagnose(sandbox_path(sandbox, "traces"), &diagnosis, &(struct err){0})) return 0;
-    uint64_t steps = diagnosis.steps;
-    diagnosis_free(&diagnosis);
-    return steps;
-}
-
-static bool keep_guard(void *context, double seconds)
-{
-    struct guard *guard = context;
-    if (seconds > guard->looked + SECONDS_BETWEEN_LOOKS) {
-        size_t refusals = isolation_refusal_mark(&guard->sandbox->isolation);
-        uint64_t steps = refusals ? steps_so_far(guard->sandbox) : 0;
-        guard->idle_looks = steps != guard->steps ? 0 : guard->idle_looks + (refusals > guard->refusals);
-        guard->looked = seconds;
-        guard->refusals = refusals;
-        guard->steps = steps;
-    }
-    return guard->idle_looks == MAX_IDLE_LOOKS || guard->watcher(guard->context, seconds);
-}
-
-int sandbox_run(struct sandbox *sandbox, const char *mode, sandbox_watcher *watcher, void *context,
+int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command, sandbox_watcher *watcher, void *context,
                 struct sandbox_outcome *out, struct err *err)
 {
     bool is_simulated = sandbox->machine.card_option;
-    struct machine_run card = card_of_trial(sandbox);
+    struct machine_run card = {sandbox_path(sandbox, "card"), sandbox_path(sandbox, "card/notes")};
     int result = is_simulated ? machine_prepare(&sandbox->arena, &sandbox->install, &card, err) : 0;
     if (result) return result;
     pid_t pid = start_child(sandbox, sandbox->trial);
     if (!pid) {
-        set_environment(sandbox, mode);
+        set_environment(sandbox, command);
         if (is_simulated) machine_enter(&sandbox->arena, &sandbox->machine, &card);
         isolation_enter(&sandbox->isolation);
-        become(sandbox->command);
+        become(program_command_line(&sandbox->arena, command->program, &sandbox->install));
     }
-    struct guard guard = {sandbox, watcher, context};
-    result = await(sandbox, pid, keep_guard, &guard, out, err);
+    result = await(sandbox, pid, watcher, context, out, err);
     if (!result) result = machine_check_refusal(&sandbox->arena, &card, err);
-    if (!result) result = isolation_check(&sandbox->isolation, err);
-    if (result || guard.idle_looks < MAX_IDLE_LOOKS) return result;
-    return err_set(err, -EPERM,
-                   "the program takes no step, and keeps trying what a trial refuses: %s; `--allow-network` permits it",
-                   isolation_refused(&sandbox->isolation));
+    return result ? result : isolation_check(&sandbox->isolation, err);
 }
 
 static bool is_overdue(void *limit, double seconds)
@@ -268,7 +219,7 @@ int sandbox_run_tool(struct sandbox *sandbox, const char *module, struct err *er
     if (outcome.end.how != ENDED_EXIT)
         return err_set(err, -EIO, "%s was ended by a signal: %s", module,
                        outcome.end.how == ENDED_SIGNAL ? strsignal((int)outcome.end.status) : "out of memory");
-    struct text errors = folders_get_file(arena, arena_printf(arena, "%s/stderr", sandbox->scratch), MB);
+    struct text errors = folders_get_file(arena, sandbox_scratch_path(sandbox, "stderr"), MB);
     while (errors.count && errors.at[errors.count - 1] == '\n') errors.at[--errors.count] = '\0';
     return err_set(err, -EIO, "%s", str_after_last(errors.at, '\n'));
 }

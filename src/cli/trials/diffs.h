@@ -1,0 +1,18 @@
+/* diffs.h: a patch as a unified diff, which python/caulk/fix/diffs.py has difflib make. */
+#ifndef CAULK_DIFFS_H
+#define CAULK_DIFFS_H
+
+#include "cli/trials/sandbox.h"
+#include "fix/patch.h"
+
+struct diffs {
+    struct text exact;         /* the files' own bytes, for `git apply` and `patch -p1` */
+    bool has_secret;           /* in `exact`, on a line without which it would not apply */
+    const char *shown, *brief; /* in UTF-8 and with secrets masked; `brief` has one line of context */
+};
+
+/* Its paths start from patch_root. The texts live in the arena. */
+int diffs_make(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, struct diffs *out,
+               struct err *err);
+
+#endif
