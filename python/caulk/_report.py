@@ -1,4 +1,4 @@
-"""The report as Python objects. Each field is the JSON's key of the same name, which docs/report.md describes."""
+"""The report as Python objects. Each field is the JSON's key of the same name, which docs/formats.md describes."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ static const struct card_architecture architectures[] = {
     {121, 1536, 24, 100, 99, 24, 128},
 };
 
-/* Most of a context is a stack for each thread that the card can run at once. docs/cards.md compares this with
+/* Most of a context is a stack for each thread that the card can run at once. docs/measurements.md compares this with
  * published figures. A made-up card with many multiprocessors and little memory keeps the share of a real one. */
 static uint64_t context_bytes(const struct card *card)
 {

@@ -9,7 +9,7 @@ struct json;
 struct value;
 
 void report_text(const struct diagnosis *diagnosis, struct terminal *t);
-/* docs/report.md lists the keys. They may be added to, and are never changed. */
+/* docs/formats.md lists the keys. They may be added to, and are never changed. */
 void report_json(const struct diagnosis *diagnosis, struct text *out);
 
 /* What a finding is and where, as members of the open object. */

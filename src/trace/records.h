@@ -1,4 +1,4 @@
-/* records.h: what a trace can say. docs/trace-format.md describes the bytes.
+/* records.h: what a trace can say. docs/formats.md describes the bytes.
  *
  * Every record is a struct of at most 64 uint64_t fields. Fields and record types may be added at the end, and are
  * never moved or removed: a field that an older trace lacks reads as 0, which always means "none" or "unknown".

@@ -63,7 +63,7 @@ TEST(a_wrong_card_is_explained)
     }
 }
 
-/* From PyTorch's out-of-memory errors: the process's use, less the reserve. docs/cards.md has the sources. */
+/* From PyTorch's out-of-memory errors: the process's use, less the reserve. docs/measurements.md has the sources. */
 TEST(published_contexts_lie_within_the_margin)
 {
     static const struct {

@@ -17,7 +17,6 @@ pytestmark = pytest.mark.xdist_group("recordings")
 
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-SHELLS = {"sh": "bash", "bash": "bash", "console": "bash", "yaml": "bash", "zsh": "zsh", "fish": "fish"}
 BUILDS = re.compile(r"^(pip|scripts/\w+|python -m build|cibuildwheel)\b", re.MULTILINE)
 IMPORTS_TORCH = re.compile(r"caulk (run|fix)|python|pytest")
 
@@ -34,9 +33,9 @@ class Block:
         """The shell's part of it, or ""."""
         if self.language == "yaml":
             return "\n".join(re.findall(r"^[ -]*run: (.*)", self.text, re.MULTILINE))
-        if self.language in ("text", "console"):
+        if self.language == "text":
             return "\n".join(re.findall(r"^\$ (.*)", self.text, re.MULTILINE))
-        return self.text if self.language in SHELLS else ""
+        return self.text if self.language == "sh" else ""
 
     @property
     def file_name(self):
@@ -96,7 +95,7 @@ def put_stand_ins(workspace, names, python_folder):
     for name in names:
         workspace.write(f"stand-ins/{name}", f"#!/bin/bash\n{STAND_INS[name]}\n").chmod(0o755)
     folders = [workspace.folder / "stand-ins", python_folder, os.environ["PATH"]]
-    workspace.env |= {"PATH": ":".join(map(str, folders)), "SLURM_JOB_ID": "17", "MASTER": "localhost"}
+    workspace.env |= {"PATH": ":".join(map(str, folders)), "SLURM_JOB_ID": "17"}
 
 
 def furnish(workspace, recordings, block):
@@ -125,7 +124,7 @@ def test_no_block_is_left_out():
             since_heading = "\n".join(section).rsplit("\n## ", 1)[1]
             assert block.language == "python" and "```" not in since_heading, f"causes.md:{block.line} is not run"
         elif block not in run:
-            assert block.language in ("text", "diff"), f"{block.page}:{block.line} is neither run nor marked as text"
+            assert block.language == "text", f"{block.page}:{block.line} is neither run nor marked as text"
             # A command is a usage line, with placeholders, or else belongs in a block that runs.
             for line in re.findall(r"^(?:caulk [a-z]+ |pip |python ).*", block.text, re.MULTILINE):
                 assert "[" in line, f"{block.page}:{block.line} has a command that is not run"
@@ -141,13 +140,9 @@ def test_no_block_is_left_out():
     ],
 )
 def test_commands(workspace, recordings, block):
-    shell = SHELLS.get(block.language, "bash")
-    if not shutil.which(shell):
-        pytest.skip(f"{shell} is not installed")
     furnish(workspace, recordings, block)
-    set_up = {"bash": "set -eo pipefail", "zsh": "autoload -U compinit; compinit -u -D; set -e", "fish": ""}[shell]
     commands = block.commands.replace("/shared/", f"{workspace.folder}/shared/")
-    output = succeed(workspace, "sh", "-c", 'exec "$@" 2>&1 </dev/null', "-", shell, "-c", f"{set_up}\n{commands}")
+    output = succeed(workspace, "sh", "-c", 'exec "$@" 2>&1 </dev/null', "-", "bash", "-eo", "pipefail", "-c", commands)
     assert not SIGNS_OF_TROUBLE.search(output), output
     # Figures differ from run to run. The findings in a transcript do not.
     if "caulk run examples/" in commands or "caulk fix examples/" in commands:
@@ -215,9 +210,23 @@ def test_every_link_leads_somewhere():
         return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
     broken = []
-    for path, text in PAGES.items():
+    changelog = ROOT / "CHANGELOG.md"
+    for path, text in {**PAGES, changelog: changelog.read_text(encoding="utf-8")}.items():
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", FENCE.sub("", text)):
             target = (path.parent / file).resolve() if file else path
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{path.name}: {file}#{anchor}")
     assert broken == []
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = "bench", "examples", "python", "scripts", "src", "tests"
+    files = [ROOT / "CMakeLists.txt", *(path for folder in folders for path in (ROOT / folder).rglob("*"))]
+    missing = [
+        f"{path.relative_to(ROOT)}: {page}"
+        for path in files
+        if path.is_file() and path.suffix in ("", ".c", ".h", ".py", ".md", ".txt", ".sh", ".json")
+        for page in re.findall(r"(?<![\w/])docs/[\w-]+\.md", path.read_text(encoding="utf-8", errors="replace"))
+        if ROOT / page not in PAGES
+    ]
+    assert missing == []

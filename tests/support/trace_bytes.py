@@ -1,4 +1,4 @@
-"""The bytes of docs/trace-format.md, for tests that look into a trace, or need one which caulk would not write."""
+"""The bytes of docs/formats.md, for tests that look into a trace, or need one which caulk would not write."""
 
 import zlib
 

@@ -1,4 +1,4 @@
-/* export.h: a run, or a snapshot of PyTorch's, in the formats of other viewers. docs/export.md describes them. */
+/* export.h: a run, or a snapshot of PyTorch's, in the formats of other viewers. docs/formats.md describes them. */
 #ifndef CAULK_EXPORT_H
 #define CAULK_EXPORT_H
 
