@@ -1,4 +1,4 @@
-/* isolation_settings.h: what the executable, which isolates a program, and the library inside that program agree on.
+/* isolation_settings.h: what the executable, which isolates a program, and the library in that program agree on.
  *
  * CAULK_ISOLATION names a folder that has:
  *   settings  a struct isolation_settings

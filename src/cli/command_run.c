@@ -2,7 +2,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/cgroup.h"
 #include "base/err.h"
 #include "base/folders.h"
 #include "base/util.h"
@@ -115,15 +114,9 @@ static int run_for_real(struct arena *arena, const struct job *job, const char *
     bool may_stop = job->steps || job->until_verdict;
     int result = may_stop ? steer_stop_at(folder, job->steps, err) : 0;
     if (result) return result;
-    uint64_t kills_before = cgroup_kill_count();
-    struct monitor monitor;
-    monitor_open(&monitor, folder, may_stop, job->until_verdict ? steer_stop_on_verdict : NULL);
     program_set_environment(arena, job->install, folder, getpid());
-    result = launch_and_wait(program_command_line(arena, job->program, job->install), &monitor.watcher, status, err);
-    monitor_close(&monitor);
-    *end = program_ending(*status, kills_before);
-    if (monitor.has_stopped) end->how = ENDED_STOPPED;
-    return result;
+    struct monitor_plan plan = {folder, may_stop, job->until_verdict ? steer_stop_on_verdict : NULL};
+    return monitor_run(program_command_line(arena, job->program, job->install), plan, status, end, err);
 }
 
 static int run(struct arguments *arguments)

@@ -6,18 +6,30 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/err.h"
 #include "base/seconds.h"
 #include "base/util.h"
 #include "cli/child.h"
+#include "cli/launch.h"
+#include "cli/program.h"
 #include "cli/runs.h"
 #include "cli/steer.h"
 #include "trace/survey.h"
+#include "trace/writer.h"
 
 #define SHORTEST_PAUSE 0.05
 /* Each kind of survey takes at most this share of a core, and they become rarer as the run goes on. */
 #define SURVEY_SHARE 0.01
 enum { SURVEYS_PER_AGE = 48 };
+
+struct monitor {
+    struct launch_watcher watcher;
+    struct monitor_plan plan; /* its judge is NULL once it has spoken */
+    bool has_stopped;
+    struct writer survey;
+    double start, next_survey, next_thorough, next_diagnosis; /* in seconds */
+};
 
 static void survey(struct monitor *monitor, double now)
 {
@@ -38,7 +50,7 @@ static int ask_judge(const void *context)
 {
     const struct monitor *monitor = context;
     prctl(PR_SET_NAME, SURVEY_HELPER_NAME);
-    return monitor->judge(monitor->folder);
+    return monitor->plan.judge(monitor->plan.folder);
 }
 
 static bool look(struct launch_watcher *watcher)
@@ -46,20 +58,18 @@ static bool look(struct launch_watcher *watcher)
     struct monitor *monitor = (struct monitor *)watcher;
     double now = seconds_on(CLOCK_MONOTONIC);
     if (now >= monitor->next_survey) survey(monitor, now);
-    if (monitor->judge && now >= monitor->next_diagnosis) {
-        if (child_call(ask_judge, monitor) == W_EXITCODE(1, 0)) monitor->judge = NULL;
+    if (monitor->plan.judge && now >= monitor->next_diagnosis) {
+        if (child_call(ask_judge, monitor) == W_EXITCODE(1, 0)) monitor->plan.judge = NULL;
         monitor->next_diagnosis = seconds_on(CLOCK_MONOTONIC) + 1;
     }
-    watcher->seconds = fmin(monitor->next_survey - now, monitor->may_stop ? 2 * SHORTEST_PAUSE : 3600);
-    return monitor->has_stopped = monitor->may_stop && steer_has_stopped(monitor->folder);
+    watcher->seconds = fmin(monitor->next_survey - now, monitor->plan.may_stop ? 2 * SHORTEST_PAUSE : 3600);
+    return monitor->has_stopped = monitor->plan.may_stop && steer_has_stopped(monitor->plan.folder);
 }
 
-void monitor_open(struct monitor *monitor, const char *folder, bool may_stop, monitor_judge *judge)
+static void start_survey(struct monitor *monitor)
 {
-    *monitor = (struct monitor){{look, SHORTEST_PAUSE}, folder, may_stop, .judge = judge};
-    monitor->start = seconds_on(CLOCK_MONOTONIC);
     char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/" SURVEY_FILE, folder);
+    snprintf(path, sizeof path, "%s/" SURVEY_FILE, monitor->plan.folder);
     struct err ignored;
     if (writer_init(&monitor->survey, path, &ignored)) monitor->next_survey = INFINITY;
     writer_process(&monitor->survey, &(struct rec_process){.pid = (uint64_t)getpid(),
@@ -67,7 +77,15 @@ void monitor_open(struct monitor *monitor, const char *folder, bool may_stop, mo
                                                            .started_us = to_u64(seconds_on(CLOCK_REALTIME) * 1e6)});
 }
 
-void monitor_close(struct monitor *monitor)
+int monitor_run(char *const *command, struct monitor_plan plan, int *status, struct rec_end *end, struct err *err)
 {
-    writer_free(&monitor->survey);
+    struct monitor monitor = {
+        {look, SHORTEST_PAUSE, plan.enter, plan.context}, plan, .start = seconds_on(CLOCK_MONOTONIC)};
+    start_survey(&monitor);
+    uint64_t kills_before = cgroup_kill_count();
+    int result = launch_and_wait(command, &monitor.watcher, status, err);
+    writer_free(&monitor.survey);
+    *end = program_ending(*status, kills_before);
+    if (monitor.has_stopped) end->how = ENDED_STOPPED;
+    return result;
 }

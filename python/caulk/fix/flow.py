@@ -12,6 +12,7 @@ from collections.abc import Iterable
 import libcst as cst
 
 from caulk.fix.project import Project, Variable
+from caulk.fix.sources import closure
 from caulk.fix.syntax import calls, code, find, last_name, receiver, targets
 
 # How many containers lie around the value: 0 for the value itself, and None where that is not known.
@@ -130,11 +131,7 @@ class Flow:
 
     def must_run(self) -> list[cst.CSTNode]:
         """The doubtful uses, and the ways to them: that a shared line ran does not show that this value got there."""
-        on_the_way, waiting = set(), list(self.ends)
-        while waiting:
-            if (node := waiting.pop()) not in on_the_way:
-                on_the_way.add(node)
-                waiting += self.came_from[node]
+        on_the_way = closure(self.ends, self.came_from.__getitem__)
         return list({**self.doubtful, **{node: None for node in self.landings if node in on_the_way}})
 
     def doubt(self, node: cst.CSTNode) -> None:

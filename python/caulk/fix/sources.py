@@ -12,9 +12,11 @@ from contextlib import suppress
 from functools import cache, cached_property
 from importlib.util import decode_source
 from pathlib import Path
+from typing import TypeVar
 
 from caulk._start import boot
 
+Item = TypeVar("Item")
 ENDINGS = (".py", ".ipynb")
 ROOT_MARKS = (".git", "pyproject.toml", "setup.py")
 NOT_PROJECT = {"__pycache__", "node_modules", "site-packages", "dist-packages", "pyvenv.cfg", "conda-meta"}
@@ -94,12 +96,12 @@ def module_path(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__")
 
 
-def closure(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+def closure(starts: Iterable[Item], neighbours: Callable[[Item], Iterable[Item]]) -> set[Item]:
     found, waiting = set(), list(starts)
     while waiting:
-        if (path := waiting.pop()) not in found:
-            found.add(path)
-            waiting += neighbours(path)
+        if (item := waiting.pop()) not in found:
+            found.add(item)
+            waiting += neighbours(item)
     return found
 
 

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/cgroup.h"
 #include "base/err.h"
 #include "base/folders.h"
 #include "base/util.h"
@@ -97,20 +96,13 @@ static int prepare(struct child *child, const struct job_plan *plan, struct err 
 static int launch(struct child *child, struct job_result *out, struct err *err)
 {
     const struct job *job = child->job;
-    struct monitor monitor;
     monitor_judge *judge = job->until_verdict          ? steer_stop_on_verdict
                            : job->steps || job->to_end ? NULL
                                                        : stop_when_enough;
-    monitor_open(&monitor, child->traces, job->steps || judge, judge);
-    monitor.watcher.enter = enter;
-    monitor.watcher.context = child;
-    uint64_t kills_before = cgroup_kill_count();
-    char **command = program_command_line(child->arena, job->program, job->install);
-    int result = launch_and_wait(command, &monitor.watcher, &out->status, err);
+    struct monitor_plan plan = {child->traces, job->steps || judge, judge, enter, child};
+    int result =
+        monitor_run(program_command_line(child->arena, job->program, job->install), plan, &out->status, &out->end, err);
     descendants_end();
-    monitor_close(&monitor);
-    out->end = program_ending(out->status, kills_before);
-    if (monitor.has_stopped) out->end.how = ENDED_STOPPED;
     return result;
 }
 
