@@ -41,19 +41,19 @@ int folders_replace_file(const char *path, const struct text *contents, struct e
 {
     struct stat like;
     char resolved[PATH_MAX];
-    if (realpath(path, resolved)) path = resolved;
-    if (stat(path, &like)) {
+    const char *target = realpath(path, resolved) ? resolved : path;
+    if (stat(target, &like)) {
         mode_t mask = umask(0);
         umask(mask);
         like = (struct stat){.st_uid = (uid_t)-1, .st_gid = (gid_t)-1, .st_mode = 0666 & ~mask};
     }
     struct arena arena = {0};
     const char *draft = NULL;
-    int result = folders_put_draft(&arena, path, &like, contents, &draft, err);
-    if (!result && rename(draft, path)) result = err_errno(err, "cannot write %s", path);
+    int result = folders_put_draft(&arena, target, &like, contents, &draft, err);
+    if (!result && rename(draft, target)) result = -errno;
     if (result && draft) unlink(draft);
     arena_free(&arena);
-    return result;
+    return result ? err_set(err, result, "cannot write %s: %s", path, strerror(-result)) : 0;
 }
 
 struct text folders_get_file(struct arena *arena, const char *path, size_t limit)
