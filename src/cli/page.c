@@ -37,11 +37,6 @@ static void add_trace(void *html, const struct trace *trace, const struct rec_en
     html_add_trace(html, trace);
 }
 
-static void diagnose_stripped(void *bare, const struct trace *trace, const struct rec_end *launcher)
-{
-    privacy_diagnose(bare, trace, launcher);
-}
-
 static int draw(const struct diagnosis *diagnosis, const char *traces, const struct page_options *options,
                 struct err *err)
 {
@@ -66,10 +61,9 @@ int page_write(const struct diagnosis *diagnosis, const char *traces, const stru
     if (traces && !stat(options->path, &status) && runs_includes(traces, &status))
         return err_set(err, -EEXIST, "--html takes the file to write, and %s is a trace", options->path);
     if (!options->no_source) return draw(diagnosis, traces, options, err);
-    struct diagnosis bare = {0};
-    int result = traces ? runs_visit(traces, diagnose_stripped, &bare, err) : 0;
-    privacy_conclude(&bare, diagnosis);
-    if (!result) result = draw(&bare, traces, options, err);
+    struct diagnosis bare;
+    privacy_reword(&bare, diagnosis);
+    int result = draw(&bare, traces, options, err);
     diagnosis_free(&bare);
     return result;
 }

@@ -1,5 +1,7 @@
 #include "diagnose/anatomy.h"
 
+#include "diagnose/wording/wording.h"
+
 const char *peak_category_name(enum category category)
 {
     static const char *const names[CATEGORY_COUNT] = {"parameters",    "gradients", "optimizer state", "activations",
@@ -16,7 +18,7 @@ const char *peak_phase_name(uint64_t phase)
 static uint64_t merit(const struct rec_anatomy *anatomy)
 {
     bool is_typical = anatomy->kind == ANATOMY_STEP && anatomy->step > 1;
-    return anatomy->bytes + (is_typical ? anatomy->bytes / 100 : 0);
+    return anatomy->bytes + (is_typical ? to_u64(TINY_SHARE * (double)anatomy->bytes) / 2 : 0);
 }
 
 const struct rec_anatomy *anatomy_of_peak(const struct evidence *e)
@@ -71,18 +73,31 @@ struct sized_texts anatomy_new_list(const struct evidence *e, const struct rec_a
         arena_alloc(&e->out->arena, anatomy->parts + e->out->findings.count + 16, sizeof(struct sized_text)), 0};
 }
 
-/* NULL where the part has nothing to add to its category's name. */
-static const char *detail_of(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part)
+void anatomy_list(const struct evidence *e, struct sized_texts *list, struct message entry, uint64_t bytes)
+{
+    if (!entry.kind || !bytes) return;
+    struct arena *arena = &e->out->arena;
+    sized_add(list, (struct sized_text){bytes, wording_of(arena, &entry, NULL), message_new(arena, entry)});
+}
+
+const char *anatomy_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key)
+{
+    struct sighting module = anatomy_find(e, anatomy, key);
+    return module.r ? say(e, "%s (%s)", paths_full(module.r, module.vertex), retention_type(module.r, module.vertex))
+                    : NULL;
+}
+
+/* No message where the part has nothing to add to its category's name. */
+static struct message detail_of(const struct evidence *e, const struct rec_anatomy *anatomy,
+                                const struct rec_part *part)
 {
     struct sighting holder = anatomy_find_holder(e, anatomy, part->holder);
-    const char *module = tables_module_name(e, anatomy, part->module), *op = trace_string(e->trace, part->op);
-    if (part->category <= CATEGORY_STATE || part->category == CATEGORY_UNOWNED) return NULL;
+    const char *module = anatomy_module_name(e, anatomy, part->module), *op = trace_string(e->trace, part->op);
+    if (part->category <= CATEGORY_STATE || part->category == CATEGORY_UNOWNED) return MESSAGE(MESSAGE_NONE);
     if (holder.r && retention_group(holder.r, retention_root(holder.r, holder.vertex))->flags & GROUP_NAMED)
-        return say(e, "held by `%s`", paths_short(holder.r, holder.vertex));
-    if (!part->site) return NULL;
-    const char *where = evidence_where(e, part->site);
-    if ((part->category == CATEGORY_TEMPORARIES || !module) && op[0]) return say(e, "%s at %s", op, where);
-    return module ? say(e, "%s at %s", module, where) : say(e, "made at %s", where);
+        return MESSAGE(PART_HELD, .name = paths_short(holder.r, holder.vertex));
+    const char *maker = (part->category == CATEGORY_TEMPORARIES || !module) && op[0] ? op : module;
+    return MESSAGE(part->site ? PART_MADE : MESSAGE_NONE, .name = maker, .at = evidence_where(e, part->site));
 }
 
 static const struct rec_anatomy *step_before(const struct evidence *e, const struct rec_anatomy *anatomy)
@@ -100,33 +115,29 @@ static void compare(const struct evidence *e, const struct rec_anatomy *anatomy,
 {
     const struct rec_anatomy *before = step_before(e, anatomy);
     if (!before) return;
-    uint64_t notable = anatomy->bytes / 200, more[CATEGORY_COUNT];
+    uint64_t notable = to_u64(LARGE_SHARE * TINY_SHARE * (double)anatomy->bytes), more[CATEGORY_COUNT];
     for (enum category c = 0; c < CATEGORY_COUNT; c++) {
         more[c] = excess(sum_parts(e, anatomy, c, true), sum_parts(e, before, c, true));
         if (more[c] <= notable) more[c] = 0;
     }
     peak->compared_step = before->step;
     peak->changes = anatomy_new_list(e, anatomy);
-    sized_add(&peak->changes, "optimizer state, which the optimizer makes in its first step", more[CATEGORY_STATE]);
-    sized_add(&peak->changes, "the previous step's gradients, not yet cleared", more[CATEGORY_GRADIENTS]);
+    anatomy_list(e, &peak->changes, MESSAGE(CHANGE_STATE), more[CATEGORY_STATE]);
+    anatomy_list(e, &peak->changes, MESSAGE(CHANGE_GRADIENTS), more[CATEGORY_GRADIENTS]);
     const struct sized_texts *remains = &peak->details[CATEGORY_REMAINS];
-    sized_add(&peak->changes,
-              say(e, "what earlier steps left%s%s", remains->count ? ", mostly " : "",
-                  remains->count ? remains->at->text : ""),
-              more[CATEGORY_REMAINS]);
+    anatomy_list(e, &peak->changes, MESSAGE(CHANGE_REMAINS, .inner = remains->count ? remains->at->message : NULL),
+                 more[CATEGORY_REMAINS]);
     uint64_t activations =
         excess(peak->parts[CATEGORY_ACTIVATIONS], excess(before->after_forward, before->before_forward));
     activations =
         min_u64(activations, excess(peak->parts[CATEGORY_ACTIVATIONS], anatomy_bytes(e, before, CATEGORY_ACTIVATIONS)));
-    bool is_larger_batch = before->batch_bytes && anatomy->batch_bytes > before->batch_bytes + before->batch_bytes / 20;
-    if (activations > 4 * notable)
-        sized_add(&peak->changes,
-                  is_larger_batch ? say(e, "activations of a larger batch (%s of inputs, from %s)",
-                                        BYTES(anatomy->batch_bytes), BYTES(before->batch_bytes))
-                                  : "more activations",
-                  activations);
-    else if (is_larger_batch)
-        sized_add(&peak->changes, "a larger batch", anatomy->batch_bytes - before->batch_bytes);
+    uint64_t batch_gain = excess(anatomy->batch_bytes, before->batch_bytes);
+    uint64_t smaller_batch = EXCEEDS(batch_gain, SMALL_SHARE, before->batch_bytes) ? before->batch_bytes : 0;
+    if (EXCEEDS(activations, TINY_SHARE, anatomy->bytes))
+        anatomy_list(e, &peak->changes,
+                     MESSAGE(CHANGE_ACTIVATIONS, .size = smaller_batch, .whole = anatomy->batch_bytes), activations);
+    else if (smaller_batch)
+        anatomy_list(e, &peak->changes, MESSAGE(CHANGE_BATCH), batch_gain);
     sized_sort(&peak->changes);
 }
 
@@ -143,10 +154,9 @@ void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatom
     for (enum category c = 0; c < CATEGORY_COUNT; c++) {
         peak->parts[c] = anatomy_bytes(e, anatomy, c);
         peak->details[c] = anatomy_new_list(e, anatomy);
-        for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++) {
-            const char *detail = part->category == c && part->at_peak ? detail_of(e, anatomy, part) : NULL;
-            if (detail) sized_add(&peak->details[c], detail, part->at_peak);
-        }
+        for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++)
+            if (part->category == c && part->at_peak)
+                anatomy_list(e, &peak->details[c], detail_of(e, anatomy, part), part->at_peak);
         sized_sort(&peak->details[c]);
     }
     compare(e, anatomy, peak);

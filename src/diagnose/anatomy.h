@@ -16,13 +16,14 @@ struct sighting anatomy_find_holder(const struct evidence *e, const struct rec_a
 
 /* An empty list with room for one entry for each part and each finding, and some more. */
 struct sized_texts anatomy_new_list(const struct evidence *e, const struct rec_anatomy *anatomy);
+void anatomy_list(const struct evidence *e, struct sized_texts *list, struct message entry, uint64_t bytes);
+/* "model.layers[2].linear1 (Linear)", or NULL. */
+const char *anatomy_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
 
 /* Each fills its share of the diagnosis's peak. Remedies come last, as they draw on the findings. */
 void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatomy);
 void tables_name_phases(const struct evidence *e);
 void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy);
 void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy);
-/* "model.layers[2].linear1 (Linear)", or NULL. */
-const char *tables_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
 
 #endif

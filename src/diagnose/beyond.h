@@ -3,14 +3,10 @@
 #define CAULK_BEYOND_H
 
 #include "diagnose/holders.h"
-#include "diagnose/rise.h"
-
-/* From these counts on, a lasting rise of handles is in doubt, and a leak. A pool may start up to 32 threads. */
-enum { HANDLES_IN_DOUBT = 8, HANDLES_LEAKED = 40 };
 
 struct beyond {
-    struct rise bytes; /* its rate is 0 if there is none */
-    enum beyond_place { BEYOND_PINNED, BEYOND_MAPPED, BEYOND_IN_FILES } place;
+    struct trend bytes;      /* its rate is 0 if there is none */
+    enum message_kind place; /* the finding that says where they are */
     struct handles handles;
     bool bytes_have_owner, handles_have_owner;
 };

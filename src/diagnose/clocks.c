@@ -32,13 +32,14 @@ const struct stretch *clocks_main(const struct stretch *clocks, bool loops_are_s
              best_is_long = loop && loop->samples >= STEPS_FOR_A_VERDICT;
         if (!clock->samples || (best_is_long && !is_long)) continue;
         if (!loop || is_long != best_is_long ||
-            (clock->end_us > loop->end_us ? 10 * duration(clock) > duration(loop)
-                                          : duration(clock) >= 10 * duration(loop)))
+            (clock->end_us > loop->end_us ? EXCEEDS(duration(clock), NOTABLE_SHARE, duration(loop))
+                                          : !EXCEEDS(duration(loop), NOTABLE_SHARE, duration(clock))))
             loop = clock;
     }
     if (!training->samples) return loop ? loop : training;
-    bool outlasts = loop && loop->samples >= STEPS_FOR_A_VERDICT &&
-                    excess(loop->end_us, max_u64(loop->start_us, training->end_us)) > 4 * duration(training);
+    bool outlasts =
+        loop && loop->samples >= STEPS_FOR_A_VERDICT &&
+        !REACHES(duration(training), LARGE_SHARE, excess(loop->end_us, max_u64(loop->start_us, training->end_us)));
     return outlasts ? loop : training;
 }
 
@@ -73,7 +74,8 @@ bool clocks_ended_before_backward(const struct evidence *e)
 
 void clocks_count_steps_by(struct evidence *e, const struct stretch *clock)
 {
-    e->out->clock = e->clock = clock->clock;
-    e->out->steps = e->steps = clock->steps;
+    evidence_count_by(e, clock->clock, clock->steps);
+    e->out->clock = e->clock;
+    e->out->steps = e->steps;
     e->out->step_unit = clock_unit(e->clock);
 }

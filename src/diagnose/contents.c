@@ -24,9 +24,9 @@ struct contents contents_of(const struct holder *holder)
             c.heaviest = at;
     }
     /* Among many small objects, such as a figure's, the heaviest way may end at a tensor or an array by chance. */
-    enum { SHELL_BYTES = 500 };
     uint64_t data = c.all->tensor_bytes + c.all->array_bytes + c.all->node_bytes + SHELL_BYTES * c.all->storages;
-    if (c.element && 3 * data < amounts_bytes(c.all) && 8 * retention_bytes(r, c.payload) < amounts_bytes(c.all)) {
+    if (c.element && !REACHES(data, MAIN_SHARE, amounts_bytes(c.all)) &&
+        !REACHES(retention_bytes(r, c.payload), FAIR_SHARE, amounts_bytes(c.all))) {
         c.payload = c.graph = 0;
         c.heaviest = c.element;
         c.flags &= (unsigned)(retention_group(r, c.element)->flags | GROUP_EXCEPTION);
@@ -38,35 +38,52 @@ struct contents contents_of(const struct holder *holder)
 bool contents_are_scalars(const struct contents *c)
 {
     const struct rec_group *payload = retention_group(c->r, c->payload);
-    return c->payload && payload->own.shown_bytes <= 8 * payload->count;
+    return c->payload && payload->own.shown_bytes <= sizeof(double) * payload->count;
 }
 
-struct finding *contents_finding(const struct evidence *e, const struct contents *c, const char *cause, uint32_t target)
+bool contents_grow(const struct contents *c)
 {
-    bool grows = c->holder->shape == SHAPE_GROWING && !c->holder->bound;
-    struct finding *finding = finding_add(e, grows ? SEVERITY_LEAK : SEVERITY_WASTE, cause);
-    finding->bytes = c->holder->bytes;
-    finding->bytes_per_step = grows ? c->holder->rate : 0;
+    return trend_grows(c->holder->trend) && !c->holder->bound;
+}
+
+const struct message *contents_graphs(const struct evidence *e, const struct contents *c)
+{
+    uint64_t tensors = REACHES(c->all->tensor_bytes, NOTABLE_SHARE, amounts_bytes(c->all)) ? c->all->tensor_bytes : 0;
+    return message_new(e->arena, MESSAGE(GRAPH_SUMMARY, .size = tensors, .count = c->all->nodes));
+}
+
+struct finding *contents_finding(const struct evidence *e, const struct contents *c, struct message what,
+                                 uint32_t target)
+{
+    if (!what.name) what.name = c->name;
+    what.bytes = c->holder->bytes;
+    what.rate = c->holder->rate;
+    struct finding *finding = finding_add(e, what);
+    if (finding->severity == SEVERITY_LEAK && !contents_grow(c)) finding->severity = SEVERITY_WASTE;
+    finding->bytes_per_step = contents_grow(c) ? c->holder->rate : 0;
     finding->device = evidence_device(e, c->device);
     finding->allocated_at = evidence_location(e, c->made_site);
     finding_trace_holders(e, finding, c->r, c->holder->vertex, target ? target : c->heaviest);
     return finding;
 }
 
-bool contents_blame(const struct evidence *e, const struct contents *c, struct finding *finding)
+bool contents_are_attributes(const struct evidence *e, const struct contents *c)
 {
     uint64_t attribute_key, site = lines_that_writes(e, c->holder->key, &attribute_key);
     uint32_t attribute = site ? retention_find(c->r, attribute_key) : 0;
     struct location at = evidence_location(e, site);
     /* What a constructor stores is what the element is for, so keeping the element is what keeps it. */
-    if (attribute && attribute == c->payload && at.file && !str_is(at.function, "__init__") &&
-        !str_is(at.function, "__post_init__") &&
-        retention_group(c->r, retention_parent(c->r, attribute))->flags & GROUP_MODULE) {
-        finding->kept_at = at;
-        return true;
-    }
-    lines_blame(e, finding, c->r, c->holder->vertex, c->made_site);
-    return false;
+    return attribute && attribute == c->payload && at.file && !str_is(at.function, "__init__") &&
+           !str_is(at.function, "__post_init__") &&
+           retention_group(c->r, retention_parent(c->r, attribute))->flags & GROUP_MODULE;
+}
+
+void contents_blame(const struct evidence *e, const struct contents *c, struct finding *finding)
+{
+    if (contents_are_attributes(e, c))
+        finding->kept_at = evidence_location(e, lines_that_writes(e, c->holder->key, &(uint64_t){0}));
+    else
+        lines_blame(e, finding, c->r, c->holder->vertex, c->made_site);
 }
 
 /* The part of the stored value that becomes the payload, following the path from the element down. */
@@ -86,8 +103,8 @@ static struct span narrow(const struct contents *c, struct span value)
     return value;
 }
 
-const char *contents_fix_with(const struct evidence *e, const struct contents *c, const struct finding *finding,
-                              const char *method)
+void contents_advise_call(const struct evidence *e, const struct contents *c, struct finding *finding,
+                          enum message_kind remedy, const char *method)
 {
     const char *statement = lines_statement(e, &finding->kept_at), *name = paths_last_name(c->r, c->holder->vertex);
     struct store_parts parts = rewrite_find_store(statement, name);
@@ -95,7 +112,7 @@ const char *contents_fix_with(const struct evidence *e, const struct contents *c
     bool is_whole_container = retention_group(c->r, c->holder->vertex)->flags & GROUP_CONTAINER &&
                               parts.kind != STORE_NONE && parts.target.end[-1] != ']';
     bool stores_element = parts.kind == STORE_CALL || (source_has_word(parts.target, name) && !is_whole_container);
-    const char *fixed =
-        stores_element ? rewrite_call_on(&e->out->arena, statement, narrow(c, parts.value), method) : NULL;
-    return fixed ? fixed : say(e, "call .%s() on what goes into `%s`", method, paths_short(c->r, c->payload));
+    const char *fixed = stores_element ? rewrite_call_on(e->arena, statement, narrow(c, parts.value), method) : NULL;
+    const char *path = c->payload ? paths_short(c->r, c->payload) : c->name;
+    finding_advise(e, finding, MESSAGE(remedy, .name = path, .type = method, .code = fixed));
 }

@@ -9,7 +9,7 @@ struct contents {
     const struct holder *holder;
     const struct retention *r;
     const struct amounts *all;
-    const char *name;  /* the holder's, for a sentence */
+    const char *name;  /* the holder's short path */
     uint32_t element;  /* the holder's heaviest child, or 0 */
     uint32_t payload;  /* the first tensor or array on the way down, or 0 */
     uint32_t graph;    /* the payload's, or one that the way leads to; or 0 */
@@ -22,14 +22,21 @@ struct contents contents_of(const struct holder *holder);
 /* Whether the payload's tensors have one element each, going by their size. */
 bool contents_are_scalars(const struct contents *c);
 
-/* Starts a finding about the holder: sizes, holder paths, the device and where the memory was allocated. */
-struct finding *contents_finding(const struct evidence *e, const struct contents *c, const char *cause,
+/* Whether the holder grows without a bound. */
+bool contents_grow(const struct contents *c);
+/* The nodes and tensors that it holds, as a message that lives in the evidence's arena. */
+const struct message *contents_graphs(const struct evidence *e, const struct contents *c);
+
+/* Starts a finding about the holder: sizes, holder paths, the device and where the memory was allocated. The message
+ * gets the holder's bytes and rate, and its name unless it has one. A leak becomes a waste if the rise is bounded. */
+struct finding *contents_finding(const struct evidence *e, const struct contents *c, struct message what,
                                  uint32_t target);
-/* Sets the keeping line to the one that writes the payload's attribute, where that is not an element's own state,
- * and else to the one that adds to the holder. True in the first case. */
-bool contents_blame(const struct evidence *e, const struct contents *c, struct finding *finding);
-/* The keeping statement with `.method()` on the payload, or a sentence that says the same. */
-const char *contents_fix_with(const struct evidence *e, const struct contents *c, const struct finding *finding,
-                              const char *method);
+/* Whether what keeps the payload is a line that writes it to a module's attribute, and no constructor does that. */
+bool contents_are_attributes(const struct evidence *e, const struct contents *c);
+/* Sets the keeping line to that one, or else to the one that adds to the holder. */
+void contents_blame(const struct evidence *e, const struct contents *c, struct finding *finding);
+/* Advises `.method()` on the payload, in the keeping statement where that can be rewritten. */
+void contents_advise_call(const struct evidence *e, const struct contents *c, struct finding *finding,
+                          enum message_kind remedy, const char *method);
 
 #endif

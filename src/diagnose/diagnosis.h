@@ -6,13 +6,11 @@
 #include "diagnose/naming.h"
 #include "diagnose/peak.h"
 #include "diagnose/simulation.h"
+#include "diagnose/thresholds.h"
+#include "diagnose/wording/catalogue.h"
 #include "trace/reader.h"
 
-enum severity { SEVERITY_LEAK, SEVERITY_WASTE, SEVERITY_NOTE };
-enum { MAX_HOLDERS = 6, MAX_FACTS = 10, CHART_WIDTH = 16, STEPS_FOR_A_VERDICT = 8, STEPS_ADVISED = 20 };
-
-#define REASON_BLIND_SPOTS "no growth was found, but not everything could be seen"
-#define REASON_DIED "nothing grew from step to step, but the program ran out of memory or was killed"
+enum { MAX_HOLDERS = 6, MAX_DETAILS = 7, CHART_WIDTH = 16 };
 
 /* `file` is NULL where there is no location. */
 struct location {
@@ -35,34 +33,45 @@ struct fact {
 
 struct finding {
     enum severity severity;
-    const char *cause, *device;
-    const char *title;    /* stands alone */
+    enum cause cause;
+    const char *device;
+    struct message what, remedy; /* without a remedy, the usual fix for `what` applies */
+    const struct message *details[MAX_DETAILS];
+    size_t detail_count;
     uint64_t bytes, step; /* what it held, and at which step if that is known */
     double bytes_per_step;
     const char *holders[MAX_HOLDERS];
     size_t holder_count, more_holders; /* more: how many others the same line fills */
     struct location kept_at, allocated_at;
-    const char *remark;    /* about the keeping line; may be NULL */
-    bool line_is_inferred; /* from the source, because the line was not seen to run */
-    struct fact facts[MAX_FACTS];
-    size_t fact_count;
-    const char *fix, *fix_reason; /* may be NULL */
-    struct process process;       /* where several have the finding, the one that it costs the most */
+    bool line_is_inferred;  /* from the source, because the line was not seen to run */
+    struct process process; /* where several have the finding, the one that it costs the most */
     uint64_t process_count;
-    const char *processes; /* which have it, in words; NULL in a job of one process */
+    struct message who; /* which have it; none in a job of one process */
 
     bool is_structural; /* wrong however long the run is: history that nothing uses, a pinned storage */
     bool ended_the_run, is_always_shown;
     bool is_suspect;       /* a note, which would be a leak if the run had gone on like this */
+    bool ends_with_worker; /* it would be a leak, but its worker is replaced in time */
     bool is_beyond_ledger; /* its bytes are not among those in use, which the chart shows */
     struct handles handles;
     uint64_t saving; /* of activations, where the fix frees some but not all of `bytes`; else 0 */
+
+    /* Made from the messages, by wording.h. All but the title, which stands alone, may be NULL. */
+    const char *title, *remark, *fix, *fix_reason, *processes; /* remark: about the keeping line */
+    struct fact facts[MAX_DETAILS + 1];
+    size_t fact_count;
 
     /* Set afterwards, by src/gate. */
     bool is_accepted;       /* on purpose, by a comment or in pyproject.toml */
     const char *acceptance; /* by what, or why an attempt does not apply; may be NULL */
     const char *folder;     /* that relative files start from; may be NULL */
 };
+
+/* The message whose row has the finding's fix. */
+static inline const struct message *finding_remedy(const struct finding *finding)
+{
+    return finding->remedy.kind ? &finding->remedy : &finding->what;
+}
 
 /* The line that a finding is about: the one that keeps the memory, or failing that the one that allocates it. */
 static inline const struct location *finding_place(const struct finding *finding)
@@ -110,7 +119,8 @@ struct surveys {
 
 struct diagnosis {
     enum verdict verdict;
-    const char *reason; /* for an inconclusive verdict */
+    struct message why; /* the verdict is inconclusive */
+    const char *reason; /* the same in words, or NULL */
     bool has_doubt;     /* that reason is a rise, and not a lack of steps */
     bool is_replaced;   /* a worker that another takes the place of */
     enum ending ended;
@@ -145,6 +155,9 @@ void diagnosis_add_surveys(struct diagnosis *run, const struct trace *surveys);
 void diagnosis_conclude(struct diagnosis *run);
 /* Whether the run ran out of memory, or was killed outright, which is how that often looks. */
 bool diagnosis_died(const struct diagnosis *diagnosis);
+/* The first finding of that severity, or NULL. */
+struct finding *diagnosis_first(const struct diagnosis *diagnosis, enum severity severity);
+/* After the wording. */
 void diagnosis_sort(struct diagnosis *diagnosis);
 void diagnosis_free(struct diagnosis *diagnosis);
 

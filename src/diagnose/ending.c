@@ -10,7 +10,7 @@ static bool was_at_its_limit(const struct trace *trace, const struct rec_end *la
     uint64_t resident = launcher->peak_resident;
     if (trace->samples.count) resident = max_u64(resident, vec_last(&trace->samples)->resident);
     if (trace->anatomies.count) resident = max_u64(resident, vec_last(&trace->anatomies)->resident);
-    return trace->process.memory_limit && resident >= trace->process.memory_limit / 100 * 93;
+    return trace->process.memory_limit && REACHES(resident, AT_LIMIT, trace->process.memory_limit);
 }
 
 void ending_judge(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
@@ -31,13 +31,6 @@ void ending_judge(struct diagnosis *out, const struct trace *trace, const struct
         if (out->ended == ENDED_OUT_OF_MEMORY) out->signal = SIGKILL;
     }
     if (own && own->exception) out->exception = arena_printf(&out->arena, "%s", trace_string(trace, own->exception));
-}
-
-bool diagnosis_died(const struct diagnosis *diagnosis)
-{
-    bool is_killed = diagnosis->ended == ENDED_SIGNAL && !diagnosis->exception &&
-                     (!diagnosis->signal || diagnosis->signal == SIGKILL);
-    return is_killed || diagnosis->ended == ENDED_OUT_OF_MEMORY;
 }
 
 /* Workers and helpers are often ended without a word. The program itself, or a rank, records its exit. */

@@ -18,6 +18,31 @@ void evidence_close(struct evidence *e)
     for (size_t i = 0; i < e->census_count; i++) retention_free(&e->retentions[i]);
 }
 
+void evidence_count_by(struct evidence *e, uint64_t clock, uint64_t steps)
+{
+    e->clock = clock;
+    e->steps = steps;
+    e->totals = totals_read(e->arena, e->trace, clock);
+}
+
+struct series evidence_total(const struct evidence *e, enum total total)
+{
+    return series_from(e->totals[total], WARM_UP_STEPS);
+}
+
+struct trend evidence_trend(const struct evidence *e, enum total total, double tilt)
+{
+    struct series series = evidence_total(e, total), tilted = series_make(e->arena, series.count);
+    vec_each (point, &series) series_add(&tilted, point->step, point->value - tilt * point->step);
+    return trend_of_total(e->arena, tilted);
+}
+
+double evidence_tensor_teeth(const struct evidence *e)
+{
+    return trend_goes_on(evidence_trend(e, TOTAL_TENSORS, 0)) ? 0
+                                                              : series_largest_fall(evidence_total(e, TOTAL_TENSORS));
+}
+
 bool evidence_is_step(const struct evidence *e, const struct retention *r)
 {
     const struct rec_census *head = &r->census->head;

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "diagnose/diagnosis.h"
+#include "diagnose/totals.h"
 #include "diagnose/trend.h"
 #include "graph/paths.h"
 
@@ -16,6 +17,7 @@ struct evidence {
     size_t census_count;
     /* The clock being judged. */
     uint64_t clock, steps;
+    const struct series *totals; /* by enum total */
     uint64_t tensor_peak;
 };
 
@@ -31,6 +33,15 @@ struct sighting {
 /* Its clock is yet to be chosen. It is closed before `work` is freed. */
 struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, struct arena *work);
 void evidence_close(struct evidence *e);
+void evidence_count_by(struct evidence *e, uint64_t clock, uint64_t steps);
+
+/* A total after the warm-up. */
+struct series evidence_total(const struct evidence *e, enum total total);
+/* Its trend, once `tilt`, a rate that is already explained, is taken out. */
+struct trend evidence_trend(const struct evidence *e, enum total total, double tilt);
+/* How far tensors fall, if their floor does not rise; else 0. Censuses and readings of the heaps are sparse, and can
+ * land a little higher on such a tooth each time. */
+double evidence_tensor_teeth(const struct evidence *e);
 
 /* Whether the census was taken at a step of the clock. */
 bool evidence_is_step(const struct evidence *e, const struct retention *r);
@@ -47,7 +58,7 @@ const char *evidence_where(const struct evidence *e, uint64_t site);
 /* "cuda:0" */
 const char *evidence_device(const struct evidence *e, uint64_t device);
 
-/* Formats into the diagnosis's own memory. */
+/* Formats a name or a path into the diagnosis's own memory. */
 const char *say(const struct evidence *e, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #endif

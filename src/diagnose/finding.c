@@ -1,22 +1,56 @@
 #include "diagnose/finding.h"
 
-#include "base/text.h"
-
-struct finding *finding_add(const struct evidence *e, enum severity severity, const char *cause)
+struct finding *finding_add(const struct evidence *e, struct message what)
 {
-    (void)vec_add(&e->out->findings,
-                  (struct finding){
-                      .severity = severity, .cause = cause, .device = "cpu", .title = "", .process = e->out->process});
+    const struct catalogue_row *row = catalogue_row(what.kind);
+    struct finding finding = {row->severity,
+                              row->cause,
+                              "cpu",
+                              message_keep(&e->out->arena, what),
+                              .bytes = what.bytes,
+                              .process = e->out->process};
+    if (what.device) finding.device = finding.what.device;
+    (void)vec_add(&e->out->findings, finding);
     return vec_last(&e->out->findings);
 }
 
-void finding_fact(const struct evidence *e, struct finding *finding, const char *label, const char *format, ...)
+struct finding *finding_add_rise(const struct evidence *e, struct message what, struct trend rise)
 {
-    if (finding->fact_count == MAX_FACTS) return;
-    va_list args;
-    va_start(args, format);
-    finding->facts[finding->fact_count++] = (struct fact){label, arena_vprintf(&e->out->arena, format, args)};
-    va_end(args);
+    what.bytes = to_u64(rise.risen);
+    what.step = to_u64(rise.onset);
+    struct finding *finding = finding_add(e, what);
+    finding->bytes_per_step = rise.rate;
+    return finding;
+}
+
+struct finding *finding_add_handles(const struct evidence *e, const struct handles *handles)
+{
+    static const enum message_kind kinds[] = {[HANDLE_DESCRIPTORS] = FINDING_DESCRIPTORS,
+                                              [HANDLE_MAPPINGS] = FINDING_MAPPINGS,
+                                              [HANDLE_THREADS] = FINDING_THREADS,
+                                              [HANDLE_PROCESSES] = FINDING_PROCESSES};
+    struct finding *finding = finding_add(e, MESSAGE(kinds[handles->kind]));
+    finding_count_handles(e, finding, handles);
+    return finding;
+}
+
+void finding_count_handles(const struct evidence *e, struct finding *finding, const struct handles *handles)
+{
+    finding->handles = *handles;
+    finding_detail(e, finding,
+                   MESSAGE(DETAIL_HANDLES, .type = handles_name(handles), .count = handles->count,
+                           .limit = handles->limit, .gained = handles->risen));
+}
+
+void finding_detail(const struct evidence *e, struct finding *finding, struct message detail)
+{
+    if (finding->detail_count < MAX_DETAILS)
+        finding->details[finding->detail_count++] = message_new(&e->out->arena, detail);
+}
+
+void finding_advise(const struct evidence *e, struct finding *finding, struct message remedy)
+{
+    finding->remedy = message_keep(&e->out->arena, remedy);
 }
 
 void finding_add_holder(const struct evidence *e, struct finding *finding, const char *path)
@@ -26,27 +60,18 @@ void finding_add_holder(const struct evidence *e, struct finding *finding, const
     if (finding->holder_count < MAX_HOLDERS) finding->holders[finding->holder_count++] = say(e, "%s", path);
 }
 
-static void add_path(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t vertex)
+void finding_add_path(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t vertex)
 {
     const char *scope = paths_scope(r, vertex), *path = paths_full(r, vertex);
     finding_add_holder(e, finding, scope ? arena_printf(e->arena, "%s  (%s)", path, scope) : path);
 }
 
-struct keepers finding_trace_holders(const struct evidence *e, struct finding *finding, const struct retention *r,
-                                     uint32_t holder, uint32_t target)
+void finding_trace_holders(const struct evidence *e, struct finding *finding, const struct retention *r,
+                           uint32_t holder, uint32_t target)
 {
     struct keepers keepers = retention_keepers(r, holder, target);
-    add_path(e, finding, r, target);
+    finding_add_path(e, finding, r, target);
     for (uint32_t i = 1; i < keepers.count; i++)
         if (retention_group(r, retention_root(r, keepers.at[i]))->flags & GROUP_NAMED)
-            add_path(e, finding, r, keepers.at[i]);
-    return keepers;
-}
-
-const char *finding_name_keepers(const struct evidence *e, const struct retention *r, const struct keepers *keepers)
-{
-    struct text text = {0};
-    for (uint32_t i = 0; i < keepers->count; i++)
-        text_printf(&text, "%s`%s`", !i ? "" : i + 1 < keepers->count ? ", " : " and ", paths_short(r, keepers->at[i]));
-    return arena_take(e->arena, &text);
+            finding_add_path(e, finding, r, keepers.at[i]);
 }

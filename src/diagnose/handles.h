@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdint.h>
 
+#include "diagnose/wording/catalogue.h"
+
 enum handle_kind { HANDLE_DESCRIPTORS, HANDLE_MAPPINGS, HANDLE_THREADS, HANDLE_PROCESSES };
 
 /* `risen` is 0 where none pile up, and `limit` where it is unknown. */
@@ -18,6 +20,11 @@ static inline const char *handles_name(const struct handles *handles)
 {
     static const char *const names[] = {"open files", "mappings", "threads", "child processes"};
     return names[handles->kind];
+}
+
+static inline struct message handles_rose(const struct handles *handles)
+{
+    return MESSAGE(ROSE_HANDLES, .type = handles_name(handles), .count = handles->risen);
 }
 
 static inline double handles_steps_left(const struct handles *handles)

@@ -1,8 +1,6 @@
 #include "diagnose/holders.h"
 
-#include <math.h>
-
-#include "diagnose/claim.h"
+#include "diagnose/confirm.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
 
@@ -58,7 +56,7 @@ static bool has_gained(const struct history *history, bool is_value)
 
 static bool climbs_unbroken(const struct rec_probe *probe)
 {
-    return probe && probe->rises >= 3 && !probe->drops;
+    return probe && probe->rises >= LEAST_GAINS && !probe->drops;
 }
 
 /* One census is enough if a probe then saw it go on. */
@@ -74,10 +72,9 @@ static bool has_climbed_since(const struct evidence *e, uint64_t key)
 static const struct rec_probe *read_probe(const struct evidence *e, uint64_t key, struct series *lengths)
 {
     const struct rec_probe *latest = NULL, *first = NULL;
-    *lengths = series_make(e->arena, 0);
     size_t count = 0;
     vec_each (probe, &e->trace->probes) count += probe->key == key;
-    if (count) *lengths = series_make(e->arena, count);
+    *lengths = series_make(e->arena, count);
     vec_each (probe, &e->trace->probes) {
         if (probe->key != key || probe->clock != e->clock) continue;
         if (!latest || probe->first_step != latest->first_step || probe->drops != latest->drops) {
@@ -99,35 +96,36 @@ static const struct rec_probe *read_probe(const struct evidence *e, uint64_t key
 }
 
 /* A probe saw every step, so it knows better than the censuses when the holder rose and whether it fell. */
-static void apply_probe(struct course *course, const struct rec_probe *probe, struct series lengths)
+static void apply_probe(struct arena *arena, struct trend *trend, const struct rec_probe *probe, struct series lengths)
 {
-    course->last_seen = (double)probe->step;
-    course->last_rise = (double)probe->last_rise;
-    course->longest_gap = (double)probe->longest_gap;
-    course->rises = max_u64(course->rises, probe->rises + 1);
-    if (lengths.count > 8) course->slowdown = course_of(lengths, 0, 0).slowdown;
+    trend->last_seen = (double)probe->step;
+    trend->last_gain = (double)probe->last_rise;
+    trend->longest_pause = (double)probe->longest_gap;
+    trend->gains = max_u64(trend->gains, probe->rises + 1);
+    if (lengths.count > MANY_GAINS) trend->pace = trend_of(arena, lengths, 0).pace;
     if (!probe->drops) return;
-    course->drops = probe->drops;
-    course->climb_start = (double)probe->last_drop;
-    course->longest_climb = fmax((double)probe->longest_climb, (double)probe->last_drop / (double)probe->drops);
+    trend->releases = probe->drops;
+    trend->onset = (double)probe->last_drop;
+    trend->period = fmax((double)probe->longest_climb, (double)probe->last_drop / (double)probe->drops);
 }
 
 /* For a container, bytes for each element times elements for each step: exact even when it grows only now and then. */
-static double rate_of(const struct history *history, const struct holder *holder, struct series bytes,
-                      struct series lengths)
+static double rate_of(struct arena *arena, const struct history *history, const struct holder *holder,
+                      struct series bytes, struct series lengths)
 {
     struct sighting last = {holder->r, holder->vertex}, first = last;
-    for (size_t i = history->count; i-- > 0 && step_of(history->at[i]) >= holder->course.climb_start;) {
+    for (size_t i = history->count; i-- > 0 && step_of(history->at[i]) >= holder->trend.onset;) {
         uint64_t length = group_of(history->at[i])->length;
-        if (length && length < group_of(last)->length && (first.r == last.r || 4 * length >= group_of(last)->length))
+        if (length && length < group_of(last)->length &&
+            (first.r == last.r || REACHES(length, LARGE_SHARE, group_of(last)->length)))
             first = history->at[i];
     }
     if (lengths.count < 2 || !group_of(last)->length)
-        return series_slope(series_from(bytes, holder->course.climb_start));
+        return series_slope(arena, series_from(bytes, holder->trend.onset)).median;
     double each = first.r == last.r ? (double)bytes_of(last) / (double)group_of(last)->length
                                     : (double)excess(bytes_of(last), bytes_of(first)) /
                                           (double)(group_of(last)->length - group_of(first)->length);
-    return each * series_slope(lengths);
+    return each * series_slope(arena, lengths).median;
 }
 
 static void choose_sighting(struct holder *holder, const struct history *history)
@@ -137,8 +135,8 @@ static void choose_sighting(struct holder *holder, const struct history *history
     for (const struct sighting *seen = history->at; seen < history->at + history->count; seen++) {
         least = min_u64(least, bytes_of(*seen));
         if (!seen->vertex) continue;
-        if (!best.vertex || holder->shape == SHAPE_GROWING || bytes_of(*seen) >= bytes_of(best)) best = *seen;
-        if (step_of(*seen) < holder->course.climb_start) continue;
+        if (!best.vertex || trend_grows(holder->trend) || bytes_of(*seen) >= bytes_of(best)) best = *seen;
+        if (step_of(*seen) < holder->trend.onset) continue;
         holder->outer_turns += turn && seen->r->census->head.outer_turn != turn;
         turn = seen->r->census->head.outer_turn;
     }
@@ -157,19 +155,19 @@ static uint64_t bound_of(const struct history *history, const struct rec_group *
         if (history->at[i].vertex && group_of(history->at[i])->length != last->length) return 0;
         same_length += history->at[i].vertex != 0;
     }
-    return same_length >= 3 && last->flags & GROUP_CONTAINER && last->length > 8 ? last->length : 0;
+    return same_length >= LEAST_GAINS && last->flags & GROUP_CONTAINER && last->length > MANY_ITEMS ? last->length : 0;
 }
 
 /* Late in a run, or on a large heap, the census before a rise lies far back. Its rate says better when it began.
  * Without a probe's rate, that of the censuses within the rise is taken. */
-static void date_onset(struct course *course, struct series bytes, double rate)
+static void date_onset(struct arena *arena, struct trend *trend, struct series bytes, double rate)
 {
-    struct series climb = series_from(bytes, course->climb_start);
+    struct series climb = series_from(bytes, trend->onset);
     if (climb.count < 2) return;
-    if (rate <= 0) rate = series_slope((struct series){climb.at + 1, climb.count - 1});
+    if (rate <= 0) rate = series_slope(arena, (struct series){climb.at + 1, climb.count - 1}).median;
     if (rate <= 0) return;
     double onset = fmin(climb.at[1].step - (climb.at[1].value - climb.at[0].value) / rate, climb.at[1].step);
-    if (16 * (onset - course->climb_start) > course->last_seen - course->climb_start) course->climb_start = onset;
+    if (EXCEEDS(onset - trend->onset, SMALL_SHARE, trend->last_seen - trend->onset)) trend->onset = onset;
 }
 
 static struct holder judge(const struct evidence *e, const struct history *history, struct sighting last)
@@ -192,31 +190,32 @@ static struct holder judge(const struct evidence *e, const struct history *histo
                    is_unchanged ? gains.at[gains.count - 1].value : (double)bytes_of(history->at[i]));
         fanout = group_of(history->at[i])->fanout;
     }
-    holder.course = course_of(gains, 0, (double)bytes_of(last) / 1000);
-    holder.is_probed = probe && (double)probe->step >= holder.course.last_seen;
-    if (holder.is_probed) apply_probe(&holder.course, probe, lengths);
+    holder.trend = trend_of(e->arena, gains, EXACT_NOISE * (double)bytes_of(last));
+    holder.is_probed = probe && (double)probe->step >= holder.trend.last_seen;
+    if (holder.is_probed) apply_probe(e->arena, &holder.trend, probe, lengths);
     /* Nobody trains many folds, so two finished models are enough. */
     uint64_t element_flags = retention_group(last.r, retention_heavy_child(last.r, last.vertex))->flags;
     bool holds_models = element_flags & (GROUP_MODULE | GROUP_OPTIMIZER) && group->length;
-    holder.shape = course_shape(&holder.course, holds_models ? 2 : 3);
+    holder.trend.shape = trend_shape(&holder.trend, LEAST_GAINS - holds_models);
     choose_sighting(&holder, history);
-    holder.before_climb = holder.course.climb_start;
-    if (!holder.course.drops)
-        date_onset(&holder.course, gains, lengths.count < 2 ? 0 : rate_of(history, &holder, bytes, lengths));
-    holder.rate = fmax(0, rate_of(history, &holder, bytes, lengths));
+    holder.before_climb = holder.trend.onset;
+    if (!holder.trend.releases)
+        date_onset(e->arena, &holder.trend, gains,
+                   lengths.count < 2 ? 0 : rate_of(e->arena, history, &holder, bytes, lengths));
+    holder.rate = fmax(0, rate_of(e->arena, history, &holder, bytes, lengths));
     return holder;
 }
 
 static void count_inner_growth_once(struct holders *holders)
 {
-    for (struct holder *inner = holders->at; inner < holders->at + holders->count; inner++) {
-        if (inner->shape == SHAPE_FLAT) continue;
-        for (struct holder *outer = holders->at; outer < holders->at + holders->count; outer++) {
+    vec_each (inner, holders) {
+        if (inner->trend.shape == SHAPE_FLAT) continue;
+        vec_each (outer, holders) {
             uint32_t vertex = outer == inner ? 0 : retention_find(outer->r, inner->key);
             if (!vertex || !retention_is_within(outer->r, vertex, outer->vertex)) continue;
-            if (inner->shape == SHAPE_GROWING && outer->shape == SHAPE_GROWING)
-                outer->rate = inner->rate > 0.85 * outer->rate ? 0 : outer->rate - inner->rate;
-            if (4 * retention_bytes(outer->r, vertex) >= 3 * outer->bytes) outer->shape = SHAPE_FLAT;
+            if (trend_grows(inner->trend) && trend_grows(outer->trend))
+                outer->rate = EXCEEDS(inner->rate, NEARLY_ALL, outer->rate) ? 0 : outer->rate - inner->rate;
+            if (REACHES(retention_bytes(outer->r, vertex), MOST, outer->bytes)) outer->trend.shape = SHAPE_FLAT;
         }
     }
 }
@@ -239,7 +238,6 @@ struct holders holders_find(const struct evidence *e)
     enum { MAX_HOLDERS_JUDGED = 1000 };
     struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED, sizeof *holders.at), 0};
     struct history history = {arena_alloc(e->arena, e->census_count, sizeof *history.at), 0};
-    struct witnesses totals = claim_witnesses(e);
     struct map done = {0};
     for (size_t c = e->census_count; c-- > 0;) {
         const struct retention *r = &e->retentions[c];
@@ -251,10 +249,11 @@ struct holders holders_find(const struct evidence *e)
             bool is_seen_twice = has_gained(&history, group->flags & VALUES);
             if (!is_seen_twice && !has_climbed_since(e, group->key)) continue;
             struct holder holder = judge(e, &history, (struct sighting){r, v});
-            struct claim claim = {holder.before_climb, holder.course.climb_start, holder.rate, holder.is_probed,
-                                  is_seen_twice};
-            if (holder.shape == SHAPE_GROWING && !claim_is_borne_out(e, &claim, &totals)) continue;
-            if (holder.shape != SHAPE_FLAT && holder.risen >= 2 * KB) holders.at[holders.count++] = holder;
+            struct seen_growth seen = {holder.before_climb, holder.trend.onset, holder.rate, holder.is_probed,
+                                       is_seen_twice};
+            if (trend_grows(holder.trend) && !confirm_growth(e, seen)) continue;
+            if (holder.trend.shape != SHAPE_FLAT && holder.risen >= LEAST_HOLDER_BYTES)
+                holders.at[holders.count++] = holder;
         }
     }
     map_free(&done);

@@ -12,12 +12,11 @@ struct holder {
     const struct retention *r; /* the census that shows it best */
     uint32_t vertex;
     bool is_value, is_probed;
-    enum shape shape;
-    struct course course;
-    double before_climb;   /* the last step at which it was seen before its climb */
-    uint64_t bound;        /* the most elements that it will take, or 0 */
-    uint64_t bytes, risen; /* in that census, and since it was at its least */
-    double rate;
+    struct trend trend;
+    double before_climb;    /* the last step at which it was seen before its climb */
+    uint64_t bound;         /* the most elements that it will take, or 0 */
+    uint64_t bytes, risen;  /* in that census, and since it was at its least */
+    double rate;            /* knows more than its trend's: the probe, the holders inside it, and what the totals add */
     struct handles handles; /* that its objects own */
     uint64_t outer_turns;   /* of the outermost loop, that it has lived through */
 };

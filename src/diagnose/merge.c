@@ -5,10 +5,11 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "base/util.h"
 #include "diagnose/outside.h"
 #include "diagnose/snapshot.h"
+#include "diagnose/verdict.h"
+#include "diagnose/wording/wording.h"
 
 static bool trains(const struct diagnosis *d)
 {
@@ -50,16 +51,19 @@ static void excuse_short_lived_workers(struct diagnosis *run)
     vec_each (member, &run->members) {
         uint64_t parent = hash_mix(0, member->process.parent_pid);
         uint64_t span = excess(map_get(&last_end, parent), map_get(&first_start, parent));
-        if (!is_worker(&member->process) || 5 * excess(member->end_us, member->start_us) >= 3 * span) continue;
+        if (!is_worker(&member->process) || REACHES(excess(member->end_us, member->start_us), LASTING_LIFE, span))
+            continue;
         member->is_replaced = true;
         if (member->verdict == VERDICT_GROWING) member->verdict = VERDICT_STEADY;
         vec_each (finding, &member->findings) {
             if (finding->severity != SEVERITY_LEAK) continue;
-            finding->severity = finding->is_structural || finding->bytes >= 100 * MB ? SEVERITY_WASTE : SEVERITY_NOTE;
+            finding->severity = finding->is_structural || finding->bytes >= HUGE_BYTES ? SEVERITY_WASTE : SEVERITY_NOTE;
             finding->bytes_per_step = 0;
-            finding->is_always_shown = finding->bytes >= MB;
-            finding->title = arena_printf(&run->arena, "%s, until the worker is replaced", finding->title);
+            finding->is_always_shown = finding->bytes >= NOTABLE_BYTES;
+            finding->ends_with_worker = true;
         }
+        wording_apply(member, NULL);
+        arena_adopt(&run->arena, &member->arena);
     }
     map_free(&first_start);
     map_free(&last_end);
@@ -104,7 +108,7 @@ static uint64_t key_of(const struct finding *finding)
     const char *place = finding->kept_at.file                ? finding->kept_at.file
                         : finding->severity == SEVERITY_NOTE ? ""
                                                              : finding->title;
-    uint64_t key = hash_mix(hash_string(finding->cause), hash_string(place));
+    uint64_t key = hash_mix(finding->cause, hash_string(place));
     bool is_note = finding->severity == SEVERITY_NOTE;
     return hash_mix(key, finding->kept_at.line << 2 | (uint64_t)is_note << 1 | is_worker(&finding->process));
 }
@@ -135,26 +139,19 @@ static void join(struct company *company, const struct finding *finding)
     company->run_start = company->run_end = rank;
 }
 
-static const char *describe_company(struct diagnosis *run, struct company *company, const struct finding *finding,
-                                    uint64_t ranks)
+static struct message describe_company(struct arena *arena, struct company *company, const struct finding *finding,
+                                       uint64_t ranks)
 {
     const struct process *process = &finding->process;
     close_run_of_ranks(company);
-    const char *list = arena_take(&run->arena, &company->ranks), *who = process->name;
+    struct message all = {is_worker(process) ? WHO_WORKERS : WHO_SEVERAL, .part = arena_take(arena, &company->ranks),
+                          .count = company->count};
     if (company->count == 1)
-        return process->rank >= 0 && ranks > 1 ? arena_printf(&run->arena, "%s only, of %s ranks", who, COUNT(ranks))
-                                               : who;
-    if (is_worker(process))
-        who = arena_printf(&run->arena, "%s workers%s%s", COUNT(company->count), list[0] ? " of rank " : "", list);
-    else
-        who = list[0] ? arena_printf(&run->arena, "ranks %s", list)
-                      : arena_printf(&run->arena, "%s processes", COUNT(company->count));
-    if (company->is_mixed) return arena_printf(&run->arena, "%s; the figures are those of %s", who, process->name);
-    double others = (company->sum - cost_of(finding)) / (double)(company->count - 1);
-    if (others <= 0 || cost_of(finding) < 1.5 * others)
-        return arena_printf(&run->arena, "%s; the figures are for each", who);
-    return arena_printf(&run->arena, "%s; the figures are those of %s, which has %.1f times as much as the others", who,
-                        process->name, cost_of(finding) / others);
+        return MESSAGE(WHO_ONE, .name = process->name, .count = process->rank >= 0 && ranks > 1 ? ranks : 0);
+    double others = company->is_mixed ? 0 : (company->sum - cost_of(finding)) / (double)(company->count - 1);
+    double ratio = others > 0 && cost_of(finding) >= OVERDUE * others ? cost_of(finding) / others : 0;
+    return MESSAGE(company->is_mixed || ratio > 0 ? WHO_UNLIKE : WHO_ALIKE, .name = process->name, .ratio = ratio,
+                   .inner = message_new(arena, all));
 }
 
 static void gather_findings(struct diagnosis *run, uint64_t ranks)
@@ -182,8 +179,8 @@ static void gather_findings(struct diagnosis *run, uint64_t ranks)
     vec_each (company, &companies) {
         struct finding *finding = &run->findings.at[company->position];
         finding->process_count = company->count;
-        const char *who = describe_company(run, company, finding, ranks);
-        if (company->count > 1 || !str_is(finding->process.role, "main") || ranks > 1) finding->processes = who;
+        struct message who = describe_company(&run->arena, company, finding, ranks);
+        if (company->count > 1 || !str_is(finding->process.role, "main") || ranks > 1) finding->who = who;
     }
     vec_free(&companies);
     map_free(&positions);
@@ -199,7 +196,7 @@ static void gather_the_rest(struct diagnosis *run, const struct diagnosis *leade
             if (!map_get(&spots, key) && map_put(&spots, key, 1)) (void)vec_add(&run->blind_spots, *spot);
         }
         /* Those that were alive late in the leader's run. Proportional sizes count a shared page once. */
-        uint64_t moment = leader->end_us - excess(leader->end_us, leader->start_us) / 20;
+        uint64_t moment = leader->end_us - to_u64(SMALL_SHARE * (double)excess(leader->end_us, leader->start_us));
         if (member->start_us > moment || (member->end_us < moment && is_worker(&member->process))) continue;
         run->live_processes++;
         run->proportional_bytes +=
@@ -219,21 +216,14 @@ static int by_rank(const void *a, const void *b)
 /* `steady` is said of the whole job, so what is in doubt in any process that lasts takes it back. */
 static void settle_verdict(struct diagnosis *run, const struct diagnosis *leader, const struct surveys *by_launcher)
 {
-    const char *own_reason = run->reason;
-    uint64_t late_us = leader->end_us - excess(leader->end_us, leader->start_us) / 10;
-    vec_each (member, &run->members) {
-        if (!member->has_doubt || member->is_replaced || member->end_us < late_us || run->has_doubt) continue;
-        run->has_doubt = true;
-        run->reason = arena_printf(&run->arena, "in %s, %s", member->process.name, member->reason);
-    }
+    uint64_t late_us = leader->end_us - to_u64(NOTABLE_SHARE * (double)excess(leader->end_us, leader->start_us));
+    vec_each (member, &run->members)
+        if (member->has_doubt && !member->is_replaced && member->end_us >= late_us)
+            verdict_doubt(run, MESSAGE(DOUBT_IN_PROCESS, .name = member->process.name, .inner = &member->why));
+    struct message own_reason = leader->why; /* judging may add members, and so move the leader */
     outside_judge(run, by_launcher, leader->end_us);
-    if (own_reason) run->reason = own_reason;
-    if (!run->reason && run->blind_spots.count) run->reason = REASON_BLIND_SPOTS;
-    if (!run->reason && diagnosis_died(run)) run->reason = REASON_DIED;
-    run->verdict = run->reason ? VERDICT_INCONCLUSIVE : VERDICT_STEADY;
-    vec_each (finding, &run->findings)
-        if (finding->severity == SEVERITY_LEAK) run->verdict = VERDICT_GROWING;
-    if (run->verdict == VERDICT_GROWING) run->reason = NULL;
+    if (own_reason.kind) run->why = own_reason;
+    verdict_settle(run);
 }
 
 void diagnosis_conclude(struct diagnosis *run)
@@ -259,9 +249,7 @@ void diagnosis_conclude(struct diagnosis *run)
     const struct diagnosis *ending = !main || (main->ended != ENDED_EXIT && diagnosis_died(leader)) ? leader : main;
     if (leader->ended == ENDED_STOPPED) ending = leader;
     struct surveys by_launcher = run->surveys;
-    *run = (struct diagnosis){.verdict = leader->verdict,
-                              .reason = leader->reason,
-                              .ended = ending->ended,
+    *run = (struct diagnosis){.ended = ending->ended,
                               .signal = ending->signal,
                               .exception = ending->exception,
                               .steps = leader->steps,
@@ -275,5 +263,4 @@ void diagnosis_conclude(struct diagnosis *run)
     gather_findings(run, ranks);
     gather_the_rest(run, leader);
     settle_verdict(run, leader, &by_launcher);
-    diagnosis_sort(run);
 }

@@ -1,16 +1,9 @@
 #include "diagnose/outside.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
-#include "diagnose/beyond.h"
-#include "diagnose/causes/causes.h"
-#include "diagnose/doubts.h"
-#include "diagnose/floors.h"
-
-/* Totals alone cannot tell a leak from a process that is warming up, so a rise must be large or long to be a leak. */
-enum { BYTES_IN_DOUBT = 2000000, BYTES_LEAKED = 48000000, SECONDS_TO_WARM_UP = 30, BYTES_OF_ANY_NOTE = 200000 };
-enum { SECONDS_TO_EXIT = 1 };
+#include "diagnose/finding.h"
+#include "diagnose/verdict.h"
 
 struct reading {
     struct rec_outside is;
@@ -94,10 +87,10 @@ static struct series series_of(const struct judge *j, struct life life, size_t f
     return series;
 }
 
-static struct rise lasting_rise(const struct judge *j, struct life life, size_t field)
+static struct trend lasting_rise(const struct judge *j, struct life life, size_t field)
 {
-    struct rise rise = rise_of_stairs(j->e.arena, series_of(j, life, field), 2 * BYTES_IN_DOUBT);
-    return rise.lasts ? rise : (struct rise){0};
+    struct trend rise = trend_of_quiet_total(j->e.arena, series_of(j, life, field), LARGE_BYTES);
+    return trend_grows(rise) ? rise : (struct trend){0};
 }
 
 /* Else it only writes to a buffer that it already had, or reads one that it shares. */
@@ -122,7 +115,7 @@ static bool has_own_verdict(const struct diagnosis *run, struct life life)
 static bool stays(const struct judge *j, struct life life)
 {
     if (life.last->is.time_us < (j->surveyor ? j->last_survey_us : j->last_step_us)) return false;
-    if (moment_of(j, life.first) <= 0.4 * moment_of(j, life.last)) return true;
+    if (REACHES(moment_of(j, life.last) - moment_of(j, life.first), LASTING_LIFE, moment_of(j, life.last))) return true;
     const struct reading *all = j->surveys->at, *end = all + j->surveys->count;
     for (const struct reading *at = all; at < end; at++) {
         bool is_its_last = at + 1 == end || at[1].is.pid != at->is.pid;
@@ -166,38 +159,33 @@ static void place(const struct judge *j, struct finding *finding, struct life li
     finding->process = name_process(j, life.last);
     list_member(j, finding->process, life, rate);
     finding->process_count = count;
-    finding->processes = count > 1 ? say(&j->e, "%s processes, most of all %s; the figures are for all together",
-                                         COUNT(count), finding->process.name)
-                                   : finding->process.name;
+    finding->who = MESSAGE(WHO_TOGETHER, .name = finding->process.name, .count = count > 1 ? count : 0);
 }
 
 /* The lasting rises of one quantity, over all processes. */
 struct sum {
     struct life largest;
-    struct rise of_largest;
+    struct trend of_largest;
     double bytes, rate;
     uint64_t count;
 };
 
-static void add(struct sum *sum, struct life life, struct rise rise)
+static void add(struct sum *sum, struct life life, struct trend rise)
 {
-    if (rise.bytes > sum->of_largest.bytes) sum->largest = life, sum->of_largest = rise;
-    sum->bytes += rise.bytes;
+    if (rise.risen > sum->of_largest.risen) sum->largest = life, sum->of_largest = rise;
+    sum->bytes += rise.risen;
     sum->rate += rise.rate;
     sum->count++;
 }
 
-static void doubt(const struct judge *j, struct life life, const char *what_rose, double onset)
+static void doubt(const struct judge *j, struct life life, struct message rose, double onset)
 {
-    const char *text = say(&j->e, "in %s, %s", name_process(j, life.last).name, what_rose);
+    struct message there = {DOUBT_IN_PROCESS, .name = name_process(j, life.last).name, .inner = &rose};
+    double seconds = (moment_of(j, life.last) - onset) / 1000;
     if (j->surveyor)
-        doubts_add_rise(&j->e, text, onset, (double)j->e.steps);
+        verdict_doubt_rise(j->e.out, j->e.steps, there, onset, (double)j->e.steps);
     else
-        doubts_add(
-            &j->e,
-            say(&j->e,
-                "%s in its last %s, and it has no steps to compare; let it run twice as long to see whether that ends",
-                text, units_seconds((moment_of(j, life.last) - onset) / 1000).s));
+        verdict_doubt(j->e.out, MESSAGE(DOUBT_WITHOUT_STEPS, .seconds = seconds, .inner = &there));
 }
 
 static bool has_finding(const struct diagnosis *run, uint64_t pid)
@@ -207,54 +195,53 @@ static bool has_finding(const struct diagnosis *run, uint64_t pid)
     return false;
 }
 
-static void judge_bytes(const struct judge *j, const struct sum *sum, const char *what)
+/* Totals alone cannot tell a leak from a process that is warming up, so a rise must be large or long to be a leak. */
+static void judge_bytes(const struct judge *j, const struct sum *sum, enum message_kind rose)
 {
-    if (!sum->largest.last || sum->bytes < BYTES_IN_DOUBT || has_finding(j->e.out, sum->largest.last->is.pid)) return;
+    if (!sum->largest.last || sum->bytes < PROCESS_NOISE_BYTES || has_finding(j->e.out, sum->largest.last->is.pid))
+        return;
     if (j->surveyor && sum->rate < LEAST_LEAK_RATE) return;
-    bool is_sure = sum->bytes >= BYTES_LEAKED || seconds_of(sum->largest) >= 2 * SECONDS_TO_WARM_UP;
+    bool is_sure = sum->bytes >= CHILD_LEAK_BYTES || seconds_of(sum->largest) >= 2 * SECONDS_TO_WARM_UP;
     if (!j->surveyor || !is_sure) {
-        doubt(j, sum->largest, say(&j->e, "%s rose by %s", what, BYTES(sum->bytes)), sum->of_largest.onset);
+        doubt(j, sum->largest, MESSAGE(rose, .size = to_u64(sum->bytes)), sum->of_largest.onset);
         return;
     }
-    struct finding *finding = finding_add(&j->e, SEVERITY_LEAK, "unexplained");
+    struct trend all = {.onset = sum->of_largest.onset, .risen = sum->bytes, .rate = sum->rate};
+    struct finding *finding = finding_add_rise(&j->e, MESSAGE(FINDING_CHILD_GROWS), all);
     place(j, finding, sum->largest, sum->count, sum->of_largest.rate);
-    finding->title = "a child process grows, and it could be measured only from outside";
-    finding->bytes = to_u64(sum->bytes);
-    finding->bytes_per_step = sum->rate;
     finding->is_beyond_ledger = true;
-    finding_fact(&j->e, finding, "holds", "%s more than at step %s", BYTES(sum->bytes),
-                 COUNT(to_u64(sum->of_largest.onset)));
-    finding->fix = "in a Python child, call caulk.step() once in each turn of its loop, and caulk will name the line";
     j->e.out->growth.bytes_per_step += sum->rate;
     j->e.out->growth.unexplained_per_step += sum->rate;
 }
 
 static void judge_handles(const struct judge *j, struct life life, enum handle_kind kind, struct series series)
 {
-    struct rise rise = rise_of(j->e.arena, series);
-    if (!rise.lasts || rise.bytes < HANDLES_IN_DOUBT || has_finding(j->e.out, life.last->is.pid)) return;
-    struct handles handles = {kind, rise.rate, to_u64(series.at[series.count - 1].value), 0, to_u64(rise.bytes)};
+    struct trend rise = trend_of_total(j->e.arena, series);
+    if (!trend_grows(rise) || rise.risen < HANDLES_IN_DOUBT || has_finding(j->e.out, life.last->is.pid)) return;
+    struct handles handles = {kind, rise.rate, to_u64(series_last(series).value), 0, to_u64(rise.risen)};
     if (j->surveyor && handles.risen >= HANDLES_LEAKED)
-        place(j, cause_handles_kept(&j->e, &handles), life, 1, 0);
+        place(j, finding_add_handles(&j->e, &handles), life, 1, 0);
     else
-        doubt(j, life, say(&j->e, "the number of %s rose by %s", handles_name(&handles), COUNT(handles.risen)),
-              rise.onset);
+        doubt(j, life, handles_rose(&handles), rise.onset);
 }
 
 static void judge_life(const struct judge *j, struct life life, struct sum *own, struct sum *copied)
 {
-    struct rise rise = lasting_rise(j, life, FIELD(own_bytes));
+    struct trend rise = lasting_rise(j, life, FIELD(own_bytes));
     /* Without steps, only a rise that took a good part of the job is told from a stage that loads its input. */
-    if (!j->surveyor && (seconds_of(life) < 1 || 10 * seconds_of(life) < moment_of(j, life.last) / 1000)) return;
-    if (rise.bytes >= BYTES_OF_ANY_NOTE && takes_addresses(life, rise.bytes)) add(own, life, rise);
-    struct rise copies = lasting_rise(j, life, FIELD(private_bytes));
-    if (copies.bytes >= BYTES_IN_DOUBT) add(copied, life, copies);
+    if (!j->surveyor && (seconds_of(life) < SECONDS_TO_EXIT ||
+                         !REACHES(seconds_of(life), NOTABLE_SHARE, moment_of(j, life.last) / 1000)))
+        return;
+    if (REACHES(rise.risen, NOTABLE_SHARE, PROCESS_NOISE_BYTES) && takes_addresses(life, rise.risen))
+        add(own, life, rise);
+    struct trend copies = lasting_rise(j, life, FIELD(private_bytes));
+    if (copies.risen >= PROCESS_NOISE_BYTES) add(copied, life, copies);
     judge_handles(j, life, HANDLE_DESCRIPTORS, series_of(j, life, FIELD(descriptors)));
     judge_handles(j, life, HANDLE_MAPPINGS, series_of(j, life, FIELD(mappings)));
     judge_handles(j, life, HANDLE_THREADS, series_of(j, life, FIELD(threads)));
-    struct open_rise open = rise_left_open(j->e.arena, series_of(j, life, FIELD(own_bytes)), 2 * BYTES_IN_DOUBT);
-    if (j->surveyor && !rise.lasts && open.rate >= LEAST_LEAK_RATE && takes_addresses(life, open.bytes))
-        doubt(j, life, say(&j->e, "memory rose by %s", BYTES(open.bytes)), open.onset);
+    struct trend open = trend_at_end(j->e.arena, series_of(j, life, FIELD(own_bytes)), LARGE_BYTES);
+    if (j->surveyor && !trend_grows(rise) && open.rate >= LEAST_LEAK_RATE && takes_addresses(life, open.risen))
+        doubt(j, life, MESSAGE(ROSE_MEMORY, .size = to_u64(open.risen)), open.onset);
 }
 
 static int by_step(const void *a, const void *b)
@@ -274,15 +261,13 @@ static void judge_headcount(const struct judge *j)
         else
             series_add(&counts, all.at[i].step, 1);
     }
-    struct rise rise = rise_of(j->e.arena, counts);
-    if (!rise.lasts || rise.bytes < HANDLES_IN_DOUBT || has_finding(j->e.out, j->surveyor->process.pid)) return;
-    struct handles handles = {HANDLE_PROCESSES, rise.rate, to_u64(counts.at[counts.count - 1].value), 0,
-                              to_u64(rise.bytes)};
+    struct trend rise = trend_of_total(j->e.arena, counts);
+    if (!trend_grows(rise) || rise.risen < HANDLES_IN_DOUBT || has_finding(j->e.out, j->surveyor->process.pid)) return;
+    struct handles handles = {HANDLE_PROCESSES, rise.rate, to_u64(series_last(counts).value), 0, to_u64(rise.risen)};
     if (handles.risen >= HANDLES_LEAKED)
-        cause_handles_kept(&j->e, &handles)->process = j->surveyor->process;
+        finding_add_handles(&j->e, &handles)->process = j->surveyor->process;
     else
-        doubts_add_rise(&j->e, say(&j->e, "the number of child processes rose by %s", COUNT(handles.risen)), rise.onset,
-                        (double)j->e.steps);
+        verdict_doubt_rise(j->e.out, j->e.steps, handles_rose(&handles), rise.onset, (double)j->e.steps);
 }
 
 /* A limit on the peak holds for every process, and one without a trace has no figure but the kernel's. */
@@ -304,7 +289,7 @@ static void judge_surveys(struct judge j)
         last_step = max_u64(last_step, at->is.step);
     }
     /* Where no process was left to be surveyed, there is no record. */
-    if (j.surveyor && 5 * last_step < 4 * j.surveyor->steps) return;
+    if (j.surveyor && !REACHES(last_step, MOST, j.surveyor->steps)) return;
     struct sum own = {0}, copied = {0};
     for (struct life life = {all, all}; life.first < end; life.first = ++life.last) {
         while (life.last + 1 < end && life.last[1].is.pid == life.first->is.pid) life.last++;
@@ -312,8 +297,8 @@ static void judge_surveys(struct judge j)
         if (!has_own_verdict(j.e.out, life) && stays(&j, life))
             judge_life(&j, after_start_up(j.surveyor ? life : before_exit(life)), &own, &copied);
     }
-    judge_bytes(&j, &own, "memory");
-    judge_bytes(&j, &copied, "its own copy of its parent's memory");
+    judge_bytes(&j, &own, ROSE_MEMORY);
+    judge_bytes(&j, &copied, ROSE_COPIES);
     if (j.surveyor) judge_headcount(&j);
 }
 

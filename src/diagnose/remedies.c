@@ -26,16 +26,14 @@ static void add_checkpointing(const struct evidence *e, const struct rec_anatomy
         uint32_t block = 0, stack = module.r ? stack_of(module.r, module.vertex, &block) : 0;
         /* A bare layer's output is the next one's input, so checkpointing each of those saves nothing. */
         if (!stack || (block == module.vertex && !(retention_group(module.r, block)->flags & GROUP_USER))) continue;
-        sized_add(&stacks, paths_full(module.r, stack), part->at_peak);
-        sized_add(&blocks, paths_full(module.r, block), part->at_peak);
+        sized_add(&stacks, (struct sized_text){part->at_peak, paths_full(module.r, stack)});
+        sized_add(&blocks, (struct sized_text){part->at_peak, paths_full(module.r, block)});
     }
     sized_sort(&stacks);
     sized_sort(&blocks);
     if (blocks.count > 1)
-        sized_add(remedies,
-                  say(e, "checkpoint the blocks of `%s` (torch.utils.checkpoint), at the cost of a second forward pass",
-                      stacks.at->text),
-                  excess(stacks.at->bytes, blocks.at->bytes));
+        anatomy_list(e, remedies, MESSAGE(LOWER_BY_CHECKPOINTS, .name = stacks.at->text),
+                     excess(stacks.at->bytes, blocks.at->bytes));
 }
 
 static uint64_t add_findings(const struct evidence *e, const struct peak *peak, struct sized_texts *remedies)
@@ -43,7 +41,7 @@ static uint64_t add_findings(const struct evidence *e, const struct peak *peak, 
     uint64_t in_activations = 0, remains = peak->parts[CATEGORY_REMAINS];
     vec_each (finding, &e->out->findings) {
         if (finding->severity == SEVERITY_NOTE || !finding->fix || !str_is(finding->device, peak->device) ||
-            str_is(finding->cause, "native-growth") || str_is(finding->cause, "heap-fragmented"))
+            finding->cause == CAUSE_NATIVE_GROWTH || finding->cause == CAUSE_HEAP_FRAGMENTED)
             continue;
         /* A leak has gone on since its last census. */
         double since = finding->step ? (double)excess(peak->moment.step, finding->step + 1) : 0;
@@ -53,15 +51,14 @@ static uint64_t add_findings(const struct evidence *e, const struct peak *peak, 
             finding->saving ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations) : 0;
         remains -= of_remains;
         in_activations += of_activations;
-        sized_add(remedies,
-                  finding->kept_at.file ? say(e, "%s: %s", location_name(e->arena, &finding->kept_at), finding->fix)
-                                        : finding->fix,
-                  of_remains + of_activations);
+        const char *at = finding->kept_at.file ? location_name(e->arena, &finding->kept_at) : NULL;
+        anatomy_list(e, remedies, MESSAGE(LOWER_BY_FIX, .at = at, .inner = finding_remedy(finding)),
+                     of_remains + of_activations);
     }
     const struct sized_texts *holders = &peak->details[CATEGORY_REMAINS];
     if (holders->count && remains >= holders->at->bytes / 2)
-        sized_add(remedies, say(e, "release what earlier steps left (%s)", holders->at->text),
-                  min_u64(remains, holders->at->bytes));
+        anatomy_list(e, remedies, MESSAGE(LOWER_BY_RELEASE, .inner = holders->at->message),
+                     min_u64(remains, holders->at->bytes));
     return in_activations;
 }
 
@@ -72,37 +69,30 @@ void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy)
     uint64_t activations = peak->parts[CATEGORY_ACTIVATIONS], temporaries = peak->parts[CATEGORY_TEMPORARIES];
     activations -= add_findings(e, peak, &all);
     if (2 * anatomy->evaluation_bytes > activations)
-        sized_add(&all, "run the evaluation under torch.no_grad(); model.eval() does not stop the recording",
-                  anatomy->evaluation_bytes);
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_NO_GRAD), anatomy->evaluation_bytes);
     else
         add_checkpointing(e, anatomy, &all);
     if (anatomy->phase == PHASE_OPTIMIZER) {
-        sized_add(&all, "make the optimizer's step in place, with fused=True", temporaries);
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_FUSED_STEP), temporaries);
     } else if (activations) {
-        sized_add(&all, "halve the batch, and add up the gradients of two halves before each step",
-                  (activations + temporaries + anatomy->batch_bytes) / 2);
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_HALF_BATCH), (activations + temporaries + anatomy->batch_bytes) / 2);
     }
     uint64_t stranded = 0;
     vec_each (device, &e->trace->devices)
         if (device->device == anatomy->device) stranded = excess(device->failed_reserved, device->failed_allocated);
     if (anatomy->kind == ANATOMY_OUT_OF_MEMORY && stranded >= anatomy->requested)
-        sized_add(&all,
-                  "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True: this much is reserved and free, but in pieces",
-                  stranded);
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_EXPANDABLE_SEGMENTS), stranded);
     if (anatomy->phase == PHASE_FORWARD && !anatomy->after_backward)
-        sized_add(&all, "call zero_grad() before the forward pass, unless gradients are being added up",
-                  peak->parts[CATEGORY_GRADIENTS]);
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_ZERO_GRAD), peak->parts[CATEGORY_GRADIENTS]);
     if (peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS])
-        sized_add(&all, "use an optimizer with one buffer for each parameter or fewer, which changes the training",
-                  peak->parts[CATEGORY_STATE] - peak->parts[CATEGORY_PARAMETERS]);
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_LEAN_OPTIMIZER),
+                     peak->parts[CATEGORY_STATE] - peak->parts[CATEGORY_PARAMETERS]);
     uint64_t holes = anatomy->census && anatomy->census <= e->census_count
                          ? e->retentions[anatomy->census - 1].census->head.malloc_free
                          : 0;
-    if (!anatomy->device && anatomy->kind != ANATOMY_STEP && holes > anatomy->resident / 5)
-        sized_add(&all,
-                  "run with MALLOC_MMAP_THRESHOLD_=131072: malloc holds this much free space that it could not reuse",
-                  holes);
+    if (!anatomy->device && anatomy->kind != ANATOMY_STEP && EXCEEDS(holes, CLEAR_SHARE, anatomy->resident))
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_MMAP_THRESHOLD), holes);
     sized_sort(&all);
-    while (all.count && all.at[all.count - 1].bytes < anatomy->bytes / 50) all.count--;
+    while (all.count && !REACHES(vec_last(&all)->bytes, TINY_SHARE, anatomy->bytes)) all.count--;
     peak->remedies = all;
 }

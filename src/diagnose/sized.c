@@ -3,13 +3,14 @@
 #include "base/util.h"
 #include "base/vec.h"
 
-void sized_add(struct sized_texts *list, const char *text, uint64_t bytes)
+void sized_add(struct sized_texts *list, struct sized_text entry)
 {
-    size_t at = 0;
-    while (at < list->count && !str_is(list->at[at].text, text)) at++;
-    if (!bytes) return;
-    if (at == list->count) list->at[list->count++].text = text;
-    list->at[at].bytes += bytes;
+    vec_each (same, list) {
+        if (!str_is(same->text, entry.text)) continue;
+        same->bytes += entry.bytes;
+        return;
+    }
+    if (entry.bytes) list->at[list->count++] = entry;
 }
 
 int sized_order(const void *a, const void *b)

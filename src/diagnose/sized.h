@@ -8,6 +8,7 @@
 struct sized_text {
     uint64_t bytes;
     const char *text;
+    const struct message *message; /* that the text was made from; may be NULL */
 };
 
 struct sized_texts {
@@ -16,7 +17,7 @@ struct sized_texts {
 };
 
 /* Adds to the entry with that text, or appends one, for which the list must have room. */
-void sized_add(struct sized_texts *list, const char *text, uint64_t bytes);
+void sized_add(struct sized_texts *list, struct sized_text entry);
 void sized_sort(struct sized_texts *list);
 /* Compares two sized texts, for sorting. */
 int sized_order(const void *a, const void *b);

@@ -1,14 +1,8 @@
 #include "diagnose/snapshot.h"
 
-#include <math.h>
-
 #include "diagnose/finding.h"
+#include "diagnose/verdict.h"
 
-enum { LEAST_RISES = SNAPSHOT_LEAST_STEPS - 2 };
-/* Bytes a step. A scalar or two kept from each step is no leak. */
-enum { LEAST_LINE_RATE = 1000 };
-/* Less free memory than this is the ordinary slack of a few segments. */
-#define LEAST_SLACK (32 * MB)
 #define MIB (UINT64_C(1) << 20)
 
 struct line_rise {
@@ -25,9 +19,9 @@ static bool rises_evenly(struct series floor)
     size_t even = 0;
     for (const struct point *at = first + 1; at <= last; at++) {
         double rate = (at->value - at[-1].value) / (at->step - at[-1].step);
-        even += rate > 0.7 * mean && rate < 1.4 * mean;
+        even += OVERDUE * rate > mean && rate < OVERDUE * mean;
     }
-    return 4 * even >= 3 * (floor.count - 1);
+    return REACHES(even, MOST, floor.count - 1);
 }
 
 /* Each line is judged alone, so that one's churn cannot hide another's leak, and on the least that it holds from each
@@ -36,24 +30,20 @@ static struct line_rise find_rise(const struct evidence *e, size_t line)
 {
     const struct census *censuses = e->trace->censuses.at;
     size_t last = e->census_count - 2, from = 0;
-    struct series held = series_make(e->arena, last + 1), floor = series_make(e->arena, last + 1);
-    for (size_t i = 0; i <= last; i++) {
+    struct series held = series_make(e->arena, last + 1);
+    for (size_t i = 0; i <= last; i++)
         series_add(&held, (double)censuses[i].head.step, (double)censuses[i].rows[line].bytes);
-        series_add(&floor, held.at[i].step, held.at[i].value);
-    }
-    for (size_t i = last; i-- > 0;) floor.at[i].value = fmin(floor.at[i].value, floor.at[i + 1].value);
-    struct course course = course_of(floor, 0, 0);
-    enum shape shape = course_shape(&course, LEAST_RISES);
-    if (shape != SHAPE_GROWING && shape != SHAPE_SLOWING) return (struct line_rise){0};
+    struct series floor = series_kept(e->arena, held);
+    if (!trend_goes_on(trend_of(e->arena, floor, 0))) return (struct line_rise){0};
 
     while (floor.at[from + 1].value == floor.at->value) from++;
     double risen = floor.at[last].value - floor.at->value;
-    bool piles_up = censuses[last].rows[line].blocks >= censuses[from].rows[line].blocks + LEAST_RISES;
+    bool piles_up = censuses[last].rows[line].blocks >= censuses[from].rows[line].blocks + LEAST_GAINS;
     /* What was once nearly as high and was released, such as an epoch's list, is a cycle of the program. */
     bool is_cycle = series_largest_fall((struct series){held.at, from + 1}) > risen / 2;
     if (is_cycle || !(piles_up || rises_evenly(floor))) return (struct line_rise){0};
     /* A floor that rises once an epoch is level at the start too, and that pause belongs to its rate. */
-    double steps = floor.at[last].step - floor.at[from <= last / 4 ? 0 : from].step;
+    double steps = floor.at[last].step - floor.at[EXCEEDS(from, LARGE_SHARE, last) ? from : 0].step;
     return (struct line_rise){to_u64(risen), to_u64(risen / steps), from > last / 2};
 }
 
@@ -75,7 +65,7 @@ static bool mark_rises(const struct evidence *e, struct snapshot_facts *facts, c
     uint64_t risen = 0, per_step = 0;
     for (size_t i = 0; i < facts->is.lines.count; i++)
         if (rises[i].is_late == is_late) risen += rises[i].bytes, per_step += rises[i].per_step;
-    if (per_step < LEAST_LINE_RATE || replaces_older_blocks(e, facts, risen)) return false;
+    if (per_step < LEAST_NATIVE_RATE || replaces_older_blocks(e, facts, risen)) return false;
     for (size_t i = 0; i < facts->is.lines.count; i++) {
         if (rises[i].is_late != is_late) continue;
         facts->lines[i].risen = rises[i].bytes;
@@ -88,47 +78,37 @@ static bool mark_rises(const struct evidence *e, struct snapshot_facts *facts, c
 
 static void add_leak(const struct evidence *e, const struct allocating_line *line)
 {
-    struct finding *leak = finding_add(e, SEVERITY_LEAK, "unexplained");
-    leak->device = e->out->process.name;
-    leak->bytes = line->risen;
+    struct finding *leak =
+        finding_add(e, MESSAGE(FINDING_LINE_GROWS, .device = e->out->process.name, .bytes = line->risen));
     leak->bytes_per_step = (double)line->per_step;
-    if (line->at.file) leak->allocated_at = line->at;
-    leak->title = say(e, "each step leaves memory behind, %s so far", BYTES(line->risen));
-    finding_fact(e, leak, "holder", "unknown: a snapshot cannot name the holder, only the line that allocated");
-    if (!line->at.file) finding_fact(e, leak, "made", "(%s)", line->at.function);
-    leak->fix = "run the program under `caulk run` to find the holder";
-}
-
-/* Why the history allows no verdict, or NULL. */
-static const char *doubt_about_steps(const struct evidence *e, const struct snapshot *is)
-{
-    if (!is->device) return "the snapshot is empty: PyTorch had no GPU memory";
-    if (!snapshot_has_history(is)) return "the snapshot has no history, so growth cannot be judged";
-    if (is->steps >= SNAPSHOT_LEAST_STEPS) return NULL;
-    return say(e, "%s. Record %d or more whole steps",
-               !is->steps       ? "no repeating step shows in the history"
-               : is->steps == 1 ? "the history shows only one pass over the model"
-                                : "the history has too few steps",
-               SNAPSHOT_LEAST_STEPS);
+    finding_detail(e, leak, MESSAGE(DETAIL_NO_HOLDER));
+    if (line->at.file)
+        leak->allocated_at = line->at;
+    else
+        finding_detail(e, leak, MESSAGE(DETAIL_NO_LINE, .name = line->at.function));
 }
 
 static void judge_lines(const struct evidence *e, struct snapshot_facts *facts)
 {
     struct diagnosis *out = e->out;
-    out->verdict = VERDICT_INCONCLUSIVE;
-    if ((out->reason = doubt_about_steps(e, &facts->is))) return;
+    const struct snapshot *is = &facts->is;
+    if (!is->device)
+        out->why = MESSAGE(REASON_EMPTY_SNAPSHOT);
+    else if (!snapshot_has_history(is))
+        out->why = MESSAGE(REASON_NO_HISTORY);
+    else if (is->steps < SNAPSHOT_LEAST_STEPS)
+        out->why =
+            MESSAGE(REASON_SHORT_HISTORY, .count = is->steps, .limit = SNAPSHOT_LEAST_STEPS, .flag = is->steps == 1);
+    if (out->why.kind) return;
     struct line_rise *rises = arena_alloc(e->arena, facts->is.lines.count, sizeof *rises);
     for (size_t i = 0; i < facts->is.lines.count; i++) rises[i] = find_rise(e, i);
     bool grows = mark_rises(e, facts, rises, false);
-    if (!grows && !mark_rises(e, facts, rises, true)) {
-        out->verdict = VERDICT_STEADY;
-    } else if (facts->is.is_one_pass) {
-        out->reason = "the history may be only one pass over the model, in which a rise from layer to layer is normal";
+    if (!grows && !mark_rises(e, facts, rises, true)) return;
+    if (is->is_one_pass) {
+        out->why = MESSAGE(DOUBT_ONE_PASS);
     } else if (!grows) {
-        out->reason = say(e, "memory rises only in the last steps. Record about %s to see whether that goes on",
-                          COUNT(2 * out->steps));
+        out->why = MESSAGE(DOUBT_LAST_STEPS, .limit = 2 * out->steps);
     } else {
-        out->verdict = VERDICT_GROWING;
         out->growth.bytes_per_step = out->growth.unexplained_per_step = (double)facts->per_step;
         for (size_t i = 0; i < facts->is.lines.count; i++)
             if (facts->lines[i].risen) add_leak(e, &facts->lines[i]);
@@ -146,33 +126,25 @@ static enum failure_reason explain_failure(const struct failed_request *failure)
     uint64_t on_device = excess(request->device_free, ALLOCATOR_LARGE_UNIT);
     if (on_device >= segment) return FAILURE_LIMITED;
     /* Some free memory always lies in pieces. Where that is under a twentieth, the device is simply full. */
-    bool has_many_pieces = failure->cached >= request->reserved / 20;
+    bool has_many_pieces = REACHES(failure->cached, SMALL_SHARE, request->reserved);
     return has_many_pieces && failure->cached + on_device >= request->bytes ? FAILURE_FRAGMENTED : FAILURE_FULL;
 }
 
 static void judge_reserve(const struct evidence *e, const struct snapshot_facts *facts)
 {
     const struct reserve *reserve = &facts->is.reserve;
-    uint64_t least = max_u64(LEAST_SLACK, reserve->reserved / 4);
+    uint64_t least = max_u64(SLACK_BYTES, to_u64(LARGE_SHARE * (double)reserve->reserved));
     uint64_t cached = reserve->free_in_whole + reserve->free_in_split;
     /* Holes that the peak fills are not wasted, and neither are pages that can be unmapped and used elsewhere. */
     uint64_t stranded = min_u64(reserve->free_in_split, excess(reserve->reserved, facts->is.peak_bytes));
     if (reserve->is_expandable || stranded < least) stranded = 0;
     if (facts->failure_reason == FAILURE_FRAGMENTED) stranded = facts->is.failure.cached;
+    const char *device = e->out->process.name;
     if (stranded) {
-        struct finding *waste = finding_add(e, SEVERITY_WASTE, "heap-fragmented");
-        waste->device = e->out->process.name;
-        waste->bytes = stranded;
-        waste->title = say(e, "%s is free, but in pieces between live blocks", BYTES(stranded));
-        finding_fact(e, waste, "why", "a request needs one piece, and one live block keeps a whole segment reserved");
-        waste->fix = reserve->is_expandable ? "use fewer distinct tensor sizes"
-                                            : "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
+        struct message what = {FINDING_STRANDED, .device = device, .bytes = stranded, .flag = reserve->is_expandable};
+        finding_detail(e, finding_add(e, what), MESSAGE(DETAIL_ONE_PIECE));
     } else if (cached >= least && !facts->is.actions[ACTION_OOM]) {
-        struct finding *note = finding_add(e, SEVERITY_NOTE, "allocator-reserve");
-        note->device = e->out->process.name;
-        note->bytes = cached;
-        note->title =
-            say(e, "PyTorch keeps %s of %s for reuse, which nvidia-smi shows as used", BYTES(cached), note->device);
+        finding_add(e, MESSAGE(FINDING_RESERVE, .device = device, .bytes = cached));
     }
 }
 
@@ -236,11 +208,8 @@ void snapshot_diagnose(struct diagnosis *out, const struct trace *trace)
     }
     if (snapshot_has_history(is)) summarise_history(&e, is);
     judge_lines(&e, facts);
-    if (out->verdict == VERDICT_STEADY && out->ended == ENDED_OUT_OF_MEMORY) {
-        out->verdict = VERDICT_INCONCLUSIVE;
-        out->reason = REASON_DIED;
-    }
     judge_reserve(&e, facts);
+    verdict_settle(out);
     evidence_close(&e);
     arena_free(&work);
 }
@@ -267,6 +236,7 @@ void snapshot_conclude(struct diagnosis *run)
     vec_each (device, &run->members)
         if (leads(device, leader)) leader = device;
     *run = (struct diagnosis){.verdict = leader->verdict,
+                              .why = leader->why,
                               .reason = leader->reason,
                               .steps = leader->steps,
                               .clock = leader->clock,

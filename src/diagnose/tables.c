@@ -1,13 +1,6 @@
 /* tables.c: one step's memory by line, by operator, by module and by phase. */
 #include "diagnose/anatomy.h"
 
-const char *tables_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key)
-{
-    struct sighting module = anatomy_find(e, anatomy, key);
-    return module.r ? say(e, "%s (%s)", paths_full(module.r, module.vertex), retention_type(module.r, module.vertex))
-                    : NULL;
-}
-
 static const char *row_name(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part,
                             enum table_kind kind)
 {
@@ -17,7 +10,7 @@ static const char *row_name(const struct evidence *e, const struct rec_anatomy *
         return say(e, "%s  %s", evidence_where(e, part->site), at.file ? at.code : "");
     }
     if (kind == TABLE_OP) return part->op ? say(e, "%s", trace_string(e->trace, part->op)) : "(operator not sampled)";
-    const char *module = tables_module_name(e, anatomy, part->module);
+    const char *module = anatomy_module_name(e, anatomy, part->module);
     if (module) return module;
     return part->phase == PHASE_FORWARD ? "(outside any module's call)" : say(e, "(%s)", peak_phase_name(part->phase));
 }

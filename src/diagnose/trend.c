@@ -3,139 +3,191 @@
 #include <math.h>
 
 #include "base/arena.h"
+#include "diagnose/thresholds.h"
 
-struct series series_make(struct arena *arena, size_t capacity)
-{
-    return (struct series){arena_alloc(arena, capacity + 1, sizeof(struct point)), 0};
-}
+/* What counts as a move in one kind of series. */
+struct scale {
+    double noise;                /* the least gain */
+    double least_fall, to_share; /* a release is a larger fall, to under this share of the record */
+    const struct point *crests;  /* one for each reading: heights that were given back, which a gain must top too */
+};
 
-struct series series_from(struct series series, double step)
-{
-    while (series.count && series.at->step < step) series = (struct series){series.at + 1, series.count - 1};
-    return series;
-}
+struct stair {
+    struct point *foot, *top; /* the reading before its first gain, and its last gain */
+    double height;
+};
 
-static double weight_of(struct series series, size_t i)
-{
-    return series.at[i + 1 < series.count ? i + 1 : i].step - series.at[i ? i - 1 : i].step;
-}
+struct climb {
+    struct stair *first, *end;
+    uint64_t releases;
+    double period, released_at;
+};
 
-double series_slope(struct series series)
+static struct climb find_climb(struct arena *arena, struct series series, struct scale scale)
 {
-    double weight = 0, step = 0, value = 0, covariance = 0, variance = 0;
-    for (size_t i = 0; i < series.count; i++) {
-        weight += weight_of(series, i);
-        step += weight_of(series, i) * series.at[i].step;
-        value += weight_of(series, i) * series.at[i].value;
-    }
-    for (size_t i = 0; i < series.count && weight > 0; i++) {
-        double offset = series.at[i].step - step / weight;
-        covariance += weight_of(series, i) * offset * (series.at[i].value - value / weight);
-        variance += weight_of(series, i) * offset * offset;
-    }
-    return variance > 0 ? covariance / variance : 0;
-}
-
-struct series series_floor(struct arena *arena, struct series series, size_t parts, double tilt)
-{
-    struct series floor = series_make(arena, parts);
-    if (!series.count) return floor;
-    double first = series.at->step, span = series.at[series.count - 1].step - first + 1, current = -1;
-    for (const struct point *point = series.at; point < series.at + series.count; point++) {
-        double part = trunc((point->step - first) * (double)parts / span);
-        struct point *lowest = floor.count ? &floor.at[floor.count - 1] : NULL;
-        if (!lowest || (part > current && floor.count < parts))
-            series_add(&floor, point->step, point->value);
-        else if (point->value - tilt * point->step <= lowest->value - tilt * lowest->step)
-            *lowest = *point;
-        current = part;
-    }
-    return floor;
-}
-
-double series_floor_slope(struct arena *arena, struct series series)
-{
-    /* The lowest points of a tilted series are its lower corners, and those lie on the line that is sought. */
-    double slope = series_slope(series);
-    for (int round = 0; round < 3; round++) slope = series_slope(series_floor(arena, series, 3, slope));
-    return slope;
-}
-
-double series_at(struct series series, double step)
-{
-    size_t i = 1;
-    while (i + 1 < series.count && series.at[i].step < step) i++;
-    const struct point *a = &series.at[i - 1], *b = &series.at[i];
-    return b->step > a->step ? a->value + (b->value - a->value) * (step - a->step) / (b->step - a->step) : b->value;
-}
-
-double series_largest_fall(struct series series)
-{
-    double highest = -INFINITY, fall = 0;
-    for (size_t i = 0; i < series.count; i++) {
-        highest = fmax(highest, series.at[i].value);
-        fall = fmax(fall, highest - series.at[i].value);
-    }
-    return fall;
-}
-
-static void judge_climb(struct course *course, struct series climb)
-{
-    if (climb.count < 2) return;
-    const struct point *first = climb.at, *last = &climb.at[climb.count - 1];
-    double movement = 0;
-    for (size_t i = 1; i < climb.count; i++) movement += fabs(climb.at[i].value - climb.at[i - 1].value);
-    course->steadiness = movement > 0 ? (last->value - first->value) / movement : 0;
-    /* The first steps of any program are unlike the rest, and are left out. */
-    double start = first->step + (last->step - first->step) / 10, third = (last->step - start) / 3;
-    double early = series_at(climb, start + third) - series_at(climb, start);
-    if (course->rises >= 8 && early > 0)
-        course->slowdown = (last->value - series_at(climb, last->step - third)) / early;
-}
-
-struct course course_of(struct series series, double base, double noise)
-{
-    struct course course = {.slowdown = 1};
-    if (!series.count) return course;
-    size_t climb = 0;
-    double highest = series.at->value, period_start = series.at->step;
-    course.last_rise = series.at->step;
+    struct stair *stairs = arena_alloc(arena, series.count, sizeof *stairs);
+    struct climb climb = {stairs, stairs, .released_at = series.at->step};
+    double record = series.at->value;
     for (size_t i = 1; i < series.count; i++) {
-        const struct point *point = &series.at[i];
-        if (point->value - base < (highest - base) / 2 && highest - point->value > 2 * noise) {
-            course.drops++;
-            course.longest_climb = fmax(course.longest_climb, point->step - period_start);
-            course.rises = 0;
-            course.longest_gap = 0;
-            course.last_rise = period_start = point->step;
-            highest = point->value;
-            climb = i;
-        } else if (point->value > highest + noise) {
-            /* A rise that begins late is measured from where it begins. */
-            if (course.rises++)
-                course.longest_gap = fmax(course.longest_gap, point[-1].step - course.last_rise);
-            else
-                climb = i - 1;
-            course.last_rise = point->step;
-            highest = point->value;
+        struct point *point = &series.at[i];
+        if (point->value < scale.to_share * record && record - point->value > scale.least_fall) {
+            double period = fmax(climb.period, point->step - climb.released_at);
+            climb = (struct climb){stairs, stairs, climb.releases + 1, period, point->step};
+            record = point->value;
+        } else if (point->value > record && point->value >= record + scale.noise) {
+            if (climb.end == stairs || climb.end[-1].top != point - 1) *climb.end++ = (struct stair){point - 1};
+            climb.end[-1].top = point;
+            climb.end[-1].height += point->value - record;
+            record = point->value;
         }
+        if (scale.crests && scale.crests[i].value > point->value + scale.noise)
+            record = fmax(record, scale.crests[i].value);
     }
-    course.climb_start = series.at[climb].step;
-    course.last_seen = series.at[series.count - 1].step;
-    judge_climb(&course, (struct series){series.at + climb, series.count - climb});
-    return course;
+    return climb;
 }
 
-bool course_breaks_off(const struct course *course, double end)
+/* The series is read anew at even steps, so that each half has as many points. */
+static void compare_halves(struct arena *arena, struct series series, double start, struct trend *trend)
 {
-    return course->rises && course->last_rise == course->last_seen && 1.5 * course->last_seen < end;
+    enum { MIDDLE = STRETCHES / 2 };
+    struct point even[STRETCHES + 1];
+    for (int i = 0; i <= STRETCHES; i++) {
+        double step = start + (series_last(series).step - start) * i / STRETCHES;
+        even[i] = (struct point){step, series_at(series, step)};
+    }
+    double early = series_slope(arena, (struct series){even, MIDDLE + 1}).median;
+    double late = series_slope(arena, (struct series){even + MIDDLE, MIDDLE + 1}).median;
+    if (early > 0) trend->pace = late / early;
+    trend->has_stalled = late * (trend->last_seen - trend->onset) < series_largest_fall(series);
 }
 
-enum shape course_shape(const struct course *course, uint64_t least_rises)
+/* The climb was found in `series`, which is the readings or their floor. */
+static struct trend measure(struct arena *arena, struct series readings, struct series series, struct climb climb)
 {
-    if (course->drops && course->last_seen - course->climb_start <= 2 * course->longest_climb + 2) return SHAPE_CYCLIC;
-    if (!course->rises || course->steadiness < 0.6) return SHAPE_FLAT;
-    if (course->rises < least_rises || course->last_seen - course->last_rise > 3 * course->longest_gap + 2)
-        return SHAPE_LEVELLED;
-    return course->slowdown < 0.4 ? SHAPE_SLOWING : SHAPE_GROWING;
+    struct trend trend = {.releases = climb.releases, .period = climb.period, .pace = 1};
+    trend.onset = trend.last_gain = climb.released_at;
+    trend.last_seen = series_last(series).step;
+    for (const struct stair *stair = climb.first; stair < climb.end; stair++) {
+        if (trend.gains) trend.longest_pause = fmax(trend.longest_pause, stair->foot->step - trend.last_gain);
+        trend.gains += (uint64_t)(stair->top - stair->foot);
+        trend.last_gain = stair->top->step;
+    }
+    if (!trend.gains) return trend;
+    struct series rise = {climb.first->foot, (size_t)(series.at + series.count - climb.first->foot)};
+    trend.onset = rise.at->step;
+    trend.risen = series_last(rise).value - rise.at->value;
+    double span = trend.last_seen - trend.onset, fall = series_largest_fall(rise);
+    trend.is_significant = !REACHES(fall, LARGE_SHARE, trend.risen) || series_slope(arena, rise).least * span > fall;
+    if (trend.gains < LEAST_GAINS) return trend;
+    /* The first part of a climb may have a cache filling in it. */
+    double settled = trend.gains > LEAST_GAINS ? fmax(rise.at[1].step, trend.onset + span / STRETCHES) : trend.onset;
+    trend.rate = series_floor_slope(arena, series_from(readings, settled));
+    compare_halves(arena, rise, settled, &trend);
+    return trend;
+}
+
+enum shape trend_shape(const struct trend *trend, uint64_t least_gains)
+{
+    enum { SLACK = 2 }; /* a step either way is the precision of any reading */
+    if (trend->releases && trend->last_seen - trend->onset <= PERIODS_TO_OUTLAST * trend->period + SLACK)
+        return SHAPE_CYCLIC;
+    if (!trend->is_significant) return SHAPE_FLAT;
+    bool is_at_rest = trend->last_seen - trend->last_gain > PAUSES_TO_REST * trend->longest_pause + SLACK;
+    if (trend->gains < least_gains || is_at_rest || trend->has_stalled) return SHAPE_LEVELLED;
+    return trend->pace > STEADY_PACE ? SHAPE_GROWING : SHAPE_SLOWING;
+}
+
+struct trend trend_of(struct arena *arena, struct series series, double noise)
+{
+    if (!series.count) return (struct trend){.pace = 1};
+    struct climb climb = find_climb(arena, series, (struct scale){noise, 2 * noise, .to_share = 0.5});
+    struct trend trend = measure(arena, series, series, climb);
+    if (trend.gains < MANY_GAINS) trend.pace = 1;
+    trend.shape = trend_shape(&trend, LEAST_GAINS);
+    return trend;
+}
+
+bool trend_breaks_off(const struct trend *trend, double end)
+{
+    return trend->gains && trend->last_gain == trend->last_seen && OVERDUE * trend->last_seen < end;
+}
+
+struct trend trend_of_total(struct arena *arena, struct series series)
+{
+    struct series floor = series_floor(arena, series, STRETCHES, 0);
+    if (floor.count <= LEAST_GAINS) return (struct trend){0};
+    /* Noise is what is small beside the second half's average move. The collector may free a stretch's worth. */
+    struct point *last = &floor.at[floor.count - 1], *middle = &floor.at[(floor.count - 1) / 2];
+    double noise = LARGE_SHARE * (last->value - middle->value) / (double)(last - middle);
+    if (noise <= 0) return (struct trend){.onset = last->step};
+    double least_fall = fmax(noise, (last->value - floor.at->value) / STRETCHES);
+    struct climb climb = find_climb(arena, floor, (struct scale){noise, least_fall, .to_share = 1});
+
+    /* A total has many causes, so what rose before a pause was something else. One stretch may be flat, for growth
+     * that comes once an epoch. */
+    struct stair *first = climb.end;
+    while (first > climb.first && (first < climb.end ? first->foot : last) - first[-1].top <= 1) first--;
+    struct trend trend = measure(arena, series, floor, (struct climb){first, climb.end, .released_at = last->step});
+    trend.shape = !trend.is_significant                           ? SHAPE_FLAT
+                  : trend.rate <= 0 || trend.pace <= RESTING_PACE ? SHAPE_LEVELLED
+                  : trend.pace <= STEADY_PACE                     ? SHAPE_SLOWING
+                                                                  : SHAPE_GROWING;
+    return trend;
+}
+
+/* The last row of stairs of a like height. A height counts once nothing later is below it. */
+static struct climb find_last_stairs(struct arena *arena, struct series series, double noise)
+{
+    struct scale scale = {fmax(noise, series_largest_fall(series) / 2), INFINITY, .crests = series.at};
+    struct climb climb = find_climb(arena, series_kept(arena, series), scale);
+    for (struct stair *later = climb.end; later - climb.first > 1;) {
+        const struct stair *earlier = --later - 1;
+        if (fmax(earlier->height, later->height) > 2 * fmin(earlier->height, later->height)) climb.first = later;
+    }
+    return climb;
+}
+
+static bool comes_again(struct climb stairs, double end)
+{
+    if (stairs.end - stairs.first < 2) return false;
+    return end - stairs.end[-1].top->step <= OVERDUE * (stairs.end[-1].top->step - stairs.end[-2].top->step);
+}
+
+struct trend trend_at_end(struct arena *arena, struct series series, double noise)
+{
+    struct trend none = {0}, trend = {SHAPE_GROWING};
+    if (series.count < LEAST_GAINS) return none;
+    struct climb stairs = find_last_stairs(arena, series, noise);
+    if (stairs.first == stairs.end) return none;
+    const struct stair *last = stairs.end - 1;
+    const struct point *end = &series.at[series.count - 1];
+    /* The last reading may have come so soon after the one before that it rose by less. */
+    bool reaches_end = last->top->step == end->step ||
+                       (last->top->step == end[-1].step && EXCEEDS(end->value - end[-1].value, FAIR_SHARE, noise));
+    bool is_climbing = reaches_end && last->top - last->foot >= 2;
+    if (!is_climbing && !comes_again(stairs, end->step)) return none;
+    double took = last->top->step - (is_climbing ? last->foot : last[-1].top)->step;
+    trend.rate = last->height / took;
+    trend.risen = last->height + (is_climbing ? 0 : last[-1].height);
+    trend.onset = (is_climbing ? last : last - 1)->foot->step;
+    trend.period = is_climbing ? took : PAUSES_TO_REST * took;
+
+    /* A cache that is filling ever more slowly is on its way to rest. */
+    double quarter = LARGE_SHARE * (end->step - series.at->step), late = end->step - quarter;
+    double usual = (end->value - series_at(series, series.at->step + quarter)) / (late - series.at->step);
+    double latest =
+        reaches_end && last->foot->step < late ? (end->value - series_at(series, late)) / quarter : trend.rate;
+    return took > 0 && latest > STEADY_PACE * usual ? trend : none;
+}
+
+struct trend trend_of_quiet_total(struct arena *arena, struct series series, double noise)
+{
+    struct trend trend = trend_of_total(arena, series);
+    if (trend_grows(trend) || !trend_grows(trend_at_end(arena, series, noise))) return trend;
+    struct climb stairs = find_last_stairs(arena, series, noise);
+    if (stairs.end - stairs.first < SURE_GAINS || !comes_again(stairs, series_last(series).step)) return trend;
+    trend = (struct trend){SHAPE_GROWING, .onset = stairs.first->top->step};
+    for (const struct stair *stair = stairs.first + 1; stair < stairs.end; stair++) trend.risen += stair->height;
+    trend.rate = trend.risen / fmax(1, stairs.end[-1].top->step - trend.onset);
+    return trend;
 }

@@ -1,63 +1,68 @@
-/* trend.h: the shape of a quantity over the steps. No line is fitted until the shape is known to be a rise: a sawtooth
- * and a single step up both have a slope. */
+/* trend.h: the one judge of "is it rising".
+ *
+ * A slope alone cannot say: a sawtooth and a single step up both have one. So a series is first cut at its records.
+ *
+ *   value        __/            A *gain* is a reading above all before it, beyond the noise.
+ *             __/               A *stair* is a row of gains, and a *pause* the time between two stairs.
+ *     /|  /| /                  A *release* is a large fall. The time between two is a *period*.
+ *    / | / |/                   The *climb* is what follows the last change point: a release, or a total's long pause.
+ *            <- climb ->
+ *
+ * The climb gets a Theil-Sen slope with its confidence interval, which tells a rise from wandering, and its two halves
+ * get one each, which tell growth from a cache that is filling. */
 #ifndef CAULK_TREND_H
 #define CAULK_TREND_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
-#include "base/vec.h"
-
-struct arena;
-
-struct point {
-    double step, value;
-};
-
-/* In the order of the steps. */
-struct series {
-    struct point *at;
-    size_t count;
-};
+#include "diagnose/series.h"
 
 enum shape {
     SHAPE_FLAT,     /* no rise, or only noise */
     SHAPE_LEVELLED, /* rose and stopped, or rose only once or twice */
-    SHAPE_SLOWING,  /* still rising, but ever less */
     SHAPE_CYCLIC,   /* released and regrown */
+    SHAPE_SLOWING,  /* still rising, but ever less */
     SHAPE_GROWING,
 };
 
-/* What the shape is judged from. A drop is a fall to under half; a climb lasts from one drop to the next. */
-struct course {
-    uint64_t rises, drops;
-    double climb_start, last_rise, last_seen;
-    double longest_gap, longest_climb;
-    double steadiness; /* of the last climb: its net rise over all its movement */
-    double slowdown;   /* its last third's rise over its first third's, or 1 if it is too short to say */
+struct trend {
+    enum shape shape;
+    uint64_t releases;
+    double period; /* the longest */
+    /* Of the climb. */
+    uint64_t gains;
+    double onset, last_gain, last_seen, longest_pause; /* in steps */
+    double risen, rate;
+    double pace;         /* its second half's slope over its first's */
+    bool is_significant; /* it rises by more than it wanders */
+    bool has_stalled;    /* but not at its second half's slope, so its latest gains are chance */
 };
 
-struct series series_make(struct arena *arena, size_t capacity);
-static inline void series_add(struct series *series, double step, double value)
+static inline bool trend_goes_on(struct trend trend)
 {
-    series->at[series->count++] = (struct point){step, value};
+    return trend.shape >= SHAPE_SLOWING;
 }
-/* The points from this step on. */
-struct series series_from(struct series series, double step);
-/* On the line through the two nearest points. Needs two. */
-double series_at(struct series series, double step);
-/* By least squares, each point weighted by the steps that it stands for. 0 for fewer than two points. */
-double series_slope(struct series series);
-/* The lowest point in each of `parts` equal stretches, once a rise of `tilt` a step is taken out. */
-struct series series_floor(struct arena *arena, struct series series, size_t parts, double tilt);
-/* The slope of the floor, which is right for a staircase and under a sawtooth. */
-double series_floor_slope(struct arena *arena, struct series series);
 
-double series_largest_fall(struct series series);
+static inline bool trend_grows(struct trend trend)
+{
+    return trend.shape == SHAPE_GROWING;
+}
 
-/* Values are measured from `base`, and a move of at most `noise` is none. */
-struct course course_of(struct series series, double base, double noise);
+/* For an exact count from 0, such as a holder's size. A move of under `noise` is none. */
+struct trend trend_of(struct arena *arena, struct series series, double noise);
+/* Its shape again, for a caller that has learnt more of the gains and releases than the series showed. */
+enum shape trend_shape(const struct trend *trend, uint64_t least_gains);
 /* Whether it was still rising when it was last seen, well before this step. Nothing is known of it since. */
-bool course_breaks_off(const struct course *course, double end);
-enum shape course_shape(const struct course *course, uint64_t least_rises);
+bool trend_breaks_off(const struct trend *trend, double end);
+
+/* For a noisy total over the long run. It is judged on its floor, so teeth do not count. `rate` is 0 unless the floor
+ * gained often enough to tell, and `risen` too if it has come to rest. */
+struct trend trend_of_total(struct arena *arena, struct series series);
+/* The same, or else like stairs of `noise` or more, however far apart. Only for a total that has little noise. */
+struct trend trend_of_quiet_total(struct arena *arena, struct series series, double noise);
+/* A total's rise that had not come to rest, though it may be too short to be judged: it went on to the last reading, or
+ * came twice and was about to come again. `period` is how many more steps would settle it. Zeroes if there is none. */
+struct trend trend_at_end(struct arena *arena, struct series series, double noise);
 
 #endif

@@ -79,7 +79,7 @@ static bool share_a_holder(const struct finding *a, const struct finding *b)
 double match_score(const struct finding *before, const struct finding *after)
 {
     const struct location *a = finding_place(before), *b = finding_place(after);
-    bool has_places = a->file && b->file, same_cause = str_is(before->cause, after->cause);
+    bool has_places = a->file && b->file, same_cause = before->cause == after->cause;
     bool same_file = has_places && str_is(str_after_last(a->file, '/'), str_after_last(b->file, '/'));
     bool same_function = has_places && a->function && b->function && str_is(a->function, b->function);
     bool same_holder = share_a_holder(before, after);

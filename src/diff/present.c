@@ -79,7 +79,7 @@ static const char *describe_cost(struct arena *arena, const struct finding *find
 
 static const char *describe_kind(struct arena *arena, const struct finding *finding)
 {
-    return arena_printf(arena, "%s[%s]", report_severity(finding->severity), finding->cause);
+    return arena_printf(arena, "%s[%s]", report_severity(finding->severity), cause_name(finding->cause));
 }
 
 static const char *describe_place(struct arena *arena, const struct finding *finding)

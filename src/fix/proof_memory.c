@@ -20,14 +20,14 @@ static double cost(const struct finding *finding)
 
 static bool is_fragmentation(const struct finding *finding)
 {
-    return str_is(finding->cause, "heap-fragmented");
+    return finding->cause == CAUSE_HEAP_FRAGMENTED;
 }
 
 /* By the text of the line, since a patch moves lines. */
 bool proof_is_same_fault(const struct finding *a, const struct finding *b)
 {
     const struct location *x = &a->kept_at, *y = &b->kept_at;
-    if (!str_is(a->cause, b->cause) || grows(a) != grows(b)) return false;
+    if (a->cause != b->cause || grows(a) != grows(b)) return false;
     return x->file && y->file ? str_is(x->file, y->file) && str_is(x->statement, y->statement) : x->file == y->file;
 }
 
@@ -70,7 +70,7 @@ static const char *object_to_totals(struct arena *arena, const struct diagnosis 
         return arena_printf(arena, "the peak rises from %s to %s", BYTES(old->peak_in_use), BYTES(new->peak_in_use));
     if (is_fragmentation(goal) && new->resident_slope > 2 * ALLOWED_SHARE * goal->bytes_per_step)
         return arena_printf(arena, "the resident size still grows by %s a step", BYTES(new->resident_slope));
-    bool should_cut_the_peak = !grows(goal) && str_starts(goal->cause, "graph-") && !diagnosis_died(before);
+    bool should_cut_the_peak = !grows(goal) && cause_is_graph(goal->cause) && !diagnosis_died(before);
     if (should_cut_the_peak && new->peak_in_use > old->peak_in_use + goal->bytes / 10)
         return arena_printf(arena, "the peak stays at %s", BYTES(new->peak_in_use));
     return NULL;
@@ -103,7 +103,7 @@ struct remainder proof_of_memory(struct arena *arena, const struct diagnosis *be
         if (gained <= 0 || (is_fragmentation(finding) && !is_fragmentation(goal))) continue;
         if (grows(finding) && !grows(goal) && gained == cost(finding))
             out.objection = arena_printf(arena, "it makes a leak: %s", finding->title);
-        if (grows(finding) != grows(goal) || (!grows(goal) && !str_is(finding->cause, goal->cause))) continue;
+        if (grows(finding) != grows(goal) || (!grows(goal) && finding->cause != goal->cause)) continue;
         left += gained;
         if (gained > most) most = gained, out.worst = finding;
     }

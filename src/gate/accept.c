@@ -53,16 +53,17 @@ static void obey(struct arena *arena, struct finding *finding, const char *direc
     const char *rest = after(directive, "accept"), *list = after(rest, "[");
     const char *list_end = list ? strchr(list, ']') : NULL;
     if (list ? !list_end : !rest || !strchr(" \t:,;.#", *rest) || starts_with_cause(arena, rest)) {
-        finding->acceptance =
-            arena_printf(arena, "no: %s is not `# caulk: accept` or `# caulk: accept[%s]`", by, finding->cause);
+        finding->acceptance = arena_printf(arena, "no: %s is not `# caulk: accept` or `# caulk: accept[%s]`", by,
+                                           cause_name(finding->cause));
         return;
     }
-    const char *causes = list ? arena_copy(arena, list, (size_t)(list_end - list)) : finding->cause;
+    const char *causes = list ? arena_copy(arena, list, (size_t)(list_end - list)) : cause_name(finding->cause);
     if (list) rest = list_end + 1;
-    if (lists_cause(causes, finding->cause))
+    if (lists_cause(causes, cause_name(finding->cause)))
         accept_with(arena, finding, by, rest + strspn(rest, " \t-:,;.#"));
     else
-        finding->acceptance = arena_printf(arena, "no: %s names [%s], and this is %s", by, causes, finding->cause);
+        finding->acceptance =
+            arena_printf(arena, "no: %s names [%s], and this is %s", by, causes, cause_name(finding->cause));
 }
 
 static void read_comment(struct arena *arena, struct finding *finding, const struct comment *comment)
@@ -127,7 +128,7 @@ static bool matches(struct arena *arena, const struct config *config, const stru
                     const struct finding *finding)
 {
     const struct location *at = finding_place(finding);
-    return (!entry->cause || str_is(entry->cause, finding->cause)) &&
+    return (!entry->cause || str_is(entry->cause, cause_name(finding->cause))) &&
            (!entry->file || matches_file(arena, config, entry->file, finding)) &&
            (!entry->function || (at->function && str_is(str_after_last(entry->function, '.'), at->function))) &&
            (!entry->code || (at->statement && strstr(at->statement, entry->code))) &&

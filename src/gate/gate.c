@@ -32,7 +32,7 @@ static const char *doubt_about_growth(struct gate *gate, const struct diagnosis 
     if (d->verdict == VERDICT_INCONCLUSIVE) return d->reason ? d->reason : "the verdict is inconclusive";
     double unexplained = d->growth.unexplained_per_step;
     vec_each (finding, &d->findings)
-        if (str_is(finding->cause, "unexplained")) unexplained -= finding->bytes_per_step;
+        if (finding->cause == CAUSE_UNEXPLAINED) unexplained -= finding->bytes_per_step;
     if (unexplained < LEAST_UNEXPLAINED_RATE || unexplained < LEAST_UNEXPLAINED_SHARE * d->growth.bytes_per_step)
         return NULL;
     return arena_printf(&gate->arena, "what is accepted leaves %s a step of the growth unexplained",
@@ -48,7 +48,7 @@ static void check_findings(struct gate *gate, const struct diagnosis *d)
         accepted += finding->is_accepted;
         if (finding->is_accepted) continue;
         const struct location *at = finding_place(finding);
-        add_check(gate, GATE_FAILED, "%s[%s]%s", report_severity(finding->severity), finding->cause,
+        add_check(gate, GATE_FAILED, "%s[%s]%s", report_severity(finding->severity), cause_name(finding->cause),
                   at->file ? arena_printf(&gate->arena, " at %s", location_name(&gate->arena, at)) : "")
             ->finding = finding;
     }

@@ -85,9 +85,10 @@ void gate_annotations(const struct gate *gate, const struct diagnosis *diagnosis
         if (finding->severity == SEVERITY_NOTE) continue;
         const struct location *at = finding_place(finding);
         const char *file = at->file ? name_in_repository(&arena, workspace, finding->folder, at->file) : NULL;
-        put_command(out, level_of(gate, finding), file, at->line,
-                    arena_printf(&arena, "caulk: %s[%s]", report_severity(finding->severity), finding->cause),
-                    describe(&arena, finding, !file));
+        put_command(
+            out, level_of(gate, finding), file, at->line,
+            arena_printf(&arena, "caulk: %s[%s]", report_severity(finding->severity), cause_name(finding->cause)),
+            describe(&arena, finding, !file));
     }
     vec_each (check, &gate->checks) {
         if (check->finding || check->outcome == GATE_PASSED) continue;

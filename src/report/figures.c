@@ -6,7 +6,7 @@
 
 bool figures_only_resident_grows(const struct diagnosis *d)
 {
-    return d->findings.count && str_is(d->findings.at->cause, "heap-fragmented");
+    return d->findings.count && d->findings.at->cause == CAUSE_HEAP_FRAGMENTED;
 }
 
 const struct process *figures_growing_process(const struct diagnosis *d)

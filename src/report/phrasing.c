@@ -60,7 +60,7 @@ static const struct finding *find_pressing_handles(const struct diagnosis *d)
     struct forecast memory = figures_forecast(d);
     vec_each (finding, &d->findings) {
         if (finding->severity != SEVERITY_LEAK || !finding->handles.risen) continue;
-        bool is_the_cause = finding == d->findings.at && str_is(finding->cause, "handles-kept");
+        bool is_the_cause = finding == d->findings.at && finding->cause == CAUSE_HANDLES_KEPT;
         double last_step = (double)d->steps + handles_steps_left(&finding->handles);
         if (is_the_cause || last_step < (memory.is_known ? (double)memory.step : INFINITY)) return finding;
     }
@@ -178,7 +178,7 @@ static const char *describe_rate(struct arena *arena, const struct diagnosis *d,
 {
     if (leak->handles.risen && leak->bytes_per_step < 1) return describe_handles_rate(arena, &leak->handles);
     double total = d->growth.bytes_per_step, share = total > 0 ? 100 * leak->bytes_per_step / total : 0;
-    bool is_part = leak->process.pid == d->process.pid && !str_is(leak->cause, "heap-fragmented") && share >= 1;
+    bool is_part = leak->process.pid == d->process.pid && leak->cause != CAUSE_HEAP_FRAGMENTED && share >= 1;
     const char *part = is_part ? arena_printf(arena, ", %.0f%% of the growth", fmin(share, 100)) : "";
     if (leak->more_holders)
         part = arena_printf(arena, "%s; this line fills %zu holders, with %s in all", part, leak->more_holders + 1,
@@ -215,7 +215,7 @@ bool phrasing_is_made_elsewhere(const struct finding *finding)
 
 bool phrasing_died_level(const struct diagnosis *d)
 {
-    return d->reason && str_is(d->reason, REASON_DIED);
+    return d->reason && str_is(d->reason, catalogue_row(REASON_DIED)->text);
 }
 
 bool phrasing_peak_leads(const struct diagnosis *d)

@@ -34,7 +34,7 @@ static void put_process(struct json *json, const struct process *process)
 void report_finding_json(const struct finding *finding, struct json *json)
 {
     json_string(json, "severity", report_severity(finding->severity));
-    json_string(json, "cause", finding->cause);
+    json_string(json, "cause", cause_name(finding->cause));
     json_string(json, "title", finding->title);
     json_string(json, "device", finding->device);
     json_count(json, "bytes", finding->bytes);

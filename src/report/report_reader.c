@@ -35,7 +35,7 @@ static struct finding read_finding(struct arena *arena, const struct value *item
         .severity = str_is(severity, "leak")    ? SEVERITY_LEAK
                     : str_is(severity, "waste") ? SEVERITY_WASTE
                                                 : SEVERITY_NOTE,
-        .cause = value_string(item, "cause", "unexplained"),
+        .cause = cause_named(value_string(item, "cause", "")),
         .device = value_string(item, "device", "cpu"),
         .title = value_string(item, "title", NULL),
         .bytes = count_of(item, "bytes"),

@@ -30,7 +30,7 @@ static void add_largest(struct passage *passage, struct arena *arena, const stru
 {
     struct sized_texts lines = {arena_alloc(arena, facts->is.lines.count, sizeof *lines.at)};
     for (const struct allocating_line *line = facts->lines; line < facts->lines + facts->is.lines.count; line++)
-        sized_add(&lines, report_snapshot_line(arena, &line->at), figure(line));
+        sized_add(&lines, (struct sized_text){figure(line), report_snapshot_line(arena, &line->at)});
     sized_sort(&lines);
     for (size_t i = 0; i < min_u64(lines.count, LISTED_LINES); i++)
         passage_add(passage, i ? "" : label,

@@ -86,7 +86,7 @@ static void put_source(struct page *p, const struct finding *finding, enum style
 
 static void put_title(struct page *p, const struct finding *finding, enum style style)
 {
-    terminal_printf(p->t, style, "%s[%s]", report_kind(finding), finding->cause);
+    terminal_printf(p->t, style, "%s[%s]", report_kind(finding), cause_name(finding->cause));
     terminal_put(p->t, STYLE_PLAIN, finding->is_accepted ? " (accepted): " : ": ");
     terminal_wrap(p->t, finding->severity == SEVERITY_NOTE ? STYLE_PLAIN : STYLE_BOLD, HEADLINE_INDENT, finding->title);
 }
@@ -136,7 +136,7 @@ static void put_next_steps(struct page *p, const struct finding *first)
                      : "`caulk fix`, with the same program, tries a change and measures it. ";
     put_paragraph(p, STYLE_PLAIN, "",
                   arena_printf(&p->arena, "%s`caulk explain %s` says more.", fixing,
-                               first->ended_the_run ? "second-backward" : first->cause));
+                               first->ended_the_run ? "second-backward" : cause_name(first->cause)));
 }
 
 void report_text(const struct diagnosis *diagnosis, struct terminal *t)

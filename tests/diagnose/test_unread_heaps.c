@@ -38,7 +38,7 @@ TEST(rising_tensors_are_a_leak_with_its_rate)
 {
     struct diagnosis diagnosis = diagnose(RATE, RATE, 2);
     assert_int_equal(diagnosis.verdict, VERDICT_GROWING);
-    assert_string_equal(diagnosis.findings.at[0].cause, "unexplained");
+    assert_int_equal(diagnosis.findings.at[0].cause, CAUSE_UNEXPLAINED);
     assert_in_range(to_u64(diagnosis.growth.bytes_per_step), RATE - 100, RATE + 100);
     diagnosis_free(&diagnosis);
 }

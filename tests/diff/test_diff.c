@@ -6,7 +6,7 @@
 static struct finding leak(const char *file, const char *function, const char *code, const char *holder)
 {
     return (struct finding){.severity = SEVERITY_LEAK,
-                            .cause = "tensors-stored",
+                            .cause = CAUSE_TENSORS_STORED,
                             .device = "cpu",
                             .bytes_per_step = 1e5,
                             .holders = {holder},
@@ -28,7 +28,7 @@ TEST(a_fault_is_the_same_after_any_one_edit)
     assert_true(matches(was, leak("b.py", "fit", "self.history.append(loss)", "trainer.history[*]")));
     assert_true(matches(was, leak("a.py", "fit", "records += [", "trainer.log[*]['loss']")));
     struct finding detached = leak("a.py", "fit", "self.log.append(loss.detach())", "trainer.log[*]");
-    was.cause = "graph-stored";
+    was.cause = CAUSE_GRAPH_STORED;
     assert_true(matches(was, detached));
 }
 
@@ -39,8 +39,8 @@ TEST(another_fault_is_not_taken_for_it)
     assert_false(matches(was, leak("b.py", "<module>", "self.frames.append(loss)", "frames[*]")));
     assert_false(matches(was, leak("b.py", "plot", "rows += [image, label, log]", "log[*]")));
     struct finding fragmented = leak(NULL, NULL, NULL, NULL), native = fragmented;
-    fragmented.cause = "heap-fragmented";
-    native.cause = "native-growth";
+    fragmented.cause = CAUSE_HEAP_FRAGMENTED;
+    native.cause = CAUSE_NATIVE_GROWTH;
     assert_true(matches(fragmented, fragmented));
     assert_false(matches(fragmented, native));
 }

@@ -240,7 +240,7 @@ TEST(a_buffer_counts_while_both_trials_have_it)
     assert_starts(judged(with_buffer(30, 1), &again, with_buffer(30, 2), false), "yes");
 }
 
-static struct finding leak(const char *cause, const char *statement, double rate)
+static struct finding leak(enum cause cause, const char *statement, double rate)
 {
     return (struct finding){SEVERITY_LEAK,
                             cause,
@@ -253,8 +253,10 @@ static struct finding leak(const char *cause, const char *statement, double rate
 static bool is_cured(enum verdict verdict, struct finding *left, size_t count)
 {
     struct arena arena = {0};
-    struct finding had[] = {leak("graph-stored", "a.append(x)", 10000), leak("tensors-stored", "b.append(y)", 5000)};
-    struct diagnosis before = {VERDICT_GROWING, .findings = {had, 2}}, after = {verdict, "", .findings = {left, count}};
+    struct finding had[] = {leak(CAUSE_GRAPH_STORED, "a.append(x)", 10000),
+                            leak(CAUSE_TENSORS_STORED, "b.append(y)", 5000)};
+    struct diagnosis before = {VERDICT_GROWING, .findings = {had, 2}},
+                     after = {verdict, .reason = "", .findings = {left, count}};
     bool holds = !proof_of_memory(&arena, &before, had, &after).objection;
     arena_free(&arena);
     return holds;
@@ -264,8 +266,8 @@ TEST(nine_tenths_of_the_bytes_must_go)
 {
     assert_true(is_cured(VERDICT_STEADY, NULL, 0));
     assert_false(is_cured(VERDICT_INCONCLUSIVE, NULL, 0));
-    struct finding left[] = {leak("tensors-stored", "a.append(x.detach())", 900),
-                             leak("tensors-stored", "b.append(y)", 5100), leak("heap-fragmented", "", 50000)};
+    struct finding left[] = {leak(CAUSE_TENSORS_STORED, "a.append(x.detach())", 900),
+                             leak(CAUSE_TENSORS_STORED, "b.append(y)", 5100), leak(CAUSE_HEAP_FRAGMENTED, "", 50000)};
     assert_true(is_cured(VERDICT_GROWING, left, 3));
     left[0].bytes_per_step = 1100;
     assert_false(is_cured(VERDICT_GROWING, left, 3));
@@ -278,10 +280,10 @@ TEST(nine_tenths_of_the_bytes_must_go)
 TEST(only_a_new_blind_spot_spoils_a_proof)
 {
     struct arena arena = {0};
-    struct finding had = leak("graph-stored", "a.append(x)", 10000);
+    struct finding had = leak(CAUSE_GRAPH_STORED, "a.append(x)", 10000);
     const char *spots[] = {"malloc is not glibc's", "a trace breaks off"};
     struct diagnosis before = {VERDICT_GROWING, .findings = {&had, 1}, .blind_spots = {spots, 1}};
-    struct diagnosis after = {VERDICT_INCONCLUSIVE, "", .blind_spots = {spots, 1}};
+    struct diagnosis after = {VERDICT_INCONCLUSIVE, .reason = "", .blind_spots = {spots, 1}};
     assert_null(proof_of_memory(&arena, &before, &had, &after).objection);
     after.blind_spots.count = 2;
     assert_non_null(proof_of_memory(&arena, &before, &had, &after).objection);

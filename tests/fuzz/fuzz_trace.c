@@ -112,10 +112,7 @@ static void draw_page(const struct input *in)
     bool no_source = in->options % 4 == 0;
     struct diagnosis run = diagnose_run(in), bare = {0};
     struct text out = {0};
-    if (no_source) {
-        privacy_diagnose(&bare, in->trace, in->launcher);
-        privacy_conclude(&bare, &run);
-    }
+    if (no_source) privacy_reword(&bare, &run);
     struct html *html = html_new(no_source ? &bare : &run, no_source);
     html_add_trace(html, in->trace);
     html_write(html, &out);

@@ -29,7 +29,7 @@ static uint64_t gist_of(const struct text *file)
 #define WITH_TYPE(number, tag, name, plural) gist = hash_mix(gist, min_u64(trace.plural.count, 2));
     TRACE_RECORDS(WITH_TYPE)
     vec_each (finding, &diagnosis.findings) {
-        gist = with_text(with_text(hash_mix(gist, finding->fact_count), finding->cause), finding->fix);
+        gist = with_text(with_text(hash_mix(gist, finding->fact_count), cause_name(finding->cause)), finding->fix);
         gist = with_text(with_text(gist, finding->kept_at.code), finding->holders[0]);
     }
     if (trace.censuses.count) {

@@ -4,7 +4,7 @@
 #include "gate/gate.h"
 
 static const struct finding leak = {.severity = SEVERITY_LEAK,
-                                    .cause = "tensors-stored",
+                                    .cause = CAUSE_TENSORS_STORED,
                                     .device = "cpu",
                                     .bytes_per_step = 1e6,
                                     .kept_at = {"train.py", 1}};

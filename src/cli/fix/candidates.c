@@ -37,7 +37,7 @@ static int write_request(const struct request *r, const char *stage)
     json_open(&json, NULL, '{');
     json_string(&json, "stage", stage);
     json_string(&json, "folder", r->sandbox->folder);
-    json_string(&json, "cause", r->finding->cause);
+    json_string(&json, "cause", cause_name(r->finding->cause));
     json_string(&json, "severity", report_severity(r->finding->severity));
     put_place(r, &json, "kept_at", finding_place(r->finding));
     put_place(r, &json, "allocated_at", &r->finding->allocated_at);

@@ -88,7 +88,7 @@ static bool is_settled(const struct attempt *attempt)
     if (!attempt->best.trial) return false;
     const struct diagnosis *diagnosis = &attempt->best.trial->diagnosis;
     vec_each (finding, &diagnosis->findings)
-        if (search_wants(finding) && str_is(finding->cause, "heap-fragmented")) return false;
+        if (search_wants(finding) && finding->cause == CAUSE_HEAP_FRAGMENTED) return false;
     double growth = resident_growth(attempt, &attempt->best);
     return growth <= attempt->goal->bytes_per_step / 10 || growth * (double)diagnosis->steps < 4e6;
 }
@@ -208,14 +208,14 @@ static void note_holes(struct search *search)
     const struct diagnosis *after = &search->best.trial->diagnosis;
     double in_use = 0;
     vec_each (finding, &after->findings) {
-        if (search_wants(finding) && str_is(finding->cause, "heap-fragmented")) return;
+        if (search_wants(finding) && finding->cause == CAUSE_HEAP_FRAGMENTED) return;
         in_use += finding->bytes_per_step;
     }
     vec_each (cure, &search->cures) {
         double rate = proof_resident_growth(after, cure->finding) - in_use, cured = cure->finding->bytes_per_step;
         if (2 * rate < cured || rate > 2 * cured || rate * (double)after->steps < 12e6) continue;
         struct finding *holes = arena_alloc(&search->arena, 1, sizeof *holes);
-        *holes = (struct finding){SEVERITY_LEAK, "heap-fragmented", "cpu", .bytes_per_step = rate};
+        *holes = (struct finding){SEVERITY_LEAK, CAUSE_HEAP_FRAGMENTED, "cpu", .bytes_per_step = rate};
         holes->title = arena_printf(&search->arena,
                                     "what is still kept stops malloc from reusing what is now freed, "
                                     "so the resident size grows by %s a step",

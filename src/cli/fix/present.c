@@ -52,7 +52,7 @@ static void put_row(struct terminal *t, const char *label, enum style style, con
 static const char *name_finding(struct arena *arena, const struct finding *finding)
 {
     const struct location *at = finding_place(finding);
-    return arena_printf(arena, "%s[%s]: %s%s", report_kind(finding), finding->cause, finding->title,
+    return arena_printf(arena, "%s[%s]: %s%s", report_kind(finding), cause_name(finding->cause), finding->title,
                         at->file ? arena_printf(arena, " (%s)", location_name(arena, at)) : "");
 }
 
@@ -62,7 +62,7 @@ static double growth_of(const struct diagnosis *diagnosis, bool with_holes)
     double rate = 0;
     vec_each (finding, &diagnosis->findings)
         if ((finding->severity == SEVERITY_LEAK || finding->is_suspect) &&
-            (with_holes || !str_is(finding->cause, "heap-fragmented")))
+            (with_holes || finding->cause != CAUSE_HEAP_FRAGMENTED))
             rate += finding->bytes_per_step;
     return rate;
 }
@@ -81,7 +81,7 @@ static void put_proof(struct search *search, struct terminal *t)
         put_row(t, "fixed", STYLE_PLAIN, name_finding(arena, cure->finding));
         put_row(t, "change", STYLE_PLAIN, cure->title);
         put_row(t, "mind", STYLE_WARN, cure->remark);
-        cures_holes |= str_is(cure->finding->cause, "heap-fragmented") && !growth_of(before, false);
+        cures_holes |= cure->finding->cause == CAUSE_HEAP_FRAGMENTED && !growth_of(before, false);
     }
     if (growth_of(before, cures_holes) > 0)
         put_row(t, "growth", STYLE_GOOD,
@@ -99,7 +99,7 @@ static void put_proof(struct search *search, struct terminal *t)
 
 static const char *advice_of(struct arena *arena, const struct finding *finding)
 {
-    if (!finding->fix) return arena_printf(arena, "see `caulk explain %s`", finding->cause);
+    if (!finding->fix) return arena_printf(arena, "see `caulk explain %s`", cause_name(finding->cause));
     return finding->fix_reason ? arena_printf(arena, "%s (%s)", finding->fix, finding->fix_reason) : finding->fix;
 }
 
@@ -203,7 +203,7 @@ static void open_finding(struct json *json, const struct finding *finding)
 {
     const struct location *at = finding_place(finding);
     json_open(json, NULL, '{');
-    json_string(json, "cause", finding->cause);
+    json_string(json, "cause", cause_name(finding->cause));
     json_string(json, "title", finding->title);
     json_string(json, "file", at->file);
     json_count(json, "line", at->line);

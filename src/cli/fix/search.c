@@ -15,8 +15,9 @@ static const char *describe_run(struct arena *arena, const struct trial *trial)
 {
     const struct finding *first = first_wanted(&trial->diagnosis);
     const struct location *at = first ? finding_place(first) : NULL;
-    const char *what = !first ? verdict_name(trial->diagnosis.verdict)
-                              : arena_printf(arena, "%s[%s]", report_severity(first->severity), first->cause);
+    const char *what = !first
+                           ? verdict_name(trial->diagnosis.verdict)
+                           : arena_printf(arena, "%s[%s]", report_severity(first->severity), cause_name(first->cause));
     if (at && at->file) what = arena_printf(arena, "%s at %s", what, location_name(arena, at));
     if (trial->failure && !first) return trial->failure;
     return arena_printf(arena, "%s (%s step%s%s, %s)", what, COUNT(trial->diagnosis.steps),

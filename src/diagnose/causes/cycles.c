@@ -1,12 +1,6 @@
 /* cycles.c: memory that no name reaches. It is `graph-cycle` where a graph holds itself, and `cycle-uncollected` where
  * plain objects do and the collector is late. */
-#include "diagnose/causes/causes.h"
-
-#include <math.h>
-
-#include "diagnose/floors.h"
-#include "diagnose/lines.h"
-#include "diagnose/rewrite.h"
+#include "diagnose/causes/rule.h"
 
 struct orphans {
     const struct retention *r;
@@ -57,7 +51,7 @@ static struct location registration_of(const struct evidence *e, uint64_t site)
 {
     const struct rec_site *defined = trace_site(e->trace, site);
     const char *name = trace_string(e->trace, defined->function);
-    for (uint64_t line = defined->line; line < defined->line + 40 && name[0] != '<'; line++) {
+    for (uint64_t line = defined->line; line < defined->line + LOOP_BODY_LINES && name[0] != '<'; line++) {
         struct location at = evidence_line(e, defined->file, line, 0);
         if (at.file && strstr(at.code, "register_") && source_find_word(at.statement, name)) return at;
     }
@@ -73,110 +67,87 @@ static uint32_t find_on_cycle(const struct orphans *o, uint64_t flags, enum edge
     return 0;
 }
 
-static void word_graph_cycle(const struct evidence *e, const struct orphans *o, const struct contents *c,
-                             struct finding *finding)
+static struct finding *add_orphans(const struct evidence *e, const struct orphans *o, const struct contents *c,
+                                   struct message what)
 {
-    uint32_t grad = find_on_cycle(o, 0, EDGE_GRAD), function = find_on_cycle(o, GROUP_FUNCTION, 0);
-    uint32_t context = find_on_cycle(o, GROUP_CONTEXT, 0);
-    uint64_t attribute, written_at = lines_that_writes(e, retention_group(o->r, o->root)->key, &attribute);
-    if (function && retention_group(o->r, function)->code_site) {
-        finding->title = "a hook refers to the tensor that it is registered on, so each graph holds itself";
-        finding->kept_at = registration_of(e, retention_group(o->r, function)->code_site);
-        finding->fix = "let the hook capture only detached values, or remove it after the backward pass";
-    } else if (context) {
-        const char *name =
-            o->closer && retention_label(o->r, o->closer)[0] ? retention_label(o->r, o->closer) : "output";
-        uint32_t graph = retention_child_by_edge(o->r, context, EDGE_GRAPH);
-        finding->title = say(e, "`ctx.%s` holds the custom function's own output, so each graph holds itself", name);
-        finding->kept_at = evidence_location(e, written_at ? written_at : retention_group(o->r, graph)->head_site);
-        finding->fix = rewrite_is_target(name) ? say(e, "ctx.save_for_backward(%s)", name)
-                                               : "save it with ctx.save_for_backward()";
-        finding->fix_reason = "and read it from ctx.saved_tensors";
-    } else if (grad) {
-        finding->title =
-            "an input's .grad has a graph that leads back to that input, so each step's graph holds itself";
-        finding->kept_at =
-            evidence_location(e, retention_group(o->r, retention_child_by_edge(o->r, grad, EDGE_GRAPH))->head_site);
-        finding->fix = "torch.autograd.grad(loss, inputs, create_graph=True)";
-        finding->fix_reason = "in place of backward(create_graph=True); or set the input's .grad to None after use";
-    } else {
-        finding->title = "each step's graph holds itself";
-        finding->kept_at = evidence_location(e, written_at ? written_at : retention_group(o->r, c->graph)->head_site);
-        finding->fix = "detach the tensor that is stored on the way round the cycle";
-    }
-    finding->remark = "this closes the cycle";
-    finding_fact(
-        e, finding, "why",
-        "no Python variable holds these graphs: the cycle runs through C++, where the collector cannot follow it all");
+    what.type = retention_type(o->r, o->root);
+    what.count = retention_group(o->r, o->root)->count;
+    what.step = o->r->census->head.step;
+    return contents_finding(e, c, what, o->closer);
 }
 
-static void word_garbage(const struct evidence *e, const struct orphans *o, const struct contents *c,
-                         struct finding *finding)
+static void report_graph_cycle(const struct evidence *e, const struct orphans *o, const struct contents *c)
+{
+    uint32_t grad = find_on_cycle(o, 0, EDGE_GRAD), context = find_on_cycle(o, GROUP_CONTEXT, 0);
+    uint64_t hook = retention_group(o->r, find_on_cycle(o, GROUP_FUNCTION, 0))->code_site;
+    uint64_t attribute, site = lines_that_writes(e, retention_group(o->r, o->root)->key, &attribute);
+    struct message what = {hook      ? FINDING_HOOK_CYCLE
+                           : context ? FINDING_CONTEXT_CYCLE
+                           : grad    ? FINDING_GRADIENT_CYCLE
+                                     : FINDING_GRAPH_CYCLE};
+    what.name = o->closer && retention_label(o->r, o->closer)[0] ? retention_label(o->r, o->closer) : "output";
+    uint32_t graph = context || grad ? retention_child_by_edge(o->r, context ? context : grad, EDGE_GRAPH) : c->graph;
+    if (!site || what.kind == FINDING_GRADIENT_CYCLE) site = retention_group(o->r, graph)->head_site;
+    struct finding *finding = add_orphans(e, o, c, what);
+    finding->is_structural = true;
+    finding->kept_at = hook ? registration_of(e, hook) : evidence_location(e, site);
+    finding_detail(e, finding, MESSAGE(DETAIL_CYCLE_THROUGH_NODES));
+}
+
+static void report_garbage(const struct evidence *e, const struct orphans *o, const struct contents *c)
 {
     uint32_t function = find_on_cycle(o, GROUP_FUNCTION, 0), frame = find_on_cycle(o, GROUP_FRAME, 0);
     uint64_t attribute, site = lines_that_writes(e, retention_group(o->r, o->root)->key, &attribute);
     if (!site) site = retention_group(o->r, function ? function : frame)->code_site;
-    const char *defined = function ? trace_string(e->trace, trace_site(e->trace, site)->function) : "";
-    finding->title = say(e, "%s %s refer to themselves, so what they hold waits for the cycle collector",
-                         defined[0] && !attribute ? say(e, "`%s`", defined) : retention_type(o->r, o->root),
-                         defined[0] && !attribute ? "closures" : "objects");
+    struct message what = {function && !attribute ? FINDING_GARBAGE_CLOSURES : FINDING_GARBAGE,
+                           .part = trace_string(e->trace, trace_site(e->trace, site)->function), .flag = site != 0};
+    struct finding *finding = add_orphans(e, o, c, what);
+    finding->is_structural = true;
     finding->kept_at = evidence_location(e, site ? site : c->made_site);
     finding->line_is_inferred = !site;
-    finding->remark = site ? "this is part of the cycle" : NULL;
-    finding_fact(e, finding, "why", "the collector runs by the number of objects, not by their size%s",
-                 finding->severity == SEVERITY_LEAK ? ", and it freed none of these during the run" : "");
-    finding->fix = "break the cycle: clear the back reference when done, or make it a weakref";
-    if (function && !attribute)
-        finding->fix = "use a loop, or a function at module level, in place of the inner function";
-    finding->fix_reason = "gc.collect() every few steps also works, at a cost in time";
+    finding_detail(e, finding, MESSAGE(DETAIL_COLLECTOR_COUNTS, .flag = contents_grow(c)));
 }
 
 /* Whether the heaps have fallen by so much of the rise that the collector is seen to keep up with it. */
-static bool is_sawtooth(double heap_fall, struct rise rise)
+static bool is_sawtooth(double heap_fall, struct trend rise)
 {
-    return 4 * heap_fall >= rise.bytes;
+    return REACHES(heap_fall, LARGE_SHARE, rise.risen);
 }
 
 static double report_orphans(const struct evidence *e, const struct orphans *o, double heap_fall)
 {
     const struct amounts *all = &o->r->subtree[o->root];
     uint64_t bytes = amounts_bytes(all);
-    bool is_garbage = retention_group(o->r, o->root)->edge == EDGE_GARBAGE, are_tensors = 4 * all->tensor_bytes > bytes;
+    bool is_garbage = retention_group(o->r, o->root)->edge == EDGE_GARBAGE,
+         are_tensors = EXCEEDS(all->tensor_bytes, LARGE_SHARE, bytes);
     enum total total = are_tensors ? TOTAL_HIDDEN_TENSORS : TOTAL_HIDDEN_HEAP;
-    struct rise rise = floors_rise(e, total, 0);
-    double fall = fmax(floors_largest_fall(e, total), is_garbage && are_tensors ? floors_tensor_teeth(e) : 0);
+    struct trend rise = evidence_trend(e, total, 0);
+    double fall =
+        fmax(series_largest_fall(evidence_total(e, total)), is_garbage && are_tensors ? evidence_tensor_teeth(e) : 0);
     bool is_collected = is_garbage && !are_tensors && !all->nodes && is_sawtooth(heap_fall, rise);
     double rate = rise.rate * (are_tensors ? (double)bytes / (double)all->tensor_bytes : 1);
     double seen_for = (double)o->r->census->head.step - fmax(rise.onset - WARM_UP_STEPS, 0);
-    bool grows = !is_collected && (rise.lasts || (rise.goes_on && o->closer)) && fall < rise.bytes / 2 &&
-                 rate >= LEAST_LEAK_RATE && 8 * (double)o->bytes > rate * seen_for;
-    bool wastes =
-        is_garbage && bytes >= 8 * MB && fall >= (double)bytes / 4 && (!are_tensors || 5 * bytes >= e->tensor_peak);
+    bool grows = !is_collected && (trend_grows(rise) || (trend_goes_on(rise) && o->closer)) && fall < rise.risen / 2 &&
+                 rate >= LEAST_LEAK_RATE && EXCEEDS(o->bytes, FAIR_SHARE, rate * seen_for);
+    bool wastes = is_garbage && bytes >= LEAST_WASTE_BYTES && REACHES(fall, LARGE_SHARE, bytes) &&
+                  (!are_tensors || REACHES(bytes, CLEAR_SHARE, e->tensor_peak));
     if (!grows && !wastes) return 0;
 
-    struct holder holder = {
-        .r = o->r, .vertex = o->root, .shape = grows ? SHAPE_GROWING : SHAPE_CYCLIC, .bytes = bytes, .rate = rate};
+    struct holder holder = {.r = o->r,
+                            .vertex = o->root,
+                            .trend.shape = grows ? SHAPE_GROWING : SHAPE_CYCLIC,
+                            .bytes = bytes,
+                            .rate = rate};
     struct contents c = contents_of(&holder);
     bool through_graph = find_on_cycle(o, GROUP_CONTEXT, 0) || find_on_cycle(o, 0, EDGE_GRAPH) ||
                          (o->closer && retention_group(o->r, o->root)->flags & GROUP_TENSOR && all->nodes);
-    bool is_graph_cycle = all->nodes && (through_graph || !is_garbage);
-    const char *cause = is_graph_cycle ? "graph-cycle"
-                        : is_garbage   ? "cycle-uncollected"
-                        : are_tensors  ? "tensors-stored"
-                                       : "objects-stored";
-    struct finding *finding = contents_finding(e, &c, cause, o->closer);
-    finding->is_structural = is_graph_cycle || is_garbage;
-    finding_fact(e, finding, "holds", "%s at step %s, behind %s %s objects", BYTES(bytes),
-                 COUNT(o->r->census->head.step), COUNT(retention_group(o->r, o->root)->count),
-                 retention_type(o->r, o->root));
-    if (is_graph_cycle) {
-        word_graph_cycle(e, o, &c, finding);
-    } else if (is_garbage) {
-        word_garbage(e, o, &c, finding);
-    } else {
-        finding->title = say(e, "native code keeps more and more %s objects", retention_type(o->r, o->root));
-        finding->fix = "look for the extension that they are passed to: it takes a reference and never drops it";
-    }
+    if (all->nodes && (through_graph || !is_garbage))
+        report_graph_cycle(e, o, &c);
+    else if (is_garbage)
+        report_garbage(e, o, &c);
+    else
+        add_orphans(e, o, &c, MESSAGE(FINDING_NATIVE_REFERENCES))->cause =
+            are_tensors ? CAUSE_TENSORS_STORED : CAUSE_OBJECTS_STORED;
     return !grows ? 0 : rate * (1 - (double)all->tensor_bytes / (double)bytes);
 }
 
@@ -194,26 +165,25 @@ static double explain_old_garbage(const struct evidence *e, double heap_fall)
         series_add(&garbage, (double)r->census->head.step, (double)bytes);
         most = fmax(most, (double)bytes);
     }
-    struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, 0);
-    if (rise.rate <= 0) rise = floors_rise(e, TOTAL_IN_USE, 0);
+    struct trend rise = evidence_trend(e, TOTAL_HIDDEN_HEAP, 0);
+    if (rise.rate <= 0) rise = evidence_trend(e, TOTAL_IN_USE, 0);
     if (rise.rate <= 0) return 0;
     /* A census sees only a part of the garbage: not what an extension's objects own, and seldom the top of a tooth. */
-    bool rises_with_it = garbage.count >= 2 && 5 * series_slope(garbage) >= rise.rate && 5 * heap_fall >= rise.bytes;
-    bool is_mostly_teeth = 6 * most >= heap_fall && is_sawtooth(heap_fall, rise);
+    bool rises_with_it = REACHES(series_slope(e->arena, garbage).median, CLEAR_SHARE, rise.rate) &&
+                         REACHES(heap_fall, CLEAR_SHARE, rise.risen);
+    bool is_mostly_teeth = REACHES(most, GARBAGE_SHARE, heap_fall) && is_sawtooth(heap_fall, rise);
     if (!rises_with_it && !is_mostly_teeth) return 0;
-    struct finding *note = finding_add(e, SEVERITY_NOTE, "cycle-uncollected");
-    note->bytes = to_u64(rise.bytes);
-    note->title = say(e, "%s of garbage waits for the cycle collector's next full pass", BYTES(rise.bytes));
+    finding_add(e, MESSAGE(FINDING_OLD_GARBAGE, .bytes = to_u64(rise.risen)));
     return rise.rate;
 }
 
-double cause_cycles(const struct evidence *e)
+void cause_cycles(const struct evidence *e, struct rises *rises)
 {
     struct orphans held = find_orphans(e, EDGE_NATIVE), garbage = find_orphans(e, EDGE_GARBAGE);
     const struct orphans *larger = held.bytes > garbage.bytes ? &held : &garbage;
     size_t others = e->out->findings.count;
     /* The heaps are read at far more steps than have a census, so no tooth slips between. */
-    double heap_fall = floors_largest_fall(e, TOTAL_HEAPS);
-    double explained = larger->r && larger->bytes >= 16 * KB ? report_orphans(e, larger, heap_fall) : 0;
-    return e->out->findings.count > others ? explained : explain_old_garbage(e, heap_fall);
+    double heap_fall = series_largest_fall(evidence_total(e, TOTAL_HEAPS));
+    double explained = larger->r && larger->bytes >= LEAST_LEAK_BYTES ? report_orphans(e, larger, heap_fall) : 0;
+    rises->cycle_rate = e->out->findings.count > others ? explained : explain_old_garbage(e, heap_fall);
 }

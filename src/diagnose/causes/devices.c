@@ -1,17 +1,8 @@
 /* devices.c: where an accelerator's memory is when it is in no tensor: the allocator's cache and its holes, the context
  * and other libraries, and other processes. */
-#include "diagnose/causes/causes.h"
+#include "diagnose/causes/rule.h"
 
-#include "diagnose/doubts.h"
-#include "diagnose/floors.h"
-
-enum { MAX_DEVICES = 64, LEAST_RISES = 4 };
-/* The driver hands out memory 2 MiB at a time. */
-#define DRIVER_NOISE (1.0 * MB)
-#define LEAST_OUTSIDE_RISE (16.0 * MB)
-#define LEAST_NOTED (64 * MB)
-/* A context with cuBLAS and cuDNN loaded stays under this, and so does what the driver keeps for itself. */
-#define USUAL_OVERHEAD (1000 * MB)
+enum { MAX_DEVICES = 64 };
 
 struct device {
     const char *name;
@@ -50,12 +41,10 @@ static uint64_t step_at(const struct evidence *e, uint64_t tick)
     return nearest ? nearest->step : 0;
 }
 
-static struct finding *add_note(const struct evidence *e, const struct device *device, uint64_t bytes)
+static struct finding *add_note(const struct evidence *e, const struct device *device, struct message what)
 {
-    struct finding *note = finding_add(e, SEVERITY_NOTE, "allocator-reserve");
-    note->device = device->name;
-    note->bytes = bytes;
-    return note;
+    what.device = device->name;
+    return finding_add(e, what);
 }
 
 static void list(const struct evidence *e, const struct device *device)
@@ -81,17 +70,10 @@ static void note_cache(const struct evidence *e, const struct device *device)
 {
     const struct rec_device *last = device->last;
     uint64_t cache = excess(last->reserved, last->allocated);
-    if (device->failed || cache < max_u64(LEAST_NOTED, last->reserved / 4)) return;
-    struct finding *note = add_note(e, device, cache);
-    note->title =
-        say(e, "%s of %s is PyTorch's cache, not a leak: it is free for new tensors, but nvidia-smi counts it",
-            BYTES(cache), device->name);
+    uint64_t least = max_u64(DEVICE_CACHE_BYTES, to_u64(LARGE_SHARE * (double)last->reserved));
     uint64_t spare = excess(last->reserved, last->peak_allocated);
-    if (spare >= max_u64(LEAST_NOTED, last->reserved / 4))
-        note->fix = say(e,
-                        "%s of it was not needed even at the peak; PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True "
-                        "lets blocks of changing sizes share their memory",
-                        BYTES(spare));
+    if (!device->failed && cache >= least)
+        add_note(e, device, MESSAGE(FINDING_DEVICE_CACHE, .bytes = cache, .size = spare >= least ? spare : 0));
 }
 
 /* The allocator gives back every wholly free segment before it fails, so what is left free lies between live blocks. */
@@ -99,12 +81,8 @@ static void note_fragmentation(const struct evidence *e, const struct device *de
 {
     const struct rec_device *failed = device->failed;
     uint64_t holes = excess(failed->failed_reserved, failed->failed_allocated);
-    if (holes < failed->failed_request || !holes) return;
-    struct finding *note = add_note(e, device, holes);
-    note->title = say(e, "%s is fragmented: a request for %s failed while %s was reserved but free, in smaller pieces",
-                      device->name, BYTES(failed->failed_request), BYTES(holes));
-    note->fix = "run with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. empty_cache() cannot help: each piece "
-                "shares its segment with a live tensor, and only wholly free segments can be given back";
+    if (holes && holes >= failed->failed_request)
+        add_note(e, device, MESSAGE(FINDING_DEVICE_FRAGMENTED, .bytes = holes, .size = failed->failed_request));
 }
 
 /* A run that ends in any other way just after a failure may have ended because of it. */
@@ -119,32 +97,24 @@ static void note_caught_failures(const struct evidence *e, const struct device *
 {
     const struct rec_device *failed = device->failed;
     uint64_t caught = failed->failures - !outlived(e, failed);
-    if (!caught) return;
-    struct finding *note = add_note(e, device, failed->failed_allocated);
-    note->title = say(e,
-                      "%s ran out of memory %s, and the error was caught; the last failure asked for %s with %s "
-                      "allocated",
-                      device->name, caught == 1 ? "once" : say(e, "%s times", COUNT(caught)),
-                      BYTES(failed->failed_request), BYTES(failed->failed_allocated));
-    note->fix = "retry after the `except` block, not inside it: until then the exception keeps the failed step's "
-                "tensors. empty_cache() frees nothing more, since PyTorch empties the cache before it raises";
+    if (caught)
+        add_note(e, device,
+                 MESSAGE(FINDING_CAUGHT_FAILURES, .bytes = failed->failed_allocated, .size = failed->failed_request,
+                         .count = caught > 1 ? caught : 0));
+}
+
+static uint64_t usual_overhead(const struct rec_device *record, uint64_t contexts)
+{
+    return min_u64(contexts * CONTEXT_BYTES, to_u64(CLEAR_SHARE * (double)record->driver_total));
 }
 
 static void note_other_processes(const struct evidence *e, const struct device *device)
 {
     const struct rec_device *record = device->failed && device->failed->driver_used ? device->failed : device->asked;
     uint64_t others = excess(record->driver_used, max_u64(record->driver_process, held_by_pytorch(record)));
-    uint64_t least = min_u64(USUAL_OVERHEAD * (record->driver_process ? 1 : 2), record->driver_total / 5);
-    if (!others || others < least) return;
-    struct finding *note = add_note(e, device, others);
-    note->title =
-        record->driver_process
-            ? say(e, "other processes hold %s of %s's %s", BYTES(others), device->name, BYTES(record->driver_total))
-            : say(e,
-                  "other processes, or this one outside PyTorch, hold %s of %s's %s; the driver does not "
-                  "list this process, as happens in a container",
-                  BYTES(others), device->name, BYTES(record->driver_total));
-    note->fix = "nvidia-smi, run on the host, lists them; CUDA_VISIBLE_DEVICES picks another device";
+    uint64_t least = usual_overhead(record, record->driver_process ? 1 : 2);
+    enum message_kind kind = record->driver_process ? FINDING_OTHER_PROCESSES : FINDING_UNLISTED_PROCESSES;
+    if (others && others >= least) add_note(e, device, MESSAGE(kind, .bytes = others, .whole = record->driver_total));
 }
 
 /* False unless the part outside PyTorch keeps growing. Kernels that load on first use make it rise and level off. */
@@ -160,70 +130,35 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
         if (step >= WARM_UP_STEPS && (!series.count || step > series.at[series.count - 1].step))
             series_add(&series, step, (double)excess(by_driver, held_by_pytorch(record)));
     }
-    if (series.count <= LEAST_RISES) return false;
-    struct point first = series.at[0], last = series.at[series.count - 1];
-    struct course course = course_of(series, first.value, DRIVER_NOISE);
-    double rate = series_slope(series);
-    if (course_shape(&course, LEAST_RISES) != SHAPE_GROWING || last.value - first.value < LEAST_OUTSIDE_RISE ||
-        rate < 1)
+    for (size_t i = series.count; i-- > 0;) series.at[i].value -= series.at->value;
+    struct trend rise = trend_of(e->arena, series, NOTABLE_BYTES);
+    if (trend_shape(&rise, SURE_GAINS) != SHAPE_GROWING || series_last(series).value < BULK_BYTES || rise.rate < 1)
         return false;
     if (!device->asked->driver_process) {
-        doubts_add(
-            e,
-            say(e,
-                "%s is filling by %s a step outside PyTorch, and the driver does not say in which process, as happens "
-                "in a container; run with `docker run --pid=host` to tell",
-                device->name, BYTES(rate)));
+        verdict_doubt(e->out, MESSAGE(DOUBT_DEVICE_FILLS, .device = device->name, .rate = rise.rate));
         return false;
     }
-
-    struct finding *finding = finding_add(e, SEVERITY_LEAK, "native-growth");
-    finding->device = device->name;
-    finding->bytes = to_u64(last.value - first.value);
-    finding->bytes_per_step = rate;
-    finding->title = say(e, "memory on %s grows outside PyTorch's allocator", device->name);
-    finding_fact(e, finding, "holds", "%s since step %s, which the driver counts for this process and PyTorch does not",
-                 BYTES(finding->bytes), COUNT(to_u64(first.step)));
+    struct finding *finding = finding_add_rise(e, MESSAGE(FINDING_GROWS_OUTSIDE_PYTORCH, .device = device->name), rise);
     finding_add_holder(e, finding, say(e, "(native) outside PyTorch on %s", device->name));
-    finding->fix =
-        "look for what calls CUDA directly in each step: CuPy, TensorRT, an extension's cudaMalloc, or a new "
-        "stream, CUDA graph or process group";
-    finding->fix_reason = "empty_cache() does not reach this memory";
-    e->out->growth.bytes_per_step += rate;
+    e->out->growth.bytes_per_step += rise.rate;
     return true;
 }
 
 static void note_outside(const struct evidence *e, const struct device *device)
 {
-    const struct rec_device *record = device->asked;
-    uint64_t outside = outside_pytorch(record);
-    if (record->source == SOURCE_CENSUSES || !outside || outside < min_u64(USUAL_OVERHEAD, record->driver_total / 5))
-        return;
-    struct finding *note = add_note(e, device, outside);
-    note->title = say(e, "this process holds %s of %s outside PyTorch: the CUDA context, kernels and other libraries",
-                      BYTES(outside), device->name);
-    note->fix = "empty_cache() does not reach it; CUDA_MODULE_LOADING=LAZY loads only the kernels that are used";
+    uint64_t outside = outside_pytorch(device->asked);
+    if (device->asked->source != SOURCE_CENSUSES && outside && outside >= usual_overhead(device->asked, 1))
+        add_note(e, device, MESSAGE(FINDING_OUTSIDE_PYTORCH, .bytes = outside));
 }
 
 static void note_silent_allocator(const struct evidence *e, const struct device *device)
 {
     const struct rec_device *last = device->last;
     if (last->source == SOURCE_REPORTS) return;
-    struct finding *note = add_note(e, device, last->allocated);
-    note->title =
-        say(e, "%s's allocator reports nothing, so its figures come from %s, and no line that allocates is known",
-            device->name, last->source == SOURCE_COUNTERS ? "its counters and censuses" : "censuses");
-    if (str_starts(device->name, "cuda"))
-        note->fix = "for the full report, run without backend:cudaMallocAsync and PYTORCH_NO_CUDA_MEMORY_CACHING";
-}
-
-static void note_pinned_host(const struct evidence *e, const struct device *device)
-{
-    if (device->last->pinned_host < USUAL_OVERHEAD) return;
-    struct finding *note = add_note(e, device, device->last->pinned_host);
-    note->device = "cpu";
-    note->title = say(e, "PyTorch holds %s of pinned host memory, by its own counters", BYTES(note->bytes));
-    note->fix = "each pinned block is rounded up to a power of two and cached: pin smaller batches, or fewer at a time";
+    struct finding *note =
+        add_note(e, device,
+                 MESSAGE(FINDING_SILENT_ALLOCATOR, .bytes = last->allocated, .flag = last->source == SOURCE_COUNTERS));
+    if (str_starts(device->name, "cuda")) finding_advise(e, note, MESSAGE(REMEDY_CACHING_ALLOCATOR));
 }
 
 static const struct finding *fastest_leak(const struct evidence *e)
@@ -257,7 +192,7 @@ static size_t find_devices(const struct evidence *e, struct device *devices)
 void cause_devices(const struct evidence *e)
 {
     struct device devices[MAX_DEVICES];
-    size_t count = find_devices(e, devices);
+    size_t count = find_devices(e, devices), others = e->out->findings.count;
     for (const struct device *device = devices; device < devices + count; device++) {
         list(e, device);
         note_silent_allocator(e, device);
@@ -266,8 +201,11 @@ void cause_devices(const struct evidence *e)
         if (device->failed) note_caught_failures(e, device);
         if (!report_outside_growth(e, device)) note_outside(e, device);
         note_other_processes(e, device);
-        note_pinned_host(e, device);
+        if (device->last->pinned_host >= CONTEXT_BYTES)
+            finding_add(e, MESSAGE(FINDING_PINNED_HOST, .bytes = device->last->pinned_host));
     }
+    for (size_t i = others; i < e->out->findings.count; i++)
+        e->out->findings.at[i].is_always_shown = diagnosis_died(e->out);
     const struct finding *leak = fastest_leak(e);
     if (!leak || str_is(leak->device, "cpu")) return;
     e->out->growth.limit = 0; /* the host's says nothing of this leak */

@@ -1,5 +1,5 @@
 /* gradients_uncleared.c: the note for a loop that steps, and never clears its gradients. */
-#include "diagnose/causes/causes.h"
+#include "diagnose/causes/rule.h"
 
 /* A gradient that is zeroed in place looks the same in memory, so the source must be silent on the matter too. */
 static bool source_clears_gradients(const struct evidence *e)
@@ -17,7 +17,8 @@ void cause_gradients_uncleared(const struct evidence *e)
     const struct retention *r = NULL;
     EACH_CENSUS (candidate, e)
         if (evidence_is_step(e, candidate)) r = candidate;
-    if (!r || e->clock != CLOCK_OPTIMIZER || r->census->head.step < 4 || !r->subtree[0].gradient_bytes) return;
+    if (!r || e->clock != CLOCK_OPTIMIZER || r->census->head.step <= WARM_UP_STEPS || !r->subtree[0].gradient_bytes)
+        return;
     for (uint32_t v = 1; v < r->size; v++) {
         const struct rec_group *group = retention_group(r, v);
         if (group->edge == EDGE_GRAD && (!group->newest || group->newest + 2 > r->census->head.tick)) return;
@@ -25,10 +26,7 @@ void cause_gradients_uncleared(const struct evidence *e)
     /* Under a framework the step is not the user's own line, and neither would the clearing be. */
     struct location at = evidence_location(e, r->census->head.site);
     if (!at.file || !strstr(at.statement, ".step(") || source_clears_gradients(e)) return;
-    struct finding *note = finding_add(e, SEVERITY_NOTE, "gradients-uncleared");
-    note->bytes = r->subtree[0].gradient_bytes;
+    struct finding *note = finding_add(e, MESSAGE(FINDING_UNCLEARED, .bytes = r->subtree[0].gradient_bytes));
     note->kept_at = at;
     note->is_always_shown = true;
-    note->title = "the loop never clears its gradients, so each step applies the sum of all so far";
-    note->fix = "call zero_grad() on the optimizer after each step";
 }

@@ -1,12 +1,8 @@
 /* graph_retained.c: retain_graph or create_graph keeps activations that no later pass uses, and they are still there
  * at the next step's peak. */
-#include "diagnose/causes/causes.h"
+#include "diagnose/causes/rule.h"
 
 #include "diagnose/anatomy.h"
-#include "diagnose/lines.h"
-#include "diagnose/rewrite.h"
-
-#define LEAST_BYTES MB
 
 /* The most that any later step's peak owed to the step before it. */
 static uint64_t carried_into_a_peak(const struct evidence *e, uint64_t *peak, uint64_t *first_peak)
@@ -40,8 +36,17 @@ static bool is_already_blamed(const struct evidence *e, const struct retention *
     const struct rec_group *group = retention_group(r, graph);
     bool spans_steps = group->links || group->count > 2;
     vec_each (finding, &e->out->findings)
-        if (spans_steps && finding->severity != SEVERITY_NOTE && str_starts(finding->cause, "graph-")) return true;
+        if (spans_steps && finding->severity != SEVERITY_NOTE && cause_is_graph(finding->cause)) return true;
     return false;
+}
+
+static const struct message *name_keepers(const struct evidence *e, const struct retention *r, struct keepers keepers)
+{
+    const struct message *list = NULL;
+    for (uint32_t i = keepers.count; i-- > 0;)
+        list = message_new(e->arena, MESSAGE(LIST_OF_NAMES, .name = paths_short(r, keepers.at[i]),
+                                             .flag = i + 2 < keepers.count, .inner = list));
+    return list;
 }
 
 void cause_graph_retained(const struct evidence *e)
@@ -58,35 +63,29 @@ void cause_graph_retained(const struct evidence *e)
     /* A call in a loop over several losses is needed for all but the last. */
     bool is_needed = call->reused >= call->passes / 2 + 1 && call->passes <= e->steps + 1;
     bool is_reused_later = evidence_was_used(e, r, graph) || (call->reused && group->spine);
-    if (retained < LEAST_BYTES || 10 * retained < e->tensor_peak || 2 * carried < retained || is_needed ||
-        is_reused_later || is_already_blamed(e, r, graph))
+    if (retained < NOTABLE_BYTES || !REACHES(retained, NOTABLE_SHARE, e->tensor_peak) || 2 * carried < retained ||
+        is_needed || is_reused_later || is_already_blamed(e, r, graph))
         return;
 
     const char *keyword = call->creating ? "create_graph" : "retain_graph";
-    struct finding *finding = finding_add(e, SEVERITY_WASTE, "graph-retained");
-    struct keepers keepers = finding_trace_holders(e, finding, r, retention_parent(r, graph), graph);
-    const char *names = finding_name_keepers(e, r, &keepers);
+    struct location call_at = evidence_location(e, group->retained_site);
+    struct keepers keepers = retention_keepers(r, retention_parent(r, graph), graph);
+    struct message what = {FINDING_RETAINED_GRAPH,
+                           .part = keyword,
+                           .device = evidence_device(e, group->device),
+                           .bytes = max_u64(keepers.freed_bytes, retained),
+                           .count = keepers.count > 1,
+                           .flag = call->reused != 0,
+                           .inner = name_keepers(e, r, keepers)};
+    if (!call->reused) what.code = rewrite_without_keyword(e->arena, lines_statement(e, &call_at), keyword);
+    struct finding *finding = finding_add(e, what);
+    finding_trace_holders(e, finding, r, retention_parent(r, graph), graph);
     finding->is_structural = true;
-    finding->bytes = max_u64(keepers.freed_bytes, retained);
-    finding->device = evidence_device(e, group->device);
-    finding->title = say(e, "%s=True keeps each step's activations through the next forward pass", keyword);
-    finding->kept_at = evidence_location(e, group->retained_site);
+    finding->kept_at = call_at;
     finding->allocated_at = evidence_location(e, group->made_site);
-    finding->remark =
-        call->reused ? "the step's last backward pass has no need to retain" : "no second backward pass follows";
-    finding_fact(e, finding, "holds", "%s: the old graph, until %s %s assigned again", BYTES(finding->bytes), names,
-                 keepers.count > 1 ? "are" : "is");
     if (peak > first_peak && first_peak)
-        finding_fact(e, finding, "why",
-                     "step 1 peaks at %s of tensors and step 2 at %s%s: it builds its graph beside the old one%s",
-                     BYTES(first_peak), BYTES(peak), e->steps < 2 ? " or more" : "",
-                     r->subtree[0].state_bytes
-                         ? say(e, ", and %s of optimizer state is new since step 1", BYTES(r->subtree[0].state_bytes))
-                         : "");
-    if (!diagnosis_died(e->out))
-        finding_fact(e, finding, "note", "empty_cache() cannot help: it returns only memory that nothing refers to");
-    finding->fix =
-        call->reused ? NULL : rewrite_without_keyword(&e->out->arena, lines_statement(e, &finding->kept_at), keyword);
-    if (!finding->fix) finding->fix = say(e, "pass %s=True only where another backward pass follows", keyword);
-    finding->fix_reason = "backward() then frees the activations as it goes";
+        finding_detail(e, finding,
+                       MESSAGE(DETAIL_SECOND_PEAK, .size = first_peak, .whole = peak,
+                               .state = r->subtree[0].state_bytes, .flag = e->steps < 2));
+    if (!diagnosis_died(e->out)) finding_detail(e, finding, MESSAGE(DETAIL_EMPTY_CACHE));
 }

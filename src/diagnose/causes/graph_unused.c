@@ -1,8 +1,6 @@
 /* graph_unused.c: a graph that makes the peak and that no backward pass ever uses, as in an evaluation without
  * no_grad. One that is kept without bound has a holder, and is found through that. */
-#include "diagnose/causes/causes.h"
-
-#include "diagnose/lines.h"
+#include "diagnose/causes/rule.h"
 
 /* Whether the program went on long enough for a backward pass to have come. */
 static bool had_its_chance(const struct evidence *e, const struct retention *r)
@@ -20,10 +18,10 @@ static bool had_its_chance(const struct evidence *e, const struct retention *r)
 void cause_graph_unused(const struct evidence *e)
 {
     vec_each (finding, &e->out->findings)
-        if (finding->severity != SEVERITY_NOTE && str_starts(finding->cause, "graph-")) return;
+        if (finding->severity != SEVERITY_NOTE && cause_is_graph(finding->cause)) return;
     const struct retention *r = NULL;
     uint32_t graph = 0;
-    uint64_t most = max_u64(8 * MB, e->tensor_peak / 3);
+    uint64_t most = max_u64(LEAST_WASTE_BYTES, to_u64(MAIN_SHARE * (double)e->tensor_peak));
     EACH_CENSUS (candidate, e) {
         uint64_t kind = candidate->census->head.kind;
         for (uint32_t v = 1;
@@ -46,17 +44,13 @@ void cause_graph_unused(const struct evidence *e)
     uint32_t holder = retention_parent(r, graph);
     for (uint32_t at = holder; at; at = retention_parent(r, at))
         if (retention_group(r, at)->edge == EDGE_ITEM) holder = retention_parent(r, at);
-    struct finding *finding = finding_add(e, SEVERITY_WASTE, "graph-unused");
+    struct finding *finding = finding_add(e, MESSAGE(FINDING_UNUSED_GRAPH, .name = paths_short(r, holder),
+                                                     .device = evidence_device(e, group->device),
+                                                     .bytes = retention_bytes(r, graph), .whole = e->tensor_peak));
     finding_trace_holders(e, finding, r, holder, graph);
     finding->is_structural = true;
-    finding->bytes = finding->saving = retention_bytes(r, graph);
-    finding->device = evidence_device(e, group->device);
-    finding->title = say(e, "`%s` keeps activations that no backward pass ever uses", paths_short(r, holder));
+    finding->saving = finding->bytes;
     finding->kept_at = evidence_location(e, group->head_site);
     if (holder != retention_parent(r, graph)) lines_blame(e, finding, r, holder, group->head_site);
     finding->allocated_at = evidence_location(e, group->made_site);
-    finding->remark = "gradients are being recorded here";
-    finding_fact(e, finding, "holds", "%s of a peak of %s in tensors", BYTES(finding->bytes), BYTES(e->tensor_peak));
-    finding->fix = "run this forward pass under `with torch.no_grad():`";
-    finding->fix_reason = "model.eval() does not stop the recording";
 }

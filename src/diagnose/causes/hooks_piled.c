@@ -1,7 +1,5 @@
 /* hooks_piled.c: hooks or parameter groups that are registered again and again. */
-#include "diagnose/causes/causes.h"
-
-#include "diagnose/lines.h"
+#include "diagnose/causes/rule.h"
 
 struct finding *cause_hooks_piled(const struct evidence *e, const struct contents *c)
 {
@@ -9,7 +7,7 @@ struct finding *cause_hooks_piled(const struct evidence *e, const struct content
     uint32_t piled = c->holder->vertex;
     for (uint32_t other = c->r->first_child[retention_parent(c->r, piled)]; other; other = c->r->next_sibling[other])
         if (str_is(retention_label(c->r, piled), "state") && str_is(retention_label(c->r, other), "param_groups") &&
-            2 * retention_group(c->r, other)->length >= c->holder->course.rises)
+            2 * retention_group(c->r, other)->length >= c->holder->trend.gains)
             piled = other;
     const char *table = retention_label(c->r, piled);
     const struct rec_group *owner = retention_group(c->r, retention_parent(c->r, c->holder->vertex));
@@ -18,16 +16,10 @@ struct finding *cause_hooks_piled(const struct evidence *e, const struct content
     bool are_groups = owner->flags & GROUP_OPTIMIZER && str_is(table, "param_groups");
     if (!are_groups && !(is_torchs && table[0] == '_' && str_ends(table, "_hooks"))) return NULL;
 
-    struct finding *finding = contents_finding(e, c, "hooks-piled", c->payload);
-    const char *things = are_groups ? "parameter groups" : "hooks";
-    finding->title = say(e, "%s pile up in `%s`", things, paths_short(c->r, piled));
-    finding->is_structural = c->holder->shape == SHAPE_GROWING && c->holder->course.rises >= 8;
+    struct message what = {are_groups ? FINDING_PARAMETER_GROUPS : FINDING_HOOKS, paths_short(c->r, piled),
+                           .count = retention_group(c->r, piled)->length};
+    struct finding *finding = contents_finding(e, c, what, c->payload);
+    finding->is_structural = trend_grows(c->holder->trend) && c->holder->trend.gains >= MANY_GAINS;
     lines_blame(e, finding, c->r, piled, c->made_site);
-    finding->remark = "each call adds one more, and none is removed";
-    finding_fact(e, finding, "holds", "%s: %s %s, and all that they refer to", BYTES(finding->bytes),
-                 COUNT(retention_group(c->r, piled)->length), things);
-    finding->fix = are_groups ? "add each group once, or remove finished ones from param_groups and state"
-                              : "register the hook once, or call .remove() on its handle when done";
-    if (!are_groups) finding->fix_reason = "every old hook also still runs, so steps get slower";
     return finding;
 }

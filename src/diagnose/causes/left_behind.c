@@ -1,8 +1,5 @@
 /* left_behind.c: the optimizer and the plain attributes of a model that was dropped or moved. */
-#include "diagnose/causes/causes.h"
-
-#include "diagnose/lines.h"
-#include "diagnose/rewrite.h"
+#include "diagnose/causes/rule.h"
 
 static bool is_in_module(const struct retention *r, uint32_t vertex)
 {
@@ -23,7 +20,7 @@ static struct trainees trainees_of(const struct retention *r, uint32_t optimizer
     for (uint32_t v = optimizer; v < r->size; v++) {
         const struct rec_group *group = retention_group(r, v);
         if (!retention_is_within(r, v, optimizer)) continue;
-        if (group->own.state_bytes > MB / 10) found.state_device = group->device;
+        if (group->own.state_bytes > LEAST_NOTE_BYTES) found.state_device = group->device;
         if (group->own.parameter_bytes) found.device = group->device;
         found.has_parameters = found.has_parameters || group->own.parameter_bytes;
     }
@@ -47,7 +44,7 @@ static void report_optimizer(const struct evidence *e, const struct retention *r
 {
     struct trainees now = trainees_of(r, optimizer);
     const struct amounts *all = &r->subtree[optimizer];
-    if (!is_stranded(&now) || all->tensor_bytes < MB) return;
+    if (!is_stranded(&now) || all->tensor_bytes < NOTABLE_BYTES) return;
     bool was_in_use = false;
     uint64_t steps_stranded = 0;
     for (const struct retention *earlier = e->retentions; earlier < r; earlier++) {
@@ -58,24 +55,21 @@ static void report_optimizer(const struct evidence *e, const struct retention *r
     }
     if (!was_in_use) return;
 
-    bool matters = (steps_stranded >= 2 || e->out->ended == ENDED_OUT_OF_MEMORY) &&
-                   all->tensor_bytes >= max_u64(8 * MB, e->tensor_peak / 10);
-    struct finding *finding = finding_add(e, matters ? SEVERITY_WASTE : SEVERITY_NOTE, "models-kept");
-    const char *name = paths_short(r, optimizer);
+    struct message what = {now.are_in_a_module ? FINDING_STATE_NOT_MOVED : FINDING_OPTIMIZER_LEFT,
+                           .name = paths_short(r, optimizer),
+                           .part = evidence_device(e, now.device),
+                           .device = evidence_device(e, now.state_device),
+                           .bytes = now.are_in_a_module ? all->state_bytes : all->tensor_bytes,
+                           .parameters = all->parameter_bytes,
+                           .gradients = all->gradient_bytes,
+                           .state = all->state_bytes};
+    struct finding *finding = finding_add(e, what);
     finding_trace_holders(e, finding, r, optimizer, optimizer);
-    finding->device = evidence_device(e, now.state_device);
-    finding->bytes = now.are_in_a_module ? all->state_bytes : all->tensor_bytes;
-    if (now.are_in_a_module)
-        finding->title =
-            say(e, "the model has moved to %s, but .to() does not move the %s of state in `%s`, which is still on %s",
-                evidence_device(e, now.device), BYTES(all->state_bytes), name, finding->device);
-    else
-        finding->title =
-            say(e, "the model is gone, but `%s` keeps its %s of parameters, %s of gradients and %s of state", name,
-                BYTES(all->parameter_bytes), BYTES(all->gradient_bytes), BYTES(all->state_bytes));
-    if (matters) lines_blame(e, finding, r, optimizer, 0);
-    finding->fix = rewrite_is_target(name) ? say(e, "del %s", name) : say(e, "let go of `%s`", name);
-    finding->fix_reason = "and any scheduler that refers to it";
+    bool lasts = steps_stranded >= 2 || e->out->ended == ENDED_OUT_OF_MEMORY;
+    if (!lasts || all->tensor_bytes < LEAST_WASTE_BYTES || !REACHES(all->tensor_bytes, NOTABLE_SHARE, e->tensor_peak))
+        return;
+    finding->severity = SEVERITY_WASTE;
+    lines_blame(e, finding, r, optimizer, 0);
 }
 
 /* Parameters and buffers lie one level down, in the module's tables, and .to() moves only those. */
@@ -84,15 +78,12 @@ static void report_attribute(const struct evidence *e, const struct retention *r
 {
     const struct rec_group *group = retention_group(r, tensor);
     if (!(group->flags & GROUP_TENSOR) || group->edge != EDGE_ATTRIBUTE || !group->device || parameters_device ||
-        !(retention_group(r, retention_parent(r, tensor))->flags & GROUP_MODULE) || retention_bytes(r, tensor) < MB)
+        !(retention_group(r, retention_parent(r, tensor))->flags & GROUP_MODULE) ||
+        retention_bytes(r, tensor) < NOTABLE_BYTES)
         return;
-    struct finding *note = finding_add(e, SEVERITY_NOTE, "models-kept");
-    finding_trace_holders(e, note, r, tensor, tensor);
-    note->bytes = retention_bytes(r, tensor);
-    note->device = evidence_device(e, group->device);
-    note->title = say(e, "`%s` keeps %s on %s: .to() moves parameters and buffers, but not plain attributes",
-                      paths_short(r, tensor), BYTES(note->bytes), note->device);
-    note->fix = "register it with register_buffer(), or delete it";
+    struct message what = {FINDING_ATTRIBUTE_NOT_MOVED, paths_short(r, tensor),
+                           .device = evidence_device(e, group->device), .bytes = retention_bytes(r, tensor)};
+    finding_trace_holders(e, finding_add(e, what), r, tensor, tensor);
 }
 
 void cause_left_behind(const struct evidence *e)

@@ -1,11 +1,11 @@
 /* optimizer_state.c: the note for the jump that the first backward pass and the first step make. */
-#include "diagnose/causes/causes.h"
+#include "diagnose/causes/rule.h"
 
 void cause_optimizer_state(const struct evidence *e)
 {
     const struct retention *first = NULL;
     EACH_CENSUS (r, e)
-        if (evidence_is_step(e, r) && r->census->head.step <= 2) first = r;
+        if (evidence_is_step(e, r) && r->census->head.step < WARM_UP_STEPS) first = r;
     if (!first || e->clock != CLOCK_OPTIMIZER) return;
     const struct amounts *all = &first->subtree[0];
     uint32_t optimizer = 0;
@@ -13,7 +13,7 @@ void cause_optimizer_state(const struct evidence *e)
         if (retention_group(first, v)->flags & GROUP_OPTIMIZER &&
             (!optimizer || first->subtree[v].state_bytes >= first->subtree[optimizer].state_bytes))
             optimizer = v;
-    if (!optimizer || all->gradient_bytes + all->state_bytes < 100 * KB) return;
+    if (!optimizer || all->gradient_bytes + all->state_bytes < LEAST_NOTE_BYTES) return;
 
     /* A watch that began in the middle of training saw no jump. What predates a watch has an age, but no line. */
     for (uint32_t v = 1; v < first->size; v++) {
@@ -23,21 +23,12 @@ void cause_optimizer_state(const struct evidence *e)
             return;
     }
 
-    struct finding *note = finding_add(e, SEVERITY_NOTE, "optimizer-state");
-    note->bytes = all->gradient_bytes + all->state_bytes;
-    finding_trace_holders(e, note, first, optimizer, optimizer);
-    note->holder_count = 1;
-    const char *name = retention_group(first, retention_root(first, optimizer))->flags & GROUP_NAMED &&
-                               !retention_parent(first, optimizer)
-                           ? retention_label(first, optimizer)
-                           : "optimizer";
-    if (!all->state_bytes) {
-        note->title =
-            say(e, "the jump in the first step is no leak: %s of gradients, made once", BYTES(all->gradient_bytes));
-        note->fix = say(e, "%s.zero_grad() frees them", name);
-        return;
-    }
-    note->title = say(e, "the jump in the first step is no leak: %s of gradients and %s of %s's state, made once",
-                      BYTES(all->gradient_bytes), BYTES(all->state_bytes), retention_type(first, optimizer));
-    note->fix = say(e, "after training, `%s.zero_grad()` frees the gradients and `del %s` the state", name, name);
+    bool is_named = retention_group(first, optimizer)->flags & GROUP_NAMED && !retention_parent(first, optimizer);
+    struct message what = {FINDING_FIRST_STEP,
+                           .name = is_named ? retention_label(first, optimizer) : "optimizer",
+                           .type = retention_type(first, optimizer),
+                           .bytes = all->gradient_bytes + all->state_bytes,
+                           .gradients = all->gradient_bytes,
+                           .state = all->state_bytes};
+    finding_add_path(e, finding_add(e, what), first, optimizer);
 }

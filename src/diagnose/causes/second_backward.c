@@ -1,6 +1,6 @@
 /* second_backward.c: PyTorch refused to go backward through a graph a second time. Its message recommends
  * retain_graph=True, which mostly turns the error into a leak. */
-#include "diagnose/causes/causes.h"
+#include "diagnose/causes/rule.h"
 
 /* Graphs are counted from the oldest name on, so the last to have spent nodes is the one that brought them here. */
 static uint32_t carrier_of(const struct retention *r)
@@ -14,31 +14,16 @@ static uint32_t carrier_of(const struct retention *r)
     return graph;
 }
 
-static void suggest(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t graph,
-                    const char *name, bool is_from_earlier_step)
+/* No message where the usual fix applies. */
+static enum message_kind remedy_for_old_step(const struct evidence *e, const struct retention *r, uint32_t graph)
 {
     const struct rec_group *group = retention_group(r, graph);
     const struct rec_census *head = &r->census->head;
-    bool is_renewed = group->newest > head->tick;
-    if (is_from_earlier_step && !is_renewed) {
-        finding->fix = say(e, "compute `%s` inside the loop, or detach it where it is made", name);
-        finding->fix_reason = "it was made once, and every step differentiates it";
-    } else if (is_from_earlier_step && !group->spine_computing && group->head_site == head->joined_site &&
-               retention_group(r, retention_parent(r, graph))->own.shown_bytes <= 8 &&
-               str_starts(trace_string(e->trace, group->head_op), "Add")) {
-        finding->fix = say(e, "start `%s` anew after each backward pass, or call backward() on this step's term", name);
-    } else if (is_from_earlier_step) {
-        finding->fix = say(e, "detach `%s` before the next step uses it", name);
-        finding->fix_reason = "with .detach(), on each part if it is a tuple";
-    } else {
-        finding->fix =
-            say(e, "give the first loss `%s.detach()`, or add the two losses and call backward() once", name);
-        finding->fix_reason =
-            "only if both passes must go through it separately is retain_graph=True on the first one right";
-    }
-    if (is_from_earlier_step)
-        finding_fact(e, finding, "note",
-                     "do not add retain_graph=True: it hides the error, and the old graph then stays alive");
+    if (group->newest <= head->tick) return REMEDY_COMPUTE_IN_LOOP;
+    bool is_sum = !group->spine_computing && group->head_site == head->joined_site &&
+                  retention_group(r, retention_parent(r, graph))->own.shown_bytes <= sizeof(double) &&
+                  str_starts(trace_string(e->trace, group->head_op), "Add");
+    return is_sum ? REMEDY_RESTART_SUM : MESSAGE_NONE;
 }
 
 void cause_second_backward(const struct evidence *e)
@@ -57,23 +42,21 @@ void cause_second_backward(const struct evidence *e)
     /* Two calls that both run for the first time are in the same turn of the loop, whatever stepped between them. */
     bool is_from_earlier_step = head->first_pass_site == head->site || evidence_backward(e, head->site)->passes > 1;
 
-    struct finding *finding =
-        finding_add(e, SEVERITY_WASTE, is_from_earlier_step ? "graph-carried" : "second-backward");
+    enum message_kind kind = is_from_earlier_step ? FINDING_BACKWARD_THROUGH_OLD_STEP : FINDING_TWO_LOSSES;
+    struct finding *finding = finding_add(e, MESSAGE(kind, .name = name, .flag = head->joined_site != 0));
     finding->ended_the_run = finding->is_structural = true;
-    finding->title = say(e, "backward went through a graph a second time, because `%s` %s", name,
-                         is_from_earlier_step ? "carried it over from an earlier step" : "is part of two losses");
     if (graph) {
-        finding_trace_holders(e, finding, r, holder, graph);
-        finding->holder_count = 1;
+        finding_add_path(e, finding, r, graph);
         finding->bytes = retention_bytes(r, graph);
         finding->allocated_at = evidence_location(e, retention_group(r, graph)->head_site);
     }
     finding->kept_at = evidence_location(e, head->joined_site ? head->joined_site : head->site);
-    finding->remark =
-        head->joined_site ? "this builds on a graph that has already been freed" : "this graph has already been freed";
     if (head->first_pass_site)
-        finding_fact(e, finding, "first", "the backward call at %s freed that graph%s",
-                     evidence_where(e, head->first_pass_site), is_from_earlier_step ? ", in the earlier step" : "");
-    finding_fact(e, finding, "second", "the one at %s needed it again, and failed", evidence_where(e, head->site));
-    suggest(e, finding, r, graph, name, is_from_earlier_step);
+        finding_detail(
+            e, finding,
+            MESSAGE(DETAIL_FIRST_PASS, .at = evidence_where(e, head->first_pass_site), .flag = is_from_earlier_step));
+    finding_detail(e, finding, MESSAGE(DETAIL_SECOND_PASS, .at = evidence_where(e, head->site)));
+    if (!is_from_earlier_step) return;
+    finding_detail(e, finding, MESSAGE(DETAIL_DO_NOT_RETAIN));
+    finding_advise(e, finding, MESSAGE(remedy_for_old_step(e, r, graph), .name = name));
 }

@@ -1,11 +1,6 @@
 /* summed_terms.c: a sum of independent losses that is differentiated once, so that all their graphs are alive at the
  * same time. It is `graph-accumulated`, but the history is needed and must not be cut. */
-#include "diagnose/causes/causes.h"
-
-#include <math.h>
-
-#include "diagnose/lines.h"
-#include "diagnose/rewrite.h"
+#include "diagnose/causes/rule.h"
 
 static uint32_t heaviest_graph(const struct retention *r)
 {
@@ -20,7 +15,7 @@ static struct location find_backward_call(const struct evidence *e, uint64_t sum
                                           bool *is_changed)
 {
     const struct rec_site *sum = trace_site(e->trace, sum_site);
-    for (uint64_t line = sum->line; line < sum->line + 60; line++) {
+    for (uint64_t line = sum->line; line < sum->line + LOOP_BODY_LINES; line++) {
         struct location at = evidence_line(e, sum->file, line, 0);
         if (!at.file || !source_find_word(at.statement, name)) continue;
         if (strstr(at.statement, "backward(")) return at;
@@ -60,19 +55,10 @@ static bool ended_first(const struct evidence *e, const struct rec_census *head)
     return e->out->ended != ENDED_EXIT;
 }
 
-static void advise(const struct evidence *e, struct finding *finding, const struct rec_census *head, const char *name,
-                   bool is_plain)
+/* What a backward pass has confirmed wins a near tie. */
+static double weight_of(const struct rec_census *head)
 {
-    if (is_plain && !head->joined_terms)
-        finding->fix = rewrite_as_backward(&e->out->arena, lines_statement(e, &finding->kept_at), name);
-    if (!finding->fix && head->kind != CENSUS_BACKWARD && !is_plain)
-        finding->fix = "call backward() on each term, and at the end scale the gradients as the sum is scaled now";
-    if (!finding->fix)
-        finding->fix =
-            head->joined_terms
-                ? "call backward() once for each forward pass, on all its terms, scaled as they are in the sum"
-                : "call backward() on each term, scaled as it is in the sum";
-    finding->fix_reason = "and drop the sum and its backward call. Gradients add up in .grad, so they are the same";
+    return (double)head->terms_bytes * (head->kind == CENSUS_BACKWARD ? 1 + LARGE_SHARE : 1);
 }
 
 bool cause_summed_terms(const struct evidence *e)
@@ -82,16 +68,13 @@ bool cause_summed_terms(const struct evidence *e)
         const struct rec_census *head = &candidate->census->head;
         bool counts =
             head->kind == CENSUS_BACKWARD ? scale_is_known_early(e, head) : head->terms && ended_first(e, head);
-        /* What a backward pass has confirmed wins a near tie. */
-        uint64_t bytes = head->terms_bytes + (head->kind == CENSUS_BACKWARD ? head->terms_bytes / 4 : 0);
-        if (counts && (!r || bytes > r->census->head.terms_bytes + r->census->head.terms_bytes / 4)) r = candidate;
-        if (counts && r->census->head.kind != CENSUS_BACKWARD && bytes > r->census->head.terms_bytes) r = candidate;
+        if (counts && (!r || weight_of(head) > weight_of(&r->census->head))) r = candidate;
     }
     uint32_t graph = r ? heaviest_graph(r) : 0;
     if (!graph) return false;
     const struct rec_census *head = &r->census->head;
     uint64_t saving = excess(head->terms_bytes, head->largest_term_bytes);
-    if (saving < 4 * MB || 3 * saving < e->tensor_peak) return false;
+    if (saving < LARGE_BYTES || !REACHES(saving, MAIN_SHARE, e->tensor_peak)) return false;
 
     uint32_t holder = retention_parent(r, graph);
     bool is_list = retention_group(r, holder)->edge == EDGE_ITEM, is_seen = head->kind == CENSUS_BACKWARD;
@@ -101,25 +84,27 @@ bool cause_summed_terms(const struct evidence *e)
     struct location backward =
         is_seen ? evidence_location(e, head->site) : find_backward_call(e, head->sum_site, variable, &is_changed);
     if (!backward.file) return false;
-    const char *name = paths_short(r, holder);
-    struct finding *finding = finding_add(e, SEVERITY_WASTE, "graph-accumulated");
+    const struct rec_group *group = retention_group(r, graph);
+    struct message what = {
+        FINDING_SUMMED_TERMS,       .name = paths_short(r, holder), .device = evidence_device(e, group->device),
+        .bytes = head->terms_bytes, .whole = e->tensor_peak,        .each = head->largest_term_bytes,
+        .count = head->terms};
+    struct finding *finding = finding_add(e, what);
     finding_trace_holders(e, finding, r, holder, graph);
     finding->is_structural = true;
-    finding->bytes = head->terms_bytes;
     finding->saving = saving;
-    finding->device = evidence_device(e, retention_group(r, graph)->device);
-    finding->title = say(e, "`%s` holds %s graphs with their activations until backward", name, COUNT(head->terms));
     finding->kept_at = evidence_location(e, head->sum_site);
     if (is_list) lines_blame(e, finding, r, holder, head->sum_site);
-    finding->allocated_at = evidence_location(e, retention_group(r, graph)->made_site);
-    finding->remark = "each term brings its whole graph";
-    finding_fact(e, finding, "holds", "%s of a peak of %s in tensors; one term needs %s", BYTES(head->terms_bytes),
-                 BYTES(e->tensor_peak), BYTES(head->largest_term_bytes));
-    finding_fact(
-        e, finding, "note",
-        "do not use .item() or .detach() here: the sum is differentiated at %s, and they would cut the gradient",
-        location_name(e->arena, &backward));
+    finding->allocated_at = evidence_location(e, group->made_site);
+    finding_detail(e, finding, MESSAGE(DETAIL_DO_NOT_DETACH, .at = location_name(e->arena, &backward)));
+
     const char *use = source_find_word(backward.statement, variable);
-    advise(e, finding, head, variable, !is_changed && use && str_starts(use + strlen(variable), ".backward()"));
+    bool is_plain = !is_changed && use && str_starts(use + strlen(variable), ".backward()");
+    if (!is_seen && !is_plain)
+        finding_advise(e, finding, MESSAGE(REMEDY_SCALE_AT_THE_END));
+    else if (head->joined_terms)
+        finding_advise(e, finding, MESSAGE(REMEDY_BACKWARD_EACH_FORWARD));
+    else if (is_plain)
+        finding->what.code = rewrite_as_backward(&e->out->arena, lines_statement(e, &finding->kept_at), variable);
     return !is_seen;
 }

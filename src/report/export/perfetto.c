@@ -159,7 +159,8 @@ static void put_ending(struct page *page, const struct diagnosis *diagnosis)
 static void put_finding(struct page *page, const struct finding *finding)
 {
     struct tracks *tracks = page->tracks;
-    const char *name = arena_printf(&page->arena, "%s[%s]", report_severity(finding->severity), finding->cause);
+    const char *name =
+        arena_printf(&page->arena, "%s[%s]", report_severity(finding->severity), cause_name(finding->cause));
     uint64_t track = tracks_timeline(tracks, page->process, name);
     struct text holders = {0};
     for (size_t i = 0; i < finding->holder_count; i++)

@@ -5,7 +5,8 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "report/html/roster.h"
+#include "diagnose/snapshot.h"
+#include "diagnose/wording/wording.h"
 
 static bool is_home(const char *path)
 {
@@ -68,85 +69,82 @@ struct trace privacy_strip(struct arena *arena, const struct trace *trace)
     return bare;
 }
 
-void privacy_diagnose(struct diagnosis *bare, const struct trace *trace, const struct rec_end *launcher)
-{
-    struct arena arena = {0};
-    struct trace stripped = privacy_strip(&arena, trace);
-    struct diagnosis process;
-    diagnosis_of_process(&process, &stripped, launcher);
-    diagnosis_merge(bare, &process);
-    arena_free(&arena);
-}
-
-static const struct diagnosis *find_member(const struct diagnosis *run, const struct process *process)
-{
-    vec_each (member, &run->members)
-        if (roster_is_same(&member->process, process)) return member;
-    return NULL;
-}
-
-static const struct finding *find_twin(struct diagnosis *bare, const struct finding *finding)
-{
-    const struct diagnosis *member = find_member(bare, &finding->process);
-    const char *holder = finding->holder_count ? without_paths(&bare->arena, finding->holders[0]) : NULL;
-    const struct finding *twin = NULL;
-    for (size_t i = 0; member && i < member->findings.count; i++) {
-        const struct finding *other = &member->findings.at[i];
-        if (!str_is(other->cause, finding->cause)) continue;
-        if (holder && other->holder_count && str_is(other->holders[0], holder)) return other;
-        if (!twin && other->bytes == finding->bytes) twin = other;
-    }
-    return twin;
-}
-
 static struct location strip_location(struct arena *arena, struct location at)
 {
-    return (struct location){without_paths(arena, at.file), at.line, at.function, "", ""};
+    return (struct location){without_paths(arena, at.file), at.line, without_paths(arena, at.function), "", ""};
 }
 
-static struct finding reword(struct diagnosis *bare, struct finding finding)
+static struct finding strip_finding(struct arena *arena, struct finding finding)
 {
-    struct arena *arena = &bare->arena;
-    const struct finding *twin = find_twin(bare, &finding);
-    /* Some findings are made only from the source. */
-    const struct finding wordless = {
-        .title = arena_printf(arena, "a finding that rests on the source; see `caulk explain %s`", finding.cause)};
-    if (!twin) twin = &wordless;
+    /* A finding from a saved report has only its words, of which the fix may be source. */
+    finding.title = without_paths(arena, finding.title);
+    finding.fix = finding.fix_reason = NULL;
     finding.acceptance = NULL; /* it quotes a comment */
-    finding.title = twin->title;
-    finding.remark = twin->remark;
-    finding.fix = twin->fix;
-    finding.fix_reason = twin->fix_reason;
-    finding.fact_count = twin->fact_count;
-    memcpy(finding.facts, twin->facts, sizeof finding.facts);
     for (size_t i = 0; i < finding.holder_count; i++) finding.holders[i] = without_paths(arena, finding.holders[i]);
     finding.kept_at = strip_location(arena, finding.kept_at);
     finding.allocated_at = strip_location(arena, finding.allocated_at);
     return finding;
 }
 
-static void take_verdict(struct diagnosis *bare, const struct diagnosis *whole, struct arena *arena)
+static void reword_list(struct arena *arena, struct sized_texts *list)
 {
-    if (bare->verdict != whole->verdict) bare->reason = without_paths(arena, whole->reason);
-    bare->verdict = whole->verdict;
-    bare->steps = whole->steps;
-    bare->clock = whole->clock;
-    bare->step_unit = whole->step_unit;
-    bare->growth = whole->growth;
-    bare->process = whole->process;
-    bare->ended = whole->ended;
-    bare->signal = whole->signal;
+    const struct sized_text *whole = list->at;
+    list->at = arena_alloc(arena, list->count, sizeof *list->at);
+    for (size_t i = 0; i < list->count; i++) {
+        list->at[i] = whole[i];
+        list->at[i].text =
+            whole[i].message ? wording_of(arena, whole[i].message, without_paths) : without_paths(arena, whole[i].text);
+    }
 }
 
-void privacy_conclude(struct diagnosis *bare, const struct diagnosis *whole)
+static void strip_peak(struct arena *arena, struct peak *peak)
 {
-    diagnosis_conclude(bare);
-    take_verdict(bare, whole, &bare->arena);
-    vec_each (member, &bare->members) {
-        const struct diagnosis *original = find_member(whole, &member->process);
-        if (original) take_verdict(member, original, &bare->arena);
+    peak->where = without_paths(arena, peak->where);
+    peak->code = "";
+    memset(peak->tables, 0, sizeof peak->tables);
+    for (enum category c = 0; c < CATEGORY_COUNT; c++) reword_list(arena, &peak->details[c]);
+    reword_list(arena, &peak->changes);
+    reword_list(arena, &peak->remedies);
+}
+
+static const struct snapshot_facts *strip_snapshot(struct arena *arena, const struct snapshot_facts *whole)
+{
+    struct snapshot_facts *bare = memcpy(arena_alloc(arena, 1, sizeof *bare), whole, sizeof *bare);
+    bare->lines = arena_alloc(arena, whole->is.lines.count, sizeof *bare->lines);
+    for (size_t i = 0; i < whole->is.lines.count; i++) {
+        bare->lines[i] = whole->lines[i];
+        bare->lines[i].at = strip_location(arena, whole->lines[i].at);
     }
-    bare->findings.count = bare->blind_spots.count = 0;
-    vec_each (finding, &whole->findings) (void)vec_add(&bare->findings, reword(bare, *finding));
-    vec_each (spot, &whole->blind_spots) (void)vec_add(&bare->blind_spots, without_paths(&bare->arena, *spot));
+    for (size_t i = 0; i < SNAPSHOT_CALLERS; i++) bare->callers[i] = strip_location(arena, whole->callers[i]);
+    bare->failed_at = strip_location(arena, whole->failed_at);
+    return bare;
+}
+
+#define EMPTY(vector) memset(&(vector), 0, sizeof(vector))
+
+static void reword_process(struct diagnosis *bare, const struct diagnosis *whole)
+{
+    *bare = *whole;
+    EMPTY(bare->arena), EMPTY(bare->findings), EMPTY(bare->blind_spots), EMPTY(bare->devices), EMPTY(bare->members);
+    struct arena *arena = &bare->arena;
+    bare->program = NULL;
+    bare->simulation = NULL; /* its remarks name files and quote errors */
+    bare->reason = without_paths(arena, whole->reason);
+    bare->exception = without_paths(arena, whole->exception);
+    strip_peak(arena, &bare->peak);
+    if (whole->snapshot) bare->snapshot = strip_snapshot(arena, whole->snapshot);
+    vec_each (finding, &whole->findings) (void)vec_add(&bare->findings, strip_finding(arena, *finding));
+    vec_each (spot, &whole->blind_spots) (void)vec_add(&bare->blind_spots, without_paths(arena, *spot));
+    vec_each (device, &whole->devices) (void)vec_add(&bare->devices, *device);
+    wording_apply(bare, without_paths);
+}
+
+void privacy_reword(struct diagnosis *bare, const struct diagnosis *whole)
+{
+    reword_process(bare, whole);
+    vec_each (member, &whole->members) {
+        struct diagnosis process;
+        reword_process(&process, member);
+        diagnosis_merge(bare, &process);
+    }
 }

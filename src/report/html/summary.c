@@ -137,7 +137,7 @@ static void put_finding(struct text *out, struct arena *arena, const struct diag
                         const struct text *exhibit)
 {
     markup(out, "<article class=\"finding %s\">\n<p class=\"kind\"><b>%s</b> %s%s</p>\n<h3>%P</h3>\n",
-           tone_of(phrasing_style(finding)), report_kind(finding), finding->cause,
+           tone_of(phrasing_style(finding)), report_kind(finding), cause_name(finding->cause),
            finding->is_accepted ? ", accepted" : "", finding->title);
     text_put(out, text_str(exhibit));
     struct passage details = phrasing_details(arena, d, finding);

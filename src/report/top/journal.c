@@ -60,7 +60,7 @@ static void say_process(struct entry *e, const struct diagnosis *d)
 /* Its figures and its costliest process keep changing, so a finding is known by its cause and its line. */
 static void say_finding(struct entry *e, const struct finding *finding)
 {
-    uint64_t subject = mix_text(hash_mix(SUBJECT_FINDING, finding->process.worker >= 0), finding->cause);
+    uint64_t subject = mix_text(hash_mix(SUBJECT_FINDING, finding->process.worker >= 0), cause_name(finding->cause));
     subject = hash_mix(mix_text(subject, finding->kept_at.file), finding->kept_at.line);
     phrases_finding(finding, &e->draft);
     say_gist(e, hash_mix(subject, finding->severity), 1);

@@ -93,7 +93,7 @@ void phrases_finding(const struct finding *finding, struct terminal *t)
     const struct location *at = &finding->kept_at;
     bool is_note = finding->severity == SEVERITY_NOTE;
     struct arena arena = {0};
-    terminal_printf(t, phrasing_style(finding), "%s[%s]", report_kind(finding), finding->cause);
+    terminal_printf(t, phrasing_style(finding), "%s[%s]", report_kind(finding), cause_name(finding->cause));
     terminal_put(t, STYLE_PLAIN, ": ");
     terminal_wrap(t, is_note ? STYLE_PLAIN : STYLE_BOLD, INDENT, finding->title);
     terminal_end_line(t);

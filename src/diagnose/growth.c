@@ -1,33 +1,28 @@
-#include "diagnose/judge.h"
+#include "diagnose/growth.h"
 
-#include <math.h>
+#include "diagnose/causes/rule.h"
+#include "diagnose/usage.h"
 
-#include "diagnose/causes/causes.h"
-#include "diagnose/doubts.h"
-#include "diagnose/floors.h"
-
-enum { LEAST_LEAK_BYTES = 16000, LEAST_WASTE_BYTES = 500000, STEPS_FOR_ANY_EPOCH = 2000 };
-
+/* The last rule takes any holder. */
 static struct finding *classify(const struct evidence *e, const struct contents *c)
 {
-    static holder_rule *const rules[] = {cause_hooks_piled,    cause_models_kept,    cause_objects_that_capture,
-                                         cause_graph_chained,  cause_graph_stored,   cause_storage_pinned,
-                                         cause_tensors_stored, cause_numbers_stored, cause_objects_stored};
     struct finding *finding = NULL;
-    for (size_t i = 0; !finding; i++) finding = rules[i](e, c);
+#define HOLDER_RULE(rule)                                                                                              \
+    if (!finding) finding = rule(e, c);
+#include "diagnose/wording/catalogue.def"
     return finding;
 }
 
 static bool stands(const struct finding *finding, const struct holder *holder)
 {
-    if (finding->severity == SEVERITY_NOTE) return holder->shape == SHAPE_GROWING && holder->bytes >= 100 * KB;
+    if (finding->severity == SEVERITY_NOTE) return trend_grows(holder->trend) && holder->bytes >= LEAST_NOTE_BYTES;
     if (finding->severity == SEVERITY_WASTE)
-        return finding->is_structural && holder->risen >= LEAST_WASTE_BYTES &&
-               holder->course.last_rise > WARM_UP_STEPS &&
-               (holder->shape == SHAPE_CYCLIC ? holder->course.longest_climb >= 4 : holder->course.rises >= 4);
+        return finding->is_structural && holder->risen >= LEAST_RISE_BYTES && holder->trend.last_gain > WARM_UP_STEPS &&
+               (holder->trend.shape == SHAPE_CYCLIC ? holder->trend.period >= SURE_GAINS
+                                                    : holder->trend.gains >= SURE_GAINS);
     if (holder->handles.risen) return true;
     return holder->rate >= (finding->is_structural ? LEAST_STRUCTURAL_RATE : LEAST_LEAK_RATE) &&
-           holder->rate * (holder->course.last_seen - holder->course.climb_start) >= LEAST_LEAK_BYTES;
+           holder->rate * (holder->trend.last_seen - holder->trend.onset) >= LEAST_LEAK_BYTES;
 }
 
 /* A list that an unfinished run has only ever added to may be emptied at the end of the epoch. */
@@ -44,7 +39,8 @@ static bool is_too_early_to_tell(const struct evidence *e, const struct finding 
 static bool is_same_fault(const struct finding *a, const struct finding *b)
 {
     if (a->severity > b->severity || !a->kept_at.file || !b->kept_at.file) return false;
-    bool is_same_cause = str_is(a->cause, b->cause), is_minor = a->severity == SEVERITY_LEAK && 8 * b->bytes < a->bytes;
+    bool is_same_cause = a->cause == b->cause;
+    bool is_minor = a->severity == SEVERITY_LEAK && !REACHES(b->bytes, FAIR_SHARE, a->bytes);
     if (str_is(a->kept_at.file, b->kept_at.file) && a->kept_at.line == b->kept_at.line)
         return is_same_cause || is_minor;
     /* Only so many holders are followed. The rest are known by where their memory was made. */
@@ -64,7 +60,7 @@ static void merge_last(const struct evidence *e)
         earlier->more_holders++;
         if (earlier->line_is_inferred && !last->line_is_inferred) {
             earlier->kept_at = last->kept_at;
-            earlier->fix = last->fix;
+            earlier->remedy = *finding_remedy(last);
             earlier->line_is_inferred = false;
         }
         if (last->holder_count) finding_add_holder(e, earlier, last->holders[0]);
@@ -92,22 +88,16 @@ static void judge_holder(const struct evidence *e, const struct holder *holder, 
     struct finding *finding = classify(e, &c);
     if (!stands(finding, holder) || (structure_only && !finding->is_structural)) {
         e->out->findings.count--;
-        if (!structure_only && (holder->shape != SHAPE_GROWING || holder->bound)) cause_bounded_rise(e, &c);
+        if (!structure_only && (!trend_grows(holder->trend) || holder->bound)) cause_bounded_rise(e, &c);
         return;
     }
-    if (holder->handles.risen && !finding->handles.risen) handles_describe(e, finding, &holder->handles);
+    if (holder->handles.risen && !finding->handles.risen) finding_count_handles(e, finding, &holder->handles);
     finding->step = holder->r->census->head.step;
     if (is_too_early_to_tell(e, finding, holder)) {
         finding->severity = SEVERITY_NOTE;
         finding->is_suspect = true;
-        finding->title = say(e, "a suspect: %s (%s a step)", finding->title, BYTES(holder->rate));
-        doubts_add(e, holder->r->census->head.outer_turn
-                          ? say(e,
-                                "`%s` is growing, but the run did not last two turns of its outer loop, and it may be "
-                                "emptied there",
-                                c.name)
-                          : say(e, "`%s` is growing, but may yet be emptied; run to the end, or for %s steps", c.name,
-                                COUNT(STEPS_FOR_ANY_EPOCH)));
+        enum message_kind doubt = holder->r->census->head.outer_turn ? DOUBT_OUTER_LOOP : DOUBT_MAY_BE_EMPTIED;
+        verdict_doubt(e->out, MESSAGE(doubt, .name = c.name, .limit = STEPS_FOR_ANY_EPOCH));
     }
     merge_last(e);
 }
@@ -125,25 +115,25 @@ static double weigh_against_totals(const struct evidence *e, struct holders *hol
 {
     double beyond = 0, shells = 0;
     struct holder *owner = NULL;
-    for (struct holder *holder = holders->at; holder < holders->at + holders->count; holder++) {
-        if (holder->shape != SHAPE_GROWING && holder->shape != SHAPE_SLOWING) continue;
+    vec_each (holder, holders) {
+        if (!trend_goes_on(holder->trend)) continue;
         const struct amounts *all = &holder->r->subtree[holder->vertex];
         if (retention_group(holder->r, holder->vertex)->flags & GROUP_BEYOND)
             beyond += holder->rate * heap_share(holder);
         shells += holder->rate * (double)(all->node_bytes + all->object_bytes) / (double)holder->bytes;
         uint64_t members = max_u64(2, retention_group(holder->r, holder->vertex)->length);
-        if (!owner && holder->shape == SHAPE_GROWING && 2 * all->opaque_objects >= members) owner = holder;
+        if (!owner && trend_grows(holder->trend) && 2 * all->opaque_objects >= members) owner = holder;
     }
-    struct rise rise = floors_rise(e, TOTAL_HIDDEN_HEAP, beyond);
+    struct trend rise = evidence_trend(e, TOTAL_HIDDEN_HEAP, beyond);
     if (rise.rate <= 0) return beyond;
-    if (owner && rise.lasts && rise.rate > 0.6 * shells) {
+    if (owner && trend_grows(rise) && rise.rate > UNSEEN_SHARE * shells) {
         owner->bytes += to_u64((double)owner->bytes * rise.rate / fmax(owner->rate, 1));
         owner->rate += rise.rate;
         return beyond + rise.rate;
     }
-    double share = shells > 0 ? fmin(rise.rate / shells, 0.6) : 0;
-    for (struct holder *holder = holders->at; holder < holders->at + holders->count; holder++) {
-        if (holder->shape != SHAPE_GROWING) continue;
+    double share = shells > 0 ? fmin(rise.rate / shells, UNSEEN_SHARE) : 0;
+    vec_each (holder, holders) {
+        if (!trend_grows(holder->trend)) continue;
         const struct amounts *all = &holder->r->subtree[holder->vertex];
         double more = share * (double)(all->node_bytes + all->object_bytes);
         holder->rate *= 1 + more / (double)holder->bytes;
@@ -152,71 +142,31 @@ static double weigh_against_totals(const struct evidence *e, struct holders *hol
     return beyond + share * shells;
 }
 
-static void set_rates(const struct evidence *e, const struct holders *holders, double beyond_ledger)
-{
-    double explained = 0, found = 0, onset = INFINITY;
-    bool leaks = false;
-    vec_each (finding, &e->out->findings) {
-        found += finding->bytes_per_step;
-        leaks = leaks || finding->severity == SEVERITY_LEAK;
-        if (!str_is(finding->cause, "heap-fragmented") && !str_is(finding->cause, "unexplained"))
-            explained += finding->bytes_per_step;
-    }
-    if (!leaks) return;
-    /* The total is measured on its own, from where the main leak began and the last cache was full. */
-    double settled = WARM_UP_STEPS;
-    for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++) {
-        if (holder->shape == SHAPE_GROWING && isinf(onset) && holder->rate >= explained / 4)
-            onset = holder->course.climb_start;
-        if (holder->shape == SHAPE_LEVELLED && holder->course.last_rise < 0.8 * (double)e->steps &&
-            (double)holder->risen > explained * (double)e->steps / 50)
-            settled = fmax(settled, holder->course.last_rise + 1);
-    }
-    if (isinf(onset)) onset = floors_rise(e, TOTAL_IN_USE, 0).onset;
-    double start = fmax(settled, onset + ((double)e->steps - onset) / 8);
-    struct growth *growth = &e->out->growth;
-    struct series in_use = series_from(floors_series(e, TOTAL_IN_USE), start);
-    growth->bytes_per_step = in_use.count < 2 ? found : fmax(0, series_floor_slope(e->arena, in_use)) + beyond_ledger;
-    if (2 * beyond_ledger > growth->bytes_per_step) growth->chart_count = 0;
-    growth->resident_per_step =
-        fmax(0, series_floor_slope(e->arena, series_from(floors_series(e, TOTAL_RESIDENT), start)));
-    growth->unexplained_per_step = fmax(0, growth->bytes_per_step - explained);
-    floors_carry_on(e);
-}
-
 static void judge_holders(const struct evidence *e, const struct holders *holders, bool structure_only)
 {
-    for (const struct holder *holder = holders->at; holder < holders->at + holders->count; holder++)
-        if (holder->shape != SHAPE_FLAT) judge_holder(e, holder, structure_only);
+    vec_each (holder, holders)
+        if (holder->trend.shape != SHAPE_FLAT) judge_holder(e, holder, structure_only);
 }
 
-void judge_growth(const struct evidence *e)
+void growth_judge(const struct evidence *e)
 {
-    struct holders holders = holders_find(e);
-    double explained = weigh_against_totals(e, &holders);
-    struct beyond beyond = beyond_measure(e, &holders);
-    judge_holders(e, &holders, false);
-    double in_cycles = cause_cycles(e);
-    cause_native_growth(e, &holders, explained + in_cycles);
-    cause_unexplained(e, &holders, in_cycles);
-    cause_heap_fragmented(e, &holders);
-    cause_beyond_ledger(e, &beyond);
-    set_rates(e, &holders, beyond.bytes.rate);
-    doubts_find(e, &holders);
+    struct rises rises = {.holders = holders_find(e)};
+    rises.hidden_rate = weigh_against_totals(e, &rises.holders);
+    rises.beyond = beyond_measure(e, &rises.holders);
+    judge_holders(e, &rises.holders, false);
+#define TOTALS_RULE(rule) rule(e, &rises);
+#include "diagnose/wording/catalogue.def"
+    usage_set_rates(e, &rises.holders, rises.beyond.bytes.rate);
 }
 
-void judge_structure(const struct evidence *e)
+void growth_judge_later_loop(const struct evidence *e)
 {
     struct holders holders = holders_find(e);
     weigh_against_totals(e, &holders);
     judge_holders(e, &holders, true);
-    if (e->out->growth.bytes_per_step <= 0) set_rates(e, &holders, 0);
+    if (e->out->growth.bytes_per_step <= 0) usage_set_rates(e, &holders, 0);
     /* What a final evaluation gathers ends with it. A loop that was cut short may have had no end. */
-    struct rise rise = floors_rise(e, TOTAL_IN_USE, 0);
-    if (e->out->ended != ENDED_EXIT && rise.lasts && rise.rate >= LEAST_LEAK_RATE && rise.bytes >= 4 * MB)
-        doubts_add(e,
-                   say(e,
-                       "memory rose by %s in a loop after the training, which had not ended; run to the end, or call "
-                       "caulk.step() in that loop",
-                       BYTES(rise.bytes)));
+    struct trend rise = evidence_trend(e, TOTAL_IN_USE, 0);
+    if (e->out->ended != ENDED_EXIT && trend_grows(rise) && rise.rate >= LEAST_LEAK_RATE && rise.risen >= LARGE_BYTES)
+        verdict_doubt(e->out, MESSAGE(DOUBT_LATER_LOOP, .size = to_u64(rise.risen)));
 }

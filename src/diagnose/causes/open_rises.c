@@ -1,0 +1,113 @@
+/* open_rises.c: rises that are no leak yet, and that keep a run from being called steady. */
+#include "diagnose/causes/rule.h"
+
+static bool came_too_few_times(const struct holder *holder)
+{
+    return holder->trend.shape == SHAPE_LEVELLED && !holder->bound && holder->trend.gains < LEAST_GAINS;
+}
+
+/* What the holders whose course is known have gained since then. */
+static double accounted_since(const struct evidence *e, const struct holders *holders, double onset)
+{
+    double bytes = 0;
+    vec_each (holder, holders) {
+        if (trend_grows(holder->trend))
+            bytes += holder->rate * ((double)e->steps - fmax(onset, holder->trend.onset));
+        else if (!came_too_few_times(holder) &&
+                 (holder->trend.last_gain >= onset || holder->trend.shape == SHAPE_CYCLIC))
+            bytes += (double)holder->risen;
+    }
+    return bytes;
+}
+
+static const char *name_gainer(const struct holders *holders, struct trend rise)
+{
+    vec_each (holder, holders)
+        if (came_too_few_times(holder) && holder->trend.last_gain >= rise.onset &&
+            REACHES(holder->risen, MAIN_SHARE, rise.risen))
+            return paths_short(holder->r, holder->vertex);
+    return NULL;
+}
+
+static struct trend left_open(const struct evidence *e, enum total total, double least)
+{
+    double warm = fmax(WARM_UP_STEPS, TINY_SHARE * (double)e->steps);
+    return trend_at_end(e->arena, series_from(e->totals[total], warm), least);
+}
+
+static void doubt_bytes(const struct evidence *e, const struct holders *holders, enum total total)
+{
+    struct trend rise = left_open(e, total, NOTABLE_BYTES);
+    if (rise.rate < LEAST_LEAK_RATE || 2 * accounted_since(e, holders, rise.onset) >= rise.risen) return;
+    if (total == TOTAL_MAPPED && 2 * left_open(e, TOTAL_OWN, NOTABLE_BYTES).risen < rise.risen) return;
+    verdict_doubt_rise(e->out, e->steps,
+                       MESSAGE(ROSE_MEMORY, .name = name_gainer(holders, rise), .size = to_u64(rise.risen)), rise.onset,
+                       rise.period);
+}
+
+static uint64_t bytes_in(const struct retention *r, uint64_t key)
+{
+    uint32_t vertex = retention_find(r, key);
+    return vertex ? retention_bytes(r, vertex) : 0;
+}
+
+/* The totals leave out the first steps, and know nothing of what follows the last. A list that gains an item in each
+ * epoch often gets one of its first two in the one or the other, and the census at the end has them both. */
+static void doubt_short_list(const struct evidence *e, const struct retention *end, uint32_t list)
+{
+    const struct rec_group *group = retention_group(end, list);
+    uint64_t bytes = retention_bytes(end, list);
+    if (group->count != 1 || group->length != 2 || bytes < LARGE_BYTES || !str_is(retention_type(end, list), "list"))
+        return;
+    uint64_t first_step = 0, last_step = 0; /* at which it had one of the two */
+    bool was_empty = false;
+    EACH_CENSUS (r, e) {
+        if (!evidence_is_step(e, r) || r->census->head.flags & CENSUS_PARTIAL) continue;
+        uint64_t then = bytes_in(r, group->key);
+        double items = round(2 * (double)then / (double)bytes);
+        if (items >= 2 && !last_step) return;
+        was_empty = was_empty || (items < 1 && !last_step);
+        if (items != 1) continue;
+        last_step = r->census->head.step;
+        if (!first_step) first_step = last_step;
+    }
+    if (was_empty && EXCEEDS(last_step, LARGE_SHARE, e->steps))
+        verdict_doubt_rise(e->out, e->steps, MESSAGE(ROSE_MEMORY, .name = paths_short(end, list), .size = bytes),
+                           (double)first_step, 2 * (double)e->steps);
+}
+
+static void doubt_handles(const struct evidence *e, enum total total, enum handle_kind kind)
+{
+    struct trend rise = left_open(e, total, HANDLES_IN_DOUBT / 2.0);
+    if (rise.risen < HANDLES_IN_DOUBT || 2 * left_open(e, TOTAL_READ_ONLY_FILES, 1).risen >= rise.risen) return;
+    verdict_doubt_rise(e->out, e->steps, handles_rose(&(struct handles){kind, .risen = to_u64(rise.risen)}), rise.onset,
+                       rise.period);
+}
+
+/* A buffer that malloc gave out is in use from the start, however slowly it is filled. More than all of malloc's memory
+ * can only have gone into a mapping that something else made. */
+static void doubt_filling(const struct evidence *e)
+{
+    struct trend rise = evidence_trend(e, TOTAL_ANONYMOUS, 0);
+    struct series heaps = e->totals[TOTAL_HEAPS_WHOLE];
+    if (!trend_grows(rise) || !heaps.count || rise.risen < series_last(heaps).value) return;
+    verdict_doubt_rise(e->out, e->steps, MESSAGE(ROSE_MAPPING, .size = to_u64(rise.risen)), rise.onset,
+                       (double)e->steps);
+}
+
+void cause_open_rises(const struct evidence *e, struct rises *rises)
+{
+    const struct holders *holders = &rises->holders;
+    /* Garbage comes and goes with the collector, and that has its own finding. */
+    vec_each (finding, &e->out->findings)
+        if (finding->severity == SEVERITY_LEAK || finding->cause == CAUSE_CYCLE_UNCOLLECTED) return;
+    static const enum total totals[] = {TOTAL_TENSORS, TOTAL_IN_USE, TOTAL_MAPPED, TOTAL_SHM_FILES, TOTAL_PINNED};
+    for (size_t i = 0; i < COUNT_OF(totals); i++) doubt_bytes(e, holders, totals[i]);
+    doubt_filling(e);
+    const struct retention *end = &e->retentions[e->census_count - 1];
+    for (uint32_t v = 1; v < end->size; v++) doubt_short_list(e, end, v);
+    vec_each (holder, holders)
+        if (holder->handles.risen || holder->r->subtree[holder->vertex].shared_bytes) return;
+    doubt_handles(e, TOTAL_DESCRIPTORS, HANDLE_DESCRIPTORS);
+    doubt_handles(e, TOTAL_THREADS, HANDLE_THREADS);
+}

@@ -1,0 +1,96 @@
+/* process.c: the diagnosis of one process, from its trace. */
+#include "diagnose/anatomy.h"
+#include "diagnose/causes/rule.h"
+#include "diagnose/clocks.h"
+#include "diagnose/ending.h"
+#include "diagnose/growth.h"
+#include "diagnose/outside.h"
+#include "diagnose/snapshot.h"
+#include "diagnose/usage.h"
+#include "diagnose/verdict.h"
+
+static void set_process(struct diagnosis *out, const struct trace *trace)
+{
+    out->process = process_of(&out->arena, &trace->process, trace_string(trace, trace->process.host));
+    out->start_us = out->end_us = trace->process.started_us;
+    if (trace->samples.count) out->end_us += vec_last(&trace->samples)->time_us;
+}
+
+static void list_blind_spots(const struct evidence *e, const struct rec_end *launcher)
+{
+    if (e->trace->unread_bytes)
+        (void)vec_add(&e->out->blind_spots, catalogue_row(BLIND_TORN)->text);
+    else if (e->out->ended == ENDED_EXIT && ending_is_missing(e->trace, launcher))
+        (void)vec_add(&e->out->blind_spots, catalogue_row(BLIND_NO_END)->text);
+    vec_each (spot, &e->trace->blind_spots)
+        (void)vec_add(&e->out->blind_spots, say(e, "%s", trace_string(e->trace, spot->text)));
+    size_t whole = 0;
+    EACH_CENSUS (r, e) whole += !(r->census->head.flags & CENSUS_PARTIAL);
+    if (e->census_count && !whole) (void)vec_add(&e->out->blind_spots, catalogue_row(BLIND_LARGE_HEAP)->text);
+}
+
+/* What keeps the run from being judged at all, if anything. */
+static enum message_kind find_obstacle(const struct evidence *e)
+{
+    enum ending ended = e->out->ended;
+    if (e->out->blind_spots.count) return REASON_BLIND_SPOTS;
+    if (!e->trace->process.torch)
+        return e->trace->ends.count || ended != ENDED_EXIT ? REASON_NO_TORCH : REASON_STOPS_BEFORE_TORCH;
+    if (e->steps >= STEPS_FOR_A_VERDICT) return MESSAGE_NONE;
+    if (ended != ENDED_EXIT && ended != ENDED_RUNNING) return REASON_ENDED_EARLY;
+    return e->steps ? REASON_FEW_STEPS : REASON_NO_LOOP;
+}
+
+static void judge_later_loops(struct evidence e, const struct stretch *clocks)
+{
+    for (const struct stretch *clock = clocks + CLOCK_FIRST_LOOP; clock < clocks + MAX_CLOCKS; clock++) {
+        if (clock->samples < STEPS_ADVISED || clock->start_us <= clocks[e.clock].end_us) continue;
+        struct evidence later = e;
+        evidence_count_by(&later, clock->clock, clock->steps);
+        growth_judge_later_loop(&later);
+    }
+}
+
+static void apply_rules(struct evidence *e, const struct stretch *clocks)
+{
+    cause_second_backward(e);
+    bool loops_are_steps = !cause_summed_terms(e) && !clocks_ended_before_backward(e);
+    clocks_count_steps_by(e, clocks_main(clocks, loops_are_steps));
+    usage_summarise(e);
+    if (e->steps >= STEPS_FOR_A_VERDICT && e->census_count) growth_judge(e);
+    if (loops_are_steps) judge_later_loops(*e, clocks);
+#define RUN_RULE(rule) rule(e);
+#include "diagnose/wording/catalogue.def"
+}
+
+void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
+{
+    *out = (struct diagnosis){0};
+    if (trace->snapshot) {
+        snapshot_diagnose(out, trace);
+        return;
+    }
+    struct arena work = {0};
+    struct stretch clocks[MAX_CLOCKS] = {0};
+    clocks_measure(trace, clocks);
+
+    struct evidence e = evidence_open(trace, out, &work);
+
+    set_process(out, trace);
+    ending_judge(out, trace, launcher);
+    list_blind_spots(&e, launcher);
+    apply_rules(&e, clocks);
+    if (find_obstacle(&e)) out->why = MESSAGE(find_obstacle(&e), .limit = STEPS_ADVISED);
+    verdict_settle(out);
+    out->surveys = outside_read(out, trace);
+    tables_name_phases(&e);
+    const struct rec_anatomy *peak = anatomy_of_peak(&e);
+    if (peak) {
+        anatomy_describe(&e, peak);
+        tables_fill(&e, peak);
+        remedies_rank(&e, peak);
+    }
+
+    evidence_close(&e);
+    arena_free(&work);
+}

@@ -1,0 +1,84 @@
+#include "diagnose/usage.h"
+
+void usage_summarise(const struct evidence *e)
+{
+    struct growth *growth = &e->out->growth;
+    struct series in_use = e->totals[TOTAL_IN_USE], resident = e->totals[TOTAL_RESIDENT];
+    struct series chart = series_floor(
+        e->arena, series_from(in_use, e->steps > WARM_UP_STEPS + 1 ? WARM_UP_STEPS - 1 : 0), CHART_WIDTH, 0);
+    for (; growth->chart_count < chart.count; growth->chart_count++)
+        growth->chart[growth->chart_count] = to_u64(chart.at[growth->chart_count].value);
+    if (chart.count) {
+        growth->first_in_use = growth->chart[0];
+        growth->last_in_use = to_u64(series_last(in_use).value);
+    }
+    growth->resident_slope = series_floor_slope(e->arena, series_from(resident, LARGE_SHARE * (double)e->steps));
+    growth->resident = to_u64(series_last(resident).value);
+    growth->limit = e->trace->process.memory_limit;
+
+    const struct rec_sample *middle = NULL, *last = NULL;
+    uint64_t beside = 0;
+    growth->peak_in_use = growth->last_in_use;
+    vec_each (sample, &e->trace->samples) {
+        if (sample->proportional_bytes) {
+            growth->private_bytes = sample->private_bytes;
+            growth->proportional_bytes = sample->proportional_bytes;
+        }
+        if (sample->clock != e->clock) continue;
+        if (rec_sample_has_heaps(sample)) beside = rec_sample_beside_tensors(sample);
+        growth->peak_in_use = max_u64(growth->peak_in_use, sample->tensor_peak + beside);
+        if (!middle || 2 * sample->step <= e->steps) middle = sample;
+        last = sample;
+    }
+    if (last && last->step > middle->step)
+        growth->seconds_per_step =
+            (double)excess(last->time_us, middle->time_us) / 1e6 / (double)(last->step - middle->step);
+}
+
+/* malloc's total is dear to read in a large heap, so the last reading may be old. This brings it up to date. */
+static void carry_on(const struct evidence *e)
+{
+    struct growth *growth = &e->out->growth;
+    const struct rec_sample *read = NULL, *last = NULL;
+    vec_each (sample, &e->trace->samples) {
+        if (sample->clock != e->clock) continue;
+        if (rec_sample_has_heaps(sample)) read = sample;
+        last = sample;
+    }
+    if (!read) return;
+    uint64_t at_the_rate = to_u64(growth->bytes_per_step * (double)excess(last->step, read->step));
+    uint64_t in_tensors = excess(last->tensor_low, read->tensor_low);
+    uint64_t beside = excess(at_the_rate, in_tensors);
+    if (last->resident) beside = min_u64(beside, excess(last->resident, read->resident));
+    growth->last_in_use += in_tensors + beside;
+    growth->peak_in_use = max_u64(growth->peak_in_use, last->tensor_peak + rec_sample_beside_tensors(read) + beside);
+}
+
+void usage_set_rates(const struct evidence *e, const struct holders *holders, double beyond_ledger)
+{
+    if (!diagnosis_first(e->out, SEVERITY_LEAK)) return;
+    double explained = 0, found = 0, onset = INFINITY;
+    vec_each (finding, &e->out->findings) {
+        found += finding->bytes_per_step;
+        if (finding->cause != CAUSE_HEAP_FRAGMENTED && finding->cause != CAUSE_UNEXPLAINED)
+            explained += finding->bytes_per_step;
+    }
+    /* The total is measured on its own, from where the main leak began and the last cache was full. */
+    double settled = WARM_UP_STEPS;
+    vec_each (holder, holders) {
+        if (trend_grows(holder->trend) && isinf(onset) && REACHES(holder->rate, LARGE_SHARE, explained))
+            onset = holder->trend.onset;
+        if (holder->trend.shape == SHAPE_LEVELLED && !REACHES(holder->trend.last_gain, MOST, e->steps) &&
+            EXCEEDS(holder->risen, TINY_SHARE, explained * (double)e->steps))
+            settled = fmax(settled, holder->trend.last_gain + 1);
+    }
+    if (isinf(onset)) onset = evidence_trend(e, TOTAL_IN_USE, 0).onset;
+    double start = fmax(settled, onset + ((double)e->steps - onset) / STRETCHES);
+    struct growth *growth = &e->out->growth;
+    struct series in_use = series_from(e->totals[TOTAL_IN_USE], start);
+    growth->bytes_per_step = in_use.count < 2 ? found : fmax(0, series_floor_slope(e->arena, in_use)) + beyond_ledger;
+    if (2 * beyond_ledger > growth->bytes_per_step) growth->chart_count = 0;
+    growth->resident_per_step = fmax(0, series_floor_slope(e->arena, series_from(e->totals[TOTAL_RESIDENT], start)));
+    growth->unexplained_per_step = fmax(0, growth->bytes_per_step - explained);
+    carry_on(e);
+}
