@@ -59,8 +59,9 @@ def attention(device):
 
 
 def half_attention(device):
-    q, k, v = (torch.randn(2, heads, 8, 16).to(device, torch.bfloat16).requires_grad_() for heads in (4, 2, 2))
-    mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+    counts, grouping = ((4, 2, 2), {"enable_gqa": True}) if torch.__version__ >= "2.5" else ((4, 4, 4), {})
+    q, k, v = (torch.randn(2, heads, 8, 16).to(device, torch.bfloat16).requires_grad_() for heads in counts)
+    mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, **grouping)
     mixed.float().square().sum().backward()
     return mixed, q.grad, k.grad, v.grad
 
