@@ -21,17 +21,22 @@ OF_THE_HOST = {
     "wild/robot-episodes-workers": "a forked worker cannot use a card",
     "wild/sequence-encoder-drift": "its .cpu() copies the slice, which ends the leak",
 }
+MOVED_BY_FRAMEWORK = {"healthy/lightning-plain"}
 ALWAYS = {"core/per-sample-batches", "core/rolling-window-models", "healthy/replay-window", "wild/saliency-monitor"}
 ON_CARD = [name for name in NAMES if not name.startswith("own/") and name not in OF_THE_HOST]
 
 
 @pytest.mark.parametrize("name", [name if name in ALWAYS else thorough(name) for name in ON_CARD])
-def test_case_on_the_card(workspace, name):
+def test_case_on_the_card(workspace, monkeypatch, name):
     shutil.copytree(CASES / name, workspace.folder, dirs_exist_ok=True)
     shutil.copy(PROGRAMS / "card_by_default.py", workspace.folder)
     script = workspace.folder / "train.py"
     # The answers are line numbers, so the import shares the first line.
-    script.write_text("import card_by_default; " + script.read_text().replace('"cpu"', '"cuda"'))
+    start = "" if name in MOVED_BY_FRAMEWORK else "import card_by_default; "
+    script.write_text(start + script.read_text().replace('"cpu"', '"cuda"').replace("cpu=True", "cpu=False"))
+    # PyTorch never frees the cuDNN plans of a thread that has ended: a true leak, which the CPU does not have.
+    if name == "healthy/thread-per-request-classifier":
+        monkeypatch.setenv("TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT", "-1")
     run = simulate(workspace, "rtx-4090", "--to-end", "train.py")
     assert run.simulated["needed"] > 0
     check_diagnosis(run, expectation(name))
