@@ -6,7 +6,8 @@
 
 enum { LISTED_LINES = 4, TABLE_ROWS = 10, PATH_WIDTH = 40 };
 
-const char *report_snapshot_line(struct arena *arena, const struct location *at)
+/* "…/net/model.py:31  forward" */
+static const char *name_line(struct arena *arena, const struct location *at)
 {
     if (!at->file) return arena_printf(arena, "(%s)", at->function);
     const char *path = at->file;
@@ -30,7 +31,7 @@ static void add_largest(struct passage *passage, struct arena *arena, const stru
 {
     struct sized_texts lines = {arena_alloc(arena, facts->is.lines.count, sizeof *lines.at)};
     for (const struct allocating_line *line = facts->lines; line < facts->lines + facts->is.lines.count; line++)
-        sized_add(&lines, (struct sized_text){figure(line), report_snapshot_line(arena, &line->at)});
+        sized_add(&lines, (struct sized_text){figure(line), name_line(arena, &line->at)});
     sized_sort(&lines);
     for (size_t i = 0; i < min_u64(lines.count, LISTED_LINES); i++)
         passage_add(passage, i ? "" : label,
@@ -74,7 +75,7 @@ struct passage report_snapshot_failure(struct arena *arena, const struct diagnos
         arena, "%s ran out of memory when asked for %s%s%s", device->process.name, BYTES(failure->event.bytes),
         count > 1 ? arena_printf(arena, " (the last of %s failures)", COUNT(count)) : "",
         failure->is_survived ? ", and the program went on" : "")};
-    if (facts->failed_at.file) passage_add(&passage, "at", report_snapshot_line(arena, &facts->failed_at));
+    if (facts->failed_at.file) passage_add(&passage, "at", name_line(arena, &facts->failed_at));
     passage_add(&passage, "state",
                 arena_printf(arena, "%s in use, %s free in PyTorch's reserve, %s free on the device",
                              BYTES(failure->event.in_use), BYTES(failure->cached), BYTES(failure->event.device_free)));
@@ -140,14 +141,14 @@ static void put_lines(struct arena *arena, const struct snapshot_facts *facts, s
         bool is_shown = (i < TABLE_ROWS && bytes->at_peak >= facts->is.peak_bytes / 1000) ||
                         bytes->held > facts->is.reserve.requested / TABLE_ROWS;
         table.at[is_shown ? shown++ : --hidden] =
-            (struct table_row){report_snapshot_line(arena, &facts->lines[i].at), bytes->total,
+            (struct table_row){name_line(arena, &facts->lines[i].at), bytes->total,
                                snapshot_has_history(&facts->is) ? bytes->at_peak : 0, bytes->held};
     }
     terminal_end_line(t);
     report_table_rows(&table, shown, t);
     struct passage callers = {"The first line is called"};
     for (size_t i = 0; i < SNAPSHOT_CALLERS && facts->callers[i].file; i++)
-        passage_add(&callers, "from", report_snapshot_line(arena, &facts->callers[i]));
+        passage_add(&callers, "from", name_line(arena, &facts->callers[i]));
     if (snapshot_has_history(&facts->is) && facts->is.start_bytes)
         terminal_paragraph(t, STYLE_PLAIN,
                            arena_printf(arena,

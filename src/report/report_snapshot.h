@@ -10,8 +10,6 @@
 struct passage report_snapshot_failure(struct arena *arena, const struct diagnosis *device);
 struct passage report_snapshot_suspects(struct arena *arena, const struct diagnosis *device);
 struct passage report_snapshot_reserve(struct arena *arena, const struct diagnosis *device);
-/* "…/net/model.py:31  forward" */
-const char *report_snapshot_line(struct arena *arena, const struct location *at);
 
 /* Each device's suspects, reserve and lines, and how to learn more. */
 void report_snapshot_text(const struct diagnosis *diagnosis, struct terminal *t);

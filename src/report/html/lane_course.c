@@ -1,8 +1,8 @@
 #include "report/html/lane_course.h"
 
+#include "diagnose/snapshot.h"
 #include "report/html/markup.h"
 #include "report/html/owners.h"
-#include "report/report_snapshot.h"
 
 enum { MAX_SAMPLE_ROWS = 2048, MAX_CENSUS_ROWS = 256 };
 
@@ -181,6 +181,13 @@ static size_t take_best(uint64_t *scores, size_t count)
     return best;
 }
 
+/* The legend is narrow, and the tables have the folders. */
+static const char *name_line(const struct evidence *e, const struct allocating_line *line)
+{
+    if (!line->at.file) return line->at.function;
+    return line_name(e->arena, str_after_last(str_after_last(line->at.file, '/'), '\\'), line->at.line);
+}
+
 /* The lines that rise fastest, and then those that hold the most. Returns how many. */
 static size_t put_lines(struct json *json, const struct study *study, size_t chosen[MAX_OWNERS])
 {
@@ -200,8 +207,7 @@ static size_t put_lines(struct json *json, const struct study *study, size_t cho
         if (!rises && (line = take_best(sizes, lines)) == lines) break;
         sizes[line] = 0;
         chosen[count++] = line;
-        struct location at = evidence_location(e, facts->lines[line].bytes.site);
-        put_owner(json, report_snapshot_line(e->arena, at.file ? &at : &facts->lines[line].at), rises, rises);
+        put_owner(json, name_line(e, &facts->lines[line]), rises, rises);
     }
     json_close(json, ']');
     return count;

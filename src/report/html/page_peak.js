@@ -120,7 +120,7 @@ function icicle(root) {
     });
     // A label is shown whole or not at all. This is the width of a character in the cells' font.
     const fits = (label) => 7.3 * label.join(" ").length + 14 < pixels;
-    const [size, short] = [bytes(frame.bytes), frame.name.split("/").at(-1)];
+    const [size, short] = [bytes(frame.bytes), frame.name.split(/[/\\]/).at(-1)];
     const labels = [[frame.name, `${frame.type ?? ""} ${size}`.trim()], [frame.name, size], [short, size], [short]];
     const [name, aside] = labels.find(fits) ?? [];
     replace(frame.button, name, aside && html("span", {}, ` ${aside}`));
