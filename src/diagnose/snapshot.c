@@ -34,7 +34,10 @@ static struct line_rise find_rise(const struct evidence *e, size_t line)
     for (size_t i = 0; i <= last; i++)
         series_add(&held, (double)censuses[i].head.step, (double)censuses[i].rows[line].bytes);
     struct series floor = series_kept(e->arena, held);
-    if (!trend_goes_on(trend_of(e->arena, floor, 0))) return (struct line_rise){0};
+    struct trend trend = trend_of(e->arena, floor, 0);
+    /* A history is short and its figures are exact, so a pause longer than any before is a window that has filled. */
+    bool has_filled = trend.last_seen - trend.last_gain > trend.longest_pause + 1;
+    if (!trend_goes_on(trend) || has_filled) return (struct line_rise){0};
 
     while (floor.at[from + 1].value == floor.at->value) from++;
     double risen = floor.at[last].value - floor.at->value;

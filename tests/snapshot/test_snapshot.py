@@ -112,7 +112,7 @@ def test_a_loop_of_one_line_that_frees_nothing_is_a_leak(report):
     assert report(gpu.snapshot())[0]["verdict"] == "growing"
 
 
-@pytest.mark.parametrize(("window", "last_events"), [(1, 0), (30, 0), (80, 0), (30, 2000)])
+@pytest.mark.parametrize(("window", "last_events"), [(1, 0), (30, 0), (80, 0), (97, 0), (30, 2000)])
 def test_a_full_window_is_steady(report, window, last_events):
     gpu, kept = Gpu(), deque()
     for _ in range(100):
