@@ -14,8 +14,9 @@
 #include "base/err.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "report/report.h"
 #include "snapshot/pickle.h"
-#include "snapshot/snapshot.h"
+#include "snapshot/reader.h"
 
 #define HEADER "\x80\x04"
 #define ADD(text, literal) text_add(text, literal, sizeof(literal) - 1)
@@ -121,6 +122,13 @@ static struct text make_sample(void)
     return out;
 }
 
+static void diagnose(void *run, const struct trace *trace, const struct rec_end *launcher)
+{
+    struct diagnosis device;
+    diagnosis_of_process(&device, trace, launcher);
+    diagnosis_merge(run, &device);
+}
+
 /* Takes the bytes through the whole module, and appends the text report if they load. */
 static int report(const char *bytes, size_t size, struct text *out)
 {
@@ -128,16 +136,19 @@ static int report(const char *bytes, size_t size, struct text *out)
     assert_int_equal(write(fd, bytes, size), size);
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    struct snapshot *snapshot = NULL;
+    struct diagnosis run = {0};
     struct err err;
-    int result = snapshot_load(&snapshot, path, &err);
+    int result = snapshot_read(path, diagnose, &run, &err);
     close(fd);
     if (result) return result;
+    diagnosis_conclude(&run);
     struct text json = {0};
-    snapshot_json(snapshot, &json);
-    snapshot_text(snapshot, false, out);
+    struct terminal t = {.out = *out};
+    report_json(&run, &json);
+    report_text(&run, &t);
+    *out = t.out;
     text_free(&json);
-    snapshot_free(snapshot);
+    diagnosis_free(&run);
     return 0;
 }
 
@@ -251,7 +262,7 @@ static void rejects_every_prefix(void **state)
     for (size_t size = 0; size < sample.count; size++)
         assert_fails(sample.at, size, -EINVAL, size < 2 ? "not a pickle" : "cut short");
     assert_int_equal(report(sample.at, sample.count, &out), 0);
-    assert_non_null(strstr(text_str(&out), "growing by 4.1 kB a step (6 steps)"));
+    assert_non_null(strstr(text_str(&out), "growing by 4.1 kB a step (6 steps, "));
     text_free(&sample);
     text_free(&out);
 }
