@@ -67,8 +67,9 @@ static uint64_t read_size_or(struct reader *r, pickle_id record, const char *key
 /* NULL after a failure. */
 static struct device_history *find_device(struct reader *r, uint64_t index)
 {
-    if (index >= SNAPSHOT_MAX_DEVICES) reject(r, "a device index", "is out of range");
-    return r->result ? NULL : &r->layout->devices[index];
+    if (index < SNAPSHOT_MAX_DEVICES) return r->result ? NULL : &r->layout->devices[index];
+    reject(r, "a device index", "is out of range");
+    return NULL;
 }
 
 static enum block_state read_state(struct reader *r, pickle_id block)
