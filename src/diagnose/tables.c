@@ -68,7 +68,7 @@ void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
         if (step->clock == CLOCK_MARKED && step->step == 1) continue;
         if (!peak->first_step.step)
             peak->first_step = *step;
-        else if (peak->steady_step.step < 3)
+        else if (peak->steady_step.step < WARM_UP_STEPS)
             peak->steady_step = *step;
     }
     if (!peak->first_step.step) peak->first_step = *anatomy;
