@@ -30,13 +30,15 @@ static struct climb find_climb(struct arena *arena, struct series series, struct
     double record = series.at->value;
     for (size_t i = 1; i < series.count; i++) {
         struct point *point = &series.at[i];
+        bool follows_gain = climb.end > stairs && climb.end[-1].top == point - 1;
         if (point->value < scale.to_share * record && record - point->value > scale.least_fall) {
             double period = fmax(climb.period, point->step - climb.released_at);
             climb = (struct climb){stairs, stairs, climb.releases + 1, period, point->step};
             record = point->value;
-        } else if (point->value > record && point->value >= record + scale.noise) {
-            if (climb.end == stairs || climb.end[-1].top != point - 1) *climb.end++ = (struct stair){point - 1};
-            climb.end[-1].top = point;
+        } else if (point->value > record && (follows_gain || point->value >= record + scale.noise)) {
+            /* A jump's small remainder is no gain, but is part of its stair, or later creep would make it a second. */
+            if (!follows_gain) *climb.end++ = (struct stair){point - 1};
+            if (point->value >= record + scale.noise) climb.end[-1].top = point;
             climb.end[-1].height += point->value - record;
             record = point->value;
         }

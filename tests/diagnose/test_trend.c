@@ -157,6 +157,16 @@ TEST(what_still_rises_at_the_end_is_never_at_rest)
     }
 }
 
+TEST(one_jump_over_two_readings_does_not_come_again_by_creep)
+{
+    struct arena arena = {0};
+    struct series series = series_make(&arena, 375);
+    for (int step = 1; step <= 375; step++)
+        series_add(&series, step, 400 * step + (step > 25) * 1.6e6 + (step > 26) * 0.9e6);
+    assert_false(trend_grows(trend_at_end(&arena, series, 1e6)));
+    arena_free(&arena);
+}
+
 TEST(a_trend_says_when_things_happened)
 {
     struct arena arena = {0};
@@ -207,6 +217,7 @@ int main(void)
         cmocka_unit_test(a_count_that_filled_and_then_wanders_is_seldom_growing),
         cmocka_unit_test(teeth_are_no_growth_and_hide_none),
         cmocka_unit_test(what_still_rises_at_the_end_is_never_at_rest),
+        cmocka_unit_test(one_jump_over_two_readings_does_not_come_again_by_creep),
         cmocka_unit_test(a_trend_says_when_things_happened),
         cmocka_unit_test(the_slope_ignores_outliers_and_dense_first_steps),
         cmocka_unit_test(the_interval_seldom_finds_a_rise_in_noise),
