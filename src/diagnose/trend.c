@@ -37,7 +37,7 @@ static struct climb find_climb(struct arena *arena, struct series series, struct
             record = point->value;
         } else if (point->value > record && (follows_gain || point->value >= record + scale.noise)) {
             /* A jump's small remainder is no gain, but is part of its stair, or later creep would make it a second. */
-            if (!follows_gain) *climb.end++ = (struct stair){point - 1};
+            if (!follows_gain) *climb.end++ = (struct stair){point - 1, point};
             if (point->value >= record + scale.noise) climb.end[-1].top = point;
             climb.end[-1].height += point->value - record;
             record = point->value;
