@@ -76,7 +76,9 @@ void usage_set_rates(const struct evidence *e, const struct holders *holders, do
     double start = fmax(settled, onset + ((double)e->steps - onset) / STRETCHES);
     struct growth *growth = &e->out->growth;
     struct series in_use = series_from(e->totals[TOTAL_IN_USE], start);
-    growth->bytes_per_step = in_use.count < 2 ? found : fmax(0, series_floor_slope(e->arena, in_use)) + beyond_ledger;
+    growth->bytes_per_step = in_use.count < 2 ? 0 : fmax(0, series_floor_slope(e->arena, in_use)) + beyond_ledger;
+    /* A reading can lag by some steps, so two alone cannot show that the total grows more slowly than its parts. */
+    if (in_use.count <= 2) growth->bytes_per_step = fmax(growth->bytes_per_step, found);
     if (2 * beyond_ledger > growth->bytes_per_step) growth->chart_count = 0;
     growth->resident_per_step = fmax(0, series_floor_slope(e->arena, series_from(e->totals[TOTAL_RESIDENT], start)));
     growth->unexplained_per_step = fmax(0, growth->bytes_per_step - explained);
