@@ -40,11 +40,6 @@ target_include_directories(_capture SYSTEM PRIVATE ${Python_INCLUDE_DIRS}/intern
 # PyTorch's exceptions pass through the hooks, and the malloc hooks must reach the real malloc through the PLT.
 target_compile_options(_capture PRIVATE -fexceptions -fplt)
 target_link_libraries(_capture PRIVATE ${CMAKE_DL_LIBS} pthread)
-# Packs the small variables into few cache lines, away from the tables.
-target_compile_options(_capture PRIVATE -fdata-sections)
-target_link_options(_capture PRIVATE -fdata-sections LINKER:--sort-section=alignment)
-# Vector code loads its constants from another page, which a hook would have to wait for.
-target_compile_options(_capture PRIVATE -fno-tree-vectorize)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files)
 set_target_properties(_capture PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_inline_across_files})
@@ -139,12 +134,19 @@ endif()
 
 if(CAULK_TESTS)
   enable_testing()
+  # The parts of capture that know nothing of Python.
+  sources(capture_core_sources capture/ledger capture/schedule)
+  add_library(capture_core STATIC ${capture_core_sources} src/capture/core/lock.c)
+  target_link_libraries(capture_core PUBLIC analysis)
   file(GLOB tests CONFIGURE_DEPENDS tests/*/test_*.c)
   foreach(test_source ${tests})
     get_filename_component(name ${test_source} NAME_WE)
     add_executable(${name} ${test_source})
     target_include_directories(${name} PRIVATE tests/support)
     target_link_libraries(${name} PRIVATE analysis cmocka)
+    if(test_source MATCHES "/tests/capture/")
+      target_link_libraries(${name} PRIVATE capture_core)
+    endif()
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   endforeach()
 endif()

@@ -41,8 +41,6 @@ def _after_fork() -> None:
     _lock = threading.RLock()
     if _folder:
         boot.forked(_capture())
-    elif not _capture().is_in_use():
-        _capture().forked()
 
 
 def _at_exit() -> None:
@@ -80,9 +78,8 @@ def _script() -> str:
 
 def _start(capture: Any) -> None:
     global _folder, _folder_owner, _finder
-    capture.prepare()
     _folder, _folder_owner = _make_folder(), os.getpid()
-    capture.start(_folder, " ".join(sys.orig_argv[1:]), _script())
+    capture.start(_folder, " ".join(sys.orig_argv[1:]), _script(), True)
     if "torch" not in sys.modules:
         _finder = boot.TorchFinder(capture)
         sys.meta_path.insert(0, _finder)

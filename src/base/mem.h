@@ -13,9 +13,7 @@
 void *mem_grow(void *block, size_t old_size, size_t new_size);
 /* Accepts NULL. */
 void mem_release(void *block, size_t size);
-/* In the user's process only: releases every block, none of which may be in use. */
-void mem_release_all(void);
-/* Whether mem_grow has ever failed in this process. */
-bool mem_has_failed(void);
+/* How often mem_grow has failed in this process. */
+size_t mem_failures(void);
 
 #endif

@@ -22,7 +22,7 @@ void mem_release(void *block, size_t size)
     free(block);
 }
 
-bool mem_has_failed(void)
+size_t mem_failures(void)
 {
-    return false;
+    return 0;
 }

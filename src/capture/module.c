@@ -1,17 +1,11 @@
 /* module.c: the extension's Python face. caulk/_boot/caulk_start.py calls these, and api/methods.c has the rest. */
 #include "capture/core/names.h"
 
-#include "base/lasting.h"
 #include "capture/api/methods.h"
-#include "capture/core/installed.h"
-#include "capture/core/watch.h"
 #include "capture/run/backward.h"
-#include "capture/run/disguise.h"
-#include "capture/run/hooks.h"
+#include "capture/run/ending.h"
 #include "capture/run/lifecycle.h"
-#include "capture/run/safe_point.h"
-#include "capture/run/sources.h"
-#include "capture/run/stop.h"
+#include "capture/run/optimizer.h"
 
 static PyObject *set_libraries(PyObject *module, PyObject *args)
 {
@@ -25,21 +19,19 @@ static PyObject *set_libraries(PyObject *module, PyObject *args)
 static PyObject *is_user_file(PyObject *module, PyObject *path)
 {
     (void)module;
-    bool is_user = names_is_user_file(path);
-    /* A watch must find the extension as it was loaded. */
-    if (!watch.folder) installed_forget();
-    return PyBool_FromLong(is_user);
+    return PyBool_FromLong(names_is_user_file(path));
 }
 
 static PyObject *start(PyObject *module, PyObject *args)
 {
     (void)module;
     PyObject *folder, *command, *script;
-    if (!PyArg_ParseTuple(args, "UUU", &folder, &command, &script)) return NULL;
-    if (watch.folder) return PyErr_Format(PyExc_RuntimeError, "this process is being watched already");
+    int is_own = false;
+    if (!PyArg_ParseTuple(args, "UUU|p", &folder, &command, &script, &is_own)) return NULL;
+    if (capture_current) return PyErr_Format(PyExc_RuntimeError, "this process is being watched already");
     char first[NAME_SIZE], second[NAME_SIZE];
-    names_set_script(names_utf8(script, first));
-    lifecycle_start(names_utf8(folder, first), names_utf8(command, second));
+    names_set_script(script);
+    lifecycle_start(names_utf8(folder, first), names_utf8(command, second), is_own);
     Py_RETURN_NONE;
 }
 
@@ -56,35 +48,16 @@ static PyObject *fail(PyObject *module, PyObject *why)
 {
     (void)module;
     char text[NAME_SIZE];
-    watch_fail(names_utf8(why, text));
-    watch_flush();
+    if (!capture_current) Py_RETURN_NONE;
+    recorder_fail(&capture_current->recorder, names_utf8(why, text));
+    recorder_flush(&capture_current->recorder);
     Py_RETURN_NONE;
 }
 
-static HOT_CODE PyObject *before_optimizer(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
-{
-    (void)self, (void)args, (void)count, (void)keywords;
-    hooks_set_phase(PHASE_OPTIMIZER);
-    hooks_in_optimizer = true;
-    Py_RETURN_NONE;
-}
-
-static HOT_CODE PyObject *after_optimizer(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
-{
-    (void)self, (void)args, (void)count, (void)keywords;
-    hot_prefetch_step();
-    hooks_set_phase(PHASE_FORWARD);
-    hooks_in_optimizer = false;
-    safe_point_run(sources_optimizer_stepped);
-    stop_if_due();
-    Py_RETURN_NONE;
-}
-
-static PyObject *optimizer_hooks(PyObject *module, PyObject *stand_in)
+static PyObject *make_optimizer_hooks(PyObject *module, PyObject *stand_in)
 {
     (void)module;
-    PyObject *before = disguise(before_optimizer, stand_in);
-    return before ? Py_BuildValue("NN", before, disguise(after_optimizer, stand_in)) : NULL;
+    return optimizer_hooks(stand_in);
 }
 
 static PyObject *hook_backward(PyObject *module, PyObject *method)
@@ -110,17 +83,18 @@ static PyObject *forked(PyObject *module, PyObject *unused)
 static PyObject *finish(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    lifecycle_finish();
+    ending_finish();
     Py_RETURN_NONE;
 }
 
 static PyMethodDef functions[] = {
     {"set_libraries", set_libraries, METH_VARARGS, "set_libraries(standard_library, caulk_package)"},
     {"is_user_file", is_user_file, METH_O, "Whether the file at this absolute path is the user's, and no library's."},
-    {"start", start, METH_VARARGS, "start(trace_folder, command, script)"},
+    {"start", start, METH_VARARGS, "start(trace_folder, command, script, is_own_watch=False)"},
     {"attach", attach, METH_VARARGS, "attach(torch_version, make_specimens)"},
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},
-    {"optimizer_hooks", optimizer_hooks, METH_O, "The pre and post hook. torch.compile sees the argument instead."},
+    {"optimizer_hooks", make_optimizer_hooks, METH_O,
+     "The pre and post hook. torch.compile sees the argument instead."},
     {"hook_backward", hook_backward, METH_O, "Takes the run_backward of the autograd engine's class."},
     {"unhook_backward", unhook_backward, METH_O, "Takes the same."},
     {"forked", forked, METH_NOARGS, "Begins a forked child's own trace."},
@@ -130,8 +104,8 @@ static PyMethodDef functions[] = {
 
 PyMODINIT_FUNC PyInit__capture(void)
 {
-    static LASTING PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "caulk._capture", .m_size = -1,
-                                             .m_methods = functions};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "caulk._capture", .m_size = -1,
+                                     .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddFunctions(module, api_methods)) Py_CLEAR(module);
     return module;

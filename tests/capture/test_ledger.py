@@ -11,8 +11,7 @@ from harness import kept_at, marked_line
 
 pytestmark = pytest.mark.skips_import
 
-# Well into a routine, another thread frees what the stepping thread has just made and makes what that one frees, so
-# that addresses go back and forth between the journal and the lock.
+# Another thread frees what the stepping thread has just made, and makes what that one frees.
 HANDOVERS = """
 import queue, threading
 import torch
@@ -51,7 +50,7 @@ def test_the_count_is_exact_when_threads_trade_blocks(workspace):
     assert {floor for step, floor in floors.items() if step > 210} == {before + 4 * 1_001_001}
 
 
-# Both leaks start after a long routine. Each makes blocks of a size, and in a frame, that healthy lines use too.
+# Both leaks start in a quiet stretch. Each makes blocks of a size, and in a frame, that healthy lines use too.
 LATE_LEAKS = """
 import torch
 from torch import nn
@@ -80,7 +79,7 @@ for step in range(300):
 
 
 @pytest.mark.versions
-def test_leaks_that_end_a_routine_get_their_own_lines(workspace):
+def test_leaks_that_start_late_get_their_own_lines(workspace):
     run = workspace.diagnose(LATE_LEAKS)
     lines = {marked_line(LATE_LEAKS, mark) for mark in ("in the pass", "before it")}
     assert {kept_at(fault) for fault in run.faults} == lines
@@ -112,14 +111,14 @@ for step in range(1500):
 
 
 @pytest.mark.parametrize("period", [2, 50])
-def test_a_line_that_acts_out_the_routine_is_found_out(workspace, period):
+def test_a_line_that_allocates_like_another_is_found_out(workspace, period):
     workspace.write("train.py", IMPOSTOR)
     [fault] = workspace.watch("train.py", str(period)).faults
     assert kept_at(fault) == marked_line(IMPOSTOR, "kept")
     assert f"train.py:{fault['allocated_at']['line']}" == marked_line(IMPOSTOR, "made")
 
 
-# So late, most steps get no sample of their own, and their ends wait in the journal.
+# So late, most steps get no sample of their own.
 LATE_SPIKE = """
 import torch
 
@@ -180,7 +179,7 @@ def test_a_late_peak_is_found_when_only_another_threads_block_differs(workspace)
     assert (peak["step"], peak["bytes"] // 1000) == (2503, 6400)
 
 
-def test_steps_that_are_booked_late_leave_the_peak_exact(workspace):
+def test_quiet_steps_leave_the_peak_exact(workspace):
     source = LATE_SPIKE.replace("    weight.sum()", "    kept.append(torch.ones(100))\n    weight.sum()")
     peak = workspace.diagnose(f"kept = []{source}").report["peak"]
     # The kept tensors, the spike, and the weight and its gradient.

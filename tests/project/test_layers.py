@@ -21,7 +21,21 @@ MAY_USE = {
     "fix": ["base", "diagnose"],
     "cli": ["base", "card", "fix", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
 }
-CAPTURE_ORDER = ["cpython", "core", "ledger", "device", "torch", "census", "follow", "run", "api"]
+CAPTURE_ORDER = [
+    "cpython",
+    "core",
+    "ledger",
+    "schedule",
+    "places",
+    "system",
+    "device",
+    "torch",
+    "graphs",
+    "census",
+    "follow",
+    "run",
+    "api",
+]
 
 
 def included_folders(folder, pattern):

@@ -3,14 +3,13 @@
 #include "capture/census/shapes.h"
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
-#include "capture/ledger/origins.h"
-#include "capture/ledger/peak.h"
 #include "capture/torch/sweep.h"
 #include "capture/torch/tensor.h"
 
 enum { MAX_DEVICES = 32 };
 
 struct search {
+    struct ledger *ledger;
     struct allocator {
         unsigned device, ledger_device;
         PyObject *example;
@@ -68,7 +67,7 @@ PyObject *adopt_find_devices(void)
 {
     struct search search = {0};
     PyObject *examples = PyList_New(0);
-    if (examples && watching() && !py_is_collecting()) guard_run(find_devices, &search);
+    if (examples && !py_is_collecting()) guard_run(find_devices, &search);
     for (size_t i = 0; examples && i < search.count; i++)
         if (PyList_Append(examples, search.allocators[i].example)) Py_CLEAR(examples);
     return examples;
@@ -80,12 +79,13 @@ static void learn_allocator(struct search *search, const void *storage)
     struct storage_view view = storage_read(storage);
     struct allocator allocator = {.device = view.device, .deleter = deleter_of(storage)};
     lock_take();
-    const struct block *block = blocks_find(view.data);
+    const struct block *block = blocks_find(&search->ledger->blocks, view.data);
     if (block) {
         allocator.pool = block->pool;
         allocator.ledger_device = block->device;
         allocator.origin =
-            origins_add(&(struct origin){.device = (uint16_t)allocator.ledger_device}, (struct likeness){0});
+            origins_add(&search->ledger->origins, &(struct origin){.device = (uint16_t)allocator.ledger_device},
+                        (struct likeness){0});
         search->allocators[search->count++] = allocator;
     }
     lock_release();
@@ -97,9 +97,9 @@ static void adopt_storage(struct search *search, const void *storage)
     const struct allocator *allocator = view.bytes ? allocator_on(search, view.device) : NULL;
     if (!allocator || deleter_of(storage) != allocator->deleter) return;
     lock_take();
-    const struct block *block =
-        blocks_add(view.data, view.bytes, allocator->origin, allocator->ledger_device, allocator->pool);
-    if (block) peak_note_allocation(block);
+    ledger_allocated(search->ledger,
+                     (struct block){view.data, view.bytes, .origin = (uint16_t)allocator->origin,
+                                    .device = (uint16_t)allocator->ledger_device, .pool = allocator->pool});
     lock_release();
 }
 
@@ -133,19 +133,18 @@ static void adopt_all(void *search)
     py_tracked_objects(adopt_object, search);
 }
 
-void adopt_storages(PyObject *probes)
+void adopt_storages(struct ledger *ledger, PyObject *probes)
 {
-    struct search search = {0};
-    if (!watching() || py_is_collecting()) return;
+    struct search search = {ledger};
+    if (py_is_collecting()) return;
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(probes); i++)
         learn_allocator(&search, storage_of(PyList_GET_ITEM(probes, i)));
     /* After a fault the rest stay out of the ledger, and censuses still count them. */
     if (search.count) guard_run(adopt_all, &search);
-    map_free(&search.sweep.seen);
-    vec_free(&search.sweep.stack);
+    sweep_free(&search.sweep);
     /* They are there when the first step starts, and are none of its work. */
     lock_take();
-    memset(peak.course.phase_allocated, 0, sizeof peak.course.phase_allocated);
-    for (size_t i = 0; i < search.count; i++) origins_get(search.allocators[i].origin)->allocated = 0;
+    memset(ledger->peak.course.phase_allocated, 0, sizeof ledger->peak.course.phase_allocated);
+    for (size_t i = 0; i < search.count; i++) origins_get(&ledger->origins, search.allocators[i].origin)->allocated = 0;
     lock_release();
 }

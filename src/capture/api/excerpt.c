@@ -3,7 +3,6 @@
 #include "base/util.h"
 #include "base/vec.h"
 #include "capture/core/names.h"
-#include "capture/core/watch.h"
 #include "trace/codec.h"
 
 static PyObject *bytes_of(const struct text *text)
@@ -11,17 +10,23 @@ static PyObject *bytes_of(const struct text *text)
     return text->failed ? PyErr_NoMemory() : PyBytes_FromStringAndSize(text_str(text), (Py_ssize_t)text->count);
 }
 
-PyObject *excerpt_sequel(bool (*write)(PyObject *argument), PyObject *argument)
+PyObject *excerpt_take(struct capture *capture, excerpt_writer *write, PyObject *argument)
 {
-    struct writer real = watch.writer;
-    struct rec_process process = watch.process;
+    struct recorder *recorder = &capture->recorder;
+    /* After a fault, this still records it. */
+    recorder_flush(recorder);
+    struct writer real = recorder->writer;
+    struct rec_process process = recorder->process;
+    if (real.pending.count || real.pending.failed)
+        return PyErr_Format(PyExc_OSError, "cannot write the trace %s", real.path);
     /* Its strings are numbered on from the trace's. One that both have is simply there twice. */
-    watch.writer = (struct writer){.string_count = real.string_count};
-    PyObject *sequel = write(argument) ? bytes_of(&watch.writer.pending) : NULL;
-    writer_free(&watch.writer);
-    watch.writer = real;
-    watch.process = process;
-    return sequel;
+    recorder->writer = (struct writer){.string_count = real.string_count};
+    PyObject *sequel = write(capture, argument) ? bytes_of(&recorder->writer.pending) : NULL;
+    writer_free(&recorder->writer);
+    recorder->writer = real;
+    recorder->process = process;
+    return sequel ? Py_BuildValue("NKN", PyUnicode_DecodeFSDefault(real.path), (unsigned long long)real.size, sequel)
+                  : NULL;
 }
 
 struct mention {

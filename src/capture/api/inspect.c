@@ -7,11 +7,9 @@
 #include "capture/api/certainty.h"
 #include "capture/census/walk.h"
 #include "capture/core/guard.h"
-#include "capture/core/watch.h"
-#include "capture/device/devices.h"
 #include "capture/torch/tensor.h"
 
-enum { LONGEST_WALK_US = 30000000, MAX_KEEPERS = 1000, MAX_SHARED = 1000, TRIES = 3 };
+enum { LONGEST_INSPECTION_US = 30000000, MAX_KEEPERS = 1000, MAX_SHARED = 1000, TRIES = 3 };
 
 static const struct label SUBJECT = {.edge = EDGE_GLOBAL, .text = "it"}, BOX = {.edge = EDGE_NATIVE, .text = "box"};
 
@@ -99,7 +97,7 @@ static void work(void *context)
 {
     struct job *job = context;
     struct tree *tree = &job->tree;
-    tree_init(tree, watch_thread_time_us() + LONGEST_WALK_US);
+    tree_init(tree, thread_time_us() + LONGEST_INSPECTION_US);
     tree->lists_objects = job->object != NULL;
     tree_claim_object(tree, job->box, tree_child(tree, 0, &BOX, &PyType_Type));
     if (job->object) claim_subject(job);
@@ -121,25 +119,25 @@ static void work(void *context)
     publish_tree(tree, &job->wanted, &job->head);
 }
 
-bool inspect_write(PyObject *box)
+bool inspect_write(struct capture *capture, PyObject *box)
 {
     /* Another thread may free a graph while it is being read. */
     for (int tries = 0; tries < TRIES && !py_is_collecting(); tries++) {
-        struct job job = {.box = box, .object = PyList_GET_SIZE(box) ? PyList_GET_ITEM(box, 0) : NULL};
+        struct job job = {
+            .box = box, .object = PyList_GET_SIZE(box) ? PyList_GET_ITEM(box, 0) : NULL, .tree = capture_tree(capture)};
         bool done = guard_run(work, &job);
         PyErr_Clear();
-        publish_clean_up();
         map_free(&job.wanted);
         certainty_free(&job.certainty);
         tree_free(&job.tree);
         /* This also ends the devices' count for the census. */
-        devices_publish(0);
+        devices_publish(&capture->devices, &capture->recorder, 0);
         if (!done) continue;
         if (job.is_too_small)
             PyErr_Format(PyExc_TypeError,
                          "caulk.why() does not follow small values such as this %s; ask about what holds it",
                          Py_TYPE(job.object)->tp_name);
-        writer_census(&watch.writer, &job.head);
+        writer_census(&capture->recorder.writer, &job.head);
         return !job.is_too_small;
     }
     PyErr_SetString(PyExc_RuntimeError, py_is_collecting() ? "the heap cannot be read while the cycle collector runs"

@@ -3,48 +3,28 @@
 #include "capture/api/adopt.h"
 #include "capture/api/excerpt.h"
 #include "capture/api/inspect.h"
-#include "capture/api/reset.h"
-#include "capture/census/session.h"
-#include "capture/core/got.h"
 #include "capture/core/names.h"
-#include "capture/core/watch.h"
-#include "capture/ledger/native.h"
-#include "capture/ledger/spans.h"
-#include "capture/run/identity.h"
-#include "capture/run/lifecycle.h"
-#include "capture/run/safe_point.h"
+#include "capture/run/ending.h"
+#include "capture/run/review.h"
 #include "capture/run/steps.h"
 #include "capture/run/stop.h"
 
-/* What the session's roots borrow. */
-static PyObject *session;
+/* NULL unless one is running. */
+static struct capture *watching(void)
+{
+    return capture_current && recorder_is_on(&capture_current->recorder) ? capture_current : NULL;
+}
 
 static PyObject *is_in_use(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    return PyBool_FromLong(watch.folder != NULL);
-}
-
-static PyObject *prepare(PyObject *module, PyObject *unused)
-{
-    (void)module, (void)unused;
-    if (watch.folder) return PyErr_Format(PyExc_RuntimeError, "this process is being watched already");
-    if (!reset_extension()) return PyErr_NoMemory();
-    identity_watch_self();
-    Py_RETURN_NONE;
+    return PyBool_FromLong(capture_current != NULL);
 }
 
 static PyObject *stop(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    atomic_store(&watch_is_on, false);
-    /* This ends line tracing, and lets go of the probes' references. */
-    steps_forget();
-    native_stop();
-    got_revert_all();
-    PyObject *described = session;
-    reset_extension();
-    Py_XDECREF(described);
+    capture_stop();
     Py_RETURN_NONE;
 }
 
@@ -57,15 +37,18 @@ static PyObject *describe_session(PyObject *module, PyObject *args)
         return NULL;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(places); i++)
         if (!PyArg_ParseTuple(PyTuple_GET_ITEM(places, i), "UO!U", &label, &PyDict_Type, &owner, &key)) return NULL;
-    session_describe(shell == Py_None ? NULL : shell, variables, hidden, places);
-    Py_XSETREF(session, Py_NewRef(args));
+    if (!capture_current) Py_RETURN_NONE;
+    PyObject *earlier = capture_current->session.owner;
+    capture_current->session =
+        (struct session){Py_NewRef(args), shell == Py_None ? NULL : shell, variables, hidden, places};
+    Py_XDECREF(earlier);
     Py_RETURN_NONE;
 }
 
 static PyObject *find_devices(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    return adopt_find_devices();
+    return watching() ? adopt_find_devices() : PyList_New(0);
 }
 
 static PyObject *adopt(PyObject *module, PyObject *args)
@@ -73,14 +56,14 @@ static PyObject *adopt(PyObject *module, PyObject *args)
     (void)module;
     PyObject *probes;
     if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &probes)) return NULL;
-    adopt_storages(probes);
+    if (watching()) adopt_storages(&capture_current->ledger, probes);
     Py_RETURN_NONE;
 }
 
 static PyObject *step(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    safe_point_run(steps_mark);
+    capture_run(steps_mark, NULL);
     stop_if_due();
     Py_RETURN_NONE;
 }
@@ -95,9 +78,12 @@ static PyObject *enter_phase(PyObject *module, PyObject *name)
 {
     (void)module;
     char text[NAME_SIZE];
-    if (!watching()) Py_RETURN_NONE;
+    struct capture *capture = watching();
+    if (!capture) Py_RETURN_NONE;
+    unsigned number =
+        spans_enter(&capture->spans, &capture->ledger.peak, &capture->recorder.writer, names_utf8(name, text));
     /* The time tells this watch's spans from those of an earlier one, or of the parent process. */
-    return Py_BuildValue("KI", (unsigned long long)watch.process.started_us, spans_enter(names_utf8(name, text)));
+    return Py_BuildValue("KI", (unsigned long long)capture->recorder.process.started_us, number);
 }
 
 static PyObject *leave_phase(PyObject *module, PyObject *args)
@@ -106,47 +92,56 @@ static PyObject *leave_phase(PyObject *module, PyObject *args)
     unsigned long long started_us;
     unsigned number;
     if (!PyArg_ParseTuple(args, "KI", &started_us, &number)) return NULL;
-    if (watching() && started_us == watch.process.started_us) spans_leave(number);
+    struct capture *capture = watching();
+    if (capture && started_us == capture->recorder.process.started_us)
+        spans_leave(&capture->spans, &capture->ledger.peak, number);
     Py_RETURN_NONE;
 }
 
-/* Returns the trace's path, its size, and the bytes that `write` adds to a copy of that much of it. All three are taken
- * without letting go of the GIL, and so belong together. */
-static PyObject *take_excerpt(void (*catch_up)(void), bool (*write)(PyObject *), PyObject *argument)
-{
-    if (!watch.folder) return PyErr_Format(PyExc_RuntimeError, "nothing is watching this process");
-    safe_point_run(catch_up);
-    /* After a fault, this still records it. */
-    watch_flush();
-    if (watch.writer.pending.count || watch.writer.pending.failed)
-        return PyErr_Format(PyExc_OSError, "cannot write the trace %s", watch.writer.path);
-    unsigned long long size = watch.writer.size;
-    PyObject *sequel = excerpt_sequel(write, argument);
-    return sequel ? Py_BuildValue("NKN", PyUnicode_DecodeFSDefault(watch.writer.path), size, sequel) : NULL;
-}
-
-static bool write_nothing(PyObject *unused)
+static void finish_steps(struct capture *capture, void *unused)
 {
     (void)unused;
+    review_finish(capture);
+}
+
+static void flush(struct capture *capture, void *unused)
+{
+    (void)unused;
+    review_flush(capture);
+}
+
+static PyObject *take_excerpt(void (*catch_up)(struct capture *, void *), excerpt_writer *write, PyObject *argument)
+{
+    capture_run(catch_up, NULL);
+    struct capture *capture = capture_hold();
+    PyObject *excerpt = capture ? excerpt_take(capture, write, argument)
+                                : PyErr_Format(PyExc_RuntimeError, "nothing is watching this process");
+    capture_release(capture);
+    return excerpt;
+}
+
+static bool write_nothing(struct capture *capture, PyObject *unused)
+{
+    (void)capture, (void)unused;
     return true;
 }
 
 static PyObject *so_far(PyObject *module, PyObject *unused)
 {
     (void)module;
-    return take_excerpt(steps_finish, write_nothing, unused);
+    return take_excerpt(finish_steps, write_nothing, unused);
 }
 
-static bool write_ending(PyObject *exception)
+static bool write_ending(struct capture *capture, PyObject *exception)
 {
-    lifecycle_write_ending(exception);
+    ending_write(capture, exception);
     return true;
 }
 
 static PyObject *as_ended(PyObject *module, PyObject *exception)
 {
     (void)module;
-    return take_excerpt(steps_finish, write_ending, exception);
+    return take_excerpt(finish_steps, write_ending, exception);
 }
 
 static PyObject *inspect(PyObject *module, PyObject *args)
@@ -155,7 +150,7 @@ static PyObject *inspect(PyObject *module, PyObject *args)
     PyObject *box;
     if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &box)) return NULL;
     if (!watching()) return PyErr_Format(PyExc_RuntimeError, "watching has stopped in this process");
-    return take_excerpt(steps_flush, inspect_write, box);
+    return take_excerpt(flush, inspect_write, box);
 }
 
 static PyObject *name_cells(PyObject *module, PyObject *args)
@@ -167,8 +162,7 @@ static PyObject *name_cells(PyObject *module, PyObject *args)
 
 PyMethodDef api_methods[] = {
     {"is_in_use", is_in_use, METH_NOARGS, "Whether start() has been called, and stop() has not."},
-    {"prepare", prepare, METH_NOARGS, "Before start(), for a watch that is to end before the process does."},
-    {"stop", stop, METH_NOARGS, "After prepare(): removes the hooks, and forgets and releases everything."},
+    {"stop", stop, METH_NOARGS, "Removes the hooks, and releases everything."},
     {"describe_session", describe_session, METH_VARARGS, "describe_session(shell, variables, hidden, places)"},
     {"find_devices", find_devices, METH_NOARGS, "A tensor or storage on each device that is in use."},
     {"adopt", adopt, METH_VARARGS, "adopt(probes): enters older storages into the ledger."},

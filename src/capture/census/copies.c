@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "capture/core/guard.h"
-#include "capture/core/watch.h"
 
 /* A prime, so that it does not keep step with rows of equal length. */
 enum { ONE_IN = 251 };
@@ -11,7 +10,7 @@ enum { ONE_IN = 251 };
 
 void copies_consider(struct tree *tree, uint32_t twig, const void *object, uint64_t bytes)
 {
-    if (!watch.process.is_forked || tree->beyond || ++tree->objects_considered % ONE_IN) return;
+    if (!tree->recorder->process.is_forked || tree->beyond || ++tree->objects_considered % ONE_IN) return;
     guard_need(vec_add(&tree->page_samples, (struct page_sample){object, twig, (uint32_t)min_u64(bytes, 4096)}));
 }
 

@@ -8,8 +8,6 @@
 /* `wanted` has the twigs that are written whatever their size. Sets the counts in *head, but does not write it. */
 void publish_tree(struct tree *tree, const struct map *wanted, struct rec_census *head);
 /* The ledger's largest sites, with what the tree did not reach of each. */
-void publish_rows(struct rec_census *head);
-/* Releases what a publish_tree that gave up has left. */
-void publish_clean_up(void);
+void publish_rows(const struct tree *tree, struct rec_census *head);
 
 #endif

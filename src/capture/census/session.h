@@ -6,14 +6,17 @@
 
 #include "capture/census/edges.h"
 
-/* `shell` is IPython's, or NULL. `variables` is the session's namespace, and `hidden` says which of them the shell has
- * put there. `places` is a tuple of (label, dict, key), looked up at each census. All are borrowed until the watch
- * ends. */
-void session_describe(PyObject *shell, PyObject *variables, PyObject *hidden, PyObject *places);
+/* A zeroed one stands for no session. */
+struct session {
+    PyObject *owner;              /* a reference that keeps the rest alive */
+    PyObject *shell;              /* IPython's, or NULL */
+    PyObject *variables, *hidden; /* the session's namespace, and which of those the shell has put there */
+    PyObject *places;             /* a tuple of (label, dict, key), looked up at each census */
+};
+
 /* Whether the shell, and not the user, has bound this variable to this object; or it is a name for the shell. */
-bool session_owns(const struct label *label, PyObject *object);
-PyObject *session_shell(void);
-void session_results(edge_visit *visit, void *context);
-void session_places(edge_visit *visit, void *context);
+bool session_owns(const struct session *session, const struct label *label, PyObject *object);
+void session_results(const struct session *session, edge_visit *visit, void *context);
+void session_places(const struct session *session, edge_visit *visit, void *context);
 
 #endif

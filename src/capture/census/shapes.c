@@ -140,6 +140,7 @@ static PyCFunction buffer_size_of(PyTypeObject *type)
 /* A class may be freed and its address reused, but hardly along with those of its name and its MRO. */
 struct known_shape {
     const void *type, *name, *mro;
+    const void *tensor_type; /* of the layout that it was learnt under */
     struct shape shape;
 };
 
@@ -148,14 +149,16 @@ static __attribute__((noinline)) void learn_shape(struct known_shape *known, PyT
     enum form form = form_of(type);
     struct shape shape = {form, flags_of(type, form), hash_bytes(type->tp_name, strlen(type->tp_name)),
                           buffer_size_of(type)};
-    *known = (struct known_shape){type, type->tp_name, type->tp_mro, shape};
+    *known = (struct known_shape){type, type->tp_name, type->tp_mro, layout.tensor_type, shape};
 }
 
 struct shape shape_of(PyTypeObject *type)
 {
     static struct known_shape cache[SHAPE_CACHE];
     struct known_shape *known = &cache[((uintptr_t)type * UINT64_C(0x9e3779b97f4a7c15) >> 40) % SHAPE_CACHE];
-    if (known->type != type || known->name != type->tp_name || known->mro != type->tp_mro) learn_shape(known, type);
+    if (known->type != type || known->name != type->tp_name || known->mro != type->tp_mro ||
+        known->tensor_type != layout.tensor_type)
+        learn_shape(known, type);
     return known->shape;
 }
 

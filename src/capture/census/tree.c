@@ -2,8 +2,7 @@
 
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
-#include "capture/core/watch.h"
-#include "capture/ledger/blocks.h"
+#include "capture/torch/node.h"
 
 void tree_init(struct tree *tree, uint64_t deadline_us)
 {
@@ -11,8 +10,8 @@ void tree_init(struct tree *tree, uint64_t deadline_us)
     guard_need(vec_add(&tree->twigs, (struct twig){0}) && vec_reserve(&tree->details, 1));
     tree->details.count = 1;
     lock_take();
-    blocks_begin_census();
-    tree->tick = blocks.tick;
+    blocks_begin_census(&tree->ledger->blocks);
+    tree->tick = tree->ledger->blocks.tick;
     lock_release();
 }
 
@@ -27,6 +26,8 @@ void tree_free(struct tree *tree)
     vec_free(&tree->heads);
     vec_free(&tree->descents);
     vec_free(&tree->page_samples);
+    vec_free(&tree->positions);
+    vec_free(&tree->groups);
     vec_free(&tree->libraries);
     vec_free(&tree->stack);
     vec_free(&tree->finished);
@@ -165,20 +166,22 @@ void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label
     tree_pin(tree, from);
 }
 
+void tree_queue_graph(struct tree *tree, uint32_t twig, const void *node)
+{
+    if (!node) return;
+    guard_need(vec_add(&tree->heads, (struct head){node, node_id(node).sequence, twig}));
+    tree_pin(tree, twig);
+}
+
 void tree_date(struct rec_group *group, uint64_t tick)
 {
     if (!group->oldest || tick + 1 < group->oldest) group->oldest = tick + 1;
     group->newest = max_u64(group->newest, tick + 1);
 }
 
-void tree_check_time(struct tree *tree)
-{
-    if (watch_thread_time_us() > tree->deadline_us) tree->partial = true;
-}
-
 bool tree_has_time(struct tree *tree)
 {
-    if (++tree->effort % 16384 == 0) tree_check_time(tree);
+    if (++tree->effort % 16384 == 0 && thread_time_us() > tree->deadline_us) tree->partial = true;
     return !tree->partial;
 }
 

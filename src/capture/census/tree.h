@@ -14,6 +14,10 @@
 #include "base/util.h"
 #include "base/vec.h"
 #include "capture/census/marks.h"
+#include "capture/census/session.h"
+#include "capture/device/devices.h"
+#include "capture/ledger/ledger.h"
+#include "capture/places/sites.h"
 
 /* Deeper than the first, a repeated step folds into its ancestor, as in a linked list. Nothing goes past the second. */
 enum { FOLD_DEPTH = 12, MAX_DEPTH = 40 };
@@ -106,7 +110,19 @@ struct unreached {
     uint32_t next_start; /* of the same kind */
 };
 
+/* Looking into thousands of modules would take most of a small census, so those that are a library's are remembered,
+ * by their place in sys.modules. */
+typedef VEC(uint64_t) library_modules;
+
 struct tree {
+    /* The caller sets these, and zeroes the rest. They outlive the tree. */
+    struct ledger *ledger;
+    struct sites *sites;
+    struct devices *devices;
+    struct recorder *recorder;
+    const struct session *session;
+    library_modules *library_modules;
+
     VEC(struct twig) twigs;
     VEC(struct details) details;
     VEC(struct tree_link) links;
@@ -135,6 +151,9 @@ struct tree {
     struct map kind_of_type;
     VEC(struct page_sample) page_samples;
     uint64_t objects_considered;
+    /* For each twig, its group's position plus 1; for one that is folded, that of its nearest written ancestor. */
+    VEC(uint32_t) positions;
+    VEC(struct rec_group) groups;
 
     uint32_t last_pinned; /* no twig after this one is known by its position, except to its children */
     uint32_t interpreter; /* a twig for what must not be walked into */
@@ -185,9 +204,9 @@ static inline void tree_pin(struct tree *tree, uint32_t twig)
 }
 
 void tree_link(struct tree *tree, uint32_t from, uint32_t to, const struct label *label, uint64_t references);
+/* Has the graph behind this node, which may be NULL, counted once the objects are done. */
+void tree_queue_graph(struct tree *tree, uint32_t twig, const void *node);
 void tree_date(struct rec_group *group, uint64_t tick);
-/* Sets `partial` if time has run out. */
-void tree_check_time(struct tree *tree);
 /* Called for each small piece of work: whether there is time for more. */
 bool tree_has_time(struct tree *tree);
 /* The twig's own amounts. */

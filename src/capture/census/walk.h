@@ -10,8 +10,6 @@ void walk_reach(struct tree *tree, uint32_t parent, const struct label *label, P
 void walk_reserve(struct tree *tree, PyObject *object);
 /* Counts the objects that have been reached, and those behind them. Views and graphs go on waiting. */
 void walk_objects(struct tree *tree);
-/* Goes on until everything that has been reached is counted. */
-void walk_drain(struct tree *tree);
 
 /* walk_tensors.c */
 enum tensor_use { TENSOR_VISIBLE, TENSOR_BEHIND, TENSOR_SAVED };
@@ -22,8 +20,8 @@ uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage);
 void walk_array(struct tree *tree, uint32_t twig, const struct numpy_array *array);
 
 /* walk_graphs.c */
-void walk_queue_graph(struct tree *tree, uint32_t twig, const void *node);
-void walk_graphs(struct tree *tree);
+/* Goes on until everything that has been reached is counted. */
+void walk_drain(struct tree *tree);
 
 /* walk_roots.c */
 /* The user's modules, and then the running frames of all threads. */

@@ -14,13 +14,6 @@ struct visit {
 
 static const struct label GRAPH = {.edge = EDGE_GRAPH};
 
-void walk_queue_graph(struct tree *tree, uint32_t twig, const void *node)
-{
-    if (!node) return;
-    guard_need(vec_add(&tree->heads, (struct head){node, node_id(node).sequence, twig}));
-    tree_pin(tree, twig);
-}
-
 static void reach_saved(const void *tensor, void *context)
 {
     struct visit *visit = context;
@@ -38,7 +31,7 @@ static void stamp(struct tree *tree, const void *node, uint32_t twig)
 {
     struct node_id id = node_id(node);
     lock_take();
-    struct node_run *run = nodes_find(id);
+    struct node_run *run = nodes_find(&tree->ledger->nodes, id);
     if (run) run->holder = TWIG(tree, twig)->key;
     lock_release();
     tree->found_unused_graph = true;
@@ -49,7 +42,7 @@ static void enter(struct tree *tree, uint32_t twig, const void *node)
     struct visit visit = {tree, twig, 0};
     enum node_saved saved = node_contents(node, &(struct node_visitor){reach_saved, reach_object, &visit});
     struct node_run run;
-    bool dated = node_history(node, &run);
+    bool dated = node_history(&tree->ledger->nodes, node, &run);
     struct details *details = tree_details(tree, twig);
     struct rec_group *group = &details->group;
     tree->objects++;
@@ -89,7 +82,8 @@ static bool joins_an_earlier_tick(const struct tree *tree, const void *node, uin
     for (size_t n = node_input_count(node); n-- > 0;) {
         const void *input = node_input(node, n);
         struct node_run run;
-        if (input && reaches_back(oldest_reached(tree, input), tick) && node_history(input, &run) && run.tick < tick)
+        if (input && reaches_back(oldest_reached(tree, input), tick) &&
+            node_history(&tree->ledger->nodes, input, &run) && run.tick < tick)
             return true;
     }
     return false;
@@ -99,12 +93,12 @@ static void leave(struct tree *tree, uint32_t twig, struct descent done)
 {
     *map_find(&tree->seen, (uintptr_t)done.node) |= (uint64_t)~done.oldest << 32;
     struct node_run run;
-    if (!reaches_back(done.oldest, tree->tick) || !node_history(done.node, &run) ||
+    if (!reaches_back(done.oldest, tree->tick) || !node_history(&tree->ledger->nodes, done.node, &run) ||
         !reaches_back(done.oldest, run.tick))
         return;
     struct details *details = tree_details(tree, twig);
     details->group.spine++;
-    details->group.spine_computing += node_role(done.node) == NODE_COMPUTES;
+    details->group.spine_computing += node_role_of(done.node) == NODE_COMPUTES;
     details->group.spine_differentiated += run.retained_site != 0;
     if (!joins_an_earlier_tick(tree, done.node, run.tick)) return;
     details->group.links++;
@@ -115,7 +109,7 @@ static void leave(struct tree *tree, uint32_t twig, struct descent done)
 /* Reaching the newest part of a chain does not keep the chain, so only a reference that reaches its start counts. */
 static void link_to_node(struct tree *tree, uint32_t from, const void *node, uint32_t owner)
 {
-    if (node_role(node) == NODE_LEAF) return;
+    if (node_role_of(node) == NODE_LEAF) return;
     const struct rec_group *group = &tree_details(tree, owner)->group;
     tree_link(tree, from, owner, &GRAPH, !group->links || oldest_reached(tree, node) <= group->oldest);
 }
@@ -145,29 +139,28 @@ static void descend(struct tree *tree, uint32_t twig, const void *head)
     }
 }
 
-static struct tree *being_sorted;
-
-/* Sorting millions of heads takes time too. Once that is up, all count as equal, which ends it soon. */
 static int by_age(const void *a, const void *b)
 {
-    static unsigned comparisons;
     const struct head *x = a, *y = b;
-    if (++comparisons % 65536 == 0) tree_check_time(being_sorted);
-    if (being_sorted->partial) return 0;
     return x->sequence != y->sequence ? ORDER(x->sequence, y->sequence) : ORDER(x->twig, y->twig);
 }
 
 static void sort_heads(struct tree *tree)
 {
-    being_sorted = tree;
+    enum { US_FOR_A_HEAD = 1 };
     size_t sorted = 1;
     while (sorted < tree->heads.count && by_age(&tree->heads.at[sorted - 1], &tree->heads.at[sorted]) <= 0) sorted++;
-    if (sorted < tree->heads.count) vec_sort(&tree->heads, by_age);
+    if (sorted >= tree->heads.count) return;
+    /* A sort cannot be broken off, and there may be millions. */
+    if (thread_time_us() + US_FOR_A_HEAD * tree->heads.count > tree->deadline_us)
+        tree->partial = true;
+    else
+        vec_sort(&tree->heads, by_age);
 }
 
 /* Oldest head first: each tensor then gets the nodes that no older tensor already keeps, so a chain goes to the first
  * tensor that holds all of it, and not to a loss computed from it later. */
-void walk_graphs(struct tree *tree)
+static void walk_graphs(struct tree *tree)
 {
     sort_heads(tree);
     for (size_t i = 0; i < tree->heads.count && tree_has_time(tree); i++) {
@@ -183,4 +176,13 @@ void walk_graphs(struct tree *tree)
         descend(tree, twig, head.node);
     }
     tree->heads.count = 0;
+}
+
+void walk_drain(struct tree *tree)
+{
+    while ((tree->queue.count || tree->views.count || tree->heads.count) && !tree->partial) {
+        walk_objects(tree);
+        walk_views(tree);
+        walk_graphs(tree);
+    }
 }

@@ -139,7 +139,7 @@ static void count_native_part(struct tree *tree, uint32_t twig, PyObject *object
     } else if (shape.form == FORM_ARRAY) {
         walk_array(tree, twig, (const struct numpy_array *)object);
     } else if (shape.form == FORM_NODE) {
-        walk_queue_graph(tree, twig, node_of_object(object, shape.flags & GROUP_CONTEXT));
+        tree_queue_graph(tree, twig, node_of_object(object, shape.flags & GROUP_CONTEXT));
     }
 }
 
@@ -206,13 +206,4 @@ void walk_objects(struct tree *tree)
         while (tree->queue_start + 1 == tree->queue.count && tree->arrived < tree->sent) follow_oldest(tree);
     }
     tree->queue.count = tree->queue_start = 0;
-}
-
-void walk_drain(struct tree *tree)
-{
-    while ((tree->queue.count || tree->views.count || tree->heads.count) && !tree->partial) {
-        walk_objects(tree);
-        walk_views(tree);
-        walk_graphs(tree);
-    }
 }

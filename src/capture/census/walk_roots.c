@@ -1,9 +1,7 @@
 #include "capture/census/walk.h"
 
 #include "capture/census/prune.h"
-#include "capture/census/session.h"
 #include "capture/core/guard.h"
-#include "capture/ledger/sites.h"
 
 struct roots {
     struct tree *tree;
@@ -24,7 +22,7 @@ static int reach_root(const struct label *label, PyObject *object, void *context
         PyUnicode_READ_CHAR(label->name, 0) == '_' && PyUnicode_READ_CHAR(label->name, 1) == '_' &&
         PyUnicode_READ_CHAR(label->name, PyUnicode_GET_LENGTH(label->name) - 1) == '_')
         return 0;
-    if (session_owns(label, object)) return 0;
+    if (session_owns(tree->session, label, object)) return 0;
     size_t before = tree->twigs.count;
     uint32_t owner = tree_owner(tree, object);
     if (!owner && tree->beyond) {
@@ -54,11 +52,11 @@ static int reach_session_root(const struct label *label, PyObject *object, void 
 static void reach_session(struct roots *roots)
 {
     struct tree *tree = roots->tree;
-    PyObject *shell = session_shell();
+    PyObject *shell = tree->session->shell;
     bool is_deferred = shell && tree_claim_object(tree, shell, tree->interpreter);
-    session_results(reach_session_root, roots);
+    session_results(tree->session, reach_session_root, roots);
     walk_drain(tree);
-    session_places(reach_session_root, roots);
+    session_places(tree->session, reach_session_root, roots);
     walk_drain(tree);
     if (is_deferred) tree_set_mark(tree, shell, MARK_NONE);
     if (is_deferred) reach_session_root(&(struct label){.edge = EDGE_GLOBAL, .text = SESSION_SHELL}, shell, roots);
@@ -74,20 +72,18 @@ static bool reach_globals(struct roots *roots, PyObject *globals)
     return true;
 }
 
-/* Looking into thousands of modules would take most of a small census, so those that are a library's are remembered,
- * by their place in sys.modules. */
 static void reach_user_modules(struct roots *roots)
 {
-    static VEC(uint64_t) libraries;
+    library_modules *libraries = roots->tree->library_modules;
     PyObject *name, *module;
     for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);) {
         uint64_t identity = hash_mix((uintptr_t)name, (uintptr_t)module);
-        guard_need(vec_reserve(&libraries, (size_t)at + 1));
-        if (libraries.at[at] == identity || !PyModule_Check(module)) continue;
+        guard_need(vec_reserve(libraries, (size_t)at + 1));
+        if (libraries->at[at] == identity || !PyModule_Check(module)) continue;
         if (shapes_is_user_module(PyModule_GetDict(module)))
             reach_globals(roots, PyModule_GetDict(module));
         else if (shapes_module_file(PyModule_GetDict(module)))
-            libraries.at[at] = identity;
+            libraries->at[at] = identity;
     }
 }
 
@@ -97,7 +93,8 @@ static void reach_stack(struct roots *roots, PyThreadState *thread, enum edge ed
     struct py_frame *frames[256];
     size_t depth = 0;
     for (struct py_frame *frame = py_frame_top(thread); frame; frame = py_frame_caller(frame))
-        if (sites_frame_is_user(frame) == roots->are_users) frames[depth++ % COUNT_OF(frames)] = frame;
+        if (sites_frame_is_user(roots->tree->sites, frame) == roots->are_users)
+            frames[depth++ % COUNT_OF(frames)] = frame;
     for (size_t n = 0; n < min_u64(depth, COUNT_OF(frames)); n++) {
         struct py_frame *frame = frames[(depth - 1 - n) % COUNT_OF(frames)];
         if (roots->are_users) reach_globals(roots, py_frame_globals(frame));
@@ -128,7 +125,7 @@ static void reach_failed_frames(struct roots *roots, enum edge edge)
     for (; traceback && PyTraceBack_Check(traceback);
          traceback = (PyObject *)((PyTracebackObject *)traceback)->tb_next) {
         struct py_frame *frame = py_frame_at_rest((PyObject *)((PyTracebackObject *)traceback)->tb_frame);
-        if (frame && sites_frame_is_user(frame) == roots->are_users)
+        if (frame && sites_frame_is_user(roots->tree->sites, frame) == roots->are_users)
             edges_of_running_frame(frame, edge, reach_root, roots);
     }
 }
@@ -155,7 +152,7 @@ void walk_from_user(struct tree *tree, bool after_failure)
 static int reach_reserved(const struct label *label, PyObject *object, void *context)
 {
     struct tree *tree = context;
-    if (tree_mark(tree, object) != MARK_RESERVED || session_owns(label, object)) return 0;
+    if (tree_mark(tree, object) != MARK_RESERVED || session_owns(tree->session, label, object)) return 0;
     tree_set_mark(tree, object, MARK_NONE);
     walk_reach(tree, 0, label, object);
     return tree->partial;

@@ -2,15 +2,13 @@
 
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
-#include "capture/device/devices.h"
-#include "capture/ledger/blocks.h"
-#include "capture/ledger/origins.h"
 #include "capture/torch/tensor.h"
 
 /* What is known of a storage's data. The block has no bytes if the ledger lacks it, or if it was counted before. */
 struct data {
     struct block block;
     struct origin origin;
+    uint64_t tick;
 };
 
 static bool is_first_owner(struct tree *tree, uint32_t twig, uint32_t earlier_owner)
@@ -38,16 +36,19 @@ static bool claim_data(struct tree *tree, uint32_t twig, const void *address, st
     /* A shared mapping starts a little before its data. */
     const void *page = (const void *)((uintptr_t)address & ~(uintptr_t)4095);
     uint64_t earlier_holder = 0;
+    const struct blocks *blocks = &tree->ledger->blocks;
     lock_take();
-    struct block *own = blocks_find(address), *mapping = own ? NULL : blocks_find(page);
+    struct block *own = blocks_find(blocks, address), *mapping = own ? NULL : blocks_find(blocks, page);
     struct block *block = mapping && mapping->pool == POOL_MAPPED ? mapping : own;
-    if (block && block->census == blocks.census) {
+    if (block && block->census == blocks->census) {
         earlier_holder = block->holder;
     } else if (block) {
-        block->census = blocks.census;
-        block->holder = origins_get(block->origin)->holder = TWIG(tree, twig)->key;
+        block->census = blocks->census;
+        struct origin *origin = origins_get(&tree->ledger->origins, block->origin);
+        block->holder = TWIG(tree, twig)->key;
+        if (block->origin) origin->holder = block->holder;
         block->role = (uint8_t)TWIG(tree, twig)->role;
-        *data = (struct data){*block, *origins_get(block->origin)};
+        *data = (struct data){*block, *origin, blocks_tick_of(blocks, block)};
     }
     lock_release();
     if (!own) return claim_foreign_data(tree, twig, address);
@@ -76,12 +77,13 @@ uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
 
         /* A device's allocator rounds up, and a kept scalar costs its whole block. */
         if (block.pool == POOL_DEVICE) own->tensor_bytes += excess(block.bytes, view.bytes);
-        tree_date(&details->group, blocks_tick_of(&block));
-        vote_cast(&details->made_site, data.origin.site, view.bytes);
-        vote_cast(&details->made_op, data.origin.op, view.bytes);
+        tree_date(&details->group, data.tick);
+        /* A block that was not looked at has no say. */
+        if (block.origin) vote_cast(&details->made_site, data.origin.site, view.bytes);
+        if (block.origin) vote_cast(&details->made_op, data.origin.op, view.bytes);
     } else if (view.device) {
         tree->unreported_bytes += view.bytes;
-        devices_note_unreported(view.device, view.bytes);
+        devices_note_unreported(tree->devices, view.device, view.bytes);
     }
     return view.bytes;
 }
@@ -109,7 +111,7 @@ uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum 
             own->with_history += node != NULL;
         }
         /* A saved tensor's node is among the inputs of the node that saved it. */
-        if (use != TENSOR_SAVED) walk_queue_graph(tree, twig, node);
+        if (use != TENSOR_SAVED) tree_queue_graph(tree, twig, node);
         reach_grad(tree, twig, tensor_grad(tensor));
         if (use != TENSOR_SAVED && shown < whole) {
             guard_need(vec_add(&tree->views, (struct pending){tensor, twig, true}));

@@ -24,8 +24,6 @@ struct job {
     got_undo *undo;
 };
 
-static got_undo standing_changes;
-
 static bool write_slot(got_function **slot, got_function *value, bool read_only)
 {
     size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
@@ -97,7 +95,7 @@ static void patch_library(const struct library *library, void *context)
 
 void got_apply(struct got_patch *patches, size_t count, const char *const *prefixes, got_undo *undo)
 {
-    libraries_each(patch_library, &(struct job){patches, count, prefixes, undo ? undo : &standing_changes});
+    libraries_each(patch_library, &(struct job){patches, count, prefixes, undo});
 }
 
 static void revert_library(const struct library *library, void *context)
@@ -115,11 +113,6 @@ void got_revert(got_undo *undo)
 {
     if (undo->count) libraries_each(revert_library, undo);
     vec_free(undo);
-}
-
-void got_revert_all(void)
-{
-    got_revert(&standing_changes);
 }
 
 got_function *got_lookup(const char *library, const char *symbol)

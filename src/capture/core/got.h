@@ -23,11 +23,10 @@ struct got_change {
 typedef VEC(struct got_change) got_undo;
 
 /* Patches the loaded libraries whose file name starts with one of `prefixes`, a list that ends with NULL; with no
- * list, all but caulk itself and the loader. Without `undo`, the changes stay until got_revert_all. */
+ * list, all but caulk itself and the loader. The changes are added to *undo. */
 void got_apply(struct got_patch *patches, size_t count, const char *const *prefixes, got_undo *undo);
 /* Skips slots of libraries that have been unloaded since. */
 void got_revert(got_undo *undo);
-void got_revert_all(void);
 
 /* A symbol of a library that is already loaded, or NULL. It takes the loader's lock: see libraries.h. */
 got_function *got_lookup(const char *library, const char *symbol);

@@ -135,12 +135,3 @@ bool installed_has(const char *path)
     errno = saved_errno;
     return is_listed;
 }
-
-void installed_forget(void)
-{
-    lock_take();
-    map_free(&modules);
-    map_free(&asked);
-    map_free(&listed);
-    lock_release();
-}

@@ -9,7 +9,5 @@
 
 /* Only the first question about a file of each folder reads the disk. Safe in a hook, with or without the lock. */
 bool installed_has(const char *path);
-/* Releases all that was read. */
-void installed_forget(void);
 
 #endif

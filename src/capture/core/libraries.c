@@ -7,7 +7,6 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "capture/core/watch.h"
 
 struct tour {
     void (*visit)(const struct library *library, void *context);
@@ -87,25 +86,30 @@ static void *try_listing(void *unused)
     return NULL;
 }
 
+static pid_t tried_in;
+static bool can_list_here = true;
+
+__attribute__((constructor)) static void note_first_process(void)
+{
+    tried_in = getpid();
+}
+
 /* A child that was forked while another thread listed the libraries has lost the list's lock for good. Only trying
  * tells, so a thread that can be left behind does that. */
 static bool can_list(void)
 {
-    static uint64_t tried_in;
-    static bool can;
-    if (!watch.process.is_forked) return true;
-    if (tried_in == watch.process.pid) return can;
-    tried_in = watch.process.pid;
+    if (tried_in == getpid()) return can_list_here;
+    tried_in = getpid();
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    can = !pthread_create(&thread, NULL, try_listing, NULL);
+    can_list_here = !pthread_create(&thread, NULL, try_listing, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     struct timespec deadline;
     timespec_get(&deadline, TIME_UTC);
     deadline.tv_sec += 2;
-    return can = can && !pthread_timedjoin_np(thread, NULL, &deadline);
+    return can_list_here = can_list_here && !pthread_timedjoin_np(thread, NULL, &deadline);
 }
 
 void libraries_each(void (*visit)(const struct library *library, void *context), void *context)

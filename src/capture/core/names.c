@@ -1,12 +1,10 @@
 #include "capture/core/names.h"
 
-#include "base/lasting.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "capture/core/installed.h"
 
-static LASTING char standard_library[NAME_SIZE], own_package[NAME_SIZE];
-static struct text script;
+static char standard_library[NAME_SIZE], own_package[NAME_SIZE], script[NAME_SIZE];
 
 const char *names_utf8(PyObject *string, char *out)
 {
@@ -34,9 +32,9 @@ void names_set_libraries(PyObject *standard, PyObject *own)
     names_utf8(own, own_package);
 }
 
-void names_set_script(const char *path)
+void names_set_script(PyObject *path)
 {
-    text_put(&script, path);
+    names_utf8(path, script);
 }
 
 static bool is_under(const char *file, const char *folder)
@@ -48,7 +46,7 @@ bool names_is_user_file(PyObject *path)
 {
     char buffer[NAME_SIZE];
     const char *file = names_utf8(path, buffer);
-    if (str_is(file, text_str(&script))) return file[0] != '\0';
+    if (str_is(file, script)) return file[0] != '\0';
     if (str_starts(file, "<ipython-input-") || str_starts(file, "<python-input-")) return true;
     /* Generated code has a name in angle brackets, or lies in the compiler's cache. */
     if (!file[0] || file[0] == '<' || strstr(file, "/torchinductor_")) return false;

@@ -9,10 +9,10 @@ enum { NAME_SIZE = 1024 };
 /* Fills out, which has NAME_SIZE bytes, and returns it. Longer text is cut, and what is no str gives "". */
 const char *names_utf8(PyObject *string, char *out);
 
-/* The folders of the standard library and of caulk. They outlast a watch. */
+/* The folders of the standard library and of caulk. */
 void names_set_libraries(PyObject *standard, PyObject *own);
 /* This file is the user's wherever it lies. */
-void names_set_script(const char *path);
+void names_set_script(PyObject *path);
 /* The one rule, for `caulk fix` too. */
 bool names_is_user_file(PyObject *path);
 

@@ -4,8 +4,6 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-#include "base/lasting.h"
-
 static int visit_dict(PyObject *dict, py_visit *visit, void *context)
 {
     PyObject *key, *value;
@@ -146,9 +144,9 @@ static uint64_t spare_tuple_bytes(void)
 /* CPython tells the size of this heap only as printed text. */
 uint64_t py_heap_used(void)
 {
-    static LASTING char printed[8192];
-    static LASTING FILE *stream;
-    static LASTING int (*print_statistics)(FILE *);
+    static char printed[8192];
+    static FILE *stream;
+    static int (*print_statistics)(FILE *);
     if (!stream) {
         *(void **)&print_statistics = dlsym(RTLD_DEFAULT, "_PyObject_DebugMallocStats");
         stream = fmemopen(printed, sizeof printed - 1, "w");

@@ -8,15 +8,11 @@
 #include <Python.h>
 #include <frameobject.h>
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "capture/cpython/place.h"
 
 /* The interpreter's own frame, not a frame object. */
 struct py_frame;
-
-struct py_place {
-    PyCodeObject *code;
-    int offset; /* of the running instruction, in bytes */
-};
 
 /* name is a str, or NULL. A result other than 0 ends the iteration and is returned. */
 typedef int py_visit(PyObject *name, PyObject *value, void *context);
@@ -41,14 +37,11 @@ int py_frame_loop_objects(struct py_frame *frame, py_visit *visit, void *context
 /* The variable of the outermost of those loops, or NULL. */
 PyObject *py_frame_loop_variable(struct py_frame *frame);
 
-/* fingerprint.c */
-/* A frame that cannot move for now, and the fingerprint of the stack up to it; or zeros. */
-struct py_stack_part {
-    struct py_frame *top;
-    uint64_t fingerprint;
-};
-/* Of each frame's instruction, and of the first argument of each call of `method`. Only for the thread itself. */
-uint64_t py_stack_fingerprint(PyThreadState *thread, struct py_stack_part known, const PyCodeObject *method);
+/* stacks.c. Both read the calling thread's, and need no GIL. */
+/* A hash of each frame's instruction, and of the first argument of each call of `method`. 0 without a frame. */
+uint64_t py_stack_fingerprint(const PyCodeObject *method);
+/* `room` has PY_STACK_DEPTH places. */
+struct py_stack py_stack_read(struct py_place *room);
 
 /* heap.c */
 /* Visits the instance's attributes without making its __dict__. If it has one, sets *dict. */
@@ -65,9 +58,9 @@ PyObject *py_lru_cache(PyObject *wrapper, Py_ssize_t *maxsize);
 /* tracing.c */
 enum py_event { PY_EVENT_LINE, PY_EVENT_RETURN };
 /* Called with the GIL in the frame concerned. Returning false says that this code is of no interest. */
-typedef bool py_tracer(enum py_event event);
+typedef bool py_tracer(enum py_event event, void *context);
 /* False if a debugger or a coverage tool leaves no room. */
-bool py_tracing_start(py_tracer *tracer);
+bool py_tracing_start(py_tracer *tracer, void *context);
 void py_tracing_stop(void);
 
 #endif

@@ -2,14 +2,15 @@
 #include "capture/cpython/private.h"
 
 static py_tracer *tracer;
+static void *tracer_context;
 
 #if PY_MINOR_VERSION < 12
 
 static int on_event(PyObject *unused, PyFrameObject *frame, int what, PyObject *arg)
 {
     (void)unused, (void)frame, (void)arg;
-    if (tracer && what == PyTrace_LINE) tracer(PY_EVENT_LINE);
-    if (tracer && what == PyTrace_RETURN) tracer(PY_EVENT_RETURN);
+    if (tracer && what == PyTrace_LINE) tracer(PY_EVENT_LINE, tracer_context);
+    if (tracer && what == PyTrace_RETURN) tracer(PY_EVENT_RETURN, tracer_context);
     return 0;
 }
 
@@ -28,8 +29,10 @@ static int swap_on_all_threads(Py_tracefunc from, Py_tracefunc to)
     return swapped;
 }
 
-bool py_tracing_start(py_tracer *wanted)
+bool py_tracing_start(py_tracer *wanted, void *context)
 {
+    if (tracer) return false;
+    tracer_context = context;
     if (swap_on_all_threads(NULL, on_event)) tracer = wanted;
     return tracer != NULL;
 }
@@ -47,7 +50,7 @@ static PyObject *disable;
 
 static PyObject *answer(enum py_event event)
 {
-    return Py_NewRef(!tracer || tracer(event) ? Py_None : disable);
+    return Py_NewRef(!tracer || tracer(event, tracer_context) ? Py_None : disable);
 }
 
 static PyObject *on_line(PyObject *self, PyObject *const *args, Py_ssize_t count)
@@ -89,8 +92,10 @@ static PyObject *set_events(PyObject *monitoring, int events)
     return PyObject_CallMethod(monitoring, "set_events", "ii", TOOL, events);
 }
 
-bool py_tracing_start(py_tracer *wanted)
+bool py_tracing_start(py_tracer *wanted, void *context)
 {
+    if (tracer) return false;
+    tracer_context = context;
     PyObject *monitoring = PySys_GetObject("monitoring");
     if (monitoring && claim_tool(monitoring) &&
         succeeded(set_events(monitoring, LINE_EVENT | RETURN_EVENT | YIELD_EVENT)))

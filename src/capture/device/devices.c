@@ -1,33 +1,21 @@
-/* The table and each entry's `reported` are guarded by the lock, and the rest by the GIL. Entries never move. */
 #include "capture/device/devices.h"
 
 #include "base/util.h"
 #include "capture/core/lock.h"
+#include "capture/core/tuning.h"
 #include "capture/device/counters.h"
 #include "capture/device/nvml.h"
 
-enum { MAX_DEVICES = 64, CUDA = 1, DRIVER_BASE_US = 250000 };
-#define DRIVER_SHARE 0.005
-
-static struct entry {
-    struct rec_device reported;
-    uint64_t unreported; /* by the census in progress */
-    uint64_t peak_unreported, published_failures, room;
-    bool has_asked_driver;
-} entries[MAX_DEVICES];
-static unsigned entry_count;
-static struct budget driver_budget;
-/* A child forked from a process that used a device can use none. The tensors that it sees there are its parent's. */
-static bool is_cut_off;
+enum { CUDA = 1 };
 
 /* Under the lock. NULL for the CPU, and once the table is full. */
-static struct entry *entry_of(unsigned device)
+static struct device_entry *entry_of(struct devices *devices, unsigned device)
 {
-    for (unsigned i = 0; i < entry_count; i++)
-        if (entries[i].reported.device == device) return &entries[i];
-    if (!device || is_cut_off || entry_count == MAX_DEVICES) return NULL;
-    entries[entry_count] = (struct entry){.reported.device = device};
-    return &entries[entry_count++];
+    for (unsigned i = 0; i < devices->count; i++)
+        if (devices->at[i].reported.device == device) return &devices->at[i];
+    if (!device || devices->is_cut_off || devices->count == MAX_DEVICES) return NULL;
+    devices->at[devices->count] = (struct device_entry){.reported.device = device};
+    return &devices->at[devices->count++];
 }
 
 static void set_usage(struct rec_device *record, uint64_t allocated, uint64_t reserved)
@@ -38,15 +26,16 @@ static void set_usage(struct rec_device *record, uint64_t allocated, uint64_t re
     record->peak_reserved = max_u64(record->peak_reserved, reserved);
 }
 
-void devices_note_usage(unsigned device, uint64_t allocated, uint64_t reserved)
+void devices_note_usage(struct devices *devices, unsigned device, uint64_t allocated, uint64_t reserved)
 {
-    struct entry *entry = entry_of(device);
+    struct device_entry *entry = entry_of(devices, device);
     if (entry) set_usage(&entry->reported, allocated, reserved);
 }
 
-void devices_note_failure(unsigned device, uint64_t requested, uint64_t allocated, uint64_t reserved)
+void devices_note_failure(struct devices *devices, unsigned device, uint64_t requested, uint64_t allocated,
+                          uint64_t reserved)
 {
-    struct entry *entry = entry_of(device);
+    struct device_entry *entry = entry_of(devices, device);
     if (!entry) return;
     struct rec_device *record = &entry->reported;
     set_usage(record, allocated, reserved);
@@ -56,15 +45,15 @@ void devices_note_failure(unsigned device, uint64_t requested, uint64_t allocate
     record->failed_reserved = reserved;
 }
 
-void devices_note_unreported(unsigned device, uint64_t bytes)
+void devices_note_unreported(struct devices *devices, unsigned device, uint64_t bytes)
 {
     lock_take();
-    struct entry *entry = entry_of(device);
+    struct device_entry *entry = entry_of(devices, device);
     lock_release();
     if (entry) entry->unreported += bytes;
 }
 
-static void stand_in_for_reports(struct entry *entry, struct rec_device *record)
+static void stand_in_for_reports(struct device_entry *entry, struct rec_device *record)
 {
     entry->peak_unreported = max_u64(entry->peak_unreported, record->unreported);
     struct counters counters =
@@ -77,15 +66,17 @@ static void stand_in_for_reports(struct entry *entry, struct rec_device *record)
     record->peak_reserved = counters.peak_reserved;
 }
 
-static void ask_driver(struct entry *entry, struct rec_device *record)
+static void ask_driver(struct devices *devices, const struct recorder *recorder, struct device_entry *entry,
+                       struct rec_device *record)
 {
     bool is_first_failure = record->failures && !entry->published_failures;
-    if (entry->has_asked_driver && !is_first_failure && !budget_allows(&driver_budget, DRIVER_BASE_US, DRIVER_SHARE))
+    if (entry->has_asked_driver && !is_first_failure &&
+        !budget_allows(DRIVER_READINGS, devices->driver_spent_us, record->time_us))
         return;
-    uint64_t start_us = watch_elapsed_us();
+    uint64_t start_us = recorder_elapsed_us(recorder);
     struct driver_memory driver = nvml_read(record->device % 256);
     /* The first call starts NVML, which can take a second and says nothing of what the next will cost. */
-    if (entry->has_asked_driver) driver_budget.spent_us += watch_elapsed_us() - start_us;
+    if (entry->has_asked_driver) devices->driver_spent_us += recorder_elapsed_us(recorder) - start_us;
     entry->has_asked_driver = true;
 
     /* Less than the allocator holds is another process that has our id on the host. */
@@ -95,41 +86,35 @@ static void ask_driver(struct entry *entry, struct rec_device *record)
     entry->room = rec_device_room(record);
 }
 
-void devices_publish(uint64_t tick)
+void devices_publish(struct devices *devices, struct recorder *recorder, uint64_t tick)
 {
     for (unsigned i = 0;; i++) {
-        struct entry *entry = &entries[i];
+        struct device_entry *entry = &devices->at[i];
         lock_take();
-        struct rec_device record = i < entry_count ? entry->reported : (struct rec_device){0};
+        struct rec_device record = i < devices->count ? entry->reported : (struct rec_device){0};
         lock_release();
         if (!record.device) return;
 
         record.tick = tick;
-        record.time_us = watch_elapsed_us();
+        record.time_us = recorder_elapsed_us(recorder);
         record.unreported = entry->unreported;
         entry->unreported = 0;
         if (!record.peak_allocated && !record.failures) stand_in_for_reports(entry, &record);
         if (record.device / 256 == CUDA) {
-            ask_driver(entry, &record);
+            ask_driver(devices, recorder, entry, &record);
             if (!i) record.pinned_host = counters_pinned_host();
         }
         entry->published_failures = record.failures;
-        writer_device(&watch.writer, &record);
+        writer_device(&recorder->writer, &record);
     }
 }
 
-uint64_t devices_room(unsigned device)
+uint64_t devices_room(struct devices *devices, unsigned device)
 {
     uint64_t room = 0;
     lock_take();
-    for (unsigned i = 0; i < entry_count; i++)
-        if (entries[i].reported.device == device) room = entries[i].room;
+    for (unsigned i = 0; i < devices->count; i++)
+        if (devices->at[i].reported.device == device) room = devices->at[i].room;
     lock_release();
     return room;
-}
-
-void devices_forget(void)
-{
-    is_cut_off = is_cut_off || entry_count;
-    entry_count = 0;
 }

@@ -1,7 +1,7 @@
 #include "capture/follow/probes.h"
 
 #include "capture/core/guard.h"
-#include "capture/core/watch.h"
+#include "capture/core/tuning.h"
 #include "capture/torch/node.h"
 #include "capture/torch/tensor.h"
 
@@ -9,14 +9,6 @@
 enum { MAX_BRANCHES = 256 };
 /* A turn of a loop counts 1, and a step of a better clock as many turns. */
 enum { MOST_NEGLECT = 256, TURNS_IN_A_STEP = 32 };
-
-struct probe probes[MAX_PROBES];
-size_t probes_used;
-STEP_DATA uint64_t probes_version;
-/* Before this step of this clock, and in this version, a step changes no probe. */
-static STEP_DATA struct lull {
-    uint64_t clock, version, end;
-} lull;
 
 struct pursuit {
     const struct probe *probe;
@@ -91,18 +83,11 @@ bool probes_is_stranded(const struct probe *probe)
     return probe->neglect >= MOST_NEGLECT;
 }
 
-static void release(struct probe *probe)
-{
-    if (probe->unpublished) writer_probe(&watch.writer, &probe->facts);
-    Py_XDECREF(probe->scope);
-    *probe = (struct probe){0};
-}
-
-static struct probe *slot_for(uint64_t key, uint64_t weight, uint64_t clock)
+static struct probe *slot_for(struct probes *probes, uint64_t key, uint64_t weight, uint64_t clock)
 {
     struct probe *weakest = NULL;
     uint64_t least = weight;
-    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
+    for (struct probe *probe = probes->at; probe < probes->at + MAX_PROBES; probe++) {
         if (probe->facts.key == key) {
             probe->weight = weight;
             return probe->facts.clock == clock ? NULL : probe;
@@ -117,7 +102,8 @@ static struct probe *slot_for(uint64_t key, uint64_t weight, uint64_t clock)
     return weakest;
 }
 
-void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t weight, const struct rec_census *head)
+void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig, uint64_t key, uint64_t weight,
+                  const struct rec_census *head)
 {
     uint64_t clock = head->clock, step = head->step;
     const struct twig *end = TWIG(tree, twig), *root = TWIG(tree, end->root);
@@ -125,7 +111,7 @@ void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t
         .facts = {.key = key, .clock = clock, .step = step, .first_step = step, .last_rise = step},
         .weight = weight,
         .climb_start = step,
-        .read_step = step,
+        .next_step = step + 1,
         .follows_identity = end->flags & (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB),
         .has_no_length = key != end->key,
         .unpublished = key == end->key,
@@ -138,16 +124,16 @@ void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t
         if (!at->type) return;
         probe.hops[at->depth - 1] = (struct hop){label_hash(&at->label), shape_of(at->type).name_hash};
     }
-    struct probe *slot = slot_for(key, weight, clock);
+    struct probe *slot = slot_for(probes, key, weight, clock);
     struct reading reading = slot ? probes_read(&probe) : (struct reading){0};
     if (!reading.found) return;
     probe.highest = probe.facts.length = reading.length;
     probe.blamed = slot->facts.key == key && slot->blamed;
-    release(slot);
+    if (slot->unpublished) writer_probe(&tree->recorder->writer, &slot->facts);
+    Py_XDECREF(slot->scope);
     Py_INCREF(probe.scope);
     *slot = probe;
-    probes_version++;
-    probes_used = max_u64(probes_used, (size_t)(slot - probes) + 1);
+    probes->count = max_u64(probes->count, (size_t)(slot - probes->at) + 1);
 }
 
 static void update(struct probe *probe, uint64_t length, uint64_t step)
@@ -170,72 +156,73 @@ static void update(struct probe *probe, uint64_t length, uint64_t step)
     probe->unpublished = true;
 }
 
-/* The longer one has stood still, or has climbed with its line known, the less often it is read. */
-static uint64_t pause_at(const struct probe *probe, uint64_t step)
+/* The longer one has stood still, has climbed with its line known, or has come and gone, the less often it is read. */
+static uint64_t pause_of(const struct probe *probe, uint64_t step)
 {
-    enum { SHORTEST_PAUSE = 7, LONGEST_PAUSE = 127, LONGEST_PAUSE_IN_A_CLIMB = 31 };
-    if (probes_is_rising(probe))
-        return probe->blamed ? min_u64((step - probe->climb_start) / 256, LONGEST_PAUSE_IN_A_CLIMB) : 0;
-    uint64_t still = step - max_u64(probe->facts.last_rise, probe->facts.last_drop);
-    return min_u64(max_u64(still / 64, SHORTEST_PAUSE), LONGEST_PAUSE);
+    const struct rec_probe *facts = &probe->facts;
+    if (!probes_is_rising(probe)) {
+        uint64_t still = step - max_u64(facts->last_rise, facts->last_drop);
+        return min_u64(max_u64(still / 64, SHORTEST_REST), LONGEST_REST);
+    }
+    uint64_t in_a_climb = probe->blamed ? (step - probe->climb_start) / 256 : 0;
+    return min_u64(max_u64(in_a_climb, facts->drops / 2), LONGEST_PAUSE);
 }
 
-static bool is_due(const struct probe *probe, uint64_t clock, uint64_t step)
+/* Pauses are powers of two, so that probes are read at the same steps. */
+static uint64_t next_reading(const struct probe *probe, uint64_t step)
 {
-    return probe->facts.key && probe->facts.clock == clock && step - probe->read_step > pause_at(probe, step);
+    uint64_t pause = UINT64_C(1) << (63 - __builtin_clzll(pause_of(probe, step) | 1)), turn = step / pause + 1;
+    /* Read at even steps, a sawtooth could pass for a slow climb. */
+    return turn * pause + (probe->facts.drops ? hash_mix(0, turn) % pause : 0);
 }
 
-static void read_all(void *context)
+struct round {
+    struct probes *probes;
+    uint64_t clock, step;
+};
+
+static void read_due(void *context)
 {
-    const struct rec_probe *now = context;
-    probes_version++;
-    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
-        if (!is_due(probe, now->clock, now->step)) continue;
+    const struct round *now = context;
+    for (struct probe *probe = now->probes->at; probe < now->probes->at + now->probes->count; probe++) {
+        if (probe->facts.clock != now->clock || probe->next_step > now->step) continue;
         struct reading reading = probes_read(probe);
-        probe->read_step = now->step;
         if (probe->has_no_length)
             probe->facts.step = now->step;
         else if (reading.found)
             update(probe, reading.length, now->step);
+        probe->next_step = next_reading(probe, now->step);
     }
 }
 
-static APART void step_each(uint64_t clock, uint64_t step)
+uint64_t probes_next_step(const struct probes *probes, uint64_t clock)
 {
-    bool any = false;
-    lull = (struct lull){clock, probes_version, UINT64_MAX};
-    for (struct probe *probe = probes; probe < probes + probes_used; probe++) {
-        if (probe->facts.clock == clock) {
+    uint64_t step = UINT64_MAX;
+    for (const struct probe *probe = probes->at; probe < probes->at + probes->count; probe++)
+        if (probe->facts.clock == clock) step = min_u64(step, probe->next_step);
+    return step;
+}
+
+void probes_step(struct probes *probes, uint64_t clock, uint64_t step)
+{
+    for (struct probe *probe = probes->at; probe < probes->at + probes->count; probe++) {
+        if (probe->facts.clock == clock)
             probe->neglect = 0;
-            /* A pause hardly changes while it lasts. */
-            if (probe->facts.key) lull.end = min_u64(lull.end, probe->read_step + pause_at(probe, step) + 1);
-        } else if (!probes_is_stranded(probe) && (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock))) {
+        else if (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock))
             probe->neglect += clock_is_loop(clock) ? 1 : TURNS_IN_A_STEP;
-            lull.end = 0;
-        }
-        any = any || is_due(probe, clock, step);
     }
-    if (any) guard_run(read_all, &(struct rec_probe){.clock = clock, .step = step});
+    if (step >= probes_next_step(probes, clock)) guard_run(read_due, &(struct round){probes, clock, step});
 }
 
-void probes_step(uint64_t clock, uint64_t step)
+void probes_publish(struct probes *probes, struct writer *writer)
 {
-    if (RARELY(clock != lull.clock || probes_version != lull.version || step >= lull.end)) step_each(clock, step);
-}
-
-void probes_publish(void)
-{
-    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
-        if (probe->unpublished) writer_probe(&watch.writer, &probe->facts);
+    for (struct probe *probe = probes->at; probe < probes->at + probes->count; probe++) {
+        if (probe->unpublished) writer_probe(writer, &probe->facts);
         probe->unpublished = false;
     }
 }
 
-void probes_forget(void)
+void probes_free(struct probes *probes)
 {
-    lull.end = 0;
-    for (struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
-        probe->unpublished = false;
-        release(probe);
-    }
+    for (struct probe *probe = probes->at; probe < probes->at + probes->count; probe++) Py_CLEAR(probe->scope);
 }

@@ -13,40 +13,47 @@ struct hop {
     uint64_t label, type; /* hashes */
 };
 
+struct reading {
+    bool found;
+    uint64_t length, identity;
+};
+
 struct probe {
     struct rec_probe facts; /* key 0 marks a free slot */
     uint64_t weight;        /* bytes that it last grew by */
-    uint64_t climb_start, highest, read_step;
+    uint64_t climb_start, highest, next_step;
     uint64_t neglect;      /* how far other clocks have gone since its own last did */
     bool follows_identity; /* a value that is replaced, not a container that is added to */
     bool has_no_length;    /* the start of a linked list: it serves only to find the line */
     bool unpublished, blamed;
+    struct reading traced; /* at the last line that the search has seen */
+    uint64_t sightings;    /* of lines that made it grow */
     enum edge root;
     PyObject *scope; /* owned */
     int hop_count;
     struct hop hops[MAX_HOPS];
 };
 
-struct reading {
-    bool found;
-    uint64_t length, identity;
+struct probes {
+    size_t count; /* the slots beyond have always been free */
+    struct probe at[MAX_PROBES];
 };
-
-extern struct probe probes[MAX_PROBES];
-extern size_t probes_used;      /* the slots beyond have always been free */
-extern uint64_t probes_version; /* changes whenever one is started or read */
 
 /* Starts a probe for the holder with this key, unless it has one, or all slots have holders that grow faster. The twig
  * is the holder, or else the start of a linked list that leads to it. */
-void probes_offer(const struct tree *tree, uint32_t twig, uint64_t key, uint64_t weight, const struct rec_census *head);
+void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig, uint64_t key, uint64_t weight,
+                  const struct rec_census *head);
 /* Needs a guard. */
 struct reading probes_read(const struct probe *probe);
-void probes_step(uint64_t clock, uint64_t step);
+/* Reads those that are due. Steps at which none is may be left out. */
+void probes_step(struct probes *probes, uint64_t clock, uint64_t step);
+/* The first step of this clock at which one is to be read. */
+uint64_t probes_next_step(const struct probes *probes, uint64_t clock);
 /* Whether it has grown lately, judged by the gaps in its growth so far. */
 bool probes_is_rising(const struct probe *probe);
 /* Whether its clock has stopped, as that of a loop that only set things up does. */
 bool probes_is_stranded(const struct probe *probe);
-void probes_publish(void);
-void probes_forget(void);
+void probes_publish(struct probes *probes, struct writer *writer);
+void probes_free(struct probes *probes);
 
 #endif

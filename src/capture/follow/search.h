@@ -4,13 +4,44 @@
 #ifndef CAULK_SEARCH_H
 #define CAULK_SEARCH_H
 
-#include "capture/census/tree.h"
+#include "capture/follow/probes.h"
+
+enum { MAX_ATTRIBUTES = 6, FRAME_SLOTS = 8 };
+
+/* What a frame's instance had under the attribute at the frame's last event. */
+struct glance {
+    const void *frame, *instance, *value;
+    uint32_t site;
+    uint64_t sightings;
+};
+
+struct attribute {
+    uint64_t holder_key, key, label;
+    const PyTypeObject *owner; /* only compared */
+    uint64_t sightings, steps_left;
+    struct glance glances[FRAME_SLOTS];
+};
+
+struct search {
+    /* The owner sets these three, zeroes the rest, and in the end frees the map. */
+    struct probes *probes;
+    struct sites *sites;
+    struct recorder *recorder;
+    struct map attributes_done;
+    bool is_tracing, spares_light_holders;
+    uint64_t blames, spent_us, charged_wall_us, charged_processor_us, chargeable_us;
+    uint64_t user_events, library_events, detours; /* the second since the last step */
+    /* The event being looked at, and the user's line that has been running since the last, on which thread. */
+    enum py_event event;
+    uint32_t running_site;
+    const PyThreadState *running_thread;
+    struct attribute attributes[MAX_ATTRIBUTES];
+};
 
 /* Also looks for the line that writes the attribute leading to this twig, on any instance of its owner's type. */
-void search_attribute(const struct tree *tree, uint32_t twig, uint64_t holder_key);
-/* Starts or stops tracing as needed. Called at each step. */
-void search_step(void);
-void search_stop(void);
-void search_forget(void);
+void search_attribute(struct search *search, const struct tree *tree, uint32_t twig, uint64_t holder_key);
+/* Starts or stops tracing as needed. Called after probes were read, and at each step while it is tracing. */
+void search_step(struct search *search);
+void search_stop(struct search *search);
 
 #endif

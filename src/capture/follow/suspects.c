@@ -1,18 +1,9 @@
 #include "capture/follow/suspects.h"
 
 #include "capture/core/guard.h"
-#include "capture/follow/probes.h"
-#include "capture/follow/search.h"
 
 enum { LEAST_REMEMBERED = 256, LEAST_REMEMBERED_BEYOND = 2048, MAX_REMEMBERED = 50000, MAX_WANTED = 400 };
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
-
-struct memory {
-    uint64_t count, fanout, total;
-};
-
-static struct map positions; /* key -> position in `memories` plus 1 */
-static VEC(struct memory) memories;
 
 /* 0 if no child has a quarter of the bytes. */
 static uint32_t heaviest_child(const struct tree *tree, uint32_t parent)
@@ -29,18 +20,18 @@ static bool is_users_attribute(const struct tree *tree, uint32_t twig)
            TWIG(tree, TWIG(tree, twig)->parent)->flags & (GROUP_USER | GROUP_CONTEXT);
 }
 
-static void examine_contents(struct tree *tree, uint32_t holder)
+static void examine_contents(struct search *search, struct tree *tree, uint32_t holder)
 {
     uint32_t attribute = 0;
     for (uint32_t at = heaviest_child(tree, holder); at; at = heaviest_child(tree, at))
         if (is_users_attribute(tree, at)) attribute = at;
     if (attribute && TWIG(tree, attribute)->flags & (VALUES | GROUP_CONTAINER) && TWIG(tree, attribute)->label.name &&
         PyUnicode_CompareWithASCIIString(TWIG(tree, attribute)->label.name, "_modules") != 0)
-        search_attribute(tree, attribute, TWIG(tree, holder)->key);
+        search_attribute(search, tree, attribute, TWIG(tree, holder)->key);
 }
 
 /* A cycle has no name to probe, but an attribute on the way round it was written by some line. */
-static void examine_cycles(struct tree *tree, struct map *wanted)
+static void examine_cycles(struct search *search, struct tree *tree, struct map *wanted)
 {
     vec_each (link, &tree->links) {
         const struct twig *from = TWIG(tree, link->from), *to = TWIG(tree, link->to), *root = TWIG(tree, from->root);
@@ -54,7 +45,7 @@ static void examine_cycles(struct tree *tree, struct map *wanted)
         /* The line that makes an empty container is not the one that closes a cycle through it. */
         while (at && (!is_users_attribute(tree, at) || TWIG(tree, at)->flags & GROUP_CONTAINER))
             at = TWIG(tree, at)->parent;
-        if (at) search_attribute(tree, at, TWIG(tree, TWIG(tree, at)->root)->key);
+        if (at) search_attribute(search, tree, at, TWIG(tree, TWIG(tree, at)->root)->key);
     }
 }
 
@@ -92,38 +83,40 @@ static bool is_heavy_collection(const struct twig *twig, const struct rec_census
            4 * twig->total >= head->tensor_bytes && twig->label.edge != EDGE_ITEM;
 }
 
-void suspects_follow(struct tree *tree, const struct rec_census *head, struct map *wanted)
+void suspects_follow(struct suspects *suspects, struct search *search, struct tree *tree, const struct rec_census *head,
+                     struct map *wanted)
 {
-    if (memories.count > MAX_REMEMBERED) suspects_forget();
+    if (suspects->memories.count > MAX_REMEMBERED) suspects_free(suspects);
     size_t examined = 0;
     /* Libraries are walked one at a time, so all but one are seen whole or not at all. */
     bool is_comparable = !tree->partial || tree->beyond;
     for (uint32_t i = 1; i < tree->twigs.count && is_comparable; i++) {
         const struct twig twig = *TWIG(tree, i);
-        bool is_known = map_find(&positions, twig.key) != NULL;
+        bool is_known = map_find(&suspects->positions, twig.key) != NULL;
         if (!is_known && !is_worth_remembering(&twig)) continue;
         if (!is_known)
-            guard_need(vec_add(&memories, (struct memory){0}) && map_put(&positions, twig.key, memories.count));
-        struct memory *memory = &memories.at[map_get(&positions, twig.key) - 1], before = *memory;
+            guard_need(vec_add(&suspects->memories, (struct memory){0}) &&
+                       map_put(&suspects->positions, twig.key, suspects->memories.count));
+        struct memory *memory = &suspects->memories.at[map_get(&suspects->positions, twig.key) - 1], before = *memory;
         if (head->kind == CENSUS_STEP) *memory = (struct memory){twig.count, twig.fanout, twig.total};
         if (head->kind == CENSUS_STEP ? !has_grown(&twig, &before) : !is_heavy_collection(&twig, head)) continue;
 
         uint64_t growth = excess(twig.total, before.total);
         if (wanted->count < MAX_WANTED) guard_need(map_put(wanted, i, 1));
         uint32_t start = start_of_chain(tree, i);
-        probes_offer(tree, start, twig.key, growth, head);
-        if (start != i && is_users_attribute(tree, i)) search_attribute(tree, i, twig.key);
-        if (!(twig.flags & VALUES) && growth >= 4 * KB && examined++ < 16) examine_contents(tree, i);
+        probes_offer(search->probes, tree, start, twig.key, growth, head);
+        if (start != i && is_users_attribute(tree, i)) search_attribute(search, tree, i, twig.key);
+        if (!(twig.flags & VALUES) && growth >= 4 * KB && examined++ < 16) examine_contents(search, tree, i);
     }
-    for (const struct probe *probe = probes; probe < probes + MAX_PROBES; probe++) {
+    for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++) {
         uint64_t twig = probe->facts.key ? map_get(&tree->twig_of_key, probe->facts.key) : 0;
         if (twig) guard_need(map_put(wanted, twig, 1));
     }
-    if (tree->beyond) examine_cycles(tree, wanted);
+    if (tree->beyond) examine_cycles(search, tree, wanted);
 }
 
-void suspects_forget(void)
+void suspects_free(struct suspects *suspects)
 {
-    map_free(&positions);
-    vec_free(&memories);
+    map_free(&suspects->positions);
+    vec_free(&suspects->memories);
 }

@@ -1,35 +1,49 @@
-/* ledger.h: enters one event in all the books that it concerns. Needs the lock. */
+/* ledger.h: all that is alive now, and the one way in for each event.
+ *
+ * Every block and node is entered, whether or not its stack was looked at, so totals and peaks are exact. A zeroed
+ * ledger is empty. Nothing in this folder knows of Python, and in the user's process all of it needs the lock. */
 #ifndef CAULK_LEDGER_H
 #define CAULK_LEDGER_H
 
-#include "capture/ledger/blocks.h"
 #include "capture/ledger/nodes.h"
-#include "capture/ledger/origins.h"
 #include "capture/ledger/peak.h"
-#include "capture/ledger/spans.h"
 
-/* False if the block was known already. */
-static inline bool ledger_allocated(const void *address, uint64_t bytes, uint32_t origin, unsigned device,
-                                    enum pool pool)
+struct ledger {
+    struct blocks blocks;
+    struct nodes nodes;
+    struct peak peak;
+    struct origins origins;
+};
+
+static inline void ledger_free(struct ledger *ledger)
 {
-    const struct block *block = blocks_add(address, bytes, origin, device, pool);
-    if (!block) return false;
-    peak_note_allocation(block);
-    if (spans_open) spans_note_allocation();
-    return true;
+    blocks_free(&ledger->blocks);
+    nodes_free(&ledger->nodes);
+    origins_free(&ledger->origins);
 }
 
-static inline void ledger_freed(const void *address, enum pool pool)
+/* -EEXIST if the block was known already, or -ENOMEM. */
+static inline int ledger_allocated(struct ledger *ledger, struct block block)
 {
-    struct block *block = blocks_take(address, pool);
-    if (block) blocks_dispose(block, peak_note_free(block));
+    int result = blocks_add(&ledger->blocks, &block);
+    if (result) return result;
+    peak_note_allocation(&ledger->peak, &ledger->blocks, &block,
+                         block.origin ? origins_get(&ledger->origins, block.origin) : NULL);
+    return 0;
 }
 
-static inline void ledger_born(struct node_id id, uint32_t site)
+static inline void ledger_freed(struct ledger *ledger, const void *address, enum pool pool)
 {
-    nodes_born(id, site, blocks.tick);
-    origins_note_node(site);
-    peak_note_node();
+    struct block *block = blocks_take(&ledger->blocks, address, pool);
+    if (block) blocks_dispose(&ledger->blocks, block, peak_note_free(&ledger->peak, block));
+}
+
+/* False if memory ran out. */
+static inline bool ledger_born(struct ledger *ledger, struct node_id id, uint32_t site)
+{
+    peak_note_node(&ledger->peak, &ledger->blocks);
+    origins_note_node(&ledger->origins, site, ledger->peak.windows_with_nodes);
+    return nodes_born(&ledger->nodes, id, site, ledger->blocks.tick);
 }
 
 #endif

@@ -1,59 +1,51 @@
 #include "capture/ledger/nodes.h"
 
 #include "base/util.h"
-#include "base/vec.h"
-#include "capture/core/watch.h"
 
 enum { RECENT_RUNS = 16384 };
 
-struct thread_nodes {
-    uint64_t thread, live, next;
-    VEC(struct node_run) runs; /* in order */
-    size_t last_found;
-};
-
-struct nodes nodes;
-static VEC(struct thread_nodes) threads;
-
-static struct thread_nodes *find_thread(uint64_t thread)
+void nodes_free(struct nodes *nodes)
 {
-    vec_each (known, &threads)
+    vec_each (own, &nodes->threads) vec_free(&own->runs);
+    vec_free(&nodes->threads);
+}
+
+static struct thread_nodes *find_thread(struct nodes *nodes, uint64_t thread)
+{
+    vec_each (known, &nodes->threads)
         if (known->thread == thread) return known;
     return NULL;
 }
 
 /* A server may start a thread for each request, so a thread without nodes gives up its place. */
-static struct thread_nodes *add_thread(uint64_t thread)
+static struct thread_nodes *add_thread(struct nodes *nodes, uint64_t thread)
 {
-    vec_each (idle, &threads) {
+    vec_each (idle, &nodes->threads) {
         if (idle->live) continue;
         idle->thread = thread;
         idle->runs.count = 0;
         return idle;
     }
-    return vec_add(&threads, (struct thread_nodes){.thread = thread}) ? vec_last(&threads) : NULL;
+    return vec_add(&nodes->threads, (struct thread_nodes){.thread = thread}) ? vec_last(&nodes->threads) : NULL;
 }
 
-static bool make_room(struct thread_nodes *own)
+static bool make_room(struct nodes *nodes, struct thread_nodes *own)
 {
     if (own->runs.count < own->runs.cap) return true;
     size_t kept = 0;
     vec_each (run, &own->runs) {
         bool is_recent = (size_t)(vec_last(&own->runs) - run) < RECENT_RUNS;
-        if (nodes.deaths_are_unseen ? run->was_met || is_recent : run->live != 0) own->runs.at[kept++] = *run;
+        if (nodes->deaths_are_unseen ? run->was_met || is_recent : run->live != 0) own->runs.at[kept++] = *run;
     }
     own->runs.count = kept;
     return vec_reserve(&own->runs, 2 * kept + 16);
 }
 
-void nodes_born(struct node_id id, uint32_t site, uint64_t tick)
+bool nodes_born(struct nodes *nodes, struct node_id id, uint32_t site, uint64_t tick)
 {
-    struct thread_nodes *own = find_thread(id.thread);
-    if (!own) own = add_thread(id.thread);
-    if (!own || !make_room(own) || !own->runs.at) {
-        watch_fail("out of memory for the ledger");
-        return;
-    }
+    struct thread_nodes *own = find_thread(nodes, id.thread);
+    if (!own) own = add_thread(nodes, id.thread);
+    if (!own || !make_room(nodes, own) || !own->runs.at) return false;
     struct node_run *run = own->runs.count ? vec_last(&own->runs) : NULL;
     if (!run || run->site != site || run->tick != tick || run->first + run->count != id.sequence ||
         run->retained_site || run->holder || run->count == UINT32_MAX) {
@@ -64,7 +56,8 @@ void nodes_born(struct node_id id, uint32_t site, uint64_t tick)
     run->live++;
     own->live++;
     own->next = id.sequence + 1;
-    nodes.live += !nodes.deaths_are_unseen;
+    nodes->live += !nodes->deaths_are_unseen;
+    return true;
 }
 
 /* Nodes are mostly asked for near the last one, so the search widens from there. */
@@ -97,24 +90,24 @@ static struct node_run *find_run(struct thread_nodes *own, uint64_t sequence)
     return sequence - run->first < run->count ? run : NULL;
 }
 
-struct node_run *nodes_find(struct node_id id)
+struct node_run *nodes_find(struct nodes *nodes, struct node_id id)
 {
-    struct thread_nodes *own = find_thread(id.thread);
+    struct thread_nodes *own = find_thread(nodes, id.thread);
     return own ? find_run(own, id.sequence) : NULL;
 }
 
-void nodes_died(struct node_id id)
+void nodes_died(struct nodes *nodes, struct node_id id)
 {
-    struct thread_nodes *own = find_thread(id.thread);
+    struct thread_nodes *own = find_thread(nodes, id.thread);
     struct node_run *run = own ? find_run(own, id.sequence) : NULL;
     if (!run || !run->live) return;
     run->live--;
     own->live--;
-    if (--nodes.live < nodes.low) nodes.low = nodes.live;
+    if (--nodes->live < nodes->low) nodes->low = nodes->live;
 }
 
-uint64_t nodes_next_sequence(uint64_t thread)
+uint64_t nodes_next_sequence(struct nodes *nodes, uint64_t thread)
 {
-    struct thread_nodes *own = find_thread(thread);
+    struct thread_nodes *own = find_thread(nodes, thread);
     return own ? own->next : 0;
 }

@@ -2,12 +2,13 @@
  *
  * PyTorch numbers each thread's nodes in order, so nodes are kept as runs of consecutive numbers. A run is dropped
  * some time after its last node dies. Where deaths cannot be hooked, a run is dropped once it is old and no census has
- * met it. Everything here needs the lock. */
+ * met it. */
 #ifndef CAULK_NODES_H
 #define CAULK_NODES_H
 
-#include <stdbool.h>
 #include <stdint.h>
+
+#include "base/vec.h"
 
 struct node_id {
     uint64_t thread, sequence;
@@ -22,17 +23,26 @@ struct node_run {
     bool in_failed_pass, was_met;
 };
 
-extern struct nodes {
+struct thread_nodes {
+    uint64_t thread, live, next;
+    VEC(struct node_run) runs; /* in order */
+    size_t last_found;
+};
+
+struct nodes {
     uint64_t live;
     uint64_t low;           /* since the last tick */
     bool deaths_are_unseen; /* and both counts stay 0 */
-} nodes;
+    VEC(struct thread_nodes) threads;
+};
 
-void nodes_born(struct node_id id, uint32_t site, uint64_t tick);
-void nodes_died(struct node_id id);
-/* NULL for a node that predates the hooks. Valid while the lock is held. */
-struct node_run *nodes_find(struct node_id id);
+void nodes_free(struct nodes *nodes);
+/* False if memory ran out. */
+bool nodes_born(struct nodes *nodes, struct node_id id, uint32_t site, uint64_t tick);
+void nodes_died(struct nodes *nodes, struct node_id id);
+/* NULL for a node that predates the hooks. Valid until the next birth. */
+struct node_run *nodes_find(struct nodes *nodes, struct node_id id);
 /* The number that the thread's next node will have. */
-uint64_t nodes_next_sequence(uint64_t thread);
+uint64_t nodes_next_sequence(struct nodes *nodes, uint64_t thread);
 
 #endif

@@ -1,21 +1,18 @@
 #include "capture/ledger/origins.h"
 
-#include "base/map.h"
 #include "base/util.h"
-#include "base/vec.h"
+#include "capture/core/tuning.h"
 
-enum { MAX_ORIGINS = 50000, MAX_RECALLED = 1 << 16, SITE_BITS = 1 << 18, THOROUGH_STACKS = 3000, OTHER_STACKS = 1500 };
-enum { THOROUGH_STREAK = 16, LATER_STREAK = 2, ANY_SIZE = 0 };
+enum { MAX_ORIGINS = 50000, ANY_SIZE = 0 };
 
-_Static_assert(MAX_ORIGINS <= UINT16_MAX, "blocks and journal entries have 16 bits for an origin");
+_Static_assert(MAX_ORIGINS <= UINT16_MAX, "a block has 16 bits for its origin");
 
-static VEC(struct origin) origins;
-static struct origin none;
-static struct map numbers, recalled;
-static struct map streaks; /* how often an operator was asked for, above the number that always came, or 0 */
-static uint64_t sites_with_nodes[SITE_BITS / 64];
-static unsigned thorough_stacks, other_stacks;
-static bool is_thorough;
+void origins_free(struct origins *origins)
+{
+    vec_free(&origins->all);
+    map_free(&origins->numbers);
+    map_free(&origins->streaks);
+}
 
 static uint64_t key_of(const struct origin *origin, uint64_t more)
 {
@@ -28,72 +25,44 @@ static uint64_t streak_key(const struct origin *origin, const void *stack_top, u
     return key_of(origin, hash_mix(bytes, (uintptr_t)stack_top));
 }
 
-/* 0 unless the same number has always come, and at least this often. */
-static uint32_t streak_number(uint64_t key, uint64_t length)
+static void extend_streak(struct origins *origins, uint64_t key, uint32_t number)
 {
-    uint64_t streak = map_get(&streaks, key);
-    return streak >> 32 >= length ? (uint32_t)streak : 0;
+    uint64_t streak = map_get(&origins->streaks, key);
+    map_put(&origins->streaks, key, ((streak >> 32) + 1) << 32 | (!streak || (uint32_t)streak == number ? number : 0));
 }
 
-static void extend_streak(uint64_t key, uint32_t number)
+uint32_t origins_recall(const struct origins *origins, const struct origin *origin, struct likeness likeness)
 {
-    uint64_t streak = map_get(&streaks, key);
-    map_put(&streaks, key, ((streak >> 32) + 1) << 32 | (!streak || (uint32_t)streak == number ? number : 0));
+    uint64_t key = streak_key(origin, likeness.stack_top, origins->is_early ? likeness.bytes : ANY_SIZE);
+    uint64_t streak = map_get(&origins->streaks, key);
+    return streak >> 32 >= (origins->is_early ? EARLY_STREAK : LATER_STREAK) ? (uint32_t)streak : 0;
 }
 
-uint32_t origins_recall(const struct origin *origin, struct likeness likeness)
+bool origins_afford_operator(struct origins *origins)
 {
-    if (is_thorough) return streak_number(streak_key(origin, likeness.stack_top, likeness.bytes), THOROUGH_STREAK);
-    uint32_t number = (uint32_t)map_get(&recalled, key_of(origin, likeness.bytes));
-    return number ? number : streak_number(streak_key(origin, likeness.stack_top, ANY_SIZE), LATER_STREAK);
+    if (origins->is_early && ++origins->early_unwindings >= EARLY_UNWINDINGS) origins->is_early = false;
+    return origins->is_early || (origins->later_unwindings < LATER_UNWINDINGS && ++origins->later_unwindings);
 }
 
-bool origins_afford_operator(void)
+uint32_t origins_add(struct origins *origins, const struct origin *origin, struct likeness likeness)
 {
-    if (is_thorough && ++thorough_stacks >= THOROUGH_STACKS) is_thorough = false;
-    if (is_thorough) return true;
-    return other_stacks < OTHER_STACKS && ++other_stacks;
+    uint64_t key = key_of(origin, origin->op);
+    uint32_t number = (uint32_t)map_get(&origins->numbers, key);
+    if (!number && origins->all.count < MAX_ORIGINS && vec_add(&origins->all, *origin))
+        map_put(&origins->numbers, key, number = (uint32_t)origins->all.count);
+    if (origins->is_early) extend_streak(origins, streak_key(origin, likeness.stack_top, likeness.bytes), number);
+    if (origins->is_early || origins->later_unwindings < LATER_UNWINDINGS)
+        extend_streak(origins, streak_key(origin, likeness.stack_top, ANY_SIZE), number);
+    return number;
 }
 
-uint32_t origins_add(const struct origin *origin, struct likeness likeness)
+void origins_note_node(struct origins *origins, uint32_t site, uint64_t step)
 {
-    uint64_t key = key_of(origin, origin->op), number = map_get(&numbers, key);
-    if (!number && origins.count < MAX_ORIGINS && vec_add(&origins, *origin))
-        map_put(&numbers, key, number = origins.count);
-    if (recalled.count >= MAX_RECALLED) map_free(&recalled);
-    map_put(&recalled, key_of(origin, likeness.bytes), number);
-    if (!is_thorough && other_stacks == OTHER_STACKS) return (uint32_t)number;
-    if (is_thorough) extend_streak(streak_key(origin, likeness.stack_top, likeness.bytes), (uint32_t)number);
-    extend_streak(streak_key(origin, likeness.stack_top, ANY_SIZE), (uint32_t)number);
-    return (uint32_t)number;
+    origins->sites_with_nodes[site % ORIGINS_SITE_BITS / 64] |= UINT64_C(1) << site % 64;
+    origins->is_early = step <= EARLY_STEPS && origins->early_unwindings < EARLY_UNWINDINGS;
 }
 
-struct origin *origins_get(uint32_t number)
+bool origins_site_has_nodes(const struct origins *origins, uint32_t site)
 {
-    return number ? &origins.at[number - 1] : &none;
-}
-
-uint32_t origins_count(void)
-{
-    return (uint32_t)origins.count;
-}
-
-void origins_set_thorough(bool on)
-{
-    is_thorough = on && thorough_stacks < THOROUGH_STACKS;
-}
-
-bool origins_is_thorough(void)
-{
-    return is_thorough;
-}
-
-void origins_note_node(uint32_t site)
-{
-    sites_with_nodes[site % SITE_BITS / 64] |= UINT64_C(1) << site % 64;
-}
-
-bool origins_site_has_nodes(uint32_t site)
-{
-    return sites_with_nodes[site % SITE_BITS / 64] >> site % 64 & 1;
+    return origins->sites_with_nodes[site % ORIGINS_SITE_BITS / 64] >> site % 64 & 1;
 }

@@ -1,10 +1,14 @@
 /* origins.h: numbers the ways in which blocks come about: a site, a phase, a module and an operator, on one device.
- * Everything here needs the lock. */
+ *
+ * Asking for the operator means unwinding the native stack. That is done a limited number of times, and otherwise the
+ * operator is known only where the same one has always come. */
 #ifndef CAULK_ORIGINS_H
 #define CAULK_ORIGINS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/map.h"
+#include "base/vec.h"
+
+enum { ORIGINS_SITE_BITS = 1 << 18 };
 
 struct origin {
     const void *module; /* the innermost nn.Module being called; only ever compared */
@@ -15,30 +19,39 @@ struct origin {
     uint64_t allocated, window; /* bytes, within the peak's window of that number */
 };
 
+struct origins {
+    VEC(struct origin) all;
+    struct origin none;
+    struct map numbers;
+    struct map streaks; /* how often an operator was asked for, above the number that always came, or 0 */
+    unsigned early_unwindings, later_unwindings;
+    bool is_early; /* in the first steps, where even an allocation that seems familiar has its operator asked for */
+    uint64_t sites_with_nodes[ORIGINS_SITE_BITS / 64];
+};
+
 /* What is known of an allocation without unwinding the native stack. */
 struct likeness {
     uint64_t bytes;
     const void *stack_top;
 };
 
-/* The operator is not asked for at each allocation, but taken to be that of the last one of the same size, or
- * else the only one that has come at that depth of the stack. Returns 0 where that is unknown, or where the operator
- * should be asked for all the same. */
-uint32_t origins_recall(const struct origin *origin, struct likeness likeness);
+void origins_free(struct origins *origins);
+/* The number of an origin like this one, if only one operator has come at that depth of the native stack; else 0. */
+uint32_t origins_recall(const struct origins *origins, const struct origin *origin, struct likeness likeness);
 /* Whether the operator may be asked for once more. */
-bool origins_afford_operator(void);
-/* 0 only past the limit on their number; that origin exists, and is empty. */
-uint32_t origins_add(const struct origin *origin, struct likeness likeness);
-/* Valid while the lock is held. */
-struct origin *origins_get(uint32_t number);
-uint32_t origins_count(void);
-/* While on, and as long as the allowance lasts, an operator is taken on trust only after it has come several times
- * with the same size and the same depth of the native stack, and no other ever has. */
-void origins_set_thorough(bool on);
-bool origins_is_thorough(void);
+bool origins_afford_operator(struct origins *origins);
+/* 0 only past the limit on their number. */
+uint32_t origins_add(struct origins *origins, const struct origin *origin, struct likeness likeness);
 
-void origins_note_node(uint32_t site);
+/* Origin 0 is empty. Valid until the next is added. */
+static inline struct origin *origins_get(struct origins *origins, uint32_t number)
+{
+    return number ? &origins->all.at[number - 1] : &origins->none;
+}
+
+/* `step` counts the steps that have made nodes. */
+void origins_note_node(struct origins *origins, uint32_t site, uint64_t step);
 /* Whether the site has ever made an autograd node. */
-bool origins_site_has_nodes(uint32_t site);
+bool origins_site_has_nodes(const struct origins *origins, uint32_t site);
 
 #endif

@@ -1,37 +1,50 @@
 /* peak.h: which blocks were alive at the highest point of the current step, on the device that matters most.
  *
  * Nothing is copied when a new high is set. Blocks are numbered as they are made, so those alive at the peak are the
- * live ones numbered up to it, and those freed since, which the table remembers. Everything here needs the lock. */
+ * live ones numbered up to it, and those freed since, which the table remembers. */
 #ifndef CAULK_PEAK_H
 #define CAULK_PEAK_H
 
 #include "capture/ledger/blocks.h"
+#include "capture/ledger/origins.h"
 #include "trace/records.h"
 
-extern struct peak {
+enum { PEAK_DEVICES = 32 };
+
+struct peak {
     /* Of the window, which is one step. Its `device` is the accelerator with the most in use, or else the host. */
     struct rec_anatomy course;
     uint64_t live; /* on that device */
-    uint64_t window;
+    uint64_t window, windows_with_nodes;
     uint64_t window_serial, forward_serial, peak_serial; /* forward: 0 until the window's first node */
     uint64_t setup_serial;                               /* blocks up to it predate the first forward pass */
     bool has_backward, has_module_call;
-} peak;
+    struct usage {
+        unsigned device;
+        uint64_t live;
+    } usages[PEAK_DEVICES]; /* the host's first */
+};
 
-void peak_note_allocation(const struct block *block);
+/* `origin` is NULL for a block that has none. */
+void peak_note_allocation(struct peak *peak, struct blocks *blocks, const struct block *block, struct origin *origin);
 /* True if the block was alive at the peak, and so must be remembered. */
-bool peak_note_free(struct block *block);
-/* In place of those two, for a stretch of a window that will end unseen: how far the host's bytes rose above those at
- * its start, and how they had changed by its end, modulo 2^64. */
-void peak_note_stretch(uint64_t rise, uint64_t change);
-void peak_note_node(void);
-/* Past the steps in which the operator of each allocation is asked for. */
-bool peak_is_past_first_steps(void);
+bool peak_note_free(struct peak *peak, struct block *block);
+void peak_note_node(struct peak *peak, const struct blocks *blocks);
 /* When a backward pass begins or ends. */
-void peak_note_backward(bool begins);
-/* Makes this moment the window's peak, until the window ends. */
-void peak_freeze(unsigned device, uint64_t requested, uint32_t site, unsigned phase);
-void peak_thaw(void);
-void peak_next_window(void);
+void peak_note_backward(struct peak *peak, bool begins);
+/* Makes the moment at which this block could not be had the window's peak, until it is thawed or the window ends. */
+void peak_freeze(struct peak *peak, struct blocks *blocks, const struct block *refused, uint32_t site);
+void peak_thaw(struct peak *peak);
+void peak_next_window(struct peak *peak, struct blocks *blocks);
+
+static inline bool peak_is_frozen(const struct peak *peak)
+{
+    return peak->course.kind == ANATOMY_OUT_OF_MEMORY;
+}
+
+static inline bool peak_predates_step(const struct peak *peak, const struct block *block)
+{
+    return block->serial <= peak->window_serial || block->serial <= peak->setup_serial;
+}
 
 #endif

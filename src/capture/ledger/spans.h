@@ -5,17 +5,31 @@
 #ifndef CAULK_SPANS_H
 #define CAULK_SPANS_H
 
-#include <stdint.h>
+#include "capture/ledger/peak.h"
+#include "trace/writer.h"
 
-/* A bit for each span that is open. This and spans_note_allocation need the lock. */
-extern uint64_t spans_open;
-void spans_note_allocation(void);
+enum { MAX_SPANS = 64 };
 
-/* The rest need the GIL. Returns what to give to spans_leave. */
-unsigned spans_enter(const char *name);
+struct spans {
+    uint64_t open; /* a bit for each */
+    unsigned count;
+    /* What the peak's window had allocated at the last look. */
+    struct allocated {
+        uint64_t window, device, bytes;
+    } last;
+    struct named_span {
+        struct rec_span facts;
+        uint64_t depth, live_at_entry, published_entries;
+    } at[MAX_SPANS];
+};
+
+/* Under the lock, while any is open. */
+void spans_note_allocation(struct spans *spans, const struct peak *peak);
+
+/* The rest need the GIL, and take the lock. Returns what to give to spans_leave. */
+unsigned spans_enter(struct spans *spans, const struct peak *peak, struct writer *writer, const char *name);
 /* Accepts any number. */
-void spans_leave(unsigned number);
-void spans_publish(void);
-void spans_forget(void);
+void spans_leave(struct spans *spans, const struct peak *peak, unsigned number);
+void spans_publish(struct spans *spans, struct writer *writer);
 
 #endif

@@ -1,58 +1,49 @@
 #include "capture/run/backward.h"
 
-#include "base/lasting.h"
-#include "base/util.h"
-#include "capture/core/watch.h"
-#include "capture/run/attribution.h"
-#include "capture/run/census.h"
-#include "capture/run/hooks.h"
-#include "capture/run/passes.h"
-#include "capture/run/safe_point.h"
-#include "capture/run/schedule.h"
-#include "capture/run/sources.h"
+#include "capture/graphs/terms.h"
+#include "capture/run/review.h"
 #include "capture/run/steps.h"
 #include "capture/run/stop.h"
-#include "capture/run/terms.h"
-#include "capture/torch/sweep.h"
 
 enum { MAX_EXPLAINED_FAILURES = 3 };
 
-static LASTING PyMethodDef *original, stand_in;
-static LASTING bool is_installed;
-/* The pass that the callbacks below are about. They run with the GIL held throughout. */
-static STEP_DATA struct pass pass;
+static PyMethodDef *original, stand_in;
+static bool is_installed;
 
-static APART void look_for_terms(void)
+static void look_for_terms(struct capture *capture, const struct pass *pass)
 {
     struct rec_census head = {.kind = CENSUS_BACKWARD};
-    if (!terms_measure(sweep_first_node(pass.roots), &head) || head.terms_bytes < MB) return;
-    steps_date(&head);
-    if (schedule_extra(&head, false)) steps_flush();
+    if (terms_measure(&capture->ledger, sweep_first_node(pass->roots), &head) && head.terms_bytes >= MB &&
+        review_midway(capture, head, false))
+        review_flush(capture);
 }
 
-static HOT_CODE void before_pass(void)
+static void before_pass(struct capture *capture, void *context)
 {
-    pass.site = attribution_site_here();
-    atomic_store_explicit(&hooks_backward_site, pass.site, memory_order_relaxed);
-    sources_backward_began();
+    struct pass *pass = context;
+    struct ledger *ledger = &capture->ledger;
+    capture->backward_site = pass->site = sites_here(&capture->sites);
+    review_alarm(capture);
     /* At the first, second, fourth call and so on. */
-    uint64_t earlier = passes_made_at(pass.site);
-    if (RARELY(!(earlier & (earlier + 1))) && layout.reads_graphs) look_for_terms();
-    passes_begin(&pass);
+    uint64_t earlier = passes_made_at(&capture->passes, pass->site);
+    if (!(earlier & (earlier + 1)) && layout.reads_graphs) look_for_terms(capture, pass);
+    lock_take();
+    step_ends_begin_backward(&capture->step_ends, ledger->blocks.serial - ledger->peak.setup_serial);
+    peak_note_backward(&ledger->peak, true);
+    lock_release();
+    passes_begin(&capture->passes, pass, ledger, &capture->recorder.writer);
 }
 
-static void after_second_pass(void)
+static void after_second_pass(struct capture *capture, void *pass)
 {
-    static int explained;
-    if (explained++ >= MAX_EXPLAINED_FAILURES) return;
+    if (capture->passes.explained_failures++ >= MAX_EXPLAINED_FAILURES) return;
     struct rec_census head = {.kind = CENSUS_FAILED_PASS};
-    passes_explain_failure(&pass, &head);
-    steps_date(&head);
-    census_take(&head, NULL, NULL);
-    steps_flush();
+    passes_explain_failure(&capture->passes, pass, &capture->ledger, &head);
+    review_midway(capture, head, true);
+    review_flush(capture);
 }
 
-static APART bool failed_as_second_pass(void)
+static bool failed_as_second_pass(void)
 {
     if (!PyErr_ExceptionMatches(PyExc_RuntimeError)) return false;
     PyObject *type, *value, *traceback;
@@ -70,32 +61,27 @@ static PyObject *run_original(PyObject *engine, PyObject *args, PyObject *keywor
     return ((PyCFunctionWithKeywords)(void (*)(void))original->ml_meth)(engine, args, keywords);
 }
 
-static HOT_CODE PyObject *run_backward(PyObject *engine, PyObject *args, PyObject *keywords)
+static PyObject *run_backward(PyObject *engine, PyObject *args, PyObject *keywords)
 {
-    hot_prefetch_step();
     /* A reentrant checkpoint starts passes inside a pass. */
-    if (RARELY(!watching() || hooks_current_phase() == PHASE_BACKWARD || PyTuple_GET_SIZE(args) < 4 ||
-               !PyTuple_Check(PyTuple_GET_ITEM(args, 0))))
+    if (!capture_current || capture_current->phase == PHASE_BACKWARD || PyTuple_GET_SIZE(args) < 4 ||
+        !PyTuple_Check(PyTuple_GET_ITEM(args, 0)))
         return run_original(engine, args, keywords);
-    pass = (struct pass){PyTuple_GET_ITEM(args, 0), 0, PyTuple_GET_ITEM(args, 2) == Py_True,
-                         PyTuple_GET_ITEM(args, 3) == Py_True};
-    attribution_pin_stack();
-    safe_point_run(before_pass);
-    struct pass this_pass = pass;
-
-    hooks_set_phase(PHASE_BACKWARD);
+    struct pass pass = {PyTuple_GET_ITEM(args, 0), 0, PyTuple_GET_ITEM(args, 2) == Py_True,
+                        PyTuple_GET_ITEM(args, 3) == Py_True};
+    capture_run(before_pass, &pass);
+    /* Other threads run meanwhile, and may end the watch. */
+    if (capture_current) capture_current->phase = PHASE_BACKWARD;
     PyObject *result = run_original(engine, args, keywords);
-    hot_prefetch_step();
-    attribution_unpin_stack();
-    /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
-    hooks_set_phase(hooks_in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD);
-    atomic_store_explicit(&hooks_backward_site, 0, memory_order_relaxed);
-
-    pass = this_pass;
-    if (MOSTLY(result))
-        safe_point_run(sources_backward_ended);
+    if (capture_current) {
+        /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
+        capture_current->phase = capture_current->in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD;
+        capture_current->backward_site = 0;
+    }
+    if (result)
+        capture_run(steps_after_backward, NULL);
     else if (failed_as_second_pass())
-        safe_point_run(after_second_pass);
+        capture_run(after_second_pass, &pass);
     if (result) stop_if_due();
     return result;
 }

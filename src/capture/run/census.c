@@ -1,38 +1,28 @@
-#include "capture/census/publish.h"
-
 #include "capture/run/census.h"
 
 #include "capture/census/anatomy.h"
 #include "capture/census/copies.h"
+#include "capture/census/publish.h"
 #include "capture/census/walk.h"
 #include "capture/core/guard.h"
-#include "capture/core/lock.h"
-#include "capture/device/devices.h"
-#include "capture/follow/suspects.h"
-#include "capture/ledger/blocks.h"
-#include "capture/ledger/nodes.h"
-#include "capture/ledger/sites.h"
-#include "capture/ledger/totals.h"
-#include "capture/run/terms.h"
+#include "capture/graphs/terms.h"
+#include "capture/system/totals.h"
 
-enum { LONGEST_WALK_US = 800000, MAX_FAULTS_IN_A_ROW = 8 };
+enum { MAX_FAULTS_IN_A_ROW = 8 };
 
-struct job {
-    struct rec_census *head;
-    struct rec_anatomy *anatomy;
-    struct rec_sample heaps;
+struct taking {
+    struct capture *capture;
+    struct census_job *job;
     struct tree tree;
     struct map wanted;
+    struct anatomy anatomy;
 };
 
-static uint64_t written, found_beyond;
-static STEP_DATA bool unused_notice;
-
-static uint64_t outer_turn(void)
+static uint64_t outer_turn(struct sites *sites)
 {
     PyObject *variable = NULL;
     for (struct py_frame *frame = py_frame_current(); frame; frame = py_frame_caller(frame)) {
-        PyObject *found = sites_frame_is_user(frame) ? py_frame_loop_variable(frame) : NULL;
+        PyObject *found = sites_frame_is_user(sites, frame) ? py_frame_loop_variable(frame) : NULL;
         if (found) variable = found;
     }
     if (!variable) return 0;
@@ -48,7 +38,7 @@ static uint64_t heap_found(const struct tree *tree)
 
 static void note_what_is_hidden(struct tree *tree, struct rec_census *head, struct rec_sample heaps)
 {
-    if (!heaps.malloc_used) totals_read_heaps(&heaps);
+    if (!heaps.malloc_used) totals_read_heaps(&heaps, tree->ledger, tree->recorder);
     tree_add_up(tree);
     head->hidden_tensor_bytes = excess(head->tensor_bytes, tree->ledger_bytes);
     head->hidden_nodes = excess(head->nodes, tree->ledger_nodes);
@@ -56,7 +46,7 @@ static void note_what_is_hidden(struct tree *tree, struct rec_census *head, stru
     head->python_bytes = heaps.python_used;
     head->malloc_free = heaps.malloc_free;
     lock_take();
-    bool shares_memory = blocks.in_pool[POOL_MAPPED];
+    bool shares_memory = tree->ledger->blocks.in_pool[POOL_MAPPED];
     lock_release();
     if (shares_memory) totals_read_shared_memory(head);
     head->unreported_bytes = tree->unreported_bytes;
@@ -68,97 +58,82 @@ static void measure_heaviest_graph(const struct tree *tree, struct rec_census *h
     const struct details *heaviest = tree->details.at;
     vec_each (details, &tree->details)
         if (details->group.own.unused_bytes > heaviest->group.own.unused_bytes) heaviest = details;
-    if (heaviest->group.own.unused_bytes >= 4 * MB) terms_measure(heaviest->head, head);
+    if (heaviest->group.own.unused_bytes >= 4 * MB) terms_measure(tree->ledger, heaviest->head, head);
 }
 
 static void work(void *context)
 {
-    struct job *job = context;
-    struct tree *tree = &job->tree;
-    struct rec_census *head = job->head;
-    tree_init(tree, watch_thread_time_us() + LONGEST_WALK_US);
+    struct taking *taking = context;
+    struct tree *tree = &taking->tree;
+    struct rec_census *head = &taking->job->head;
+    tree_init(tree, thread_time_us() + LONGEST_WALK_US);
     tree->spares_marks = true;
     tree->seeks_unreached = head->flags & CENSUS_FULL;
     walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);
     copies_weigh(tree);
-    note_what_is_hidden(tree, head, job->heaps);
+    note_what_is_hidden(tree, head, taking->job->heaps);
     if (head->flags & CENSUS_FULL && !tree->partial) {
         uint64_t within_reach = heap_found(tree);
         walk_from_libraries(tree);
         if (!tree->partial) walk_unreached(tree);
         tree_add_up(tree);
-        found_beyond = excess(heap_found(tree), within_reach);
+        taking->job->found_beyond = excess(heap_found(tree), within_reach);
     }
     if (tree->partial) head->flags |= CENSUS_PARTIAL;
     head->objects = tree->objects;
-    head->outer_turn = outer_turn();
-    suspects_follow(tree, head, &job->wanted);
+    head->outer_turn = outer_turn(tree->sites);
+    suspects_follow(&taking->capture->suspects, &taking->capture->search, tree, head, &taking->wanted);
     if (head->kind == CENSUS_PEAK || head->kind == CENSUS_OUT_OF_MEMORY) measure_heaviest_graph(tree, head);
-    if (job->anatomy) anatomy_gather(tree, &job->wanted, job->anatomy);
-    publish_tree(tree, &job->wanted, head);
-    publish_rows(head);
+    if (taking->job->with_anatomy)
+        anatomy_gather(&taking->anatomy, head->kind == CENSUS_STEP ? ANATOMY_STEP : ANATOMY_MIDWAY, tree,
+                       &taking->wanted);
+    publish_tree(tree, &taking->wanted, head);
+    publish_rows(tree, head);
 }
 
-bool census_take(struct rec_census *head, struct rec_anatomy *anatomy, const struct rec_sample *sample)
+static void write_closings(struct taking *taking)
 {
-    static int faults_in_a_row;
-    /* In the middle of a collection, the collector's lists and counts are not what they seem. */
-    if (py_is_collecting()) return false;
-    uint64_t start_us = watch_thread_time_us();
-    head->time_us = watch_elapsed_us();
-    head->site = sites_here();
-    lock_take();
-    head->tick = blocks.tick;
-    head->tensor_bytes = blocks.live;
-    head->nodes = nodes.live;
-    lock_release();
-
-    struct job job = {.head = head, .anatomy = anatomy, .heaps = sample ? *sample : (struct rec_sample){0}};
-    bool done = guard_run(work, &job);
-    PyErr_Clear();
-    unused_notice = unused_notice || job.tree.found_unused_graph;
-    publish_clean_up();
-    map_free(&job.wanted);
-    tree_free(&job.tree);
-
-    head->cost_us = watch_thread_time_us() - start_us;
-    faults_in_a_row = done ? 0 : faults_in_a_row + 1;
-    if (faults_in_a_row == MAX_FAULTS_IN_A_ROW) watch_fail("the heap could not be read");
-    if (done) {
-        writer_census(&watch.writer, head);
-        written++;
-    }
-    if (anatomy) {
-        anatomy->census = written;
+    struct recorder *recorder = &taking->capture->recorder;
+    const struct rec_census *head = &taking->job->head;
+    writer_census(&recorder->writer, head);
+    if (taking->job->with_anatomy) {
+        struct rec_anatomy *anatomy = &taking->anatomy.head;
+        anatomy->census = recorder->writer.tally.censuses;
         anatomy->clock = head->clock;
         anatomy->step = head->step + (head->kind != CENSUS_STEP);
         anatomy->resident = totals_resident();
+        anatomy_write(&taking->anatomy, &recorder->writer);
     }
-    anatomy_finish(done ? anatomy : NULL);
-    if (done) devices_publish(head->tick);
+    devices_publish(&taking->capture->devices, recorder, head->tick);
+}
+
+bool census_take(struct capture *capture, struct census_job *job, enum work account)
+{
+    /* In the middle of a collection, the collector's lists and counts are not what they seem. */
+    if (py_is_collecting()) return false;
+    uint64_t start_us = thread_time_us();
+    struct rec_census *head = &job->head;
+    head->time_us = recorder_elapsed_us(&capture->recorder);
+    head->site = sites_here(&capture->sites);
+    lock_take();
+    head->tick = capture->ledger.blocks.tick;
+    head->tensor_bytes = capture->ledger.blocks.live;
+    head->nodes = capture->ledger.nodes.live;
+    lock_release();
+
+    struct taking taking = {capture, job, capture_tree(capture)};
+    bool done = guard_run(work, &taking);
+    PyErr_Clear();
+    if (taking.tree.found_unused_graph) passes_await_use(&capture->passes);
+    map_free(&taking.wanted);
+    tree_free(&taking.tree);
+
+    head->cost_us = thread_time_us() - start_us;
+    capture->schedule.spent_us[account] += head->cost_us;
+    capture->failed_censuses = done ? 0 : capture->failed_censuses + 1;
+    if (capture->failed_censuses == MAX_FAULTS_IN_A_ROW)
+        recorder_fail(&capture->recorder, "the heap could not be read");
+    if (done) write_closings(&taking);
+    anatomy_free(&taking.anatomy);
     return done;
-}
-
-bool census_take_unused_notice(void)
-{
-    bool notice = unused_notice;
-    unused_notice = false;
-    return notice;
-}
-
-uint64_t census_found_beyond(void)
-{
-    return found_beyond;
-}
-
-uint64_t census_count(void)
-{
-    return written;
-}
-
-void census_forget(void)
-{
-    written = 0;
-    suspects_forget();
-    devices_forget();
 }

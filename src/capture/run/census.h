@@ -2,20 +2,17 @@
 #ifndef CAULK_CENSUS_H
 #define CAULK_CENSUS_H
 
-#include <stdbool.h>
+#include "capture/run/capture.h"
 
-#include "trace/records.h"
+struct census_job {
+    /* The caller sets the kind, CENSUS_FULL if it is wanted, the clock and the step; the rest is filled in. */
+    struct rec_census head;
+    bool with_anatomy;       /* the step's peak is written too */
+    struct rec_sample heaps; /* spares a second reading, if it has just been taken */
+    uint64_t found_beyond;   /* how much of the hidden heap a full census has found */
+};
 
-/* The caller sets the kind, CENSUS_FULL if it is wanted, the clock and the step; the rest is filled in.
- * With `anatomy`, whose kind the caller sets, the step's peak is written too. `sample` is NULL, or has just been
- * taken, and may spare a second reading of the heaps. False if no census could be taken now. */
-bool census_take(struct rec_census *head, struct rec_anatomy *anatomy, const struct rec_sample *sample);
-/* Whether a census has found a graph that awaits a backward pass since this was last asked. */
-bool census_take_unused_notice(void);
-/* How much of its hidden heap the last full census found, in bytes. */
-uint64_t census_found_beyond(void);
-/* How many have been written. */
-uint64_t census_count(void);
-void census_forget(void);
+/* Charges its time to that account. False if no census could be taken now. */
+bool census_take(struct capture *capture, struct census_job *job, enum work account);
 
 #endif

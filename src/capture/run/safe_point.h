@@ -2,15 +2,11 @@
 #ifndef CAULK_SAFE_POINT_H
 #define CAULK_SAFE_POINT_H
 
-#include <stdbool.h>
-
 /* Has `work` called soon, with the GIL. Requests made before it runs count as one. Never waits. */
 void safe_point_request(void (*work)(void));
-/* Runs caulk's work from a callback: not inside other work, and with the program's errno and exception put aside. */
-void safe_point_run(void (*work)(void));
-/* No work runs after this. Needs the GIL. */
+/* Before the interpreter ends: no request is taken after this. Needs the GIL. */
 void safe_point_close(void);
-/* In a forked child. */
-void safe_point_forget(void);
+/* In a forked child, which has none of its parent's other threads. */
+void safe_point_forked(void);
 
 #endif

@@ -5,10 +5,7 @@
 #include <signal.h>
 
 #include "base/proc.h"
-#include "capture/core/watch.h"
-#include "capture/run/identity.h"
-#include "capture/run/lifecycle.h"
-#include "capture/run/requests.h"
+#include "capture/run/ending.h"
 
 #define STOP_SIGNAL (SIGRTMAX - 7) /* as in caulk_stop.py */
 enum { PAUSE_MS = 10, MS_FOR_PEERS = 10000, MS_FOR_FLUSHING = 4000, MS_FOR_LAUNCHER = 30000 };
@@ -29,12 +26,12 @@ static void flush_output(void)
 }
 
 /* From here on the GIL is kept, so no thread runs another line of the program. */
-static void end_own_part(void)
+static void end_own_part(struct capture *capture)
 {
-    requests_note_stopped();
-    lifecycle_finish();
+    if (capture) capture->requests.has_stopped = true;
+    ending_finish();
     flush_output();
-    requests_leave_peers();
+    if (capture) requests_leave_peers(&capture->requests, &capture->recorder);
     signal(STOP_SIGNAL, SIG_IGN);
 }
 
@@ -70,22 +67,24 @@ static void halt_the_others(void)
     }
 }
 
-static APART _Noreturn void stop_job(void)
+static _Noreturn void stop_job(struct capture *capture)
 {
-    end_own_part();
-    for (int ms = 0; ms < MS_FOR_PEERS && requests_have_peers(); ms += PAUSE_MS) pause_briefly();
+    end_own_part(capture);
+    for (int ms = 0; ms < MS_FOR_PEERS && requests_have_peers(&capture->requests, &capture->recorder); ms += PAUSE_MS)
+        pause_briefly();
     halt_the_others();
-    requests_answer_stopped();
+    requests_answer_stopped(&capture->recorder);
     await_the_end();
 }
 
 void stop_if_due(void)
 {
-    if (RARELY(requests_stop_is_due())) stop_job();
+    const struct capture *capture = capture_current;
+    if (capture && capture->requests.stop_is_due && !capture->requests.has_stopped) stop_job(capture_hold());
 }
 
 void stop_halt(void)
 {
-    end_own_part();
+    end_own_part(capture_hold());
     await_the_end();
 }

@@ -2,7 +2,14 @@
 #ifndef CAULK_CLASSES_H
 #define CAULK_CLASSES_H
 
-#include "capture/torch/node.h"
+#include "capture/torch/layout.h"
+
+enum node_role {
+    NODE_COMPUTES, /* anything that a model's forward pass is made of */
+    NODE_BLENDS,   /* scales, copies or reshapes: what a running average is made of */
+    NODE_SUMS,     /* adds or gathers its inputs */
+    NODE_LEAF,     /* AccumulateGrad */
+};
 
 enum { MAX_SAVED_SINGLES = 24, MAX_SAVED_LISTS = 6 };
 

@@ -3,11 +3,10 @@
 #include "base/util.h"
 #include "capture/core/got.h"
 #include "capture/core/guard.h"
-#include "capture/core/hot.h"
 
 enum { WORD = sizeof(void *), FLOAT32 = 6, INT16 = 2 };
 
-STEP_DATA struct layout layout;
+struct layout layout;
 
 struct exam {
     PyObject *specimens;
@@ -80,13 +79,13 @@ static void find_tensors(void *context)
     const void *storage = (const void *)number(exam, "storage_address");
     layout.object_tensor = offset_of(specimen(exam, "flat"), sizeof(PyObject), 64, (uintptr_t)flat);
     layout.object_storage = offset_of(specimen(exam, "storage"), sizeof(PyObject), 64, (uintptr_t)storage);
-    layout.tensor_storage = offset_of(flat, WORD, 64, (uintptr_t)storage);
+    layout.tensor_storage_pointer = offset_of(flat, WORD, 64, (uintptr_t)storage);
     layout.storage_data = offset_of(storage, WORD, 64, number(exam, "data_address"));
     layout.storage_bytes = offset_of(storage, layout.storage_data, 128, number(exam, "numel") * sizeof(float));
     layout.storage_device = layout.storage_bytes - WORD;
     guard_need((word_at(storage, layout.storage_device) & 0xffff) == 0xff00); /* type CPU, index -1 */
 
-    layout.tensor_numel = offset_of(flat, layout.tensor_storage, 256, number(exam, "numel"));
+    layout.tensor_numel = offset_of(flat, layout.tensor_storage_pointer, 256, number(exam, "numel"));
     layout.tensor_dtype = layout.tensor_numel + WORD;
     guard_need((uint16_t)word_at(flat, layout.tensor_dtype) == FLOAT32 &&
                (uint16_t)word_at(tensor_of(exam, "shorts"), layout.tensor_dtype) == INT16);
@@ -94,8 +93,8 @@ static void find_tensors(void *context)
     guard_need(layout.undefined_tensor != NULL);
 
     struct chase grad = {
-        tensor_of(exam, "leaf"), layout.tensor_storage + WORD, 1, (uintptr_t)tensor_of(exam, "grad"), 96, 0};
-    grad = chase_from(grad, layout.tensor_storage + 4 * WORD);
+        tensor_of(exam, "leaf"), layout.tensor_storage_pointer + WORD, 1, (uintptr_t)tensor_of(exam, "grad"), 96, 0};
+    grad = chase_from(grad, layout.tensor_storage_pointer + 4 * WORD);
     layout.tensor_autograd = grad.offset;
     layout.autograd_grad = grad.inner;
     const void *view = pointer_at(tensor_of(exam, "view"), layout.tensor_autograd);

@@ -3,7 +3,6 @@
 #include "base/util.h"
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
-#include "capture/torch/classes.h"
 #include "capture/torch/tensor.h"
 
 /* More than this many of anything means that the node was freed under the reader. */
@@ -26,7 +25,7 @@ const void *node_input(const void *node, size_t n)
     return pointer_at(pointer_at(node, layout.node_edges), n * layout.edge_size);
 }
 
-enum node_role node_role(const void *node)
+enum node_role node_role_of(const void *node)
 {
     return classes_of_node(node)->role;
 }
@@ -130,11 +129,11 @@ const void *node_of_object(PyObject *object, bool is_context)
     return (uint32_t)word_at(control, sizeof(void *)) ? node : NULL;
 }
 
-bool node_history(const void *node, struct node_run *run)
+bool node_history(struct nodes *nodes, const void *node, struct node_run *run)
 {
     struct node_id id = node_id(node);
     lock_take();
-    struct node_run *found = nodes_find(id);
+    struct node_run *found = nodes_find(nodes, id);
     if (found) found->was_met = true;
     *run = found ? *found : (struct node_run){0};
     lock_release();

@@ -5,15 +5,9 @@
 #ifndef CAULK_NODE_H
 #define CAULK_NODE_H
 
-#include "capture/ledger/nodes.h"
-#include "capture/torch/layout.h"
+#include "capture/torch/classes.h"
 
-enum node_role {
-    NODE_COMPUTES, /* anything that a model's forward pass is made of */
-    NODE_BLENDS,   /* scales, copies or reshapes: what a running average is made of */
-    NODE_SUMS,     /* adds or gathers its inputs */
-    NODE_LEAF,     /* AccumulateGrad */
-};
+#include "capture/ledger/nodes.h"
 
 enum node_saved { SAVED_NOTHING, SAVED_HELD, SAVED_RELEASED };
 
@@ -37,7 +31,7 @@ static inline uint64_t node_depth(const void *node)
 size_t node_input_count(const void *node);
 /* NULL for an input that needs no gradient. */
 const void *node_input(const void *node, size_t n);
-enum node_role node_role(const void *node);
+enum node_role node_role_of(const void *node);
 /* Such as "AddBackward0". Valid as long as the node. */
 const char *node_name(const void *node);
 uint64_t node_bytes(const void *node);
@@ -46,6 +40,6 @@ enum node_saved node_contents(const void *node, const struct node_visitor *visit
 /* The node behind a grad_fn or a ctx, or NULL. */
 const void *node_of_object(PyObject *object, bool is_context);
 /* A copy of the ledger's entry, or false. Takes the lock. */
-bool node_history(const void *node, struct node_run *run);
+bool node_history(struct nodes *nodes, const void *node, struct node_run *run);
 
 #endif

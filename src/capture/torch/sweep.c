@@ -3,6 +3,12 @@
 #include "capture/core/guard.h"
 #include "capture/torch/tensor.h"
 
+void sweep_free(struct sweep *sweep)
+{
+    map_free(&sweep->seen);
+    vec_free(&sweep->stack);
+}
+
 void sweep_reset(struct sweep *sweep)
 {
     sweep->stack.count = 0;

@@ -16,6 +16,7 @@ struct sweep {
 /* Returns whether to go on into the node's inputs. */
 typedef bool sweep_visit(const void *node, void *context);
 
+void sweep_free(struct sweep *sweep);
 /* Forgets which nodes have been seen. */
 void sweep_reset(struct sweep *sweep);
 /* Skips the nodes seen since the last reset. */

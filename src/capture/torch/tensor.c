@@ -19,7 +19,7 @@ bool tensor_has_one_owner(const void *tensor)
 
 const void *tensor_storage(const void *tensor)
 {
-    return pointer_at(tensor, layout.tensor_storage);
+    return pointer_at(tensor, layout.tensor_storage_pointer);
 }
 
 const void *tensor_grad(const void *tensor)

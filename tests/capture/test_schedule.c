@@ -1,0 +1,224 @@
+/* test_schedule.c: what gets looked at, on made-up runs. */
+#include "support.h"
+
+#include "base/util.h"
+#include "capture/schedule/attention.h"
+#include "capture/schedule/loops.h"
+#include "capture/schedule/schedule.h"
+#include "capture/schedule/step_ends.h"
+
+typedef void shaper(struct rec_sample *sample, uint64_t step);
+
+/* Over 10,000 steps, of which only the first two get a census for another reason. */
+static int overdue_censuses(shaper *shape)
+{
+    struct overdue overdue = {0};
+    int count = 0;
+    for (uint64_t step = 1; step <= 10000; step += 1 + step / 64) {
+        struct rec_sample sample = {.step = step, .tensor_low = 50 * MB, .resident = 900 * MB};
+        shape(&sample, step);
+        overdue_look(&overdue, &sample);
+        count += overdue.is_due;
+        if (step <= 2 || overdue.is_due) overdue_note_census(&overdue, &sample);
+    }
+    return count;
+}
+
+static void keep_tensors(struct rec_sample *sample, uint64_t step)
+{
+    sample->tensor_low += 100 * KB * step;
+}
+
+static void keep_nodes(struct rec_sample *sample, uint64_t step)
+{
+    sample->nodes_low = 5 * step;
+}
+
+static void keep_arrays_late(struct rec_sample *sample, uint64_t step)
+{
+    sample->resident += 20 * KB * excess(step, 2000);
+}
+
+static void jump_once(struct rec_sample *sample, uint64_t step)
+{
+    sample->tensor_low += step > 20 ? 100 * MB : 0;
+}
+
+static void alternate(struct rec_sample *sample, uint64_t step)
+{
+    sample->tensor_low += step % 2 * 10 * MB;
+}
+
+static void warm_up(struct rec_sample *sample, uint64_t step)
+{
+    sample->resident += 200 * MB * step / (step + 10);
+}
+
+TEST(a_lasting_rise_earns_a_few_censuses)
+{
+    assert_int_equal(overdue_censuses(keep_tensors), OVERDUE_CENSUSES);
+    assert_in_range(overdue_censuses(keep_nodes), 4, OVERDUE_CENSUSES);
+    assert_in_range(overdue_censuses(keep_arrays_late), 4, OVERDUE_CENSUSES);
+}
+
+TEST(a_healthy_course_earns_fewer_or_none)
+{
+    assert_int_equal(overdue_censuses(jump_once), 0);
+    assert_int_equal(overdue_censuses(alternate), 0);
+    assert_in_range(overdue_censuses(warm_up), 0, 4);
+}
+
+struct counts {
+    int samples, censuses, fulls, sharings, samplings;
+};
+
+static void stay_level(struct rec_sample *sample, uint64_t step)
+{
+    (void)sample, (void)step;
+}
+
+static void keep_objects(struct rec_sample *sample, uint64_t step)
+{
+    sample->python_used += 4 * KB * step;
+}
+
+/* As a transformer's first steps do: a slow rise, with jumps of malloc's. */
+static void warm_up_by_jumps(struct rec_sample *sample, uint64_t step)
+{
+    sample->python_used += 2 * KB * min_u64(step, 20);
+    sample->malloc_used += (step >= 6 ? 80 * KB : 0) + (step >= 13 ? 80 * KB : 0);
+}
+
+/* No name of the user's reaches anything on the heaps, and no reading takes time. */
+static struct counts run(shaper *shape, uint64_t steps, uint64_t written_per_step)
+{
+    struct schedule schedule = {0};
+    struct course course = {0};
+    struct counts counts = {0};
+    for (uint64_t step = 1; step <= steps; step = schedule_next_sample(&course)) {
+        struct rec_sample sample = {.step = step, .tick = step, .malloc_used = 90 * MB, .python_used = 30 * MB};
+        struct occasion occasion = {.written_bytes = written_per_step * step, .is_forked = true, .has_company = true};
+        shape(&sample, step);
+        struct readings readings = schedule_readings(&schedule, &course, &sample, &occasion);
+        struct census_order order = schedule_census(&schedule, &course, &sample, &occasion, readings);
+        counts.samples++;
+        counts.sharings += readings.sharing != WORK_NONE;
+        if (!order.work) continue;
+        struct rec_census census = {.flags = order.work == WORK_FULL_CENSUS ? CENSUS_FULL : 0,
+                                    .step = step,
+                                    .hidden_heap_bytes = rec_sample_beside_tensors(&sample),
+                                    .python_bytes = sample.python_used};
+        schedule_note_census(&schedule, &course, &sample, &census, order.is_rising);
+        counts.samplings += hidden_note_census(&course.hidden, &census, &sample, 0) == SAMPLING_ON;
+        counts.censuses++;
+        counts.fulls += order.work == WORK_FULL_CENSUS;
+    }
+    return counts;
+}
+
+TEST(a_level_run_of_any_length_gets_few_looks)
+{
+    struct counts counts = run(stay_level, 1000000, 0);
+    assert_in_range(counts.samples, 500, 1000);
+    assert_in_range(counts.censuses, 15, 40);
+    assert_int_equal(counts.fulls + counts.samplings, 0);
+}
+
+TEST(a_rise_gets_closer_censuses)
+{
+    assert_true(run(keep_tensors, 200, 0).censuses > 2 * run(stay_level, 200, 0).censuses);
+}
+
+TEST(growth_out_of_reach_gets_full_censuses_and_warming_up_gets_none)
+{
+    struct counts leak = run(keep_objects, 100, 0), healthy = run(warm_up_by_jumps, 100, 0);
+    assert_in_range(leak.fulls, 2, 5);
+    assert_int_not_equal(leak.samplings, 0);
+    assert_int_equal(healthy.fulls + healthy.samplings, 0);
+}
+
+TEST(a_workers_private_size_is_followed_only_while_it_writes_to_pages)
+{
+    assert_in_range(run(stay_level, 500, 0).sharings, 2, 4);
+    assert_in_range(run(stay_level, 500, 2 * MB).sharings, 25, 45);
+}
+
+/* The share of the steps from 1,000 on, in percent, at which a small block is looked at. */
+static int close_steps(uint64_t period_of_leak)
+{
+    struct attention attention = {.most_bytes = UINT64_MAX};
+    int count = 0;
+    for (uint64_t step = 1; step <= 2000; step++) {
+        assert_true(attention_wants(&attention, SMALL_BLOCK, 0));
+        count += step > 1000 && attention_wants(&attention, 100, 0);
+        attention_next_step(&attention, 10 + (period_of_leak ? step / period_of_leak : 0), step % 100 == 0);
+    }
+    return count / 10;
+}
+
+TEST(small_blocks_are_looked_at_in_sampled_steps_and_while_blocks_pile_up)
+{
+    assert_int_equal(close_steps(0), 1);
+    assert_int_equal(close_steps(1), 100);
+    assert_int_equal(close_steps(150), 100);
+}
+
+TEST(a_new_high_is_looked_at_from_its_first_block)
+{
+    struct attention attention = {.is_relaxed = true, .most_bytes = MB};
+    assert_false(attention_wants(&attention, 100, MB));
+    assert_true(attention_wants(&attention, 100, MB + 1));
+    assert_true(attention_wants(&attention, 100, 200));
+}
+
+static bool is_any_code(void *context, struct PyCodeObject *code)
+{
+    (void)context, (void)code;
+    return true;
+}
+
+TEST(the_outer_of_two_loops_is_followed)
+{
+    static struct loops loops = {is_any_code};
+    struct loop_turn last = {0};
+    for (int request = 0; request < 100; request++) {
+        /* Three layers with two allocations each, and one after them. */
+        for (int allocation = 0; allocation < 7; allocation++) {
+            struct py_place places[] = {{(struct PyCodeObject *)8, allocation < 6 ? 10 : 20},
+                                        {(struct PyCodeObject *)16, allocation % 2}};
+            struct loop_turn turn = loops_observe(&loops, (struct py_stack){1, places, allocation < 6 ? 2 : 1});
+            if (request > 20) assert_int_equal(turn.loop != 0, allocation == 0);
+            if (turn.loop) last = turn;
+        }
+    }
+    assert_int_equal(last.turns, 99);
+}
+
+TEST(two_optimizers_make_one_step)
+{
+    struct step_ends ends = {0};
+    unsigned steps = 0;
+    for (int turn = 0; turn < 2 * 50; turn++) {
+        step_ends_begin_backward(&ends, 10);
+        assert_int_equal(step_ends_at_backward(&ends), turn == 0);
+        steps += step_ends_at_optimizer(&ends, 1 + turn % 2, !steps);
+    }
+    assert_int_equal(steps, 50);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_lasting_rise_earns_a_few_censuses),
+        cmocka_unit_test(a_healthy_course_earns_fewer_or_none),
+        cmocka_unit_test(a_level_run_of_any_length_gets_few_looks),
+        cmocka_unit_test(a_rise_gets_closer_censuses),
+        cmocka_unit_test(growth_out_of_reach_gets_full_censuses_and_warming_up_gets_none),
+        cmocka_unit_test(a_workers_private_size_is_followed_only_while_it_writes_to_pages),
+        cmocka_unit_test(small_blocks_are_looked_at_in_sampled_steps_and_while_blocks_pile_up),
+        cmocka_unit_test(a_new_high_is_looked_at_from_its_first_block),
+        cmocka_unit_test(the_outer_of_two_loops_is_followed),
+        cmocka_unit_test(two_optimizers_make_one_step),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
