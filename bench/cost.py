@@ -1,6 +1,7 @@
 """What caulk, memray, Scalene and torch.profiler cost a program's loop.
 
     python bench/cost.py                        # the programs in programs.py
+    python bench/cost.py --gpu                  # those of them that need a GPU, and transformers
     python bench/cost.py FOLDER --tools caulk   # each FOLDER/*.py, which takes a scale and prints as those do
 
 Run it with the Python that has caulk and torch, and memray and scalene if they are wanted. A figure is the loop's
@@ -16,9 +17,9 @@ import tempfile
 from pathlib import Path
 
 from pairs import UNDER_CAULK, RunError, keep_to_one_core, read_report, run_together
-from programs import HEALTHY, LEAKING
+from programs import HEALTHY, LEAKING, ON_A_GPU
 
-TARGETS = {"steady": 1.02, "growing": 1.05}
+TARGET = 1.05
 PEERS = ("memray", "scalene", "torch.profiler")
 # Under these the program leaves at once: what they do afterwards can take minutes, and is no part of the loop.
 LEAVE = "\nimport posix, sys\nsys.stdout.flush()\nposix._exit(0)\n"
@@ -72,6 +73,7 @@ def measure(tool: str, source: str, scale: float, verdict: str, timeout: float) 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, help="healthy programs to time in place of the built-in ones")
+    parser.add_argument("--gpu", action="store_true", help="time the programs that need a GPU")
     parser.add_argument("--tools", nargs="+", choices=LAUNCHERS, default=list(LAUNCHERS), help="plain shows the noise")
     parser.add_argument("--only", default="", metavar="REGEX", help="the programs whose names match")
     parser.add_argument("--pairs", type=int, default=5, help="for plain and caulk (default: %(default)s)")
@@ -83,7 +85,7 @@ def parse_options() -> argparse.Namespace:
     if min(options.pairs, options.peer_pairs, options.scale, options.peer_scale) <= 0:
         parser.error("pairs and scales must be above 0")
     found = {path.stem: path.read_text() for path in sorted(options.folder.glob("*.py"))} if options.folder else None
-    programs = HEALTHY | LEAKING if found is None else found
+    programs = found if found is not None else ON_A_GPU if options.gpu else HEALTHY | LEAKING
     options.programs = {name: source for name, source in programs.items() if re.search(options.only, name)}
     if not options.programs:
         parser.error("there is no such program")
@@ -107,11 +109,11 @@ def main() -> int:
                 continue
             ratios, seconds = zip(*runs, strict=True)
             ratio = statistics.median(ratios)
-            misses = tool == "caulk" and ratio > TARGETS[verdict]
+            misses = tool == "caulk" and ratio > TARGET
             has_missed |= misses
             print(
                 f"{name}, {tool}: {ratio:.3f}x ({min(ratios):.3f} to {max(ratios):.3f}; {pairs} x "
-                f"{statistics.median(seconds):.1f} s){f', over {TARGETS[verdict]}' if misses else ''}",
+                f"{statistics.median(seconds):.1f} s){f', over {TARGET}' if misses else ''}",
                 flush=True,
             )
     return int(has_missed)

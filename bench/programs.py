@@ -91,6 +91,46 @@ HEALTHY = {
             loss = learn(optimizer, F.cross_entropy(model(x), y))
         """,
     ),
+    "workers in each epoch": program(
+        """
+        model, optimizer = make_classifier(384)
+        rows = torch.utils.data.TensorDataset(torch.randn(24_000, 384), torch.arange(24_000) % 5)
+        loader = torch.utils.data.DataLoader(rows, batch_size=48, shuffle=True, num_workers=2)
+        """,
+        """
+        for _ in range(max(1, round(3 * scale))):
+            for x, y in loader:
+                loss = learn(optimizer, F.cross_entropy(model(x), y))
+        """,
+    ),
+    "request threads": program(
+        """
+        from multiprocessing.pool import ThreadPool
+
+        model, _ = make_classifier()
+        requests = [torch.randn(1 + n % 17, 24) for n in range(150)]
+
+        def serve(rows):
+            with torch.no_grad():
+                return model(rows).log_softmax(1).amax()
+        """,
+        """
+        with ThreadPool(3) as pool:
+            for _ in range(max(1, int(400 * scale))):
+                loss = sum(pool.imap(serve, requests))
+        """,
+    ),
+    "attention": program(
+        """
+        model = nn.Transformer(48, 4, 2, 2, 192, dropout=0.0, batch_first=True)
+        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+        """,
+        """
+        for step in range(max(1, int(250 * scale))):
+            source, target = torch.randn(6, 20 + step % 29, 48), torch.randn(6, 16 + step % 13, 48)
+            loss = learn(optimizer, F.mse_loss(model(source, target), target))
+        """,
+    ),
     "four threads": program(
         """
         x, y = torch.randn(16, 24), torch.arange(16) % 5
@@ -112,6 +152,37 @@ HEALTHY = {
     ),
     "five million objects": program(
         CLASSIFIER + "samples = [(n + 0.5, f'{n}.png', [n + 1000]) for n in range(1_000_000)]\n", CLASSIFY
+    ),
+}
+
+# Small operators on a GPU, so that the processor sets the pace. They run where PyTorch has one.
+DECODER = """
+from transformers import AutoModelForCausalLM, Qwen2Config
+
+sizes = {"hidden_size": 192, "intermediate_size": 512, "num_attention_heads": 3, "num_key_value_heads": 3}
+with torch.device("cuda"):
+    model = AutoModelForCausalLM.from_config(Qwen2Config(vocab_size=2000, num_hidden_layers=10, **sizes))
+text = torch.randint(2000, (3, 96))
+"""
+ON_A_GPU = {
+    "decoder training": program(
+        DECODER + "optimizer = torch.optim.AdamW(model.parameters())\n",
+        """
+        for _ in range(max(1, int(150 * scale))):
+            tokens = text.cuda()
+            learn(optimizer, model(tokens, labels=tokens).loss)
+        loss = torch.tensor(torch.cuda.max_memory_allocated())
+        """,
+    ),
+    "decoder generation": program(
+        DECODER + "model.eval().requires_grad_(False)\n",
+        """
+        for _ in range(max(1, int(40 * scale))):
+            output = model(text[:1, :24].cuda())
+            for _ in range(20):
+                output = model(output.logits[:, -1:].argmax(2), past_key_values=output.past_key_values)
+        loss = torch.tensor(torch.cuda.max_memory_allocated())
+        """,
     ),
 }
 
