@@ -165,7 +165,8 @@ static uint64_t pause_of(const struct probe *probe, uint64_t step)
         return min_u64(max_u64(still / 64, SHORTEST_REST), LONGEST_REST);
     }
     uint64_t in_a_climb = probe->blamed ? (step - probe->climb_start) / 256 : 0;
-    return min_u64(max_u64(in_a_climb, facts->drops / 2), LONGEST_PAUSE);
+    uint64_t in_a_sawtooth = max_u64(facts->drops / 2, facts->longest_climb / 32);
+    return min_u64(max_u64(in_a_climb, in_a_sawtooth), LONGEST_PAUSE);
 }
 
 /* Pauses are powers of two, so that probes are read at the same steps. */

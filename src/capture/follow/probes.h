@@ -28,6 +28,7 @@ struct probe {
     bool unpublished, blamed;
     struct reading traced; /* at the last line that the search has seen */
     uint64_t sightings;    /* of lines that made it grow */
+    uint64_t traced_steps;
     enum edge root;
     PyObject *scope; /* owned */
     int hop_count;

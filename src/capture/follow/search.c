@@ -11,8 +11,11 @@ static void blame(struct search *search, uint64_t key, uint32_t site, uint64_t a
         writer_blame(&search->recorder->writer, &(struct rec_blame){key, site, attribute_key});
 }
 
-static bool is_worth_another_try(const struct rec_probe *facts)
+static bool is_worth_another_try(const struct probe *probe)
 {
+    const struct rec_probe *facts = &probe->facts;
+    if (facts->drops && probe->traced_steps > SOUGHT_STEPS + (facts->step - facts->first_step) / SOUGHT_STEPS)
+        return false;
     uint64_t since_doubling = facts->rises - (UINT64_C(1) << (63 - __builtin_clzll(facts->rises | 1)));
     return facts->drops <= SOUGHT_DROPS && (facts->rises < SOUGHT_RISES || since_doubling < SOUGHT_RISES / 4);
 }
@@ -22,7 +25,7 @@ static bool is_sought(const struct search *search, const struct probe *probe)
     bool is_heavy = !probe->follows_identity && probe->weight >= HEAVY_HOLDER;
     if (search->spares_light_holders && probe->weight < LIGHT_HOLDER) return false;
     return !probe->blamed && (probe->facts.rises || is_heavy || probe->has_no_length) && probes_is_rising(probe) &&
-           !probes_is_stranded(probe) && is_worth_another_try(&probe->facts);
+           !probes_is_stranded(probe) && is_worth_another_try(probe);
 }
 
 static void look_at_probes(struct search *search, bool same_thread)
@@ -172,7 +175,9 @@ void search_step(struct search *search)
         !budget_allows(LIGHT_TRACING, search->spent_us + next_try_us, recorder_elapsed_us(search->recorder));
     for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++) {
         if (probe->sightings >= (probe->facts.longest_gap > 4 ? 1 : SIGHTINGS_NEEDED)) probe->blamed = true;
-        wanted = wanted || is_sought(search, probe);
+        if (!is_sought(search, probe)) continue;
+        wanted = true;
+        probe->traced_steps += search->is_tracing;
     }
     for (struct attribute *attribute = search->attributes; attribute < search->attributes + MAX_ATTRIBUTES; attribute++)
         if (attribute->key && settle_attribute(search, attribute)) wanted = true;
