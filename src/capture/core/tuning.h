@@ -124,7 +124,7 @@ enum {
     HEAVY_HOLDER = 256000,        /* grows by a whole model perhaps only a few times, so its second is not waited for */
     SOUGHT_DROPS = 3,             /* a line that three whole climbs have not shown is not the user's */
     SOUGHT_RISES = 32,            /* nor is one that so many rises have not; each doubling of them gets a few more tries */
-    SOUGHT_STEPS = 128,           /* for a holder that has been emptied before; then one step in as many */
+    SOUGHT_STEPS = 128,           /* for any holder, and then one step in as many; more while it may be a leak worth reporting */
     USER_EVENT_US = 1000,         /* the most that a traced line is charged: a large operator is hardly slowed */
     LIBRARY_EVENT_US = 5,         /* the same for a library's line */
 

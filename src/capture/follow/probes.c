@@ -160,13 +160,11 @@ static void update(struct probe *probe, uint64_t length, uint64_t step)
 static uint64_t pause_of(const struct probe *probe, uint64_t step)
 {
     const struct rec_probe *facts = &probe->facts;
-    if (!probes_is_rising(probe)) {
-        uint64_t still = step - max_u64(facts->last_rise, facts->last_drop);
-        return min_u64(max_u64(still / 64, SHORTEST_REST), LONGEST_REST);
-    }
+    uint64_t still = step - max_u64(facts->last_rise, facts->last_drop);
+    if (!probes_is_rising(probe)) return min_u64(max_u64(still / 64, SHORTEST_REST), LONGEST_REST);
     uint64_t in_a_climb = probe->blamed ? (step - probe->climb_start) / 256 : 0;
     uint64_t in_a_sawtooth = max_u64(facts->drops / 2, facts->longest_climb / 32);
-    return min_u64(max_u64(in_a_climb, in_a_sawtooth), LONGEST_PAUSE);
+    return min_u64(max_u64(still / 16, max_u64(in_a_climb, in_a_sawtooth)), LONGEST_PAUSE);
 }
 
 /* Pauses are powers of two, so that probes are read at the same steps. */

@@ -14,8 +14,9 @@ static void blame(struct search *search, uint64_t key, uint32_t site, uint64_t a
 static bool is_worth_another_try(const struct probe *probe)
 {
     const struct rec_probe *facts = &probe->facts;
-    if (facts->drops && probe->traced_steps > SOUGHT_STEPS + (facts->step - facts->first_step) / SOUGHT_STEPS)
-        return false;
+    /* By then, one more such gain would make too slow a leak to report. */
+    uint64_t patience = facts->drops ? 0 : 2 * probe->weight / NOTABLE_RATE;
+    if (probe->traced_steps > SOUGHT_STEPS + patience + (facts->step - facts->first_step) / SOUGHT_STEPS) return false;
     uint64_t since_doubling = facts->rises - (UINT64_C(1) << (63 - __builtin_clzll(facts->rises | 1)));
     return facts->drops <= SOUGHT_DROPS && (facts->rises < SOUGHT_RISES || since_doubling < SOUGHT_RISES / 4);
 }
@@ -165,7 +166,7 @@ static bool settle_attribute(const struct search *search, struct attribute *attr
     return attribute->key && attribute->steps_left;
 }
 
-void search_step(struct search *search)
+void search_step(struct search *search, uint64_t steps)
 {
     bool wanted = false;
     search->library_events = 0;
@@ -177,7 +178,7 @@ void search_step(struct search *search)
         if (probe->sightings >= (probe->facts.longest_gap > 4 ? 1 : SIGHTINGS_NEEDED)) probe->blamed = true;
         if (!is_sought(search, probe)) continue;
         wanted = true;
-        probe->traced_steps += search->is_tracing;
+        if (search->is_tracing) probe->traced_steps += steps;
     }
     for (struct attribute *attribute = search->attributes; attribute < search->attributes + MAX_ATTRIBUTES; attribute++)
         if (attribute->key && settle_attribute(search, attribute)) wanted = true;

@@ -40,8 +40,9 @@ struct search {
 
 /* Also looks for the line that writes the attribute leading to this twig, on any instance of its owner's type. */
 void search_attribute(struct search *search, const struct tree *tree, uint32_t twig, uint64_t holder_key);
-/* Starts or stops tracing as needed. Called after probes were read, and at each step while it is tracing. */
-void search_step(struct search *search);
+/* Starts or stops tracing as needed. Called after probes were read, and at each step while it is tracing; `steps` is
+ * how many have ended at once, as a loop's turns do while another thread has the GIL. */
+void search_step(struct search *search, uint64_t steps);
 void search_stop(struct search *search);
 
 #endif

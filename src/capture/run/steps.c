@@ -74,6 +74,7 @@ static void attend(struct capture *capture, uint64_t id, uint64_t step, bool has
     if (has_failed) review_alarm(capture);
 
     lock_take();
+    uint64_t steps = step - capture->clocks.at[id].step;
     bool is_whole = tick(capture, id, step, now_us);
     if (is_whole) occasion.peak_bytes = capture->ledger.peak.course.bytes;
     lock_release();
@@ -87,7 +88,7 @@ static void attend(struct capture *capture, uint64_t id, uint64_t step, bool has
         review_flush(capture);
     else if (!is_young && excess(now_us, recorder->flushed_us) >= FLUSH_INTERVAL_US)
         review_flush_interim(capture, &capture->clocks.at[id]);
-    search_step(&capture->search);
+    search_step(&capture->search, steps);
     struct quiet quiet = next_quiet(capture, id);
     lock_take();
     capture->quiet = quiet;
