@@ -7,7 +7,7 @@
 
 /* A path through `[*]` branches. This bounds the work of one reading. */
 enum { MAX_BRANCHES = 256 };
-/* A turn of a loop counts 1, and a step of a better clock as many turns. */
+/* A step of the program's main work counts as many turns of any other loop. */
 enum { MOST_NEGLECT = 256, TURNS_IN_A_STEP = 32 };
 
 struct pursuit {
@@ -75,7 +75,7 @@ struct reading probes_read(const struct probe *probe)
 bool probes_is_rising(const struct probe *probe)
 {
     const struct rec_probe *facts = &probe->facts;
-    return facts->key && facts->step - facts->last_rise <= 3 * facts->longest_gap + facts->first_step / 2 + 16;
+    return facts->key && probe->read_step - facts->last_rise <= 3 * facts->longest_gap + facts->first_step / 2 + 16;
 }
 
 bool probes_is_stranded(const struct probe *probe)
@@ -111,6 +111,7 @@ void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig,
         .facts = {.key = key, .clock = clock, .step = step, .first_step = step, .last_rise = step},
         .weight = weight,
         .climb_start = step,
+        .read_step = step,
         .next_step = step + 1,
         .follows_identity = end->flags & (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB),
         .has_no_length = key != end->key,
@@ -186,6 +187,7 @@ static void read_due(void *context)
     for (struct probe *probe = now->probes->at; probe < now->probes->at + now->probes->count; probe++) {
         if (probe->facts.clock != now->clock || probe->next_step > now->step) continue;
         struct reading reading = probes_read(probe);
+        probe->read_step = now->step;
         if (probe->has_no_length)
             probe->facts.step = now->step;
         else if (reading.found)
@@ -202,13 +204,13 @@ uint64_t probes_next_step(const struct probes *probes, uint64_t clock)
     return step;
 }
 
-void probes_step(struct probes *probes, uint64_t clock, uint64_t step)
+void probes_step(struct probes *probes, uint64_t clock, uint64_t step, bool is_main_work)
 {
     for (struct probe *probe = probes->at; probe < probes->at + probes->count; probe++) {
         if (probe->facts.clock == clock)
             probe->neglect = 0;
         else if (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock))
-            probe->neglect += clock_is_loop(clock) ? 1 : TURNS_IN_A_STEP;
+            probe->neglect += is_main_work ? TURNS_IN_A_STEP : 1;
     }
     if (step >= probes_next_step(probes, clock)) guard_run(read_due, &(struct round){probes, clock, step});
 }

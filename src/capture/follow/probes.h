@@ -21,10 +21,11 @@ struct reading {
 struct probe {
     struct rec_probe facts; /* key 0 marks a free slot */
     uint64_t weight;        /* bytes that it last grew by */
-    uint64_t climb_start, highest, next_step;
-    uint64_t neglect;      /* how far other clocks have gone since its own last did */
-    bool follows_identity; /* a value that is replaced, not a container that is added to */
-    bool has_no_length;    /* the start of a linked list: it serves only to find the line */
+    uint64_t climb_start, highest;
+    uint64_t read_step, next_step; /* the first also counts readings that did not find it */
+    uint64_t neglect;              /* how far other clocks have gone since its own last did */
+    bool follows_identity;         /* a value that is replaced, not a container that is added to */
+    bool has_no_length;            /* the start of a linked list: it serves only to find the line */
     bool unpublished, blamed;
     struct reading traced; /* at the last line that the search has seen */
     uint64_t sightings;    /* of lines that made it grow */
@@ -47,7 +48,7 @@ void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig,
 /* Needs a guard. */
 struct reading probes_read(const struct probe *probe);
 /* Reads those that are due. Steps at which none is may be left out. */
-void probes_step(struct probes *probes, uint64_t clock, uint64_t step);
+void probes_step(struct probes *probes, uint64_t clock, uint64_t step, bool is_main_work);
 /* The first step of this clock at which one is to be read. */
 uint64_t probes_next_step(const struct probes *probes, uint64_t clock);
 /* Whether it has grown lately, judged by the gaps in its growth so far. */

@@ -51,8 +51,8 @@ static struct quiet next_quiet(const struct capture *capture, uint64_t id)
 static bool look_at_step(struct capture *capture, uint64_t id, struct occasion occasion, bool is_whole)
 {
     struct clock *clock = &capture->clocks.at[id];
-    probes_step(&capture->probes, id, clock->step);
     occasion.is_main_work = !clock_is_loop(id) || (clock->calls_model && !capture->step_ends.backward_ever);
+    probes_step(&capture->probes, id, clock->step, occasion.is_main_work);
     if (is_whole && occasion.is_main_work) requests_note_step(&capture->requests, &capture->recorder, id, clock->step);
     uint64_t now_us = clock->window.time_us;
     occasion.flushes = occasion.is_asked ||
