@@ -87,7 +87,7 @@ struct loop_turn loops_observe(struct loops *loops, struct py_stack stack)
     if (user == stack.depth) return (struct loop_turn){0};
     bool turns = has_turned(before, stack, common);
     before->depth = stack.depth;
-    before->first_user = user;
+    before->first_user = (uint8_t)user;
     for (int d = common; d < stack.depth; d++) before->places[d] = stack.places[d];
     if (!turns) return (struct loop_turn){0};
 

@@ -27,7 +27,8 @@ struct loops {
         int depth;
     } at[MAX_LOOPS];
     struct last_stack {
-        int depth, first_user;
+        int depth;
+        uint8_t first_user; /* the depth of its outermost frame of the user's */
         struct py_place places[PY_STACK_DEPTH];
     } last_stacks[LOOPS_THREADS];
 };
