@@ -53,6 +53,15 @@ apt_get() {
     "${apt[@]}" "$@" >/dev/null
 }
 
+# Debian's package would also install and start the server, so only the one program is taken from it.
+unpack_promtool() (
+    folder=$(mktemp -d)
+    trap 'rm -rf "$folder"' EXIT
+    cd "$folder"
+    apt-get -qq download promtool || apt-get -qq download prometheus
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x -C "$VIRTUAL_ENV" --strip-components 2 ./usr/bin/promtool
+) 2>/dev/null
+
 # Only cmocka is required. The tests that need one of the others skip without it.
 system_packages() {
     local missing package
@@ -61,6 +70,7 @@ system_packages() {
         apt_get update || true # one unreachable source need not matter
         apt_get install "${missing[@]}" || for package in "${missing[@]}"; do apt_get install "$package" || true; done
     fi
+    command -v promtool >/dev/null || unpack_promtool || echo "promtool is missing, so the example alert is not tested"
     has_cmocka ||
         fail "the C tests need cmocka: install libcmocka-dev (Debian, Ubuntu) or libcmocka-devel (Fedora), and run this again"
     for package in $(missing_packages); do echo "$package could not be installed, so the tests that need it are skipped"; done

@@ -6,7 +6,8 @@
 #include "cli/command.h"
 #include "cli/fix/cures.h"
 #include "cli/fix/present.h"
-#include "cli/output_file.h"
+#include "cli/output.h"
+#include "cli/proofs.h"
 #include "report/terminal.h"
 
 static const struct command_option own_options[] = {
@@ -15,23 +16,27 @@ static const struct command_option own_options[] = {
     {"--try", "FILE=NEW", "prove your own version NEW of FILE, in place of caulk's; may be repeated"},
     {"--allow-network", NULL, "let each run reach servers; what it sends to them is sent for real"},
     {"--json", "FILE", "also write the outcome as JSON"},
+    {"--markdown", NULL, "print a bug report with the diff and its proof, in place of the diff"},
     {0},
 };
 
 struct options {
     const char *json_path;
-    bool apply;
+    bool apply, markdown;
     struct trials_options trials;
 };
 
 static int parse(const struct arguments *arguments, struct options *options)
 {
     *options = (struct options){arguments_get(arguments, "--json"), arguments_get(arguments, "--apply"),
+                                arguments_get(arguments, "--markdown"),
                                 .trials.allows_network = arguments_get(arguments, "--allow-network")};
     struct trials_options *trials = &options->trials;
     if (program_parse_steps(arguments_get(arguments, "--steps"), &trials->steps) ||
         program_check_json(options->json_path) || machine_parse(&trials->machine, arguments))
         return EXIT_TROUBLE;
+    if (options->markdown && options->json_path && str_is(options->json_path, "-"))
+        return cli_fail("--markdown and --json cannot both write to -");
     if (trials->steps && trials->steps < STEPS_ADVISED)
         return cli_fail("a proof needs at least %d steps, and --steps gives %d", STEPS_ADVISED, (int)trials->steps);
     char **words = arguments->operands;
@@ -112,7 +117,10 @@ static int check_original(struct sandbox *sandbox, const struct trial *original,
 static int finish(struct search *search, const struct options *options, struct timespec start, struct err *err)
 {
     bool json_takes_stdout = options->json_path && str_is(options->json_path, "-");
-    int result = present_text(search, !json_takes_stdout, err);
+    int result = present_text(search, !json_takes_stdout && !options->markdown, err);
+    struct shown_proof proof = present_proof(search);
+    if (!result && options->markdown) result = output_markdown(&search->original->diagnosis, &proof, err);
+    if (proof.diff) proofs_keep(&proof, search->cures.at->finding);
     bool applies = !result && options->apply && search->cures.count;
     if (applies && (result = patch_apply(&search->best.patch, start, err))) {
         struct err cause = *err;

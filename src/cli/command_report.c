@@ -15,6 +15,9 @@ static const struct command_option own_options[] = {
     {"--peak", NULL, "what the peak is made of, and what would lower it"},
     {"--by", "phase|line|op|module", "a table of one step: allocated, live at the peak, and still held"},
     {"--json", "FILE", "also write the report as JSON; - prints that in place of the text"},
+    {"--markdown", NULL, "a bug report to paste, with the proof if `caulk fix` has made one since"},
+    {"--sarif", "FILE", "also write the findings as SARIF, for a pull request or an editor"},
+    {"--prometheus", "FILE", "also write the figures to that .prom file, for the node exporter"},
     {0},
 };
 
@@ -41,7 +44,7 @@ static int run(struct arguments *arguments)
 {
     const char *path = arguments->operands[0], *json_path = arguments_get(arguments, "--json");
     struct gating gating = {0};
-    struct output wanted = {.json_path = json_path,
+    struct output wanted = {.markdown = arguments_get(arguments, "--markdown"),
                             .peak = arguments_get(arguments, "--peak"),
                             .by = arguments_get(arguments, "--by"),
                             .gating = &gating};
@@ -49,7 +52,9 @@ static int run(struct arguments *arguments)
         return cli_fail("--by takes phase, line, op or module, not '%s'", wanted.by);
     if (json_path && (str_ends(json_path, TRACE_SUFFIX) || runs_is_snapshot(json_path)))
         return cli_fail("--json takes the file to write, and %s is a trace", json_path);
-    if (page_prepare(&wanted.page, arguments)) return EXIT_TROUBLE;
+    if (wanted.markdown && (wanted.peak || wanted.by))
+        return cli_fail("--markdown and %s each take the report's place; choose one", wanted.peak ? "--peak" : "--by");
+    if (output_prepare(&wanted, arguments)) return EXIT_TROUBLE;
     struct err err;
     int status = gating_prepare(&gating, arguments);
     if (!status && arguments->operand_count > 1)

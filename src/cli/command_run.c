@@ -8,6 +8,7 @@
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/dashboards/lookout.h"
 #include "cli/launch.h"
 #include "cli/monitor.h"
 #include "cli/output.h"
@@ -20,6 +21,9 @@
 
 static const struct command_option own_options[] = {
     {"--json", "FILE", "also write the report as JSON"},
+    {"--sarif", "FILE", "also write the findings as SARIF, for a pull request or an editor"},
+    {"--prometheus", "FILE", "keep that .prom file up to date while the job runs, for the node exporter"},
+    {"--log-to", "tensorboard|mlflow|wandb", "add the figures and findings to the run that the program has open there"},
     {"-o", "FOLDER", "keep the traces there, and not in caulk's cache"},
     {"--steps", "N", "end the job after N steps, without running its `finally` blocks and exit handlers"},
     {"--until-verdict", NULL, "end it in the same way once the verdict is firm"},
@@ -29,8 +33,8 @@ static const struct command_option own_options[] = {
 };
 
 struct options {
-    const char *json_path, *folder;
-    struct page_options page;
+    const char *folder;
+    struct output output;
     struct gating gating;
     uint64_t steps;
     struct program program;
@@ -38,10 +42,16 @@ struct options {
     bool until_verdict, to_end, allows_network;
 };
 
-static int check_simulation(const struct options *options)
+static int check_combination(const struct options *options)
 {
     if (!options->machine.card_option && (options->to_end || options->allows_network))
         return cli_fail("%s needs --simulate CARD", options->to_end ? "--to-end" : "--allow-network");
+    const struct dashboards *dashboards = &options->output.dashboards;
+    if (options->machine.card_option && dashboards_are_on(dashboards))
+        return cli_fail("a simulation logs nothing; leave out %s",
+                        dashboards->prometheus_path ? "--prometheus" : "--log-to");
+    if (dashboards->prometheus_path && str_is(dashboards->prometheus_path, "-"))
+        return cli_fail("--prometheus needs a file that can be replaced while the job runs");
     if (options->to_end && (options->steps || options->until_verdict))
         return cli_fail("--to-end and %s contradict each other", options->steps ? "--steps" : "--until-verdict");
     return 0;
@@ -49,15 +59,14 @@ static int check_simulation(const struct options *options)
 
 static int parse(const struct arguments *arguments, struct options *options)
 {
-    *options = (struct options){.json_path = arguments_get(arguments, "--json"),
-                                .folder = arguments_get(arguments, "-o"),
+    *options = (struct options){.folder = arguments_get(arguments, "-o"),
                                 .until_verdict = arguments_get(arguments, "--until-verdict"),
                                 .to_end = arguments_get(arguments, "--to-end"),
                                 .allows_network = arguments_get(arguments, "--allow-network")};
     if (gating_prepare(&options->gating, arguments) ||
         program_parse_steps(arguments_get(arguments, "--steps"), &options->steps) ||
-        program_check_json(options->json_path) || page_prepare(&options->page, arguments) ||
-        machine_parse(&options->machine, arguments) || check_simulation(options))
+        program_check_json(arguments_get(arguments, "--json")) || output_prepare(&options->output, arguments) ||
+        machine_parse(&options->machine, arguments) || check_combination(options))
         return EXIT_TROUBLE;
     return program_parse(arguments->operands, "run", &options->program);
 }
@@ -92,10 +101,9 @@ static int report(const void *context)
         diagnosis.program = arena_printf(&diagnosis.arena, "%s%s", machine_quoted(&diagnosis.arena, &options->machine),
                                          diagnosis.program);
     accept_by_config(&diagnosis, &options->gating.config);
-    struct output wanted = {.json_path = options->json_path,
-                            .page = options->page,
-                            .traces = result ? NULL : folder,
-                            .gating = &options->gating};
+    struct output wanted = options->output;
+    wanted.traces = result ? NULL : folder;
+    wanted.gating = &options->gating;
     return output_report(&diagnosis, STDERR_FILENO, &wanted);
 }
 
@@ -108,15 +116,22 @@ static int report_apart(const char *folder, struct rec_end end, const struct opt
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_TROUBLE;
 }
 
-static int run_for_real(struct arena *arena, const struct job *job, const char *folder, int *status,
-                        struct rec_end *end, struct err *err)
+static int run_for_real(struct arena *arena, const struct job *job, const struct options *options, const char *folder,
+                        int *status, struct rec_end *end, struct err *err)
 {
     bool may_stop = job->steps || job->until_verdict;
     int result = may_stop ? steer_stop_at(folder, job->steps, err) : 0;
+    const struct dashboards *dashboards = &options->output.dashboards;
+    if (!result) result = dashboards_open(dashboards, folder, err);
     if (result) return result;
     program_set_environment(arena, job->install, folder, getpid());
     struct monitor_plan plan = {folder, may_stop, job->until_verdict ? steer_stop_on_verdict : NULL};
-    return monitor_run(program_command_line(arena, job->program, job->install), plan, status, end, err);
+    struct lookout lookout =
+        lookout_start(&(struct lookout_plan){folder, dashboards, &options->gating.config, job->steps});
+    result = monitor_run(program_command_line(arena, job->program, job->install), plan, status, end, err);
+    lookout_stop(lookout);
+    if (!result) dashboards_close(dashboards, folder);
+    return result;
 }
 
 static int run(struct arguments *arguments)
@@ -130,13 +145,14 @@ static int run(struct arguments *arguments)
     const char *folder = NULL;
     struct rec_end end = {0};
     int status = 0, result = install_find(&arena, &install, &err);
-    if (!result && options.json_path) result = output_check(options.json_path, &err);
+    if (!result && options.output.json_path) result = output_check(options.output.json_path, &err);
     if (!result) result = runs_create(&arena, options.folder, &folder, &err);
     if (!result) {
         struct job job = {&options.machine, &options.program,      &install, options.steps, options.until_verdict,
                           options.to_end,   options.allows_network};
         sigprocmask(SIG_BLOCK, NULL, &job.mask);
-        result = (options.machine.card_option ? simulate : run_for_real)(&arena, &job, folder, &status, &end, &err);
+        result = options.machine.card_option ? simulate(&arena, &job, folder, &status, &end, &err)
+                                             : run_for_real(&arena, &job, &options, folder, &status, &end, &err);
         if (result && !options.folder) folders_remove(folder);
     }
     int report_status = result ? 0 : report_apart(folder, end, &options);

@@ -11,10 +11,16 @@ struct stat;
 #define LAUNCHER_FILE "launcher" TRACE_SUFFIX
 /* What the launcher saw of the job's processes. It has a trace's format, but is no process's own. */
 #define SURVEY_FILE "launcher.survey"
+/* The trackers that the program is to log to: see dashboards.h. */
+#define LOG_REQUEST_FILE "log.request"
+/* See proofs.h. */
+#define PROOF_FILE "fix.proof"
 
 /* Makes the folder for a new run: `wanted`, or if that is NULL a private one in the user's cache, from which the oldest
  * runs are then removed. A folder that already has traces is refused: they would be taken for this run's. */
 int runs_create(struct arena *arena, const char *wanted, const char **folder, struct err *err);
+/* The other functions make the cache if it is missing. */
+bool runs_have_cache(struct arena *arena);
 int runs_latest(struct arena *arena, const char **folder, struct err *err);
 /* The run in the cache that has `age` later ones. */
 int runs_recent(struct arena *arena, size_t age, const char **folder, struct err *err);

@@ -24,14 +24,26 @@ static int make_folders(struct arena *arena, const char *path, struct err *err)
                : 0;
 }
 
+/* NULL without a home. */
+static const char *usual_cache(struct arena *arena)
+{
+    const char *xdg = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (xdg && xdg[0] == '/') return arena_printf(arena, "%s/caulk/runs", xdg);
+    return home && home[0] == '/' ? arena_printf(arena, "%s/.cache/caulk/runs", home) : NULL;
+}
+
 /* Clusters often have no writable home, and then the temporary folder serves. */
+static const char *spare_cache(struct arena *arena)
+{
+    const char *temporary = getenv("TMPDIR");
+    return arena_printf(arena, "%s/caulk-%d", temporary && temporary[0] == '/' ? temporary : "/tmp", getuid());
+}
+
 static int find_cache(struct arena *arena, const char **cache, struct err *err)
 {
-    const char *xdg = getenv("XDG_CACHE_HOME"), *home = getenv("HOME"), *temporary = getenv("TMPDIR");
-    *cache = xdg && xdg[0] == '/' ? arena_printf(arena, "%s/caulk/runs", xdg)
-                                  : arena_printf(arena, "%s/.cache/caulk/runs", home ? home : "");
-    if (((xdg && xdg[0] == '/') || (home && home[0] == '/')) && !make_folders(arena, *cache, err)) return 0;
-    *cache = arena_printf(arena, "%s/caulk-%d", temporary && temporary[0] == '/' ? temporary : "/tmp", getuid());
+    *cache = usual_cache(arena);
+    if (*cache && !make_folders(arena, *cache, err)) return 0;
+    *cache = spare_cache(arena);
     struct stat status;
     int result = make_folders(arena, *cache, err);
     if (!result && (lstat(*cache, &status) || !S_ISDIR(status.st_mode) || status.st_uid != getuid()))
@@ -78,13 +90,20 @@ int runs_create(struct arena *arena, const char *wanted, const char **folder, st
     if (count)
         return err_set(err, -EEXIST, "%s already holds the traces of a run; remove them or choose another folder",
                        path);
-    static const char *const leftovers[] = {REQUEST_STOP, ANSWER_STOPPED, SURVEY_FILE, NOTES_FILE};
+    static const char *const leftovers[] = {REQUEST_STOP, ANSWER_STOPPED, SURVEY_FILE,     NOTES_FILE,
+                                            WARNED_FILE,  PROOF_FILE,     LOG_REQUEST_FILE};
     for (size_t i = 0; i < COUNT_OF(leftovers); i++) unlink(arena_printf(arena, "%s/%s", path, leftovers[i]));
     /* The program may change its directory. */
     char absolute[PATH_MAX];
     if (!realpath(path, absolute)) return err_errno(err, "cannot use the folder %s", path);
     *folder = arena_printf(arena, "%s", absolute);
     return 0;
+}
+
+bool runs_have_cache(struct arena *arena)
+{
+    const char *usual = usual_cache(arena);
+    return (usual && !access(usual, F_OK)) || !access(spare_cache(arena), F_OK);
 }
 
 int runs_latest(struct arena *arena, const char **folder, struct err *err)

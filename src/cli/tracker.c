@@ -21,7 +21,6 @@ struct tracked {
     bool is_process;   /* false for the launcher's trace, and for one that has only just been made */
     bool seemed_gone;  /* when it was last read, no process here had its pid */
     bool knew_the_end; /* it was last read after the launcher had recorded the end */
-    const char *command;
     struct diagnosis diagnosis;
 };
 
@@ -60,7 +59,6 @@ static void diagnose(void *context, const struct trace *trace, const struct rec_
     struct tracked *tracked = reading->tracked;
     diagnosis_free(&tracked->diagnosis);
     diagnosis_of_process(&tracked->diagnosis, trace, reading->tracker->has_end ? &reading->tracker->end : vanished);
-    tracked->command = arena_printf(&tracked->diagnosis.arena, "%s", trace_string(trace, trace->process.command));
     tracked->is_process = true;
 }
 
@@ -139,8 +137,9 @@ int tracker_update(struct tracker *tracker, const struct board **board, struct e
         if (!tracked->is_process) continue;
         board_add(next, &tracked->diagnosis);
         any_runs = any_runs || tracked->diagnosis.ended == ENDED_RUNNING;
-        if (tracked->command[0] && (!next->title || str_is(tracked->diagnosis.process.role, "main")))
-            next->title = tracked->command;
+        const char *command = tracked->diagnosis.command;
+        if (command && command[0] && (!next->title || str_is(tracked->diagnosis.process.role, "main")))
+            next->title = command;
     }
     board_finish(next);
     if (!next->title) next->title = tracker->path;

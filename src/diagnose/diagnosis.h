@@ -129,6 +129,7 @@ struct diagnosis {
     const char *program;   /* as it was given to `caulk run`, quoted for a shell; NULL in any other report */
     uint64_t steps, clock; /* a report that is read back knows only the clock's unit */
     const char *step_unit;
+    const char *command, *python, *torch; /* of one process: its arguments, and versions. NULL or "" if unknown. */
     struct growth growth;
     struct peak peak;
     struct process process;       /* the one that `steps` and `growth` describe */

@@ -113,6 +113,13 @@ int gate_exit_status(const struct gate *gate)
     return gate->outcome == GATE_UNDECIDED && !gate->rules->allows_inconclusive ? EXIT_GATE_UNDECIDED : 0;
 }
 
+bool gate_fails_on(const struct gate *gate, const struct finding *finding)
+{
+    vec_each (check, &gate->checks)
+        if (check->finding == finding) return true;
+    return false;
+}
+
 void gate_free(struct gate *gate)
 {
     vec_free(&gate->checks);

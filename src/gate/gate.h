@@ -59,6 +59,7 @@ uint64_t gate_peak(const struct diagnosis *diagnosis, const char *scope);
 /* The rules and the diagnosis must outlive the gate. */
 struct gate gate_judge(const struct gate_rules *rules, const struct diagnosis *diagnosis);
 int gate_exit_status(const struct gate *gate);
+bool gate_fails_on(const struct gate *gate, const struct finding *finding);
 void gate_free(struct gate *gate);
 
 void gate_text(const struct gate *gate, struct terminal *t);
@@ -67,5 +68,8 @@ void gate_add_to_json(const struct gate *gate, struct text *report);
 /* GitHub Actions' workflow commands. `workspace` may be NULL. */
 void gate_annotations(const struct gate *gate, const struct diagnosis *diagnosis, const char *workspace,
                       struct text *out);
+/* SARIF 2.1.0, likewise. `version` is caulk's own. */
+void gate_sarif(const struct gate *gate, const struct diagnosis *diagnosis, const char *workspace, const char *version,
+                struct text *out);
 
 #endif

@@ -2,11 +2,9 @@
 #include "gate/gate.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "base/path.h"
-#include "base/units.h"
 #include "base/util.h"
+#include "gate/review.h"
 #include "report/report.h"
 
 /* A property also ends at a colon or a comma. */
@@ -37,44 +35,9 @@ static void put_command(struct text *out, const char *level, const char *file, u
     text_put(out, "\n");
 }
 
-static const char *describe(struct arena *arena, const struct finding *finding, bool with_place)
-{
-    const struct location *at = finding_place(finding);
-    struct text text = {0};
-    text_put(&text, finding->title);
-    if (with_place && at->file) text_printf(&text, "\nat: %s", location_name(arena, at));
-    if (finding->processes) text_printf(&text, "\nin: %s", finding->processes);
-    if (finding->severity == SEVERITY_LEAK) text_printf(&text, "\ngrows: %s a step", BYTES(finding->bytes_per_step));
-    text_printf(&text, "\nholds: %s on %s", BYTES(finding->bytes), finding->device);
-    if (finding->holder_count) text_printf(&text, "\npath: %s", finding->holders[0]);
-    if (finding->fix && !finding->is_accepted) text_printf(&text, "\nfix: %s", finding->fix);
-    if (finding->acceptance) text_printf(&text, "\naccepted: %s", finding->acceptance);
-    return arena_take(arena, &text);
-}
-
-/* The file relative to its repository, or NULL if it belongs to none. `workspace` is the folder that a CI job checks
- * out into, or NULL. */
-static const char *name_in_repository(struct arena *arena, const char *workspace, const char *folder, const char *file)
-{
-    const char *path = path_resolve(arena, folder, file), *root = NULL;
-    /* The run was made elsewhere, most likely at the root of a checkout. */
-    if (access(path, F_OK)) return file[0] == '/' || file[0] == '<' || str_starts(file, "../") ? NULL : file;
-    workspace = workspace && workspace[0] ? path_resolve(arena, NULL, workspace) : NULL;
-    if (workspace && !path_inside(path, workspace)) workspace = NULL;
-    /* In a workspace the outermost counts: the checkout may be in a subfolder, and the file in a submodule. */
-    for (const char *above = path_parent(arena, path); above; above = path_parent(arena, above)) {
-        if (path_is_repository(arena, above)) root = above;
-        if (workspace ? str_is(above, workspace) : root != NULL) break;
-    }
-    if (!root) root = workspace;
-    return root ? path_inside(path, root) : file[0] == '/' ? NULL : file;
-}
-
 static const char *level_of(const struct gate *gate, const struct finding *finding)
 {
-    vec_each (check, &gate->checks)
-        if (check->finding == finding) return "error";
-    return finding->is_accepted ? "notice" : "warning";
+    return gate_fails_on(gate, finding) ? "error" : finding->is_accepted ? "notice" : "warning";
 }
 
 void gate_annotations(const struct gate *gate, const struct diagnosis *diagnosis, const char *workspace,
@@ -84,11 +47,11 @@ void gate_annotations(const struct gate *gate, const struct diagnosis *diagnosis
     vec_each (finding, &diagnosis->findings) {
         if (finding->severity == SEVERITY_NOTE) continue;
         const struct location *at = finding_place(finding);
-        const char *file = at->file ? name_in_repository(&arena, workspace, finding->folder, at->file) : NULL;
+        const char *file = at->file ? review_file(&arena, workspace, finding->folder, at->file) : NULL;
         put_command(
             out, level_of(gate, finding), file, at->line,
             arena_printf(&arena, "caulk: %s[%s]", report_severity(finding->severity), cause_name(finding->cause)),
-            describe(&arena, finding, !file));
+            review_comment(&arena, finding, !file));
     }
     vec_each (check, &gate->checks) {
         if (check->finding || check->outcome == GATE_PASSED) continue;

@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "report/terminal.h"
 
-enum { PASSAGE_MAX_LINES = 32 };
+enum { PASSAGE_MAX_LINES = 64 };
 
 struct passage {
     const char *heading; /* may be NULL */

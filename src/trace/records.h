@@ -17,6 +17,8 @@
 #define REQUEST_STOP "stop.request"
 /* The answer to that: the job has stopped, and waits to be killed. */
 #define ANSWER_STOPPED "stop.answer"
+/* Made by whoever warns that memory will run out, the launcher or a process, so that a job hears it once. */
+#define WARNED_FILE "warning.given"
 /* The label of the GROUP_SESSION root that is IPython's shell. */
 #define SESSION_SHELL "get_ipython()"
 enum { TRACE_VERSION = 1, TRACE_HEADER_SIZE = 12, TRACE_MAX_FIELDS = 64, TRACE_MAX_PAYLOAD = 1 << 20 };

@@ -11,6 +11,7 @@
 #include "report/export/export.h"
 #include "report/html/html.h"
 #include "report/report.h"
+#include "report/report_markdown.h"
 #include "snapshot/reader.h"
 
 static void diagnose(void *run, const struct trace *trace, const struct rec_end *launcher)
@@ -37,6 +38,7 @@ static void show(const struct diagnosis *run, const char *path, size_t choice)
     struct err err;
     report_text(run, &t);
     report_json(run, &t.out);
+    report_markdown(run, &(struct shown_proof){0}, "0", &t.out);
     if (memchr(t.out.at, '\033', t.out.count)) abort();
     text_cut(&t.out, 0);
     if (choice % 3) {

@@ -5,11 +5,14 @@
 #include "base/util.h"
 #include "diff/diff.h"
 #include "gate/gate.h"
+#include "report/dashboards/gauges.h"
+#include "report/dashboards/warning.h"
 #include "report/export/export.h"
 #include "report/html/html.h"
 #include "report/html/privacy.h"
 #include "report/report.h"
 #include "report/report_inspection.h"
+#include "report/report_markdown.h"
 #include "report/report_peak.h"
 #include "report/report_tables.h"
 #include "report/top/journal.h"
@@ -81,6 +84,13 @@ static void judge_at_the_gate(const struct input *in)
     struct gate gate = gate_judge(&rules, &run);
     gate_text(&gate, &t);
     gate_annotations(&gate, &run, "/", &t.out);
+    gate_sarif(&gate, &run, "/", "0", &t.out);
+    report_markdown(&run, &(struct shown_proof){0}, "0", &t.out);
+    (void)warning_consider(&(struct warning){run.steps / 2, 0}, &run, 0, &t);
+    struct gauges gauges = gauges_read(&run);
+    gauges_prometheus(&gauges, "run", 0, &t.out);
+    gauges_reading(&gauges, &t.out);
+    gauges_free(&gauges);
     report_json(&run, &json);
     gate_add_to_json(&gate, &json);
     if (in->options & 1) compare_with_itself(&run, &t);

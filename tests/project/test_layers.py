@@ -53,7 +53,7 @@ def test_no_folder_and_no_include_escapes_the_table():
         assert name.endswith(".inc") or (".." not in name and (ROOT / "src" / name).is_file()), name
 
 
-@pytest.mark.parametrize("part", ["export", "html", "top"])
+@pytest.mark.parametrize("part", ["dashboards", "export", "html", "top"])
 def test_a_part_of_report_uses_no_other(part):
     assert included_folders(f"report/{part}", r'#include "report/(\w+)/') == {part}
 

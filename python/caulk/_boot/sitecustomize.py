@@ -19,6 +19,9 @@ def _start_watching():
 
         caulk_start.start()
         caulk_stop.listen()
+        folder = os.environ.get("CAULK_TRACE_DIR")
+        if folder and os.path.exists(os.path.join(folder, "log.request")):
+            __import__("caulk_log").start(folder)
     except Exception as error:
         sys.stderr.write("caulk: cannot watch Python " + sys.version.split()[0] + " (" + str(error) + ")\n")
     finally:

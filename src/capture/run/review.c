@@ -1,7 +1,12 @@
 #include "capture/run/review.h"
 
+#include <fcntl.h>
+
+#include "base/err.h"
+#include "base/file.h"
 #include "base/units.h"
 #include "capture/run/census.h"
+#include "capture/system/identity.h"
 #include "capture/system/totals.h"
 
 void review_flush(struct capture *capture)
@@ -21,6 +26,14 @@ void review_flush_interim(struct capture *capture, const struct clock *clock)
     writer_interim(&capture->recorder.writer, &sample);
     sites_publish(&capture->sites, &capture->published, &capture->recorder.writer);
     recorder_flush(&capture->recorder);
+}
+
+/* A launcher warns far earlier where it knows the leak, and a job with one is warned once. */
+static bool is_first_to_warn(const struct capture *capture)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/" WARNED_FILE, text_str(&capture->recorder.folder));
+    return !identity_launcher() || file_write(path, O_CREAT | O_EXCL, 0600, "", 0, &(struct err){0}) != -EEXIST;
 }
 
 static void warn_of_the_end(struct fill fill, struct forecast forecast)
@@ -46,7 +59,7 @@ void review_limit(struct capture *capture, const struct rec_sample *sample)
     pressure_review(&capture->pressure, fill, tensors, sample != NULL);
     struct forecast forecast = sample ? pressure_forecast(&capture->pressure, fill, sample) : (struct forecast){0};
     lock_release();
-    if (forecast.step) warn_of_the_end(fill, forecast);
+    if (forecast.step && is_first_to_warn(capture)) warn_of_the_end(fill, forecast);
 }
 
 bool review_midway(struct capture *capture, struct rec_census head, bool is_urgent)

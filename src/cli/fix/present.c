@@ -72,29 +72,45 @@ static const char *describe_rate(struct arena *arena, double rate)
     return rate > 0 ? arena_printf(arena, "%s a step", BYTES(rate)) : "none";
 }
 
-static void put_proof(struct search *search, struct terminal *t)
+struct shown_proof present_proof(struct search *search)
 {
+    if (!search->cures.count) return (struct shown_proof){0};
+    struct shown_proof proof = {search->diffs.shown};
     struct arena *arena = &search->arena;
     const struct diagnosis *before = &search->original->diagnosis, *after = &search->best.trial->diagnosis;
     bool cures_holes = false;
     vec_each (cure, &search->cures) {
-        put_row(t, "fixed", STYLE_PLAIN, name_finding(arena, cure->finding));
-        put_row(t, "change", STYLE_PLAIN, cure->title);
-        put_row(t, "mind", STYLE_WARN, cure->remark);
+        passage_add(&proof.lines, "fixed", name_finding(arena, cure->finding));
+        passage_add(&proof.lines, "change", cure->title);
+        passage_add(&proof.lines, "mind", cure->remark);
         cures_holes |= cure->finding->cause == CAUSE_HEAP_FRAGMENTED && !growth_of(before, false);
     }
     if (growth_of(before, cures_holes) > 0)
-        put_row(t, "growth", STYLE_GOOD,
-                arena_printf(arena, "%s → %s", describe_rate(arena, growth_of(before, cures_holes)),
-                             describe_rate(arena, growth_of(after, cures_holes))));
+        passage_add(&proof.lines, "growth",
+                    arena_printf(arena, "%s → %s", describe_rate(arena, growth_of(before, cures_holes)),
+                                 describe_rate(arena, growth_of(after, cures_holes))));
     vec_each (cure, &search->cures)
         if (cure->finding->severity == SEVERITY_WASTE)
-            put_row(t, "waste", STYLE_GOOD, arena_printf(arena, "%s → none", BYTES(cure->finding->bytes)));
-    put_row(t, "peak", STYLE_GOOD,
-            arena_printf(arena, "%s%s → %s", BYTES(proof_peak(before)), search->original->failure ? " and failing" : "",
-                         BYTES(proof_peak(after))));
-    put_row(t, "training", STYLE_GOOD, search->best.sameness.training);
-    put_row(t, "output", STYLE_GOOD, search->best.sameness.output);
+            passage_add(&proof.lines, "waste", arena_printf(arena, "%s → none", BYTES(cure->finding->bytes)));
+    passage_add(&proof.lines, "peak",
+                arena_printf(arena, "%s%s → %s", BYTES(proof_peak(before)),
+                             search->original->failure ? " and failing" : "", BYTES(proof_peak(after))));
+    passage_add(&proof.lines, "training", search->best.sameness.training);
+    passage_add(&proof.lines, "output", search->best.sameness.output);
+    return proof;
+}
+
+static void put_proof(struct search *search, struct terminal *t)
+{
+    struct shown_proof proof = present_proof(search);
+    vec_each (line, &proof.lines) {
+        bool is_measured = !str_is(line->label, "fixed") && !str_is(line->label, "change");
+        put_row(t, line->label,
+                str_is(line->label, "mind") ? STYLE_WARN
+                : is_measured               ? STYLE_GOOD
+                                            : STYLE_PLAIN,
+                line->text);
+    }
 }
 
 static const char *advice_of(struct arena *arena, const struct finding *finding)

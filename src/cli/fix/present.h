@@ -3,6 +3,7 @@
 #define CAULK_FIX_PRESENT_H
 
 #include "cli/fix/search.h"
+#include "report/report_markdown.h"
 
 /* The exit statuses. As with the gate, 2 is trouble and 3 is a fault that stands. */
 enum outcome { OUTCOME_FIXED, OUTCOME_NO_PROVEN_FIX = 3, OUTCOME_PARTLY_FIXED, OUTCOME_NOTHING_TO_FIX };
@@ -13,5 +14,7 @@ int present_text(struct search *search, bool with_diff, struct err *err);
 /* The last line on stderr: what became of the patch. */
 void present_ending(struct search *search, bool was_applied);
 void present_json(struct search *search, bool was_applied, struct text *out);
+/* Its texts live as long as the search. */
+struct shown_proof present_proof(struct search *search);
 
 #endif

@@ -1,57 +1,9 @@
 #include "report/html/privacy.h"
 
-#include <ctype.h>
-#include <stdlib.h>
-
-#include "base/text.h"
 #include "base/util.h"
 #include "diagnose/snapshot.h"
 #include "diagnose/wording/wording.h"
-
-static bool is_home(const char *path)
-{
-    const char *own = getenv("HOME"), *user = str_starts(path, "/home/") ? path + strlen("/home/") : NULL;
-    return (own && str_is(path, own)) || (user && !strchr(user, '/'));
-}
-
-static bool is_on_a_drive(const char *path)
-{
-    return isalpha((unsigned char)path[0]) && path[1] == ':' && (path[2] == '\\' || path[2] == '/');
-}
-
-/* A library's file keeps its place in the package, and any other only its name. */
-static const char *shorten_path(struct arena *arena, const char *path)
-{
-    /* A snapshot may have been taken on Windows. */
-    if (is_on_a_drive(path)) return arena_printf(arena, "…/%s", str_after_last(str_after_last(path, '\\'), '/'));
-    if (str_starts(path, "/dev/") || str_starts(path, "/proc/") || !strchr(path + 1, '/')) return path;
-    const char *packages = strstr(path, "-packages/");
-    if (packages) return packages + strlen("-packages/");
-    return is_home(path) ? "~" : arena_printf(arena, "…/%s", str_after_last(path, '/'));
-}
-
-static bool starts_path(const char *text)
-{
-    return text[0] == '/' || str_starts(text, "../") || str_starts(text, "~/") || str_starts(text, "file:/") ||
-           is_on_a_drive(text);
-}
-
-/* A string that is a path may have spaces in it. Within a sentence, a path ends at one. */
-static const char *without_paths(struct arena *arena, const char *string)
-{
-    static const char delimiters[] = " '\"`()[]<>=,;";
-    if (!string || !strpbrk(string, "/\\")) return string;
-    if (starts_path(string)) return shorten_path(arena, string);
-    struct text out = {0};
-    for (const char *at = string; *at;) {
-        bool is_quoted = at > string && strchr("'\"", at[-1]) && starts_path(at);
-        size_t length = max_u64(strcspn(at, is_quoted ? "'\"" : delimiters), 1);
-        const char *word = arena_copy(arena, at, length);
-        text_put(&out, starts_path(word) ? shorten_path(arena, word) : word);
-        at += length;
-    }
-    return arena_take(arena, &out);
-}
+#include "report/shareable.h"
 
 struct trace privacy_strip(struct arena *arena, const struct trace *trace)
 {
@@ -64,23 +16,23 @@ struct trace privacy_strip(struct arena *arena, const struct trace *trace)
     for (size_t i = 0; i < trace->strings.count; i++) {
         const char *string = trace->strings.at[i];
         bare.strings.at[i] =
-            is_project && str_starts(string, folder) ? string + strlen(folder) : without_paths(arena, string);
+            is_project && str_starts(string, folder) ? string + strlen(folder) : shareable_words(arena, string);
     }
     return bare;
 }
 
 static struct location strip_location(struct arena *arena, struct location at)
 {
-    return (struct location){without_paths(arena, at.file), at.line, without_paths(arena, at.function), "", ""};
+    return (struct location){shareable_words(arena, at.file), at.line, shareable_words(arena, at.function), "", ""};
 }
 
 static struct finding strip_finding(struct arena *arena, struct finding finding)
 {
     /* A finding from a saved report has only its words, of which the fix may be source. */
-    finding.title = without_paths(arena, finding.title);
+    finding.title = shareable_words(arena, finding.title);
     finding.fix = finding.fix_reason = NULL;
     finding.acceptance = NULL; /* it quotes a comment */
-    for (size_t i = 0; i < finding.holder_count; i++) finding.holders[i] = without_paths(arena, finding.holders[i]);
+    for (size_t i = 0; i < finding.holder_count; i++) finding.holders[i] = shareable_words(arena, finding.holders[i]);
     finding.kept_at = strip_location(arena, finding.kept_at);
     finding.allocated_at = strip_location(arena, finding.allocated_at);
     return finding;
@@ -92,14 +44,14 @@ static void reword_list(struct arena *arena, struct sized_texts *list)
     list->at = arena_alloc(arena, list->count, sizeof *list->at);
     for (size_t i = 0; i < list->count; i++) {
         list->at[i] = whole[i];
-        list->at[i].text =
-            whole[i].message ? wording_of(arena, whole[i].message, without_paths) : without_paths(arena, whole[i].text);
+        list->at[i].text = whole[i].message ? wording_of(arena, whole[i].message, shareable_words)
+                                            : shareable_words(arena, whole[i].text);
     }
 }
 
 static void strip_peak(struct arena *arena, struct peak *peak)
 {
-    peak->where = without_paths(arena, peak->where);
+    peak->where = shareable_words(arena, peak->where);
     peak->code = "";
     memset(peak->tables, 0, sizeof peak->tables);
     for (enum category c = 0; c < CATEGORY_COUNT; c++) reword_list(arena, &peak->details[c]);
@@ -129,14 +81,14 @@ static void reword_process(struct diagnosis *bare, const struct diagnosis *whole
     struct arena *arena = &bare->arena;
     bare->program = NULL;
     bare->simulation = NULL; /* its remarks name files and quote errors */
-    bare->reason = without_paths(arena, whole->reason);
-    bare->exception = without_paths(arena, whole->exception);
+    bare->reason = shareable_words(arena, whole->reason);
+    bare->exception = shareable_words(arena, whole->exception);
     strip_peak(arena, &bare->peak);
     if (whole->snapshot) bare->snapshot = strip_snapshot(arena, whole->snapshot);
     vec_each (finding, &whole->findings) (void)vec_add(&bare->findings, strip_finding(arena, *finding));
-    vec_each (spot, &whole->blind_spots) (void)vec_add(&bare->blind_spots, without_paths(arena, *spot));
+    vec_each (spot, &whole->blind_spots) (void)vec_add(&bare->blind_spots, shareable_words(arena, *spot));
     vec_each (device, &whole->devices) (void)vec_add(&bare->devices, *device);
-    wording_apply(bare, without_paths);
+    wording_apply(bare, shareable_words);
 }
 
 void privacy_reword(struct diagnosis *bare, const struct diagnosis *whole)
