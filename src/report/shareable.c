@@ -21,6 +21,14 @@ static size_t name_length(const char *text)
     return length;
 }
 
+/* A user's name may be two words. */
+static size_t user_length(const char *text)
+{
+    size_t first = name_length(text), second = text[first] == ' ' ? name_length(text + first + 1) : 0;
+    size_t both = first + 1 + second;
+    return second && (text[both] == '/' || text[both] == '\\') ? both : first;
+}
+
 /* How much of the path lies at or above a home folder: the user's own, or one such as /nfs/home/NAME. */
 static size_t home_length(const char *path)
 {
@@ -32,7 +40,7 @@ static size_t home_length(const char *path)
     for (bool holds_homes = false; *at == '/' || *at == '\\';) {
         at += strspn(at, "/\\");
         size_t name = name_length(at);
-        if (holds_homes && name) return (size_t)(at + name - path);
+        if (holds_homes && name) return (size_t)(at - path) + user_length(at);
         holds_homes = (name == 4 && str_starts(at, "home")) || (name == 5 && str_starts(at, "Users"));
         at += name;
     }
@@ -54,10 +62,15 @@ const char *shareable_code(struct arena *arena, const char *string)
     return arena_take(arena, &out);
 }
 
+static bool is_of_windows(const char *path)
+{
+    return is_on_a_drive(path) || str_starts(path, "~\\");
+}
+
 static const char *shorten_path(struct arena *arena, const char *path)
 {
     /* A snapshot may have been taken on Windows. */
-    if (is_on_a_drive(path)) return arena_printf(arena, "…/%s", str_after_last(str_after_last(path, '\\'), '/'));
+    if (is_of_windows(path)) return arena_printf(arena, "…/%s", str_after_last(str_after_last(path, '\\'), '/'));
     if (str_starts(path, "/dev/") || str_starts(path, "/proc/") || !strchr(path + 1, '/')) return path;
     const char *packages = strstr(path, "-packages/");
     if (packages) return packages + strlen("-packages/");
@@ -67,7 +80,7 @@ static const char *shorten_path(struct arena *arena, const char *path)
 static bool starts_path(const char *text)
 {
     return text[0] == '/' || str_starts(text, "../") || str_starts(text, "~/") || str_starts(text, "file:/") ||
-           is_on_a_drive(text);
+           is_of_windows(text);
 }
 
 /* A string that is a path may have spaces in it. Within a sentence, a path ends at one. */
@@ -75,8 +88,9 @@ const char *shareable_words(struct arena *arena, const char *string)
 {
     static const char delimiters[] = " '\"`()[]<>=,;";
     if (!string || !strpbrk(string, "/\\")) return string;
-    string = shareable_code(arena, string);
-    if (starts_path(string)) return shorten_path(arena, string);
+    const char *homeless = shareable_code(arena, string);
+    if (starts_path(string)) return strpbrk(homeless, "/\\") ? shorten_path(arena, string) : "~";
+    string = homeless;
     struct text out = {0};
     for (const char *at = string; *at;) {
         bool is_quoted = at > string && strchr("'\"", at[-1]) && starts_path(at);
