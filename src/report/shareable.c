@@ -26,7 +26,7 @@ static size_t user_length(const char *text)
 {
     size_t first = name_length(text), second = text[first] == ' ' ? name_length(text + first + 1) : 0;
     size_t both = first + 1 + second;
-    return second && (text[both] == '/' || text[both] == '\\') ? both : first;
+    return second && text[first + 1] != '.' && (text[both] == '/' || text[both] == '\\') ? both : first;
 }
 
 /* How much of the path lies at or above a home folder: the user's own, or one such as /nfs/home/NAME. */
