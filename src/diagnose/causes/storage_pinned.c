@@ -34,9 +34,10 @@ static struct finding *report(const struct evidence *e, const struct contents *c
 
 struct finding *cause_storage_pinned(const struct evidence *e, const struct contents *c)
 {
-    /* A device's allocator rounds each block up, and a copy would be rounded up too. */
-    uint64_t stored =
-        excess(c->all->tensor_bytes + c->all->array_bytes, c->device ? SHELL_BYTES * c->all->storages : 0);
+    /* A device's allocator would round a copy up too. What a graph has saved is not kept by any view. */
+    uint64_t rounding = c->device ? SHELL_BYTES * c->all->storages : 0;
+    uint64_t saved = c->all->unused_bytes + c->all->retained_bytes;
+    uint64_t stored = excess(c->all->tensor_bytes + c->all->array_bytes, rounding + saved);
     const struct rec_group *payload = retention_group(c->r, c->payload);
     const struct amounts *below = &c->r->subtree[c->payload];
     if (!c->payload || below->storages < LEAST_GAINS || EXCEEDS(c->all->shown_bytes, MAIN_SHARE, stored) ||
