@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 from caulk_trackers import TRACKERS, Reading
@@ -83,7 +84,8 @@ class ImportWatcher:
     def find_spec(self, module: str, path: object = None, target: object = None) -> None:
         for name in [name for name in self.waiting if module in TRACKERS[name].MODULES]:
             self.waiting.remove(name)
-            Courier(self.folder, name).start()
+            with suppress(RuntimeError):  # no thread can be started, which must not fail the program's import
+                Courier(self.folder, name).start()
 
 
 def start(folder: str) -> None:

@@ -82,7 +82,7 @@ class MLflow:
 
         @functools.wraps(method)
         def noting(client: Any, *arguments: Any, **keywords: Any) -> Any:
-            run = (client.tracking_uri, arguments[0] if arguments else keywords.get("run_id"))
+            run = (client.tracking_uri, arguments[0] if arguments else keywords.get("run_id", ""))
             if name != "set_terminated":
                 self.last_logged = run
             elif self.last_logged == run:
