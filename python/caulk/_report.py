@@ -42,6 +42,12 @@ class Location:
 
 
 @dataclass(frozen=True)
+class LibraryLine(Location):
+    package: str
+    version: str | None
+
+
+@dataclass(frozen=True)
 class Finding:
     severity: Literal["leak", "waste", "note"]
     cause: str
@@ -54,11 +60,13 @@ class Finding:
     allocated_at: Location | None
     fix: str | None
     accepted: bool
+    kept_in: LibraryLine | None = None
 
 
 def _finding(data: dict[str, Any]) -> Finding:
     places = {key: data[key] and Location(**fields_from(Location, data[key])) for key in ("kept_at", "allocated_at")}
-    return Finding(**fields_from(Finding, data, **places))
+    kept_in = data["kept_in"] and LibraryLine(**fields_from(LibraryLine, data["kept_in"]))
+    return Finding(**fields_from(Finding, data, kept_in=kept_in, **places))
 
 
 @dataclass(frozen=True, repr=False)

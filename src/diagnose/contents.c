@@ -41,6 +41,13 @@ bool contents_are_scalars(const struct contents *c)
     return c->payload && payload->own.shown_bytes <= sizeof(double) * payload->count;
 }
 
+bool contents_lead_through(const struct contents *c, const char *type)
+{
+    for (uint32_t at = c->heaviest; at >= c->holder->vertex && at; at = retention_parent(c->r, at))
+        if (str_is(retention_type(c->r, at), type)) return true;
+    return false;
+}
+
 bool contents_grow(const struct contents *c)
 {
     return trend_grows(c->holder->trend) && !c->holder->bound;
@@ -50,6 +57,18 @@ const struct message *contents_graphs(const struct evidence *e, const struct con
 {
     uint64_t tensors = REACHES(c->all->tensor_bytes, NOTABLE_SHARE, amounts_bytes(c->all)) ? c->all->tensor_bytes : 0;
     return message_new(e->arena, MESSAGE(GRAPH_SUMMARY, .size = tensors, .count = c->all->nodes));
+}
+
+/* The nearest object above the holder whose class has a method for letting go. */
+static const char *release_of(const struct evidence *e, const struct contents *c)
+{
+    uint32_t at = c->holder->vertex;
+    for (int steps = 0; at && steps < 3; steps++, at = retention_parent(c->r, at)) {
+        const char *method = trace_string(e->trace, retention_group(c->r, at)->release);
+        if (str_is(retention_type(c->r, at), "_lru_cache_wrapper")) method = "cache_clear";
+        if (method[0] && paths_is_code(c->r, at)) return say(e, "%s.%s()", paths_full(c->r, at), method);
+    }
+    return NULL;
 }
 
 struct finding *contents_finding(const struct evidence *e, const struct contents *c, struct message what,
@@ -62,6 +81,8 @@ struct finding *contents_finding(const struct evidence *e, const struct contents
     if (finding->severity == SEVERITY_LEAK && !contents_grow(c)) finding->severity = SEVERITY_WASTE;
     finding->bytes_per_step = contents_grow(c) ? c->holder->rate : 0;
     finding->device = evidence_device(e, c->device);
+    if (paths_is_code(c->r, c->holder->vertex)) finding->reach = say(e, "%s", paths_full(c->r, c->holder->vertex));
+    finding->release = release_of(e, c);
     finding->allocated_at = evidence_location(e, c->made_site);
     finding_trace_holders(e, finding, c->r, c->holder->vertex, target ? target : c->heaviest);
     return finding;
@@ -81,7 +102,7 @@ bool contents_are_attributes(const struct evidence *e, const struct contents *c)
 void contents_blame(const struct evidence *e, const struct contents *c, struct finding *finding)
 {
     if (contents_are_attributes(e, c))
-        finding->kept_at = evidence_location(e, lines_that_writes(e, c->holder->key, &(uint64_t){0}));
+        lines_keep_at(e, finding, lines_that_writes(e, c->holder->key, &(uint64_t){0}));
     else
         lines_blame(e, finding, c->r, c->holder->vertex, c->made_site);
 }

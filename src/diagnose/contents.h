@@ -22,6 +22,9 @@ struct contents contents_of(const struct holder *holder);
 /* Whether the payload's tensors have one element each, going by their size. */
 bool contents_are_scalars(const struct contents *c);
 
+/* Whether the holder, or anything on the heaviest way down from it, is of the class with this name. */
+bool contents_lead_through(const struct contents *c, const char *type);
+
 /* Whether the holder grows without a bound. */
 bool contents_grow(const struct contents *c);
 /* The nodes and tensors that it holds, as a message that lives in the evidence's arena. */

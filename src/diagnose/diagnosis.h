@@ -26,6 +26,13 @@ static inline const char *location_name(struct arena *arena, const struct locati
     return line_name(arena, at->file, at->line);
 }
 
+/* A line of an installed package. `at.file` is NULL where there is none. */
+struct library_line {
+    struct location at;
+    const char *package, *version; /* the version may be empty */
+    const char *name;              /* the file's, from the folder that the package is installed in */
+};
+
 /* One labelled line of a finding's explanation. */
 struct fact {
     const char *label, *text;
@@ -43,8 +50,10 @@ struct finding {
     const char *holders[MAX_HOLDERS];
     size_t holder_count, more_holders; /* more: how many others the same line fills */
     struct location kept_at, allocated_at;
-    bool line_is_inferred;  /* from the source, because the line was not seen to run */
-    struct process process; /* where several have the finding, the one that it costs the most */
+    struct library_line kept_in; /* where kept_at only calls a package, and that keeps the memory */
+    const char *reach, *release; /* code by which the user can name the holder, and have it emptied; or NULL */
+    bool line_is_inferred;       /* from the source, because the line was not seen to run */
+    struct process process;      /* where several have the finding, the one that it costs the most */
     uint64_t process_count;
     struct message who; /* which have it; none in a job of one process */
 
@@ -96,6 +105,7 @@ struct growth {
     size_t chart_count;
     uint64_t limit;
     double seconds_per_step;
+    double requests_per_step; /* 0 unless it is a server at work */
     struct highest highest;
 };
 

@@ -83,13 +83,26 @@ const char *say(const struct evidence *e, const char *format, ...)
     return said;
 }
 
+/* The start of the line, in one of the user's files or in an excerpt of a package's. */
+static const char *find_line(const struct evidence *e, uint64_t file, uint64_t line)
+{
+    const struct rec_excerpt *nearest = NULL;
+    vec_each (excerpt, &e->trace->excerpts) {
+        if (excerpt->file != file || excerpt->line > line || (nearest && nearest->line > excerpt->line)) continue;
+        const char *start = source_find_line(trace_string(e->trace, excerpt->text), line - excerpt->line + 1);
+        if (start && *start) nearest = excerpt;
+    }
+    return nearest ? source_find_line(trace_string(e->trace, nearest->text), line - nearest->line + 1)
+                   : source_find_line(trace_source(e->trace, file), line);
+}
+
 struct location evidence_line(const struct evidence *e, uint64_t file, uint64_t line, uint64_t function)
 {
     const char *path = trace_string(e->trace, file), *folder = trace_string(e->trace, e->trace->process.folder);
     if (!path[0]) return (struct location){0};
     if (folder[0] && str_starts(path, folder) && path[strlen(folder)] == '/') path += strlen(folder) + 1;
     while (str_starts(path, "./")) path += 2;
-    const char *start = source_find_line(trace_source(e->trace, file), line);
+    const char *start = find_line(e, file, line);
     return (struct location){say(e, "%s", path), line, say(e, "%s", trace_string(e->trace, function)),
                              source_line(&e->out->arena, start), source_statement(&e->out->arena, start)};
 }
@@ -97,8 +110,9 @@ struct location evidence_line(const struct evidence *e, uint64_t file, uint64_t 
 struct location evidence_location(const struct evidence *e, uint64_t site)
 {
     const struct rec_site *s = trace_site(e->trace, site);
-    return s->file ? evidence_line(e, s->file, s->line, s->function)
-                   : evidence_line(e, s->library_file, s->library_line, s->library_function);
+    if (s->file) return evidence_line(e, s->file, s->line, s->function);
+    if (s->package_file) return evidence_line(e, s->package_file, s->package_line, s->package_function);
+    return evidence_line(e, s->library_file, s->library_line, s->library_function);
 }
 
 const char *evidence_where(const struct evidence *e, uint64_t site)

@@ -62,8 +62,9 @@ void finding_add_holder(const struct evidence *e, struct finding *finding, const
 
 void finding_add_path(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t vertex)
 {
-    const char *scope = paths_scope(r, vertex), *path = paths_full(r, vertex);
-    finding_add_holder(e, finding, scope ? arena_printf(e->arena, "%s  (%s)", path, scope) : path);
+    const char *scope = paths_scope(r, vertex), *classes = paths_classes(r, vertex), *path = paths_full(r, vertex);
+    const char *remark = scope && classes ? arena_printf(e->arena, "%s; %s", scope, classes) : scope ? scope : classes;
+    finding_add_holder(e, finding, remark ? arena_printf(e->arena, "%s  (%s)", path, remark) : path);
 }
 
 void finding_trace_holders(const struct evidence *e, struct finding *finding, const struct retention *r,

@@ -39,6 +39,8 @@ static bool is_too_early_to_tell(const struct evidence *e, const struct finding 
 static bool is_same_fault(const struct finding *a, const struct finding *b)
 {
     if (a->severity > b->severity || !a->kept_at.file || !b->kept_at.file) return false;
+    /* One call, such as trainer.fit(), may run many packages. */
+    if (a->kept_in.at.file && b->kept_in.at.file && !str_is(a->kept_in.package, b->kept_in.package)) return false;
     bool is_same_cause = a->cause == b->cause;
     bool is_minor = a->severity == SEVERITY_LEAK && !REACHES(b->bytes, FAIR_SHARE, a->bytes);
     if (str_is(a->kept_at.file, b->kept_at.file) && a->kept_at.line == b->kept_at.line)
@@ -60,9 +62,11 @@ static void merge_last(const struct evidence *e)
         earlier->more_holders++;
         if (earlier->line_is_inferred && !last->line_is_inferred) {
             earlier->kept_at = last->kept_at;
+            earlier->kept_in = last->kept_in;
             earlier->remedy = *finding_remedy(last);
             earlier->line_is_inferred = false;
         }
+        if (!earlier->handles.risen) earlier->handles = last->handles;
         if (last->holder_count) finding_add_holder(e, earlier, last->holders[0]);
         e->out->findings.count--;
         return;

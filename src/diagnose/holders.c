@@ -1,5 +1,6 @@
 #include "diagnose/holders.h"
 
+#include "diagnose/bounds.h"
 #include "diagnose/confirm.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
@@ -25,6 +26,14 @@ static uint64_t bytes_of(struct sighting seen)
     return seen.vertex ? retention_bytes(seen.r, seen.vertex) : 0;
 }
 
+/* A pool's idle threads have no frame of the user's, and are only so many. */
+static bool is_in_threads(const struct evidence *e, const struct rec_group *group)
+{
+    uint64_t least = group->flags & GROUP_NAMED ? MANY_ITEMS : 2 * HANDLES_LEAKED;
+    return !group->parent && (group->edge == EDGE_LOCAL || group->edge == EDGE_LOOP) && group->count >= least &&
+           series_last(e->totals[TOTAL_THREADS]).value >= (double)group->count;
+}
+
 /* The latest stretch of censuses in which the group had the same number of objects as in its last. */
 static void gather(const struct evidence *e, const struct rec_group *last, struct history *history)
 {
@@ -33,9 +42,10 @@ static void gather(const struct evidence *e, const struct rec_group *last, struc
         uint64_t flags = r->census->head.flags;
         if (!evidence_is_step(e, r)) continue;
         struct sighting seen = {r, retention_find(r, last->key)};
-        if (seen.vertex && group_of(seen)->count != last->count) history->count = 0;
+        bool is_same = group_of(seen)->count == last->count || is_in_threads(e, last);
+        if (seen.vertex && !is_same) history->count = 0;
         bool would_show = !(flags & CENSUS_PARTIAL) && (flags & CENSUS_FULL || !(last->flags & GROUP_BEYOND));
-        if (seen.vertex ? group_of(seen)->count == last->count : would_show && (history->count || last->count == 1))
+        if (seen.vertex ? is_same : would_show && (history->count || last->count == 1))
             history->at[history->count++] = seen;
     }
 }
@@ -173,7 +183,10 @@ static void date_onset(struct arena *arena, struct trend *trend, struct series b
 static struct holder judge(const struct evidence *e, const struct history *history, struct sighting last)
 {
     const struct rec_group *group = group_of(last);
-    struct holder holder = {.key = group->key, .is_value = group->flags & VALUES, .bound = bound_of(history, group)};
+    struct holder holder = {.key = group->key,
+                            .is_value = group->flags & VALUES,
+                            .is_in_threads = is_in_threads(e, group),
+                            .bound = bound_of(history, group)};
     struct series bytes = series_make(e->arena, history->count), gains = series_make(e->arena, history->count), lengths;
     uint64_t fanout = 0;
     const struct rec_probe *probe = read_probe(e, group->key, &lengths);
@@ -198,6 +211,7 @@ static struct holder judge(const struct evidence *e, const struct history *histo
     bool holds_models = element_flags & (GROUP_MODULE | GROUP_OPTIMIZER) && group->length;
     holder.trend.shape = trend_shape(&holder.trend, LEAST_GAINS - holds_models);
     choose_sighting(&holder, history);
+    if (!holder.bound && trend_goes_on(holder.trend)) holder.bound = bounds_stated(e, last);
     holder.before_climb = holder.trend.onset;
     if (!holder.trend.releases)
         date_onset(e->arena, &holder.trend, gains,
@@ -251,6 +265,8 @@ struct holders holders_find(const struct evidence *e)
             struct holder holder = judge(e, &history, (struct sighting){r, v});
             struct seen_growth seen = {holder.before_climb, holder.trend.onset, holder.rate, holder.is_probed,
                                        is_seen_twice};
+            /* With less, the threads themselves are the finding. */
+            if (holder.is_in_threads && holder.rate < LEAST_LOOSE_RATE) continue;
             if (trend_grows(holder.trend) && !confirm_growth(e, seen)) continue;
             if (holder.trend.shape != SHAPE_FLAT && holder.risen >= LEAST_HOLDER_BYTES)
                 holders.at[holders.count++] = holder;

@@ -1,7 +1,8 @@
 /* holders.h: the places whose contents changed over the run, and how.
  *
  * A holder is a group that stays the same objects while what it holds grows: a collection that gains elements, or a
- * value that is replaced by a larger one or by one with a longer history. */
+ * value that is replaced by a larger one or by one with a longer history. The one exception is a variable
+ * that more and more threads have. */
 #ifndef CAULK_HOLDERS_H
 #define CAULK_HOLDERS_H
 
@@ -12,6 +13,7 @@ struct holder {
     const struct retention *r; /* the census that shows it best */
     uint32_t vertex;
     bool is_value, is_probed;
+    bool is_in_threads; /* a variable that more and more threads have */
     struct trend trend;
     double before_climb;    /* the last step at which it was seen before its climb */
     uint64_t bound;         /* the most elements that it will take, or 0 */

@@ -1,21 +1,38 @@
 #include "diagnose/lines.h"
 
+#include "diagnose/libraries.h"
 #include "diagnose/source.h"
 
-static const struct rec_blame *most_seen(const struct evidence *e, uint64_t key, bool of_attribute)
+static uint64_t user_line_of(const struct evidence *e, const struct rec_blame *blame)
+{
+    const struct rec_site *site = trace_site(e->trace, blame->site);
+    return hash_mix(hash_mix(0, site->file), site->line);
+}
+
+/* Among the user's lines, or else among the packages' lines beneath that one of them. */
+static const struct rec_blame *vote(const struct evidence *e, uint64_t key, bool of_attribute, uint64_t beneath)
 {
     const struct rec_blame *best = NULL;
     struct map votes = {0};
     uint64_t most = 0;
     vec_each (blame, &e->trace->blames) {
         if (blame->key != key || (blame->attribute_key != 0) != of_attribute) continue;
-        uint64_t count = ++*map_ensure(&votes, hash_mix(0, blame->site));
+        if (beneath && (user_line_of(e, blame) != beneath || !trace_site(e->trace, blame->site)->package_file))
+            continue;
+        uint64_t count = ++*map_ensure(&votes, beneath ? hash_mix(0, blame->site) : user_line_of(e, blame));
         if (count <= most) continue;
         most = count;
         best = blame;
     }
     map_free(&votes);
     return best;
+}
+
+static const struct rec_blame *most_seen(const struct evidence *e, uint64_t key, bool of_attribute)
+{
+    const struct rec_blame *call = vote(e, key, of_attribute, 0);
+    const struct rec_blame *beneath = call ? vote(e, key, of_attribute, user_line_of(e, call)) : NULL;
+    return beneath ? beneath : call;
 }
 
 uint64_t lines_that_adds(const struct evidence *e, uint64_t key)
@@ -98,6 +115,35 @@ struct location lines_that_reads(const struct evidence *e, const char *name)
     return first;
 }
 
+struct location lines_that_hands_over(const struct evidence *e, const char *function)
+{
+    vec_each (source, &e->trace->sources) {
+        const char *start = source_find_line(trace_string(e->trace, source->text), 1);
+        for (uint64_t line = 1; start; line++, start = source_find_line(start, 2)) {
+            if (!memmem(start, strcspn(start, "\n"), function, strlen(function))) continue;
+            const char *statement = source_statement(e->arena, start), *word = source_find_word(statement, function);
+            if (word && statement + strcspn(statement, "(") < word && strchr(",)", word[strlen(function)]))
+                return evidence_line(e, source->file, line, 0);
+        }
+    }
+    return (struct location){0};
+}
+
+uint64_t lines_that_compiles(const struct evidence *e)
+{
+    for (uint64_t site = e->trace->sites.count; site; site--) {
+        const char *file = trace_string(e->trace, trace_site(e->trace, site)->library_file);
+        if (str_ends(file, "/torch/jit/_trace.py") || str_ends(file, "/torch/jit/_script.py")) return site;
+    }
+    return 0;
+}
+
+void lines_keep_at(const struct evidence *e, struct finding *finding, uint64_t site)
+{
+    finding->kept_at = evidence_location(e, site);
+    finding->kept_in = libraries_line(e, site);
+}
+
 const char *lines_source(const struct evidence *e, const struct location *at)
 {
     vec_each (source, &e->trace->sources) {
@@ -115,11 +161,11 @@ const char *lines_statement(const struct evidence *e, const struct location *at)
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,
                  uint64_t fallback_site)
 {
-    finding->kept_at = evidence_location(e, lines_that_adds(e, retention_group(r, holder)->key));
+    lines_keep_at(e, finding, lines_that_adds(e, retention_group(r, holder)->key));
     if (finding->kept_at.file) return;
     /* A linked list that grows at its far end. */
     uint64_t attribute, written_at = lines_that_writes(e, retention_group(r, holder)->key, &attribute);
-    if (attribute == retention_group(r, holder)->key) finding->kept_at = evidence_location(e, written_at);
+    if (attribute == retention_group(r, holder)->key) lines_keep_at(e, finding, written_at);
     if (finding->kept_at.file) return;
     const char *name = paths_last_name(r, holder);
     if (name[0])

@@ -4,12 +4,18 @@
 
 #include "diagnose/evidence.h"
 
-/* The line most often seen to add to the holder, or 0. */
+/* The line most often seen to add to the holder, or 0. Its package's line is the one most often seen beneath it. */
 uint64_t lines_that_adds(const struct evidence *e, uint64_t key);
 /* The line most often seen to write an attribute below the holder, or 0. Sets *attribute_key. */
 uint64_t lines_that_writes(const struct evidence *e, uint64_t key, uint64_t *attribute_key);
 /* From the source alone: the line that indexes the name inside __getitem__, else any that mentions it. */
 struct location lines_that_reads(const struct evidence *e, const char *name);
+/* From the source alone: the line that passes the function to a call, without calling it. */
+struct location lines_that_hands_over(const struct evidence *e, const char *function);
+/* The last line that was seen to call TorchScript's compiler, or 0. */
+uint64_t lines_that_compiles(const struct evidence *e);
+/* Makes the site the finding's keeping line, with the package's beneath it. */
+void lines_keep_at(const struct evidence *e, struct finding *finding, uint64_t site);
 /* Sets the finding's keeping line: the one seen, else one that stores into the holder's name, else `fallback_site`.
  * The last two are marked as inferred. */
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,

@@ -16,6 +16,11 @@ static bool trains(const struct diagnosis *d)
     return d->steps && !clock_is_loop(d->clock);
 }
 
+static bool serves(const struct diagnosis *d)
+{
+    return d->growth.requests_per_step > 0;
+}
+
 static bool is_main(const struct diagnosis *d)
 {
     return str_is(d->process.role, "main");
@@ -79,6 +84,7 @@ static bool leads(const struct diagnosis *a, const struct diagnosis *b)
     if ((a->verdict == VERDICT_GROWING) != (b->verdict == VERDICT_GROWING)) return a->verdict == VERDICT_GROWING;
     if (a->verdict == VERDICT_GROWING)
         return a->growth.bytes_per_step * (double)a->steps > b->growth.bytes_per_step * (double)b->steps;
+    if (serves(a) != serves(b) && !trains(a) && !trains(b)) return serves(a);
     if (trains(a) != trains(b)) return trains(a);
     if (trains(a) && a->verdict != b->verdict)
         return a->verdict == VERDICT_INCONCLUSIVE && a->steps >= STEPS_FOR_A_VERDICT;

@@ -21,6 +21,8 @@ const char *process_role(const struct rec_process *process);
 /* "train.py:31", or in a notebook "Cell In[3], line 4". */
 const char *line_name(struct arena *arena, const char *file, uint64_t line);
 const char *device_name(struct arena *arena, uint64_t device);
+/* The unit of a server whose loop turns once for each. */
+#define REQUEST_UNIT "request"
 /* What the clock counts, such as "optimizer step". */
 const char *clock_unit(uint64_t clock);
 const char *verdict_name(enum verdict verdict);

@@ -5,6 +5,7 @@
 #include "diagnose/ending.h"
 #include "diagnose/growth.h"
 #include "diagnose/outside.h"
+#include "diagnose/requests.h"
 #include "diagnose/snapshot.h"
 #include "diagnose/usage.h"
 #include "diagnose/verdict.h"
@@ -39,6 +40,7 @@ static enum message_kind find_obstacle(const struct evidence *e)
     if (e->out->blind_spots.count) return REASON_BLIND_SPOTS;
     if (!e->trace->process.torch)
         return e->trace->ends.count || ended != ENDED_EXIT ? REASON_NO_TORCH : REASON_STOPS_BEFORE_TORCH;
+    if (requests_are_missing(e)) return REASON_IDLE_SERVER;
     if (e->steps >= STEPS_FOR_A_VERDICT) return MESSAGE_NONE;
     if (ended != ENDED_EXIT && ended != ENDED_RUNNING) return REASON_ENDED_EARLY;
     return e->steps ? REASON_FEW_STEPS : REASON_NO_LOOP;
@@ -60,6 +62,7 @@ static void apply_rules(struct evidence *e, const struct stretch *clocks)
     bool loops_are_steps = !cause_summed_terms(e) && !clocks_ended_before_backward(e);
     clocks_count_steps_by(e, clocks_main(clocks, loops_are_steps));
     usage_summarise(e);
+    requests_count(e);
     if (e->steps >= STEPS_FOR_A_VERDICT && e->census_count) growth_judge(e);
     if (loops_are_steps) judge_later_loops(*e, clocks);
 #define RUN_RULE(rule) rule(e);

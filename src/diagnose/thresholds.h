@@ -55,6 +55,7 @@ enum {
     LEAST_HOLDER_BYTES = 2000,     /* capture folds a library's smaller groups into their parents */
     LEAST_LEAK_BYTES = 16000,      /* that a holder has gained: Python's own tables grow by less */
     LEAST_NOTE_BYTES = 100000,     /* less is not worth a note */
+    THREAD_BYTES = 100000,         /* that a thread takes from malloc once it has run an operator */
     LEAST_RISE_BYTES = 400000,     /* of a total, which is noisier than a holder's count; or of a bounded rise */
     NOTABLE_BYTES = 1000000,       /* one of Python's arenas, or half of a driver's page: totals move by that unasked */
     PROCESS_NOISE_BYTES = 2000000, /* a huge page, by which a process's size can move at any time */

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "base/util.h"
 
-enum { MAX_STEPS = 64, SHORT_LENGTH = 48 };
+enum { MAX_STEPS = 64, SHORT_LENGTH = 48, MAX_CLASSES = 2 };
 
 /* A module keeps its children, parameters and buffers in dicts, and the user reaches them as attributes. */
 static bool is_module_table(const struct retention *r, uint32_t vertex)
@@ -99,6 +99,38 @@ static size_t list_steps(const struct retention *r, uint32_t vertex, uint32_t *s
     return count;
 }
 
+static bool is_private_step(const struct retention *r, uint32_t vertex)
+{
+    const struct rec_group *group = retention_group(r, vertex),
+                           *owner = retention_group(r, retention_parent(r, vertex));
+    const char *label = retention_label(r, vertex);
+    if (!group->parent) return group->edge == EDGE_LOCAL && !(group->flags & GROUP_NAMED);
+    return group->edge == EDGE_ATTRIBUTE && label[0] == '_' && !str_ends(label, "__") && !str_ends(label, "_hooks") &&
+           !(owner->flags & (GROUP_USER | GROUP_MODULE | GROUP_OPTIMIZER | GROUP_TENSOR));
+}
+
+/* The step at which the user's own names begin. What comes before it must be one object each, or it is the holder. */
+static size_t own_start(const struct retention *r, const uint32_t *steps, size_t count)
+{
+    bool is_in_library = false;
+    for (size_t i = 0; i + 1 < count; i++) {
+        const struct rec_group *group = retention_group(r, steps[i]);
+        if (group->count != 1 || (!group->parent && group->edge >= EDGE_NATIVE)) break;
+        is_in_library = is_in_library || is_private_step(r, steps[i]);
+        if (i && is_in_library && group->flags & GROUP_USER && !(group->flags & GROUP_CLASS) &&
+            retention_group(r, steps[i + 1])->edge == EDGE_ATTRIBUTE)
+            return i;
+    }
+    return 0;
+}
+
+static uint32_t own_object(const struct retention *r, uint32_t vertex)
+{
+    uint32_t steps[MAX_STEPS] = {0};
+    size_t start = own_start(r, steps, list_steps(r, vertex, steps));
+    return start ? steps[start] : 0;
+}
+
 static bool same_step(const struct retention *r, uint32_t a, uint32_t b)
 {
     const struct rec_group *x = retention_group(r, a), *y = retention_group(r, b);
@@ -107,11 +139,13 @@ static bool same_step(const struct retention *r, uint32_t a, uint32_t b)
 
 const char *paths_full(const struct retention *r, uint32_t vertex)
 {
-    uint32_t steps[MAX_STEPS];
+    uint32_t steps[MAX_STEPS] = {0};
     size_t count = list_steps(r, vertex, steps);
     struct text out = {0};
-    if (count) put_root(r, steps[0], &out);
-    for (size_t i = 1; i < count; i++) {
+    size_t start = own_start(r, steps, count);
+    if (start) text_put(&out, "self");
+    if (count && !start) put_root(r, steps[0], &out);
+    for (size_t i = start + 1; i < count; i++) {
         size_t run = 1;
         while (i + run < count && same_step(r, steps[i], steps[i + run])) run++;
         put_step(r, steps[i], i + 1 == count, &out);
@@ -134,7 +168,7 @@ const char *paths_last_name(const struct retention *r, uint32_t vertex)
 const char *paths_short(const struct retention *r, uint32_t vertex)
 {
     /* What the user can name ends before the first step without a name. */
-    for (uint32_t at = vertex; at; at = retention_parent(r, at))
+    for (uint32_t at = vertex, own = own_object(r, vertex); at > own; at = retention_parent(r, at))
         if (retention_group(r, at)->edge == EDGE_INNER || retention_group(r, at)->edge == EDGE_GRAPH)
             vertex = retention_parent(r, at);
     while (retention_parent(r, vertex) && same_step(r, vertex, retention_parent(r, vertex)) &&
@@ -151,6 +185,50 @@ const char *paths_scope(const struct retention *r, uint32_t vertex)
 {
     const struct rec_group *root = retention_group(r, retention_root(r, vertex));
     const char *scope = trace_string(r->trace, root->scope);
+    uint32_t own = own_object(r, vertex);
+    if (own && root->flags & GROUP_NAMED && root->label)
+        return arena_printf(r->arena, "self is the %s that `%s` holds", retention_type(r, own),
+                            trace_string(r->trace, root->label));
+    if (own) return arena_printf(r->arena, "self is the %s", retention_type(r, own));
     if (root->edge == EDGE_LOCAL) return arena_printf(r->arena, "a local of %s()", scope);
     return root->edge == EDGE_LOOP && scope[0] != '<' ? arena_printf(r->arena, "in %s()", scope) : NULL;
+}
+
+static const char *name_class(const struct retention *r, uint32_t vertex)
+{
+    const struct rec_group *group = retention_group(r, vertex);
+    const struct rec_site *site = trace_site(r->trace, group->code_site);
+    const char *module = trace_string(r->trace, group->module), *type = retention_type(r, vertex);
+    if (module[0]) return arena_printf(r->arena, "%.*s.%s", (int)strcspn(module, "."), module, type);
+    if (group->flags & GROUP_USER && str_is(retention_label(r, vertex), "__self__")) return type;
+    if (!(group->flags & GROUP_FUNCTION) && (group->parent || !str_is(type, "method"))) return NULL;
+    vec_each (excerpt, &r->trace->excerpts)
+        if (site->package_file && excerpt->file == site->package_file)
+            return arena_printf(r->arena, "%s() of %s", trace_string(r->trace, site->package_function),
+                                trace_string(r->trace, excerpt->package));
+    bool is_unnamed = retention_group(r, retention_root(r, vertex))->edge >= EDGE_NATIVE;
+    return is_unnamed && site->function ? arena_printf(r->arena, "%s()", trace_string(r->trace, site->function)) : NULL;
+}
+
+const char *paths_classes(const struct retention *r, uint32_t vertex)
+{
+    const char *list = NULL;
+    size_t count = 0;
+    for (uint32_t at = vertex, own = own_object(r, vertex); at > own && count < MAX_CLASSES;
+         at = retention_parent(r, at)) {
+        const char *name = name_class(r, at);
+        if (!name || (list && strstr(list, name))) continue;
+        list = list ? arena_printf(r->arena, "%s, %s", name, list) : name;
+        count++;
+    }
+    return list ? arena_printf(r->arena, "through %s", list) : NULL;
+}
+
+bool paths_is_code(const struct retention *r, uint32_t vertex)
+{
+    uint32_t own = own_object(r, vertex);
+    for (; vertex != own && retention_parent(r, vertex); vertex = retention_parent(r, vertex))
+        if (retention_group(r, vertex)->edge > EDGE_ITEM) return false;
+    const struct rec_group *root = retention_group(r, vertex);
+    return own || root->edge == EDGE_GLOBAL || (root->edge == EDGE_LOCAL && root->flags & GROUP_NAMED);
 }

@@ -5,6 +5,8 @@
 
 #include "graph/retention.h"
 
+/* A way that comes to an object of the user's through a library's private parts starts there, as `self`. */
+
 /* Such as `model[3]._forward_hooks[*].__self__.heat`. An arrow marks a step that Python has no syntax for. */
 const char *paths_full(const struct retention *r, uint32_t vertex);
 /* The same, cut to its last steps where it is long, for use inside a sentence. */
@@ -13,5 +15,9 @@ const char *paths_short(const struct retention *r, uint32_t vertex);
 const char *paths_last_name(const struct retention *r, uint32_t vertex);
 /* Where the path's first name lives, such as "a local of train()"; NULL for a global of the main script. */
 const char *paths_scope(const struct retention *r, uint32_t vertex);
+/* What the path's names do not tell: the packages' classes on it, and the functions that no name leads to. Or NULL. */
+const char *paths_classes(const struct retention *r, uint32_t vertex);
+/* Whether the user's code could follow the path, with a loop for each `[*]`. */
+bool paths_is_code(const struct retention *r, uint32_t vertex);
 
 #endif

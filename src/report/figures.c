@@ -55,3 +55,8 @@ struct forecast figures_forecast(const struct diagnosis *d)
     double unit = pow(10, fmax(0, floor(log10(last)) - 2));
     return (struct forecast){true, (uint64_t)fmin(round(last / unit) * unit, 1e19), steps * growth->seconds_per_step};
 }
+
+const char *figures_step(const struct diagnosis *d)
+{
+    return d->step_unit && str_is(d->step_unit, REQUEST_UNIT) ? REQUEST_UNIT : "step";
+}

@@ -27,4 +27,7 @@ double figures_rate(const struct diagnosis *d);
 struct sparkline figures_sparkline(const struct diagnosis *d);
 struct forecast figures_forecast(const struct diagnosis *d);
 
+/* What rates are given for: "request" in a server whose steps are those, else "step". */
+const char *figures_step(const struct diagnosis *d);
+
 #endif

@@ -34,6 +34,15 @@ static const char *describe_ending(struct arena *arena, const struct diagnosis *
 static const char *describe_steps(struct arena *arena, const struct diagnosis *d)
 {
     if (!d->steps && (d->ended == ENDED_EXIT || d->snapshot)) return "";
+    double requests = d->growth.requests_per_step;
+    if (requests == 1)
+        return arena_printf(arena, "%s request%s%s", COUNT(d->steps), plural(d->steps), describe_ending(arena, d));
+    if (requests > 0)
+        return arena_printf(
+            arena, "%s step%s for about %s requests%s%s", COUNT(d->steps), plural(d->steps),
+            COUNT(to_u64(requests * (double)d->steps)),
+            figures_rate(d) > 0 ? arena_printf(arena, ", so %s a request", BYTES(figures_rate(d) / requests)) : "",
+            describe_ending(arena, d));
     const char *counted = !d->steps || d->clock == CLOCK_OPTIMIZER ? ""
                           : d->clock == CLOCK_MARKED               ? ", counted by caulk.step()"
                           : clock_is_loop(d->clock)                ? ", counted as turns of the loop"
@@ -45,8 +54,8 @@ const char *phrasing_forecast(struct arena *arena, const struct diagnosis *d)
 {
     struct forecast forecast = figures_forecast(d);
     return !forecast.is_known ? NULL
-                              : arena_printf(arena, "%s is full near step %s, in %s", BYTES(d->growth.limit),
-                                             COUNT(forecast.step), units_seconds(forecast.seconds).s);
+                              : arena_printf(arena, "%s is full near %s %s, in %s", BYTES(d->growth.limit),
+                                             figures_step(d), COUNT(forecast.step), units_seconds(forecast.seconds).s);
 }
 
 static const char *name_process(struct arena *arena, const struct process *process, const char *preposition)
@@ -95,9 +104,9 @@ static struct headline plain_headline(struct arena *arena, const struct diagnosi
     if (handles) return describe_handles(arena, d, handles);
     if (d->verdict == VERDICT_GROWING)
         return (struct headline){STYLE_BAD,
-                                 arena_printf(arena, "%s is growing by %s a step%s",
+                                 arena_printf(arena, "%s is growing by %s a %s%s",
                                               figures_only_resident_grows(d) ? "resident memory" : "memory",
-                                              BYTES(figures_rate(d)),
+                                              BYTES(figures_rate(d)), figures_step(d),
                                               name_process(arena, figures_growing_process(d), "in")),
                                  "", forecast ? arena_printf(arena, "%s; %s", steps, forecast) : steps};
     if (d->ended == ENDED_OUT_OF_MEMORY) {
@@ -183,7 +192,7 @@ static const char *describe_rate(struct arena *arena, const struct diagnosis *d,
     if (leak->more_holders)
         part = arena_printf(arena, "%s; this line fills %zu holders, with %s in all", part, leak->more_holders + 1,
                             BYTES(leak->bytes));
-    return arena_printf(arena, "%s a step%s", BYTES(leak->bytes_per_step), part);
+    return arena_printf(arena, "%s a %s%s", BYTES(leak->bytes_per_step), figures_step(d), part);
 }
 
 struct passage phrasing_details(struct arena *arena, const struct diagnosis *d, const struct finding *finding)

@@ -1,10 +1,20 @@
 #include "report/report.h"
 
+#include <math.h>
+
 #include "base/json.h"
 #include "base/util.h"
 #include "report/report_peak.h"
 #include "report/report_simulation.h"
 #include "report/report_snapshot.h"
+
+static void put_line(struct json *json, const struct location *at)
+{
+    json_string(json, "file", at->file);
+    json_count(json, "line", at->line);
+    json_string(json, "code", at->code);
+    json_string(json, "function", at->function && at->function[0] ? at->function : NULL);
+}
 
 static void put_location(struct json *json, const char *key, const struct location *at)
 {
@@ -13,10 +23,21 @@ static void put_location(struct json *json, const char *key, const struct locati
         return;
     }
     json_open(json, key, '{');
-    json_string(json, "file", at->file);
-    json_count(json, "line", at->line);
-    json_string(json, "code", at->code);
-    json_string(json, "function", at->function && at->function[0] ? at->function : NULL);
+    put_line(json, at);
+    json_close(json, '}');
+}
+
+static void put_library_line(struct json *json, const char *key, const struct library_line *in)
+{
+    if (!in->at.file) {
+        json_null(json, key);
+        return;
+    }
+    json_open(json, key, '{');
+    json_string(json, "package", in->package);
+    json_string(json, "version", in->version[0] ? in->version : NULL);
+    put_line(json, &in->at);
+    json_string(json, "module_file", in->name);
     json_close(json, '}');
 }
 
@@ -43,6 +64,7 @@ void report_finding_json(const struct finding *finding, struct json *json)
     for (size_t i = 0; i < finding->holder_count; i++) json_string(json, NULL, finding->holders[i]);
     json_close(json, ']');
     put_location(json, "kept_at", &finding->kept_at);
+    put_library_line(json, "kept_in", &finding->kept_in);
     put_location(json, "allocated_at", &finding->allocated_at);
     json_string(json, "fix", finding->fix);
     json_bool(json, "accepted", finding->is_accepted);
@@ -224,6 +246,9 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     json_rounded(&json, "bytes_per_step", diagnosis->growth.bytes_per_step);
     json_rounded(&json, "unexplained_per_step", diagnosis->growth.unexplained_per_step);
     json_rounded(&json, "resident_per_step", diagnosis->growth.resident_per_step);
+    double requests = diagnosis->growth.requests_per_step;
+    json_count_if(&json, "bytes_per_request", requests > 0,
+                  requests > 0 ? to_u64(round(diagnosis->growth.bytes_per_step / requests)) : 0);
     json_close(&json, '}');
     json_count(&json, "peak_bytes", diagnosis->growth.peak_in_use);
     struct highest highest = report_highest(diagnosis);

@@ -27,6 +27,12 @@ static struct location read_location(const struct value *at)
                              code, code};
 }
 
+static struct library_line read_library_line(const struct value *in)
+{
+    return (struct library_line){read_location(in), value_string(in, "package", ""), value_string(in, "version", ""),
+                                 value_string(in, "module_file", value_string(in, "file", ""))};
+}
+
 static struct finding read_finding(struct arena *arena, const struct value *item)
 {
     const char *severity = value_string(item, "severity", "");
@@ -41,6 +47,7 @@ static struct finding read_finding(struct arena *arena, const struct value *item
         .bytes = count_of(item, "bytes"),
         .bytes_per_step = rate_of(item, "bytes_per_step"),
         .kept_at = read_location(value_get(item, "kept_at")),
+        .kept_in = read_library_line(value_get(item, "kept_in")),
         .allocated_at = read_location(value_get(item, "allocated_at")),
         .fix = value_string(item, "fix", NULL),
         .process = {.role = value_string(process, "role", "main"),

@@ -56,12 +56,11 @@ static void put_gutter(struct page *p, const char *number)
     terminal_printf(p->t, STYLE_FRAME, "%*s | ", p->gutter, number);
 }
 
-static void put_source(struct page *p, const struct finding *finding, enum style style)
+static void put_line(struct page *p, const struct location *at, const char *heading, const char *remark,
+                     enum style style)
 {
-    const struct location *at = &finding->kept_at;
     terminal_printf(p->t, STYLE_FRAME, "%*s--> ", p->gutter, "");
-    terminal_printf(p->t, STYLE_PLAIN, "%s%s", location_name(&p->arena, at),
-                    finding->line_is_inferred ? "  (inferred: the line was not seen to keep it)" : "");
+    terminal_put(p->t, STYLE_PLAIN, heading);
     terminal_end_line(p->t);
     if (!at->code[0]) return;
     put_gutter(p, "");
@@ -72,16 +71,34 @@ static void put_source(struct page *p, const struct finding *finding, enum style
     put_gutter(p, "");
     size_t start = p->t->column, length = min_u64(terminal_columns(at->code), terminal_columns(at->statement));
     terminal_put(p->t, style, memset(arena_alloc(&p->arena, length + 1, 1), '^', length));
-    if (finding->remark && p->t->column + 1 + terminal_columns(finding->remark) > p->t->width) {
+    if (remark && p->t->column + 1 + terminal_columns(remark) > p->t->width) {
         terminal_end_line(p->t);
         put_gutter(p, "");
     }
-    if (finding->remark)
-        terminal_wrap(p->t, style, start,
-                      arena_printf(&p->arena, "%s%s", p->t->column > start ? " " : "", finding->remark));
+    if (remark)
+        terminal_wrap(p->t, style, start, arena_printf(&p->arena, "%s%s", p->t->column > start ? " " : "", remark));
     terminal_end_line(p->t);
     put_gutter(p, "");
     terminal_end_line(p->t);
+}
+
+static void put_source(struct page *p, const struct finding *finding, enum style style)
+{
+    const struct location *at = &finding->kept_at;
+    const struct library_line *in = &finding->kept_in;
+    const char *heading =
+        arena_printf(&p->arena, "%s%s", location_name(&p->arena, at),
+                     finding->line_is_inferred ? "  (inferred: the line was not seen to keep it)" : "");
+    if (!in->at.file) {
+        put_line(p, at, heading, finding->remark, style);
+        return;
+    }
+    /* A library's own thread has no call of the user's above it. */
+    if (!str_is(at->file, in->at.file))
+        put_line(p, at, heading, arena_printf(&p->arena, "this runs code of %s", in->package), STYLE_FRAME);
+    heading = arena_printf(&p->arena, "%s  (%s%s%s)", line_name(&p->arena, in->name, in->at.line), in->package,
+                           in->version[0] ? " " : "", in->version);
+    put_line(p, &in->at, heading, finding->remark, style);
 }
 
 static void put_title(struct page *p, const struct finding *finding, enum style style)
@@ -94,7 +111,8 @@ static void put_title(struct page *p, const struct finding *finding, enum style 
 static void put_fault(struct page *p, const struct finding *finding)
 {
     enum style style = phrasing_style(finding);
-    p->gutter = (int)max_u64(2, (uint64_t)snprintf(NULL, 0, "%" PRIu64, finding->kept_at.line));
+    p->gutter = (int)max_u64(
+        2, (uint64_t)snprintf(NULL, 0, "%" PRIu64, max_u64(finding->kept_at.line, finding->kept_in.at.line)));
     terminal_end_line(p->t);
     put_title(p, finding, style);
     terminal_end_line(p->t);

@@ -86,6 +86,13 @@ static void hide_in_string(struct trace *trace, struct secrets *secrets, uint64_
         trace->strings.at[number - 1] = arena_take(&trace->arena, &hidden);
 }
 
+static void hide_in_source(struct trace *trace, struct secrets *secrets, uint64_t number, struct map *done)
+{
+    if (!number || map_get(done, number)) return;
+    map_put(done, number, 1);
+    hide_in_string(trace, secrets, number, true);
+}
+
 /* Not every writer has left them out. The command and the sources come first, because they teach the values. */
 static void hide_secrets(struct trace *trace)
 {
@@ -93,11 +100,8 @@ static void hide_secrets(struct trace *trace)
     struct map sources = {0};
     secrets_learn_process(&secrets);
     hide_in_string(trace, &secrets, trace->process.command, false);
-    vec_each (source, &trace->sources) {
-        if (!source->text || map_get(&sources, source->text)) continue;
-        map_put(&sources, source->text, 1);
-        hide_in_string(trace, &secrets, source->text, true);
-    }
+    vec_each (source, &trace->sources) hide_in_source(trace, &secrets, source->text, &sources);
+    vec_each (excerpt, &trace->excerpts) hide_in_source(trace, &secrets, excerpt->text, &sources);
     for (uint64_t number = 1; number <= trace->strings.count; number++)
         if (!map_get(&sources, number)) hide_in_string(trace, &secrets, number, false);
     map_free(&sources);

@@ -34,10 +34,19 @@ struct rec_process {
     uint64_t is_forked;
 };
 
-/* A line of the user's code, and the innermost library line that ran beneath it. */
+/* A line of the user's code, the innermost library line that ran beneath it, and the innermost such line of a
+ * *package*: an installed distribution, other than PyTorch and NumPy, which only do as they are told. */
 struct rec_site {
     uint64_t file, line, function;
     uint64_t library_file, library_line, library_function;
+    uint64_t package_file, package_line, package_function;
+};
+
+/* A package's source from that line on, for a few lines. All but the line are strings. */
+struct rec_excerpt {
+    uint64_t file, line, text;
+    uint64_t package, version;
+    uint64_t name; /* the file's, from the folder that the package is installed in */
 };
 
 struct rec_source {
@@ -116,6 +125,7 @@ enum group_flag {
     GROUP_NAMED = 1 << 15,   /* a root in the user's code */
     GROUP_SESSION = 1 << 16, /* a root that a notebook keeps on its own: a past result, the last traceback */
     GROUP_SUBJECT = 1 << 17, /* the object that `caulk.why` asks about: a root, to which its references link */
+    GROUP_LIBRARY = 1 << 24, /* instances of a class of a package */
 };
 
 /* What a group owns. Each thing is counted in the first group that reached it, so these add up over a subtree. */
@@ -149,7 +159,7 @@ struct rec_group {
     uint64_t oldest, newest; /* the ticks, plus 1, at which its storages and nodes were made */
     uint64_t made_site;      /* where most of its bytes were allocated */
     uint64_t device;         /* of most of its tensor data: type * 256 + index. 0 is the CPU. */
-    uint64_t code_site;      /* where a function was defined, or where a frame is */
+    uint64_t code_site;      /* where a function was defined, where a frame is, or where several threads wait */
     /* For EDGE_GRAPH. The spine is the nodes that reach back over two ticks or more; a link joins two ticks of it. */
     uint64_t head_site, head_op, inner_op;
     uint64_t link_site, link_op, links;
@@ -157,6 +167,10 @@ struct rec_group {
     uint64_t retained_site;
     uint64_t spent_nodes; /* in the way of the pass that failed, and freed by an earlier pass */
     uint64_t made_op;     /* string: the operator that allocated most of its tensor data */
+    /* For GROUP_LIBRARY, strings: the class's module, and its method that lets go of what it has gathered. */
+    uint64_t module, release;
+    /* For a container: a number that its owner has under a name such as `capacity`, and that name, a string. */
+    uint64_t stated_bound, bound_name;
 };
 
 /* A reference to a group from one that is not its parent. Positions count from 0. */
@@ -316,6 +330,12 @@ struct rec_span {
     uint64_t gained, freed; /* how much more, or less, was live at its end than at its start */
 };
 
+/* The process is a server. Written with each census at a turn of a loop, and at the end with a step of 0. */
+struct rec_serving {
+    uint64_t clock, step;
+    uint64_t requests; /* that it has answered, plus 1; 0 if it keeps no such count */
+};
+
 enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, ENDED_SIGNAL, ENDED_STOPPED };
 
 struct rec_end {
@@ -348,7 +368,9 @@ struct rec_end {
     X(19, ANATOMY, anatomy, anatomies)                                                                                 \
     X(20, DEVICE, device, devices)                                                                                     \
     X(21, SPAN, span, spans)                                                                                           \
-    X(22, OUTSIDE, outside, outsides)
+    X(22, OUTSIDE, outside, outsides)                                                                                  \
+    X(31, EXCERPT, excerpt, excerpts)                                                                                  \
+    X(32, SERVING, serving, servings)
 
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
 enum record_type { RECORD_PADDING, RECORD_STRING, TRACE_RECORDS(RECORD_TAG) };

@@ -76,6 +76,7 @@ THOROUGH = {
     "own/site-folds-schedulers",
     "own/thermostat-reinforce",
     "own/trainer-logged-logits",
+    "wild/architecture-search-traced",
     "wild/autoencoder-two-ranks",
     "wild/blob-segmentation",
     "wild/character-lstm",
@@ -86,6 +87,7 @@ THOROUGH = {
     "wild/heat-surrogate-online",
     "wild/item-retrieval-ranks",
     "wild/kernel-regression",
+    "wild/keyword-spotter-prefetch",
     "wild/lesion-masks-lightning",
     "wild/mean-teacher-streams",
     "wild/multilabel-tagger",
@@ -100,6 +102,7 @@ THOROUGH = {
     "wild/smooth-classifier",
     "wild/spectrogram-denoiser",
     "wild/stuck-neuron-robustness",
+    "wild/tile-export-futures",
     "wild/two-domain-classifier",
     "wild/two-task-network",
 }
@@ -110,6 +113,7 @@ VERSION_SENSITIVE = {
     "own/packet-staging-malloc",  # malloc's callers
     "own/sparse-rounds-masks",  # hooks
     "own/tracking-generator",  # the frame of a generator
+    "wild/embedding-service-shutdown-waiters",  # tasks and their coroutines
     "wild/multiscale-super-resolution",  # the collector's lists
 }
 # These are also run unwatched and fixed; with --thorough, all are.

@@ -199,6 +199,15 @@ static int give_tensor_hooks(struct source *source)
     return stop ? stop : traverse(source, EDGE_ATTRIBUTE, name);
 }
 
+/* Its value lies in the thread's context, which has no name. */
+static int give_context_value(struct source *source)
+{
+    PyObject *value = NULL;
+    if (PyContextVar_Get(source->object, NULL, &value)) PyErr_Clear();
+    Py_XDECREF(value); /* the context's own reference remains */
+    return give_field(source, NULL, "get()", value);
+}
+
 static int give_contents(struct source *source, struct shape shape)
 {
     PyObject *object = source->object;
@@ -230,6 +239,7 @@ static int give_contents(struct source *source, struct shape shape)
         stop = give_field(source, NULL, "__traceback__", ((PyBaseExceptionObject *)object)->traceback);
     if (PyTraceBack_Check(object))
         stop = give_field(source, NULL, "tb_next", (PyObject *)((PyTracebackObject *)object)->tb_next);
+    if (PyContextVar_CheckExact(object)) stop = give_context_value(source);
     if (!stop) stop = give_members(source);
     return stop ? stop : traverse(source, EDGE_INNER, NULL);
 }
@@ -253,6 +263,12 @@ int edges_of_running_frame(struct py_frame *frame, enum edge edge, edge_visit *v
     struct edge_sink sink = {.visit = visit, .context = context};
     struct source source = {.sink = &sink, .label = {.edge = edge, .scope = py_frame_place(frame).code->co_name}};
     return (edge == EDGE_LOOP ? py_frame_loop_objects : py_frame_locals)(frame, give_labelled, &source);
+}
+
+PyFunctionObject *edges_function_of(PyObject *object)
+{
+    if (PyMethod_Check(object)) object = PyMethod_GET_FUNCTION(object);
+    return PyFunction_Check(object) ? (PyFunctionObject *)object : NULL;
 }
 
 int edges_of_globals(PyObject *globals, edge_visit *visit, void *context)

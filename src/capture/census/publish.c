@@ -1,5 +1,6 @@
 #include "capture/census/publish.h"
 
+#include "capture/census/owners.h"
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
 #include "capture/core/names.h"
@@ -7,6 +8,7 @@
 #include "capture/torch/node.h"
 
 enum { MAX_GROUPS = 1500, MAX_LINKS = 3000, MAX_ROWS = 24, LEAST_BYTES = 384, LEAST_BYTES_BEYOND = 32768 };
+enum { LEAST_BOUNDED_ITEMS = 3 }; /* with fewer, nothing is called a leak */
 
 static bool is_large(const struct twig *twig, uint64_t threshold)
 {
@@ -53,8 +55,8 @@ static uint64_t write_label(const struct tree *tree, const struct label *label)
 static uint32_t code_site(const struct tree *tree, const struct twig *twig)
 {
     if (!twig->first) return 0;
-    if (PyFunction_Check(twig->first))
-        return sites_of_place(tree->sites, (struct py_place){(PyCodeObject *)PyFunction_GET_CODE(twig->first), -1});
+    const PyFunctionObject *function = edges_function_of(twig->first);
+    if (function) return sites_of_place(tree->sites, (struct py_place){(PyCodeObject *)function->func_code, -1});
     struct py_frame *frame = shape_of(Py_TYPE(twig->first)).form == FORM_FRAME ? py_frame_at_rest(twig->first) : NULL;
     return frame ? sites_of_place(tree->sites, py_frame_place(frame)) : 0;
 }
@@ -80,6 +82,18 @@ static void describe_graph(const struct tree *tree, struct rec_group *group, con
     }
 }
 
+static void describe_owner(const struct tree *tree, struct rec_group *group, const struct twig *twig)
+{
+    if (twig->flags & GROUP_LIBRARY) {
+        group->module = write_name(tree, shapes_class_module(twig->type));
+        group->release = writer_string(&tree->recorder->writer, owners_release_method(twig->type));
+    }
+    if (twig->length < LEAST_BOUNDED_ITEMS) return;
+    struct stated_bound bound = owners_stated_bound(tree, twig);
+    group->stated_bound = bound.items;
+    group->bound_name = write_name(tree, bound.name);
+}
+
 static struct rec_group describe(const struct tree *tree, uint32_t index)
 {
     const struct twig *twig = TWIG(tree, index);
@@ -102,7 +116,8 @@ static struct rec_group describe(const struct tree *tree, uint32_t index)
     const char *op = operators_name((uint32_t)details->made_op.value, &length);
     group.made_op = writer_bytes(&tree->recorder->writer, op, length);
     group.device = details->device.value;
-    group.code_site = code_site(tree, twig);
+    if (!group.code_site) group.code_site = code_site(tree, twig);
+    describe_owner(tree, &group, twig);
     if (details->head) describe_graph(tree, &group, details);
     return group;
 }

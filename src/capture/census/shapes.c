@@ -36,13 +36,29 @@ bool shapes_is_user_module(PyObject *globals)
     return name && PyUnicode_CompareWithASCIIString(name, "__main__") == 0;
 }
 
+PyObject *shapes_class_module(PyTypeObject *type)
+{
+    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) || !type->tp_dict) return NULL;
+    PyObject *name = PyDict_GetItem(type->tp_dict, module_key);
+    return name && PyUnicode_CheckExact(name) ? name : NULL;
+}
+
+static PyObject *globals_of_class(PyTypeObject *type)
+{
+    PyObject *name = shapes_class_module(type), *module = name ? PyDict_GetItem(PyImport_GetModuleDict(), name) : NULL;
+    return module && PyModule_Check(module) ? PyModule_GetDict(module) : NULL;
+}
+
 bool shapes_is_user_class(PyTypeObject *type)
 {
-    if (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) || !type->tp_dict) return false;
-    PyObject *name = PyDict_GetItem(type->tp_dict, module_key);
-    if (!name || !PyUnicode_CheckExact(name)) return false;
-    PyObject *module = PyDict_GetItem(PyImport_GetModuleDict(), name);
-    return module && PyModule_Check(module) && shapes_is_user_module(PyModule_GetDict(module));
+    PyObject *globals = globals_of_class(type);
+    return globals && shapes_is_user_module(globals);
+}
+
+static bool is_package_class(PyTypeObject *type)
+{
+    PyObject *globals = globals_of_class(type);
+    return globals && names_author(shapes_module_file(globals)) == AUTHOR_PACKAGE;
 }
 
 static bool derives(PyTypeObject *type, PyTypeObject *base)
@@ -114,6 +130,7 @@ static unsigned flags_of(PyTypeObject *type, enum form form)
     };
     unsigned flags = by_form[form];
     if (shapes_is_user_class(type)) flags |= GROUP_USER;
+    if (is_package_class(type)) flags |= GROUP_LIBRARY;
     if (derives(type, layout.module_type)) flags |= GROUP_MODULE;
     if (derives(type, layout.optimizer_type)) flags |= GROUP_OPTIMIZER;
     if (derives(type, layout.parameter_type)) flags |= GROUP_PARAMETER;

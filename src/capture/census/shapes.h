@@ -56,6 +56,8 @@ PyObject *shapes_module_name(PyObject *globals);
 PyObject *shapes_module_file(PyObject *globals);
 bool shapes_is_user_module(PyObject *globals);
 bool shapes_is_user_class(PyTypeObject *type);
+/* The name of the module that defines the class, or NULL. */
+PyObject *shapes_class_module(PyTypeObject *type);
 
 /* With its header, and the buffers of built-in containers and strings. */
 uint64_t shapes_object_bytes(PyObject *object, struct shape shape);

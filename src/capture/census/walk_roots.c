@@ -1,12 +1,23 @@
 #include "capture/census/walk.h"
 
 #include "capture/census/prune.h"
+#include "capture/census/tasks.h"
 #include "capture/core/guard.h"
 
 struct roots {
     struct tree *tree;
     bool are_users;
+    PyThreadState *thread; /* whose stack is being reached, or NULL */
 };
+
+/* Threads that pile up have the same variables, and wait at the same line. The second oldest tells which. */
+static void note_where_threads_wait(const struct roots *roots, uint32_t twig)
+{
+    struct tree *tree = roots->tree;
+    if (!twig || TWIG(tree, twig)->count != 2) return;
+    uint32_t site = sites_with_package(tree->sites, py_frame_top(roots->thread));
+    tree_details(tree, twig)->group.code_site = sites_quote(tree->sites, site);
+}
 
 static bool is_second_name(const struct roots *roots, const struct twig *owner, PyObject *object)
 {
@@ -29,6 +40,7 @@ static int reach_root(const struct label *label, PyObject *object, void *context
         walk_reserve(tree, object);
     } else if (!owner) {
         walk_reach(tree, 0, label, object);
+        if (roots->thread && label->edge != EDGE_GLOBAL) note_where_threads_wait(roots, tree_owner(tree, object));
     } else if (is_second_name(roots, TWIG(tree, owner), object)) {
         /* A second name for the same object must be dropped too before that is freed. */
         uint32_t alias = tree_child(tree, 0, label, Py_TYPE(object));
@@ -88,11 +100,11 @@ static void reach_user_modules(struct roots *roots)
 }
 
 /* Outermost first: those names last the longest, so paths stay the same from one census to the next. */
-static void reach_stack(struct roots *roots, PyThreadState *thread, enum edge edge)
+static void reach_stack(struct roots *roots, struct py_frame *top, enum edge edge)
 {
     struct py_frame *frames[256];
     size_t depth = 0;
-    for (struct py_frame *frame = py_frame_top(thread); frame; frame = py_frame_caller(frame))
+    for (struct py_frame *frame = top; frame; frame = py_frame_caller(frame))
         if (sites_frame_is_user(roots->tree->sites, frame) == roots->are_users)
             frames[depth++ % COUNT_OF(frames)] = frame;
     for (size_t n = 0; n < min_u64(depth, COUNT_OF(frames)); n++) {
@@ -102,12 +114,34 @@ static void reach_stack(struct roots *roots, PyThreadState *thread, enum edge ed
     }
 }
 
-static void reach_stacks(struct roots *roots, enum edge edge)
+static PyThreadState *oldest_thread(void)
 {
-    /* The list has the newest thread first. */
     PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
     while (thread->next) thread = thread->next;
-    for (; thread; thread = thread->prev) reach_stack(roots, thread, edge);
+    return thread;
+}
+
+static void reach_stacks(struct roots *roots, enum edge edge)
+{
+    for (roots->thread = oldest_thread(); roots->thread; roots->thread = roots->thread->prev)
+        reach_stack(roots, py_frame_top(roots->thread), edge);
+}
+
+/* In the order of their ages, so that paths do not depend on which task is running. */
+static void reach_first_tasks(struct roots *roots)
+{
+    struct coroutines coroutines;
+    tasks_list_first(&coroutines);
+    if (!coroutines.count) return;
+    struct py_frame *around_loop = py_frame_top(oldest_thread());
+    for (struct py_frame *frame = around_loop; frame; frame = py_frame_caller(frame))
+        if (py_frame_place(frame).code->co_flags & CO_COROUTINE) around_loop = py_frame_caller(frame);
+    reach_stack(roots, around_loop, EDGE_LOCAL);
+    for (size_t i = 0; i < coroutines.count; i++) {
+        struct py_frame *frame = py_frame_of_coroutine(coroutines.at[i]);
+        if (sites_frame_is_user(roots->tree->sites, frame))
+            edges_of_running_frame(frame, EDGE_LOCAL, reach_root, roots);
+    }
 }
 
 /* By the time that a failure reaches a safe point its frames have ended, but the traceback still has their locals. */
@@ -139,6 +173,7 @@ void walk_from_user(struct tree *tree, bool after_failure)
     if (main && PyModule_Check(main) && shapes_is_user_module(PyModule_GetDict(main)))
         reach_globals(&roots, PyModule_GetDict(main));
     reach_user_modules(&roots);
+    reach_first_tasks(&roots);
     /* A path from a name beats one from a loop's iterator, and any path in the user's code beats a library's. */
     for (int round = 0; round < 4; round++) {
         roots.are_users = round < 2;

@@ -83,8 +83,9 @@ static void order_garbage(struct tree *tree, PyObject *start)
 static int familiarity(PyObject *object)
 {
     struct shape shape = shape_of(Py_TYPE(object));
-    if (shape.flags & GROUP_CONTEXT) return 4;
-    if (shape.flags & (GROUP_USER | GROUP_TENSOR | GROUP_EXCEPTION)) return 3;
+    if (shape.flags & GROUP_CONTEXT) return 5;
+    if (shape.flags & (GROUP_USER | GROUP_TENSOR | GROUP_EXCEPTION)) return 4;
+    if (shape.flags & GROUP_LIBRARY) return 3;
     if (shape.form == FORM_FUNCTION) return 2;
     return shape.form == FORM_INSTANCE && !PyCell_Check(object);
 }
@@ -152,7 +153,8 @@ static bool holds_its_own_graph(PyObject *object)
 /* A function's name keeps it apart from the others, so that its group can say where it was defined. */
 static void reach_start(struct tree *tree, enum edge edge, PyObject *object)
 {
-    PyObject *name = PyFunction_Check(object) ? ((PyFunctionObject *)object)->func_qualname : NULL;
+    PyFunctionObject *function = edges_function_of(object);
+    PyObject *name = function ? function->func_qualname : NULL;
     walk_reach(tree, 0, &(struct label){.edge = edge, .name = name}, object);
 }
 

@@ -42,14 +42,30 @@ static bool is_under(const char *file, const char *folder)
     return folder[0] && str_starts(file, folder) && file[strlen(folder)] == '/';
 }
 
-bool names_is_user_file(PyObject *path)
+/* `name` has a slash on each side. Within site-packages, another package may have a folder of that name. */
+static bool is_in_package(const char *file, const char *name)
+{
+    const char *packages = strstr(file, "-packages/");
+    return packages ? str_starts(strchr(packages, '/'), name) : strstr(file, name) != NULL;
+}
+
+enum author names_author(PyObject *path)
 {
     char buffer[NAME_SIZE];
     const char *file = names_utf8(path, buffer);
-    if (str_is(file, script)) return file[0] != '\0';
-    if (str_starts(file, "<ipython-input-") || str_starts(file, "<python-input-")) return true;
+    if (!file[0]) return AUTHOR_PLUMBING;
+    if (str_is(file, script) || str_starts(file, "<ipython-input-") || str_starts(file, "<python-input-"))
+        return AUTHOR_USER;
     /* Generated code has a name in angle brackets, or lies in the compiler's cache. */
-    if (!file[0] || file[0] == '<' || strstr(file, "/torchinductor_")) return false;
-    if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/")) return false;
-    return !is_under(file, standard_library) && !is_under(file, own_package) && !installed_has(file);
+    if (file[0] == '<' || strstr(file, "/torchinductor_") || is_under(file, own_package)) return AUTHOR_PLUMBING;
+    if (!strstr(file, "/site-packages/") && !strstr(file, "/dist-packages/")) {
+        if (is_under(file, standard_library)) return AUTHOR_PLUMBING;
+        if (!installed_has(file)) return AUTHOR_USER;
+    }
+    return is_in_package(file, "/torch/") || is_in_package(file, "/numpy/") ? AUTHOR_PLUMBING : AUTHOR_PACKAGE;
+}
+
+bool names_is_user_file(PyObject *path)
+{
+    return names_author(path) == AUTHOR_USER;
 }

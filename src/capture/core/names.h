@@ -16,4 +16,8 @@ void names_set_script(PyObject *path);
 /* The one rule, for `caulk fix` too. */
 bool names_is_user_file(PyObject *path);
 
+/* Plumbing only does as it is told: the standard library, generated code, PyTorch, NumPy and caulk. */
+enum author { AUTHOR_PLUMBING, AUTHOR_PACKAGE, AUTHOR_USER };
+enum author names_author(PyObject *path);
+
 #endif

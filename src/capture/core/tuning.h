@@ -122,11 +122,13 @@ enum {
     SIGHTINGS_NEEDED = 2,         /* of a line; one will do for a holder that grows seldom */
     LIGHT_HOLDER = 16384,         /* has grown by less, and gets the smaller budget */
     HEAVY_HOLDER = 256000,        /* grows by a whole model perhaps only a few times, so its second is not waited for */
+    LIBRARY_CYCLES = 256000,      /* libraries leave less than this in cycles as a matter of course */
     SOUGHT_DROPS = 3,             /* a line that three whole climbs have not shown is not the user's */
     SOUGHT_RISES = 32,            /* nor is one that so many rises have not; each doubling of them gets a few more tries */
     SOUGHT_STEPS = 128,           /* for any holder, and then one step in as many; more while it may be a leak worth reporting */
     USER_EVENT_US = 1000,         /* the most that a traced line is charged: a large operator is hardly slowed */
-    LIBRARY_EVENT_US = 5,         /* the same for a library's line */
+    PACKAGE_EVENT_US = 50,        /* the same for a package's line at which the suspects are looked at, */
+    LIBRARY_EVENT_US = 5,         /* and for any other line of a library */
 
     /* Alarms in the middle of a step. */
     FIRST_HIGH = 32000000,        /* below it, no job is in trouble */

@@ -31,6 +31,12 @@ struct py_frame *py_frame_at_rest(PyObject *owner)
                                                                                          : NULL;
 }
 
+struct py_frame *py_frame_of_coroutine(PyObject *coroutine)
+{
+    PyFrameObject *frame = ((PyGenObject *)coroutine)->gi_frame;
+    return frame && frame->f_state <= FRAME_EXECUTING ? (struct py_frame *)frame : NULL;
+}
+
 static Py_ssize_t slot_count(PyCodeObject *code)
 {
     return code->co_nlocals + PyTuple_GET_SIZE(code->co_cellvars) + PyTuple_GET_SIZE(code->co_freevars);
@@ -112,6 +118,12 @@ struct py_frame *py_frame_at_rest(PyObject *owner)
     }
     PyGenObject *generator = (PyGenObject *)owner;
     return generator->gi_frame_state < FRAME_EXECUTING ? (struct py_frame *)&generator->gi_iframe : NULL;
+}
+
+struct py_frame *py_frame_of_coroutine(PyObject *coroutine)
+{
+    PyGenObject *generator = (PyGenObject *)coroutine;
+    return generator->gi_frame_state <= FRAME_EXECUTING ? (struct py_frame *)&generator->gi_iframe : NULL;
 }
 
 static Py_ssize_t slot_count(PyCodeObject *code)

@@ -25,6 +25,8 @@ struct py_place py_frame_place(struct py_frame *frame);
 PyObject *py_frame_globals(struct py_frame *frame);
 /* The frame inside a frame object, generator or coroutine, unless it is running or cleared. */
 struct py_frame *py_frame_at_rest(PyObject *owner);
+/* A coroutine's frame, running or not, unless it has ended. */
+struct py_frame *py_frame_of_coroutine(PyObject *coroutine);
 /* Cells are looked through. */
 int py_frame_locals(struct py_frame *frame, py_visit *visit, void *context);
 /* Needs no GIL, and the result is then only to be compared. */

@@ -55,6 +55,14 @@ static int pursue(const struct label *label, PyObject *target, void *context)
     return label->name || ++pursuit->branches > MAX_BRANCHES;
 }
 
+static void pursue_from_anchor(struct pursuit *pursuit)
+{
+    PyObject *object = ((PyWeakReference *)pursuit->probe->anchor)->wr_object;
+    if (object == Py_None || Py_REFCNT(object) <= 0) return;
+    pursuit->hop = pursuit->probe->anchor_hop;
+    edges_each(object, shape_of(Py_TYPE(object)), &(struct edge_sink){.visit = pursue, .context = pursuit});
+}
+
 struct reading probes_read(const struct probe *probe)
 {
     struct pursuit pursuit = {.probe = probe};
@@ -69,6 +77,7 @@ struct reading probes_read(const struct probe *probe)
                 edges_of_globals(py_frame_globals(frame), pursue, &pursuit);
         }
     }
+    if (!pursuit.reading.found && probe->anchor) pursue_from_anchor(&pursuit);
     return pursuit.reading;
 }
 
@@ -102,6 +111,24 @@ static struct probe *slot_for(struct probes *probes, uint64_t key, uint64_t weig
     return weakest;
 }
 
+/* The last object on the way that is alone in its twig. Not a tensor: PyTorch refuses to swap one that has a weak
+ * reference. */
+static void drop_anchor(struct probe *probe, const struct tree *tree, const struct twig *end)
+{
+    for (const struct twig *at = TWIG(tree, end->parent); at->depth; at = TWIG(tree, at->parent)) {
+        if (at->count != 1 || !at->first || at->flags & GROUP_TENSOR || !at->type->tp_weaklistoffset) continue;
+        probe->anchor = PyWeakref_NewRef(at->first, NULL);
+        probe->anchor_hop = at->depth;
+        return;
+    }
+}
+
+static void release(struct probe *probe)
+{
+    Py_CLEAR(probe->scope);
+    Py_CLEAR(probe->anchor);
+}
+
 void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig, uint64_t key, uint64_t weight,
                   const struct rec_census *head)
 {
@@ -116,23 +143,30 @@ void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig,
         .follows_identity = end->flags & (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB),
         .has_no_length = key != end->key,
         .unpublished = key == end->key,
+        .is_in_library = TWIG(tree, end->parent)->flags & GROUP_LIBRARY || !(root->flags & GROUP_NAMED),
         .root = root->label.edge,
         .scope = root->label.scope,
         .hop_count = end->depth,
     };
-    if (!probe.scope || end->depth > MAX_HOPS) return;
+    /* A reading of only some of its objects would stand still while the others grow. */
+    if (!probe.scope || end->depth > MAX_HOPS || end->count > MAX_BRANCHES) return;
     for (const struct twig *at = end; at->depth; at = TWIG(tree, at->parent)) {
         if (!at->type) return;
         probe.hops[at->depth - 1] = (struct hop){label_hash(&at->label), shape_of(at->type).name_hash};
     }
     struct probe *slot = slot_for(probes, key, weight, clock);
-    struct reading reading = slot ? probes_read(&probe) : (struct reading){0};
-    if (!reading.found) return;
+    if (!slot) return;
+    Py_INCREF(probe.scope);
+    if (probe.root != EDGE_GLOBAL) drop_anchor(&probe, tree, end);
+    struct reading reading = probes_read(&probe);
+    if (!reading.found) {
+        release(&probe);
+        return;
+    }
     probe.highest = probe.facts.length = reading.length;
     probe.blamed = slot->facts.key == key && slot->blamed;
     if (slot->unpublished) writer_probe(&tree->recorder->writer, &slot->facts);
-    Py_XDECREF(slot->scope);
-    Py_INCREF(probe.scope);
+    release(slot);
     *slot = probe;
     probes->count = max_u64(probes->count, (size_t)(slot - probes->at) + 1);
 }
@@ -225,5 +259,5 @@ void probes_publish(struct probes *probes, struct writer *writer)
 
 void probes_free(struct probes *probes)
 {
-    for (struct probe *probe = probes->at; probe < probes->at + probes->count; probe++) Py_CLEAR(probe->scope);
+    for (struct probe *probe = probes->at; probe < probes->at + probes->count; probe++) release(probe);
 }

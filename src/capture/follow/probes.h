@@ -1,7 +1,8 @@
 /* probes.h: reads the length of a few suspect holders, at every step while that tells anything.
  *
  * A probe keeps no reference to its holder. It keeps the path, and follows that from the root each time, so it also
- * sees a holder that is replaced or dropped. Needs the GIL. */
+ * sees a holder that is replaced or dropped. A local variable is out of sight while its function is not running, and
+ * the path is then followed from the *anchor*: a weak reference to an object on the way. Needs the GIL. */
 #ifndef CAULK_PROBES_H
 #define CAULK_PROBES_H
 
@@ -27,12 +28,16 @@ struct probe {
     bool follows_identity;         /* a value that is replaced, not a container that is added to */
     bool has_no_length;            /* the start of a linked list: it serves only to find the line */
     bool unpublished, blamed;
-    struct reading traced; /* at the last line that the search has seen */
-    uint64_t sightings;    /* of lines that made it grow */
+    struct reading traced;   /* at the last line that the search has seen */
+    uint64_t traced_highest; /* within this step */
+    /* Of lines that made it grow. A vague one was of a call into a package, whose own lines were not looked at. */
+    uint64_t sightings, vague_sightings;
+    bool is_in_library; /* so that a package's line is likely from the start */
     uint64_t traced_steps;
     enum edge root;
-    PyObject *scope; /* owned */
-    int hop_count;
+    PyObject *scope;  /* owned */
+    PyObject *anchor; /* owned, or NULL */
+    int hop_count, anchor_hop;
     struct hop hops[MAX_HOPS];
 };
 

@@ -8,7 +8,8 @@ enum { MAX_BLAMES = 4096, STEPS_FOR_ATTRIBUTE = 4 };
 static void blame(struct search *search, uint64_t key, uint32_t site, uint64_t attribute_key)
 {
     if (site && search->blames++ < MAX_BLAMES)
-        writer_blame(&search->recorder->writer, &(struct rec_blame){key, site, attribute_key});
+        writer_blame(&search->recorder->writer,
+                     &(struct rec_blame){key, sites_quote(search->sites, site), attribute_key});
 }
 
 static bool is_worth_another_try(const struct probe *probe)
@@ -29,17 +30,34 @@ static bool is_sought(const struct search *search, const struct probe *probe)
            !probes_is_stranded(probe) && is_worth_another_try(probe);
 }
 
+static bool has_grown(const struct probe *probe, struct reading before, struct reading now)
+{
+    bool is_another = now.found && now.identity != before.identity;
+    if (probe->has_no_length) return is_another;
+    if (now.length <= before.length) return false;
+    /* A container that was put aside for a moment has not grown by being put back. */
+    return probe->follows_identity ? is_another : !is_another || now.length > probe->traced_highest;
+}
+
+static bool is_found(const struct probe *probe)
+{
+    bool is_seldom = probe->facts.longest_gap > 4;
+    bool needs_exact_line = !is_seldom || probe->weight >= LIGHT_HOLDER;
+    return probe->sightings + probe->vague_sightings >= (is_seldom ? 1 : SIGHTINGS_NEEDED) &&
+           (probe->sightings || !needs_exact_line);
+}
+
 static void look_at_probes(struct search *search, bool same_thread)
 {
     for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++) {
         struct reading before = probe->traced;
         struct reading now = probe->traced = is_sought(search, probe) ? probes_read(probe) : (struct reading){0};
-        bool is_another = now.found && now.identity != before.identity;
-        bool grew =
-            probe->has_no_length ? is_another : now.length > before.length && (is_another || !probe->follows_identity);
+        bool grew = before.found && has_grown(probe, before, now);
+        probe->traced_highest = max_u64(probe->traced_highest, now.length);
+        uint64_t *sightings = search->passed_a_package ? &probe->vague_sightings : &probe->sightings;
         /* After a switch of threads, either of two lines could have done it. */
-        if (!grew || !before.found || !same_thread || probe->sightings >= 8 * (uint64_t)SIGHTINGS_NEEDED) continue;
-        probe->sightings++;
+        if (!grew || !same_thread || *sightings >= 8 * (uint64_t)SIGHTINGS_NEEDED) continue;
+        ++*sightings;
         blame(search, probe->facts.key, search->running_site, 0);
     }
 }
@@ -84,16 +102,21 @@ static void look_at_attribute(struct search *search, struct attribute *attribute
     before->sightings = attribute->sightings;
 }
 
+static uint32_t site_at(const struct search *search, struct py_frame *frame)
+{
+    return (search->looks_beneath ? sites_with_package : sites_user_line)(search->sites, frame);
+}
+
 static void look(void *context)
 {
     struct search *search = context;
     struct py_frame *frame = py_frame_current();
-    uint32_t site = sites_user_line(search->sites, frame);
+    uint32_t site = site_at(search, frame);
     look_at_probes(search, search->running_thread == PyThreadState_Get());
     for (struct attribute *attribute = search->attributes; attribute < search->attributes + MAX_ATTRIBUTES; attribute++)
         if (attribute->key) look_at_attribute(search, attribute, frame, site);
-    search->running_site =
-        search->event == PY_EVENT_LINE ? site : sites_user_line(search->sites, py_frame_caller(frame));
+    search->running_site = search->event == PY_EVENT_LINE ? site : site_at(search, py_frame_caller(frame));
+    search->passed_a_package = false;
     search->running_thread = PyThreadState_Get();
 }
 
@@ -122,15 +145,20 @@ static bool on_event(enum py_event event, void *context)
 {
     struct search *search = context;
     struct py_frame *frame = py_frame_current();
-    bool is_user = frame && sites_frame_is_user(search->sites, frame);
-    search->chargeable_us += is_user ? USER_EVENT_US : LIBRARY_EVENT_US;
-    if (!is_user) {
-        pass_library_event(search);
-        return false;
+    enum author author = frame ? sites_author(search->sites, frame) : AUTHOR_PLUMBING;
+    /* A package that is being imported runs more lines than many steps. The next step looks beneath again. */
+    if (author == AUTHOR_PACKAGE && !(py_frame_place(frame).code->co_flags & CO_OPTIMIZED))
+        search->looks_beneath = false;
+    bool looks = author == AUTHOR_USER || (author == AUTHOR_PACKAGE && search->looks_beneath);
+    search->chargeable_us += author == AUTHOR_USER ? USER_EVENT_US : looks ? PACKAGE_EVENT_US : LIBRARY_EVENT_US;
+    if (author != AUTHOR_USER) pass_library_event(search);
+    if (!looks) {
+        search->passed_a_package |= author == AUTHOR_PACKAGE;
+        return author == AUTHOR_PACKAGE;
     }
     /* A step may take hours, or never come again. */
     if (!recorder_is_on(search->recorder) ||
-        (++search->user_events % 256 == 0 && !charge(search) && search->spent_us > 2 * TRACING.allowance_us)) {
+        (++search->looks % 256 == 0 && !charge(search) && search->spent_us > 2 * TRACING.allowance_us)) {
         search_stop(search);
         return true;
     }
@@ -148,8 +176,13 @@ void search_attribute(struct search *search, const struct tree *tree, uint32_t t
     if (map_get(&search->attributes_done, target->key)) return;
     for (struct attribute *slot = search->attributes; slot < search->attributes + MAX_ATTRIBUTES; slot++) {
         if (slot->key) continue;
-        *slot = (struct attribute){holder_key, target->key, label_hash(&target->label),
-                                   TWIG(tree, target->parent)->type, .steps_left = STEPS_FOR_ATTRIBUTE};
+        const struct twig *owner = TWIG(tree, target->parent);
+        *slot = (struct attribute){holder_key,
+                                   target->key,
+                                   label_hash(&target->label),
+                                   owner->type,
+                                   .is_in_library = !(owner->flags & GROUP_USER),
+                                   .steps_left = STEPS_FOR_ATTRIBUTE};
         map_put(&search->attributes_done, target->key, 1);
         return;
     }
@@ -168,20 +201,27 @@ static bool settle_attribute(const struct search *search, struct attribute *attr
 
 void search_step(struct search *search, uint64_t steps)
 {
-    bool wanted = false;
+    bool wanted = false, beneath = false;
     search->library_events = 0;
     /* The share grows with time. Once they are spared, they wait until it pays for a fair try. */
     uint64_t next_try_us = search->spares_light_holders ? LIGHT_TRACING.allowance_us / 8 : 0;
     search->spares_light_holders =
         !budget_allows(LIGHT_TRACING, search->spent_us + next_try_us, recorder_elapsed_us(search->recorder));
     for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++) {
-        if (probe->sightings >= (probe->facts.longest_gap > 4 ? 1 : SIGHTINGS_NEEDED)) probe->blamed = true;
+        if (is_found(probe)) probe->blamed = true;
         if (!is_sought(search, probe)) continue;
         wanted = true;
+        beneath |= probe->vague_sightings || (probe->is_in_library && probe->weight >= LIGHT_HOLDER);
         if (search->is_tracing) probe->traced_steps += steps;
+        probe->traced_highest = probe->traced.length;
     }
-    for (struct attribute *attribute = search->attributes; attribute < search->attributes + MAX_ATTRIBUTES; attribute++)
-        if (attribute->key && settle_attribute(search, attribute)) wanted = true;
+    for (struct attribute *attribute = search->attributes; attribute < search->attributes + MAX_ATTRIBUTES;
+         attribute++) {
+        if (!attribute->key || !settle_attribute(search, attribute)) continue;
+        wanted = true;
+        beneath |= attribute->is_in_library;
+    }
+    search->looks_beneath = beneath;
     if (!wanted && !search->is_tracing) return;
     if (!charge(search) || !wanted) {
         search_stop(search);
@@ -190,7 +230,7 @@ void search_step(struct search *search, uint64_t steps)
             probe->traced.found = false;
         search->event = PY_EVENT_RETURN;
         guard_run(look, search);
-        search->running_site = sites_user_line(search->sites, py_frame_current());
+        search->running_site = site_at(search, py_frame_current());
     }
 }
 

@@ -1,4 +1,5 @@
 /* search.h: finds the line that keeps the memory, by looking at the suspects between the lines of the user's code.
+ * Where that turns out to be a call into a package, it then looks *beneath*: between the packages' lines too.
  *
  * Lines are traced only while a suspect is rising and its line is unknown, within a budget. Needs the GIL. */
 #ifndef CAULK_SEARCH_H
@@ -6,7 +7,7 @@
 
 #include "capture/follow/probes.h"
 
-enum { MAX_ATTRIBUTES = 6, FRAME_SLOTS = 8 };
+enum { MAX_ATTRIBUTES = 6, FRAME_SLOTS = 32 };
 
 /* What a frame's instance had under the attribute at the frame's last event. */
 struct glance {
@@ -18,6 +19,7 @@ struct glance {
 struct attribute {
     uint64_t holder_key, key, label;
     const PyTypeObject *owner; /* only compared */
+    bool is_in_library;
     uint64_t sightings, steps_left;
     struct glance glances[FRAME_SLOTS];
 };
@@ -28,13 +30,14 @@ struct search {
     struct sites *sites;
     struct recorder *recorder;
     struct map attributes_done;
-    bool is_tracing, spares_light_holders;
+    bool is_tracing, looks_beneath, spares_light_holders;
     uint64_t blames, spent_us, charged_wall_us, charged_processor_us, chargeable_us;
-    uint64_t user_events, library_events, detours; /* the second since the last step */
+    uint64_t looks, library_events, detours; /* the second since the last step */
     /* The event being looked at, and the user's line that has been running since the last, on which thread. */
     enum py_event event;
     uint32_t running_site;
     const PyThreadState *running_thread;
+    bool passed_a_package; /* since then, without a look */
     struct attribute attributes[MAX_ATTRIBUTES];
 };
 

@@ -1,9 +1,11 @@
 #include "capture/follow/suspects.h"
 
 #include "capture/core/guard.h"
+#include "capture/core/tuning.h"
 
 enum { LEAST_REMEMBERED = 256, LEAST_REMEMBERED_BEYOND = 2048, MAX_REMEMBERED = 50000, MAX_WANTED = 400 };
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
+#define USERS (GROUP_USER | GROUP_CONTEXT)
 
 /* 0 if no child has a quarter of the bytes. */
 static uint32_t heaviest_child(const struct tree *tree, uint32_t parent)
@@ -14,17 +16,16 @@ static uint32_t heaviest_child(const struct tree *tree, uint32_t parent)
     return best && 4 * TWIG(tree, best)->total >= TWIG(tree, parent)->total ? best : 0;
 }
 
-static bool is_users_attribute(const struct tree *tree, uint32_t twig)
+static bool is_attribute_of(const struct tree *tree, uint32_t twig, unsigned owners)
 {
-    return TWIG(tree, twig)->label.edge == EDGE_ATTRIBUTE &&
-           TWIG(tree, TWIG(tree, twig)->parent)->flags & (GROUP_USER | GROUP_CONTEXT);
+    return TWIG(tree, twig)->label.edge == EDGE_ATTRIBUTE && TWIG(tree, TWIG(tree, twig)->parent)->flags & owners;
 }
 
 static void examine_contents(struct search *search, struct tree *tree, uint32_t holder)
 {
     uint32_t attribute = 0;
     for (uint32_t at = heaviest_child(tree, holder); at; at = heaviest_child(tree, at))
-        if (is_users_attribute(tree, at)) attribute = at;
+        if (is_attribute_of(tree, at, USERS)) attribute = at;
     if (attribute && TWIG(tree, attribute)->flags & (VALUES | GROUP_CONTAINER) && TWIG(tree, attribute)->label.name &&
         PyUnicode_CompareWithASCIIString(TWIG(tree, attribute)->label.name, "_modules") != 0)
         search_attribute(search, tree, attribute, TWIG(tree, holder)->key);
@@ -40,10 +41,11 @@ static void examine_cycles(struct search *search, struct tree *tree, struct map 
         if (from->label.edge == EDGE_GRAPH && to->label.edge == EDGE_GRAPH) continue;
         guard_need(map_put(wanted, link->from, 1));
         uint32_t at = link->from;
-        if (link->label.edge == EDGE_ATTRIBUTE && from->flags & GROUP_USER)
+        unsigned owners = root->total >= LIBRARY_CYCLES ? USERS | GROUP_LIBRARY : USERS;
+        if (link->label.edge == EDGE_ATTRIBUTE && from->flags & owners & ~GROUP_CONTEXT)
             at = tree_child(tree, at, &link->label, NULL);
         /* The line that makes an empty container is not the one that closes a cycle through it. */
-        while (at && (!is_users_attribute(tree, at) || TWIG(tree, at)->flags & GROUP_CONTAINER))
+        while (at && (!is_attribute_of(tree, at, owners) || TWIG(tree, at)->flags & GROUP_CONTAINER))
             at = TWIG(tree, at)->parent;
         if (at) search_attribute(search, tree, at, TWIG(tree, TWIG(tree, at)->root)->key);
     }
@@ -105,7 +107,7 @@ void suspects_follow(struct suspects *suspects, struct search *search, struct tr
         if (wanted->count < MAX_WANTED) guard_need(map_put(wanted, i, 1));
         uint32_t start = start_of_chain(tree, i);
         probes_offer(search->probes, tree, start, twig.key, growth, head);
-        if (start != i && is_users_attribute(tree, i)) search_attribute(search, tree, i, twig.key);
+        if (start != i && is_attribute_of(tree, i, USERS | GROUP_LIBRARY)) search_attribute(search, tree, i, twig.key);
         if (!(twig.flags & VALUES) && growth >= 4 * KB && examined++ < 16) examine_contents(search, tree, i);
     }
     for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++) {

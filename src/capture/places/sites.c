@@ -2,28 +2,43 @@
 
 #include "base/util.h"
 #include "capture/core/lock.h"
-#include "capture/core/names.h"
 
 enum { MAX_SITES = 200000, MAX_SHORTCUTS = 1 << 17 };
 
 void sites_free(struct sites *sites)
 {
     vec_free(&sites->all);
+    vec_free(&sites->quoted);
     text_free(&sites->texts);
     map_free(&sites->text_offsets);
     map_free(&sites->numbers);
     map_free(&sites->shortcuts);
 }
 
-bool sites_is_user(struct sites *sites, PyCodeObject *code)
+static bool is_named(const PyCodeObject *code, const char *name)
+{
+    return PyUnicode_IS_COMPACT_ASCII(code->co_name) && str_is(PyUnicode_DATA(code->co_name), name);
+}
+
+static __attribute__((noinline)) enum author learn_author(const PyCodeObject *code)
+{
+    enum author author = names_author(code->co_filename);
+    /* These carry out an assignment that their caller wrote. */
+    bool only_stores = is_named(code, "__setattr__") || is_named(code, "__setitem__");
+    return author == AUTHOR_PACKAGE && only_stores ? AUTHOR_PLUMBING : author;
+}
+
+static enum author author_of(struct sites *sites, PyCodeObject *code)
 {
     struct known_code *entry = &sites->codes[((uintptr_t)code >> 4 ^ (uintptr_t)code >> 14) % COUNT_OF(sites->codes)];
-    if (entry->code != code || entry->file != code->co_filename) {
-        entry->code = code;
-        entry->file = code->co_filename;
-        entry->is_user = names_is_user_file(code->co_filename);
-    }
-    return entry->is_user;
+    if (entry->code != code || entry->file != code->co_filename)
+        *entry = (struct known_code){code, code->co_filename, learn_author(code)};
+    return entry->author;
+}
+
+bool sites_is_user(struct sites *sites, PyCodeObject *code)
+{
+    return author_of(sites, code) == AUTHOR_USER;
 }
 
 static uint32_t keep_text(struct sites *sites, PyObject *string)
@@ -48,11 +63,15 @@ static struct site_line line_of(struct sites *sites, struct py_place place)
                               (uint32_t)(number > 0 ? number : place.code->co_firstlineno)};
 }
 
-static uint32_t number_site(struct sites *sites, struct py_place user, struct py_place library)
+struct places {
+    struct py_place user, library, package;
+};
+
+static uint32_t number_site(struct sites *sites, const struct places *places)
 {
     if (sites->all.count >= MAX_SITES) return 0;
-    struct site site = {line_of(sites, user), line_of(sites, library)};
-    uint64_t *number = map_ensure(&sites->numbers, hash_bytes(&site, sizeof site));
+    struct site site = {line_of(sites, places->user), line_of(sites, places->library), line_of(sites, places->package)};
+    uint64_t *number = map_ensure(&sites->numbers, hash_bytes(&site, offsetof(struct site, is_quoted)));
     if (number && !*number && vec_add(&sites->all, site)) *number = sites->all.count;
     return number ? (uint32_t)*number : 0;
 }
@@ -65,46 +84,48 @@ static uint64_t identity(struct py_place place)
            ((uint64_t)place.code->co_firstlineno << 28);
 }
 
-static uint32_t site_of(struct sites *sites, struct py_place user, struct py_place library)
+static uint32_t site_of(struct sites *sites, struct places places)
 {
-    uint64_t key = hash_mix(identity(user) * UINT64_C(0x9e3779b97f4a7c15), identity(library));
+    if (!places.user.code && !places.library.code) return 0;
+    uint64_t key = hash_mix(identity(places.user) * UINT64_C(0x9e3779b97f4a7c15), identity(places.library));
+    if (places.package.code) key = hash_mix(key, identity(places.package));
     uint32_t site = (uint32_t)map_get(&sites->shortcuts, key);
     if (!site) {
         if (sites->shortcuts.count >= MAX_SHORTCUTS) map_free(&sites->shortcuts);
-        site = number_site(sites, user, library);
+        site = number_site(sites, &places);
         map_put(&sites->shortcuts, key, site);
     }
     return site;
 }
 
-static struct py_place user_place(struct sites *sites, struct py_frame *frame)
+static uint32_t quote(struct sites *sites, uint32_t number)
 {
-    for (; frame; frame = py_frame_caller(frame)) {
-        struct py_place place = py_frame_place(frame);
-        if (sites_is_user(sites, place.code)) return place;
-    }
-    return (struct py_place){0};
+    struct site *site = number ? &sites->all.at[number - 1] : NULL;
+    if (site && site->package.file && !site->is_quoted) site->is_quoted = vec_add(&sites->quoted, number);
+    return number;
 }
 
-/* It only passes the call on, and its caller says more: backward(), or grad(). */
-static bool is_engine_entry(const PyCodeObject *code)
+/* The library's place is the package's. */
+static struct places places_from(struct sites *sites, struct py_frame *frame)
 {
-    static const char name[] = "_engine_run_backward";
-    return PyUnicode_IS_COMPACT_ASCII(code->co_name) && PyUnicode_GET_LENGTH(code->co_name) == sizeof name - 1 &&
-           !memcmp(PyUnicode_DATA(code->co_name), name, sizeof name);
+    struct places places = {0};
+    for (; frame && !places.user.code; frame = py_frame_caller(frame)) {
+        struct py_place place = py_frame_place(frame);
+        enum author author = author_of(sites, place.code);
+        if (author == AUTHOR_USER) places.user = place;
+        if (author == AUTHOR_PACKAGE && !places.package.code) places.library = places.package = place;
+    }
+    return places;
 }
 
 uint32_t sites_of_stack(struct sites *sites, struct py_frame *top)
 {
     if (!top) return 0;
-    struct py_place innermost = py_frame_place(top);
-    if (sites_is_user(sites, innermost.code)) return site_of(sites, innermost, (struct py_place){0});
-    struct py_frame *caller = py_frame_caller(top);
-    if (caller && is_engine_entry(innermost.code)) {
-        innermost = py_frame_place(caller);
-        if (sites_is_user(sites, innermost.code)) return site_of(sites, innermost, (struct py_place){0});
-    }
-    return site_of(sites, user_place(sites, caller), innermost);
+    /* It only passes the call on, and its caller says more: backward(), or grad(). */
+    if (is_named(py_frame_place(top).code, "_engine_run_backward") && py_frame_caller(top)) top = py_frame_caller(top);
+    struct places places = places_from(sites, top);
+    if (!sites_is_user(sites, py_frame_place(top).code)) places.library = py_frame_place(top);
+    return quote(sites, site_of(sites, places));
 }
 
 uint32_t sites_here(struct sites *sites)
@@ -118,26 +139,65 @@ uint32_t sites_here(struct sites *sites)
 uint32_t sites_user_line(struct sites *sites, struct py_frame *frame)
 {
     lock_take();
-    struct py_place place = user_place(sites, frame);
-    uint32_t site = place.code ? site_of(sites, place, (struct py_place){0}) : 0;
+    uint32_t site = site_of(sites, (struct places){places_from(sites, frame).user});
+    lock_release();
+    return site;
+}
+
+uint32_t sites_with_package(struct sites *sites, struct py_frame *frame)
+{
+    lock_take();
+    uint32_t site = site_of(sites, places_from(sites, frame));
+    lock_release();
+    return site;
+}
+
+uint32_t sites_quote(struct sites *sites, uint32_t site)
+{
+    lock_take();
+    quote(sites, site);
     lock_release();
     return site;
 }
 
 uint32_t sites_of_place(struct sites *sites, struct py_place place)
 {
+    struct places places = {0};
     lock_take();
-    uint32_t site = sites_is_user(sites, place.code) ? site_of(sites, place, (struct py_place){0}) : 0;
+    enum author author = author_of(sites, place.code);
+    if (author == AUTHOR_USER) places.user = place;
+    if (author == AUTHOR_PACKAGE) places.library = places.package = place;
+    uint32_t site = quote(sites, site_of(sites, places));
     lock_release();
     return site;
 }
 
-bool sites_frame_is_user(struct sites *sites, struct py_frame *frame)
+enum author sites_author(struct sites *sites, struct py_frame *frame)
 {
     lock_take();
-    bool is_user = sites_is_user(sites, py_frame_place(frame).code);
+    enum author author = author_of(sites, py_frame_place(frame).code);
     lock_release();
-    return is_user;
+    return author;
+}
+
+bool sites_frame_is_user(struct sites *sites, struct py_frame *frame)
+{
+    return sites_author(sites, frame) == AUTHOR_USER;
+}
+
+static void publish_quoted(const struct sites *sites, struct published *published, struct writer *writer)
+{
+    for (;;) {
+        char path[NAME_SIZE];
+        lock_take();
+        if (published->quoted >= sites->quoted.count) break;
+        struct site_line line = sites->all.at[sites->quoted.at[published->quoted++] - 1].package;
+        const char *file = text_str(&sites->texts) + line.file;
+        memcpy(path, file, strlen(file) + 1);
+        lock_release();
+        excerpts_publish(&published->excerpts, writer, writer_string(writer, path), path, line.number);
+    }
+    lock_release();
 }
 
 void sites_publish(const struct sites *sites, struct published *published, struct writer *writer)
@@ -155,6 +215,9 @@ void sites_publish(const struct sites *sites, struct published *published, struc
             .library_file = writer_string(writer, text + site.library.file),
             .library_line = site.library.number,
             .library_function = writer_string(writer, text + site.library.function),
+            .package_file = writer_string(writer, text + site.package.file),
+            .package_line = site.package.number,
+            .package_function = writer_string(writer, text + site.package.function),
         };
         memcpy(path, text + site.user.file, strlen(text + site.user.file) + 1);
         lock_release();
@@ -162,4 +225,5 @@ void sites_publish(const struct sites *sites, struct published *published, struc
         source_files_publish(&published->files, writer, record.file, path);
     }
     lock_release();
+    publish_quoted(sites, published, writer);
 }

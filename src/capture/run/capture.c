@@ -21,6 +21,7 @@ static void capture_free(struct capture *capture)
     sites_free(&capture->sites);
     identity_free(&capture->identity);
     map_free(&capture->published.files.known);
+    excerpts_free(&capture->published.excerpts);
     vec_free(&capture->library_modules);
     passes_free(&capture->passes);
     probes_free(&capture->probes);

@@ -6,6 +6,7 @@
 #include "capture/census/walk.h"
 #include "capture/core/guard.h"
 #include "capture/graphs/terms.h"
+#include "capture/system/servers.h"
 #include "capture/system/totals.h"
 
 enum { MAX_FAULTS_IN_A_ROW = 8 };
@@ -96,6 +97,8 @@ static void write_closings(struct taking *taking)
     struct recorder *recorder = &taking->capture->recorder;
     const struct rec_census *head = &taking->job->head;
     writer_census(&recorder->writer, head);
+    if (head->kind == CENSUS_STEP && clock_is_loop(head->clock))
+        servers_note_step(&recorder->writer, head->clock, head->step);
     if (taking->job->with_anatomy) {
         struct rec_anatomy *anatomy = &taking->anatomy.head;
         anatomy->census = recorder->writer.tally.censuses;

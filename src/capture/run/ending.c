@@ -3,6 +3,7 @@
 #include "capture/core/names.h"
 #include "capture/run/review.h"
 #include "capture/run/safe_point.h"
+#include "capture/system/servers.h"
 #include "capture/system/totals.h"
 
 static bool is_out_of_memory(PyObject *exception)
@@ -48,6 +49,7 @@ void ending_write(struct capture *capture, PyObject *exception)
     /* The program may have lowered its own limit. */
     if (end.how == ENDED_OUT_OF_MEMORY) identity_write(&capture->identity, &capture->recorder);
     read_last_totals(capture, &end);
+    servers_note_end(&capture->recorder.writer);
     writer_end(&capture->recorder.writer, &end);
 }
 

@@ -23,5 +23,5 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c)
         what.kind = FINDING_LEVELLING;
     else if (trend_breaks_off(trend, (double)e->steps))
         what.kind = FINDING_OUT_OF_SIGHT;
-    contents_finding(e, c, what, holder->vertex)->kept_at = evidence_location(e, lines_that_adds(e, holder->key));
+    lines_keep_at(e, contents_finding(e, c, what, holder->vertex), lines_that_adds(e, holder->key));
 }

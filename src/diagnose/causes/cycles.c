@@ -50,12 +50,20 @@ static struct orphans find_orphans(const struct evidence *e, enum edge edge)
 static struct location registration_of(const struct evidence *e, uint64_t site)
 {
     const struct rec_site *defined = trace_site(e->trace, site);
-    const char *name = trace_string(e->trace, defined->function);
-    for (uint64_t line = defined->line; line < defined->line + LOOP_BODY_LINES && name[0] != '<'; line++) {
-        struct location at = evidence_line(e, defined->file, line, 0);
-        if (at.file && strstr(at.code, "register_") && source_find_word(at.statement, name)) return at;
+    struct location hook = evidence_location(e, site);
+    for (uint64_t n = 0; hook.file && n < LOOP_BODY_LINES && hook.function[0] != '<'; n++) {
+        struct location at = evidence_line(e, defined->file ? defined->file : defined->package_file, hook.line + n, 0);
+        if (at.file && strstr(at.code, "register_") && source_find_word(at.statement, hook.function)) return at;
     }
-    return evidence_location(e, site);
+    return hook;
+}
+
+/* Where a package's function is defined, no line of the user's is running. Their call is the one that made the data. */
+static void keep_at_definition(const struct evidence *e, struct finding *finding, uint64_t site, uint64_t made_site)
+{
+    lines_keep_at(e, finding, site);
+    if (!trace_site(e->trace, site)->file && trace_site(e->trace, made_site)->file)
+        finding->kept_at = evidence_location(e, made_site);
 }
 
 static uint32_t find_on_cycle(const struct orphans *o, uint64_t flags, enum edge edge)
@@ -87,11 +95,21 @@ static void report_graph_cycle(const struct evidence *e, const struct orphans *o
                                      : FINDING_GRAPH_CYCLE};
     what.name = o->closer && retention_label(o->r, o->closer)[0] ? retention_label(o->r, o->closer) : "output";
     uint32_t graph = context || grad ? retention_child_by_edge(o->r, context ? context : grad, EDGE_GRAPH) : c->graph;
-    if (!site || what.kind == FINDING_GRADIENT_CYCLE) site = retention_group(o->r, graph)->head_site;
+    uint64_t head_site = retention_group(o->r, graph)->head_site;
     struct finding *finding = add_orphans(e, o, c, what);
     finding->is_structural = true;
-    finding->kept_at = hook ? registration_of(e, hook) : evidence_location(e, site);
-    finding_detail(e, finding, MESSAGE(DETAIL_CYCLE_THROUGH_NODES));
+    if (hook) {
+        keep_at_definition(e, finding, hook, head_site);
+        *(finding->kept_in.at.file ? &finding->kept_in.at : &finding->kept_at) = registration_of(e, hook);
+    } else if (what.kind == FINDING_GRADIENT_CYCLE) {
+        finding->kept_at = evidence_location(e, head_site);
+        finding->kept_in = libraries_line_with(e, head_site, "create_graph");
+    } else if (site || context) {
+        lines_keep_at(e, finding, site ? site : head_site);
+    } else {
+        finding->kept_at = evidence_location(e, head_site);
+    }
+    finding_detail(e, finding, MESSAGE(contents_grow(c) ? DETAIL_CYCLE_THROUGH_NODES : DETAIL_COLLECTOR_COUNTS));
 }
 
 static void report_garbage(const struct evidence *e, const struct orphans *o, const struct contents *c)
@@ -100,12 +118,31 @@ static void report_garbage(const struct evidence *e, const struct orphans *o, co
     uint64_t attribute, site = lines_that_writes(e, retention_group(o->r, o->root)->key, &attribute);
     if (!site) site = retention_group(o->r, function ? function : frame)->code_site;
     struct message what = {function && !attribute ? FINDING_GARBAGE_CLOSURES : FINDING_GARBAGE,
-                           .part = trace_string(e->trace, trace_site(e->trace, site)->function), .flag = site != 0};
+                           .part = evidence_location(e, site).function, .flag = site != 0};
     struct finding *finding = add_orphans(e, o, c, what);
     finding->is_structural = true;
-    finding->kept_at = evidence_location(e, site ? site : c->made_site);
+    keep_at_definition(e, finding, site, c->made_site);
     finding->line_is_inferred = !site;
     finding_detail(e, finding, MESSAGE(DETAIL_COLLECTOR_COUNTS, .flag = contents_grow(c)));
+}
+
+static void report_native_references(const struct evidence *e, const struct orphans *o, const struct contents *c,
+                                     bool are_tensors)
+{
+    const struct rec_group *root = retention_group(o->r, o->root);
+    const char *function = retention_label(o->r, o->root), *name = str_after_last(function, '.');
+    struct location handover = name[0] == '<' ? evidence_location(e, root->code_site)
+                               : name[0]      ? lines_that_hands_over(e, name)
+                                              : (struct location){0};
+    uint64_t compiler = root->flags & GROUP_TENSOR ? lines_that_compiles(e) : 0;
+    struct message what = {handover.file ? FINDING_CALLBACKS
+                           : compiler    ? FINDING_SCRIPT_CONSTANTS
+                                         : FINDING_NATIVE_REFERENCES,
+                           .part = name, .flag = handover.file && strstr(handover.statement, "atexit")};
+    struct finding *finding = add_orphans(e, o, c, what);
+    finding->cause = are_tensors ? CAUSE_TENSORS_STORED : CAUSE_OBJECTS_STORED;
+    finding->kept_at = handover.file ? handover : evidence_location(e, compiler ? compiler : c->made_site);
+    finding->line_is_inferred = finding->kept_at.file != NULL;
 }
 
 /* Whether the heaps have fallen by so much of the rise that the collector is seen to keep up with it. */
@@ -120,16 +157,18 @@ static double report_orphans(const struct evidence *e, const struct orphans *o, 
     uint64_t bytes = amounts_bytes(all);
     bool is_garbage = retention_group(o->r, o->root)->edge == EDGE_GARBAGE,
          are_tensors = EXCEEDS(all->tensor_bytes, LARGE_SHARE, bytes);
+    /* A ctx that holds its own output looks as if C++ held it, and the collector may free it all the same. */
+    bool may_be_collected = is_garbage || o->closer;
     enum total total = are_tensors ? TOTAL_HIDDEN_TENSORS : TOTAL_HIDDEN_HEAP;
     struct trend rise = evidence_trend(e, total, 0);
-    double fall =
-        fmax(series_largest_fall(evidence_total(e, total)), is_garbage && are_tensors ? evidence_tensor_teeth(e) : 0);
+    double fall = fmax(series_largest_fall(evidence_total(e, total)),
+                       may_be_collected && are_tensors ? evidence_tensor_teeth(e) : 0);
     bool is_collected = is_garbage && !are_tensors && !all->nodes && is_sawtooth(heap_fall, rise);
     double rate = rise.rate * (are_tensors ? (double)bytes / (double)all->tensor_bytes : 1);
     double seen_for = (double)o->r->census->head.step - fmax(rise.onset - WARM_UP_STEPS, 0);
     bool grows = !is_collected && (trend_grows(rise) || (trend_goes_on(rise) && o->closer)) && fall < rise.risen / 2 &&
                  rate >= LEAST_LEAK_RATE && EXCEEDS(o->bytes, FAIR_SHARE, rate * seen_for);
-    bool wastes = is_garbage && bytes >= LEAST_WASTE_BYTES && REACHES(fall, LARGE_SHARE, bytes) &&
+    bool wastes = may_be_collected && bytes >= LEAST_WASTE_BYTES && REACHES(fall, LARGE_SHARE, bytes) &&
                   (!are_tensors || REACHES(bytes, CLEAR_SHARE, e->tensor_peak));
     if (!grows && !wastes) return 0;
 
@@ -146,8 +185,7 @@ static double report_orphans(const struct evidence *e, const struct orphans *o, 
     else if (is_garbage)
         report_garbage(e, o, &c);
     else
-        add_orphans(e, o, &c, MESSAGE(FINDING_NATIVE_REFERENCES))->cause =
-            are_tensors ? CAUSE_TENSORS_STORED : CAUSE_OBJECTS_STORED;
+        report_native_references(e, o, &c, are_tensors);
     return !grows ? 0 : rate * (1 - (double)all->tensor_bytes / (double)bytes);
 }
 

@@ -10,7 +10,10 @@ static struct finding *add_chain(const struct evidence *e, const struct contents
     struct finding *finding = contents_finding(e, c, what, c->graph);
     finding->is_structural = true;
     finding->kept_at = evidence_location(e, graph->link_site);
-    if (what.kind == FINDING_GRADIENT_HISTORY) return finding;
+    if (what.kind == FINDING_GRADIENT_HISTORY) {
+        finding->kept_in = libraries_line_with(e, graph->link_site, "create_graph");
+        return finding;
+    }
     if (2 * c->all->retained_bytes > finding->bytes)
         finding_detail(e, finding, MESSAGE(DETAIL_CHAIN_RETAINED, .at = evidence_where(e, graph->retained_site)));
     else if (2 * c->all->unused_bytes > finding->bytes)
@@ -26,6 +29,10 @@ static struct finding *accumulated(const struct evidence *e, const struct conten
     struct finding *finding =
         add_chain(e, c, MESSAGE(FINDING_RUNNING_TOTAL, .part = variable, .flag = contents_grow(c)));
     const char *statement = lines_statement(e, &finding->kept_at);
+    /* In `total = library.add(total, loss)`, the package joins the steps, but it is the user who keeps the result. */
+    uint64_t seen = lines_that_adds(e, c->holder->key);
+    if (seen ? trace_site(e->trace, seen)->package_file : !source_find_word(statement, variable))
+        finding->kept_in = libraries_line(e, retention_group(c->r, c->graph)->link_site);
     struct store_parts parts = rewrite_find_store(statement, variable);
     bool is_number = contents_are_scalars(c) && parts.kind == STORE_AUGMENT;
     if (parts.kind == STORE_ASSIGN || parts.kind == STORE_AUGMENT)

@@ -82,6 +82,7 @@ void cause_graph_retained(const struct evidence *e)
     finding_trace_holders(e, finding, r, retention_parent(r, graph), graph);
     finding->is_structural = true;
     finding->kept_at = call_at;
+    finding->kept_in = libraries_line_with(e, group->retained_site, keyword);
     finding->allocated_at = evidence_location(e, group->made_site);
     if (peak > first_peak && first_peak)
         finding_detail(e, finding,

@@ -42,7 +42,17 @@ static void report_caller(const struct evidence *e, const struct rec_native *cal
         say(e, "(native) %s%s%s", function, function[0] ? "() in " : "", library[0] ? library : "native code");
     finding_add_holder(e, finding, path);
     finding->kept_at = finding->allocated_at = evidence_location(e, caller->site);
-    if (strstr(path, "libtorch") || strstr(path, "dnnl")) finding_advise(e, finding, MESSAGE(REMEDY_FIX_SHAPES));
+    uint64_t compiler = lines_that_compiles(e);
+    bool keeps_graphs = compiler && compiler == caller->site;
+    vec_each (other, &e->out->findings) keeps_graphs |= other->what.kind == FINDING_SCRIPT_CONSTANTS;
+    if (!strstr(path, "libtorch") && !strstr(path, "dnnl")) {
+        finding->kept_in = libraries_line(e, caller->site);
+    } else if (keeps_graphs) {
+        finding->kept_at = evidence_location(e, compiler);
+        finding_advise(e, finding, MESSAGE(REMEDY_TRACE_ONCE));
+    } else {
+        finding_advise(e, finding, MESSAGE(REMEDY_FIX_SHAPES));
+    }
 }
 
 static void report_hidden_tensors(const struct evidence *e, const struct holders *holders)
@@ -70,7 +80,10 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
 {
     const struct holders *holders = &rises->holders;
     report_hidden_tensors(e, holders);
-    double explained = rises->hidden_rate + rises->cycle_rate, slack = 0;
+    /* Each thread has its own state and its own caches in the interpreter and in PyTorch. */
+    const struct handles *handles = &rises->beyond.handles;
+    double slack = handles->risen && handles->kind == HANDLE_THREADS ? THREAD_BYTES * handles->per_step : 0;
+    double explained = rises->hidden_rate + rises->cycle_rate;
     vec_each (holder, holders)
         if (trend_goes_on(holder->trend)) slack += PAGE_ROUNDING * holder->rate;
     struct trend rise = evidence_trend(e, TOTAL_HIDDEN_HEAP, explained);

@@ -4,6 +4,7 @@
 
 #include "diagnose/beyond.h"
 #include "diagnose/contents.h"
+#include "diagnose/libraries.h"
 #include "diagnose/lines.h"
 #include "diagnose/rewrite.h"
 #include "diagnose/verdict.h"

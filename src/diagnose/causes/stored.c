@@ -9,12 +9,18 @@ static bool passes_through(const struct contents *c, const char *type)
     return false;
 }
 
+static bool are_futures(const struct contents *c, uint32_t vertex)
+{
+    return str_is(retention_type(c->r, vertex), "Future") || str_is(retention_type(c->r, vertex), "Task");
+}
+
 /* Where the container belongs to a library, its usual cure is known. */
 static enum message_kind known_remedy(const struct contents *c)
 {
     if (passes_through(c, "cycle")) return REMEDY_REPEAT_LOADER;
     if (passes_through(c, "_lru_cache_wrapper")) return REMEDY_BOUND_CACHE;
     if (passes_through(c, "Queue")) return REMEDY_BOUND_QUEUE;
+    if (are_futures(c, c->holder->vertex) || are_futures(c, c->element)) return REMEDY_DROP_FUTURES;
     return str_starts(retention_type(c->r, c->element), "FigureManager") ? REMEDY_CLOSE_FIGURES : MESSAGE_NONE;
 }
 
@@ -24,10 +30,13 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
     const struct rec_group *group = retention_group(c->r, c->holder->vertex);
     struct message what = {c->holder->is_value ? FINDING_LARGER_VALUE : kind, .type = type,
                            .count = group->length ? group->length : group->fanout};
+    /* Futures that were all made at once gain their results one by one. */
+    what.name =
+        are_futures(c, c->holder->vertex) ? paths_short(c->r, retention_parent(c->r, c->holder->vertex)) : c->name;
     struct finding *finding = contents_finding(e, c, what, c->payload);
     finding->cause = catalogue_row(kind)->cause;
     contents_blame(e, c, finding);
-    if (!c->holder->is_value) finding_advise(e, finding, MESSAGE(known_remedy(c), .name = c->name));
+    if (!c->holder->is_value) finding_advise(e, finding, MESSAGE(known_remedy(c), .name = what.name));
     return finding;
 }
 
@@ -48,7 +57,7 @@ static struct finding *numbers(const struct evidence *e, const struct contents *
     if (c->holder->handles.risen) return stored(e, c, FINDING_OBJECTS, NULL);
     if (c->holder->rate >= LEAST_LOOSE_RATE) return stored(e, c, FINDING_MANY_NUMBERS, NULL);
     struct finding *note = contents_finding(e, c, MESSAGE(FINDING_NUMBERS), c->holder->vertex);
-    note->kept_at = evidence_location(e, lines_that_adds(e, c->holder->key));
+    lines_keep_at(e, note, lines_that_adds(e, c->holder->key));
     return note;
 }
 
@@ -74,9 +83,10 @@ struct finding *cause_data_stored(const struct evidence *e, const struct content
 struct finding *cause_objects_that_capture(const struct evidence *e, const struct contents *c)
 {
     if (c->holder->is_value || !(c->flags & (GROUP_EXCEPTION | GROUP_FRAME | GROUP_FUNCTION))) return NULL;
-    enum message_kind kind = c->flags & GROUP_EXCEPTION ? FINDING_EXCEPTIONS
-                             : c->flags & GROUP_FRAME   ? FINDING_FRAMES
-                                                        : FINDING_FUNCTIONS;
+    enum message_kind kind = c->flags & GROUP_EXCEPTION              ? FINDING_EXCEPTIONS
+                             : contents_lead_through(c, "coroutine") ? FINDING_TASKS
+                             : c->flags & GROUP_FRAME                ? FINDING_FRAMES
+                                                                     : FINDING_FUNCTIONS;
     struct finding *finding = stored(e, c, kind, NULL);
     finding->remedy = finding->what;
     if (kind == FINDING_EXCEPTIONS) finding_detail(e, finding, MESSAGE(DETAIL_TRACEBACK));

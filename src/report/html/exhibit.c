@@ -25,7 +25,7 @@ static void put_line(struct text *out, const struct finding *finding, const char
     bool keeps = is_at(&finding->kept_at, file, line), makes = !keeps && is_at(&finding->allocated_at, file, line);
     const char *kind = keeps ? "keeps" : makes ? "makes" : "";
     markup(out, "<div class=\"line %s\"><span>%u</span><i>%s</i><code>%s</code>", kind, line, indent, code);
-    if (keeps && finding->remark) markup(out, "<em>%p</em>", finding->remark);
+    if (keeps && finding->remark && !finding->kept_in.at.file) markup(out, "<em>%p</em>", finding->remark);
     if (makes) markup(out, "<em>the memory is made here</em>");
     markup(out, "</div>\n");
 }
@@ -65,6 +65,17 @@ static void put_excerpt(struct text *out, const struct evidence *e, const struct
     markup(out, "</figure>\n");
 }
 
+static void put_library_line(struct text *out, const struct finding *finding)
+{
+    const struct library_line *in = &finding->kept_in;
+    markup(out, "<figure class=\"source\"><figcaption><b>%L</b> in %s %s</figcaption>\n",
+           &(struct location){in->name, in->at.line, "", "", ""}, in->package, in->version);
+    markup(out, "<div class=\"line keeps\"><span>%u</span><i></i><code>%s</code>", in->at.line,
+           in->at.code[0] ? in->at.code : "…");
+    if (finding->remark) markup(out, "<em>%p</em>", finding->remark);
+    markup(out, "</div>\n</figure>\n");
+}
+
 static void put_sources(struct text *out, const struct evidence *e, const struct finding *finding)
 {
     const struct location *kept = &finding->kept_at, *made = &finding->allocated_at;
@@ -73,11 +84,12 @@ static void put_sources(struct text *out, const struct evidence *e, const struct
                      excess(kept->line, made->line) + excess(made->line, kept->line) <= NEARBY_LINES;
     if (!kept->file && !is_elsewhere) return;
     markup(out, "<div class=\"sources\">\n");
-    if (kept->file) {
+    if (kept->file && !(finding->kept_in.at.file && str_is(kept->file, finding->kept_in.at.file))) {
         uint64_t first = excess(kept->line, LINES_BEFORE), last = kept->line + LINES_AFTER;
         put_excerpt(out, e, finding, kept, is_nearby ? min_u64(first, excess(made->line, 1)) : first,
                     is_nearby ? max_u64(last, made->line) : last);
     }
+    if (finding->kept_in.at.file) put_library_line(out, finding);
     if (is_elsewhere && !is_nearby) put_excerpt(out, e, finding, made, excess(made->line, 1), made->line + 1);
     markup(out, "</div>\n");
 }

@@ -10,7 +10,7 @@ struct trace privacy_strip(struct arena *arena, const struct trace *trace)
     struct trace bare = *trace;
     const char *folder = arena_printf(arena, "%s/", trace_string(trace, trace->process.folder));
     bool is_project = strlen(folder) > strlen("/home/");
-    bare.sources.count = 0;
+    bare.sources.count = bare.excerpts.count = 0;
     bare.process.folder = bare.process.command = 0;
     bare.strings.at = (const char **)arena_alloc(arena, trace->strings.count, sizeof *bare.strings.at);
     for (size_t i = 0; i < trace->strings.count; i++) {
@@ -34,6 +34,7 @@ static struct finding strip_finding(struct arena *arena, struct finding finding)
     finding.acceptance = NULL; /* it quotes a comment */
     for (size_t i = 0; i < finding.holder_count; i++) finding.holders[i] = shareable_words(arena, finding.holders[i]);
     finding.kept_at = strip_location(arena, finding.kept_at);
+    finding.kept_in.at = strip_location(arena, finding.kept_in.at);
     finding.allocated_at = strip_location(arena, finding.allocated_at);
     return finding;
 }

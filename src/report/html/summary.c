@@ -43,6 +43,10 @@ static void put_lead(struct text *out, const struct finding *finding)
                finding->line_is_inferred ? ", inferred: the line was not seen to keep it" : "");
     else if (finding->allocated_at.file)
         markup(out, "<div class=\"fault\"><span>Made</span><code>%L</code></div>\n", &finding->allocated_at);
+    const struct library_line *in = &finding->kept_in;
+    if (in->at.file)
+        markup(out, "<div class=\"fault\"><span>Library</span><code>%s</code><small>%L, in %s %s</small></div>\n",
+               in->at.code, &(struct location){in->name, in->at.line, "", "", ""}, in->package, in->version);
     if (finding->fix && finding->severity != SEVERITY_NOTE) put_fix(out, finding->fix, finding->fix_reason);
     markup(out, "</div>\n");
 }

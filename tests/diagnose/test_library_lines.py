@@ -1,0 +1,218 @@
+"""Faults inside an installed package, which is made up here and laid out as `pip install --target` would."""
+
+import re
+from textwrap import dedent
+
+import pytest
+
+from harness import kept_at, marked_line, names_in, thorough
+from nursery import workspace_in
+
+PACKAGE = dedent("""
+    import torch
+
+    class Recorder:
+        def __init__(self):
+            self.seen = []
+
+        def __setattr__(self, name, value):
+            object.__setattr__(self, name, value)
+
+        def measure(self, outputs):
+            self.seen.append(outputs.detach().clone())  # appends
+            so_far, self.seen = self.seen, []
+            self.seen = so_far
+            return outputs.square().mean()
+
+        def reset(self):
+            self.seen = []
+
+    class Centre(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mean", torch.zeros(64))
+
+        def forward(self, inputs):
+            mean = inputs.tanh().sin().cos().exp().mean(0)
+            self.mean.mul_(0.9).add_(mean)  # chains
+            return inputs - mean
+
+    class Meter:
+        total = 0.0
+
+        def update(self, value):
+            self.total = self.total + value  # sums
+
+    class Spy:
+        def __init__(self, layer):
+            self.scratch = torch.ones(20_000)
+            layer.register_forward_hook(self.look)  # hooks
+
+        def look(self, layer, inputs, output):
+            pass
+
+    class Batch:
+        def __init__(self, data):
+            self.data = data
+            self.read = self.read_rows  # closes
+
+        def read_rows(self):
+            return self.data[:8]
+
+    class Gate(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, inputs):
+            outputs = inputs.sigmoid()
+            ctx.outputs = outputs  # saves
+            return outputs
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * ctx.outputs
+
+    def watch_gradient(tensor):
+        def hook(gradient):
+            return gradient * tensor.sign()
+
+        tensor.register_hook(hook)  # registers
+        return tensor
+
+    def add(total, term):
+        return total + term
+""")
+
+TRAINING = """
+    import gadgets, torch
+
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), gadgets.Centre())
+    side = torch.nn.Linear(64, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    recorder, meter, own, total = gadgets.Recorder(), gadgets.Meter(), [], 0.0
+
+    def inspect():
+        spy = gadgets.Spy(side)  # hooks
+        side(torch.ones(64)).sum().backward()
+
+    for step in range(60):
+        outputs = model(torch.randn(256, 64))  # chains
+        loss = recorder.measure(outputs)  # appends
+        loss.backward()
+        optimizer.step()
+        inspect()
+        error = side(torch.randn(64)).sin().cos().exp().tanh().sum()
+        meter.update(error)  # sums
+        own.append(gadgets.add(outputs.detach(), 1))  # own list
+        penalty = side(torch.randn(64)).sin().cos().exp().tanh().sum()
+        total = gadgets.add(total, penalty)  # own total
+"""
+
+
+def install(workspace):
+    workspace.write("packages/gadgets/__init__.py", PACKAGE)
+    workspace.write("packages/gadget_kit-2.1.dist-info/RECORD", "gadgets/__init__.py,,\n")
+    workspace.write(
+        "packages/gadget_kit-2.1.dist-info/METADATA", "Metadata-Version: 2.1\nName: gadget-kit\nVersion: 2.1\n"
+    )
+
+
+def run_with_package(workspace, source):
+    install(workspace)
+    return workspace.diagnose(with_path(source))
+
+
+def with_path(source):
+    return "import sys, os; sys.path.append(os.path.abspath('packages'))" + dedent(source)
+
+
+def finding_at(run, source, mark):
+    [finding] = [fault for fault in run.faults if kept_at(fault) == marked_line(source, mark)]
+    return finding
+
+
+def check_kept_in(finding, mark):
+    kept_in = finding["kept_in"]
+    assert (kept_in["package"], kept_in["version"]) == ("gadget-kit", "2.1")
+    assert kept_in["module_file"] == "gadgets/__init__.py"
+    assert kept_in["file"] == "packages/gadgets/__init__.py"
+    assert f"train.py:{kept_in['line']}" == marked_line(PACKAGE, mark)
+    assert kept_in["code"].endswith(f"# {mark}")
+    assert any("the library's: gadget-kit 2.1" in detail for detail in finding["details"])
+
+
+@pytest.fixture(scope="module")
+def training(tmp_path_factory, pytestconfig):
+    workspace = workspace_in(tmp_path_factory.mktemp("gadgets"), pytestconfig, may_skip_import=True)
+    return workspace, run_with_package(workspace, TRAINING)
+
+
+@pytest.mark.xdist_group("gadgets")
+@pytest.mark.versions
+@pytest.mark.parametrize(
+    ("mark", "cause", "advice"),
+    [
+        ("appends", "tensors-stored", "call recorder.reset() whenever"),
+        ("chains", "graph-accumulated", "detach `model[1].mean` after each step's backward pass"),
+        ("sums", "graph-accumulated", "pass this call .detach()ed tensors"),
+        ("hooks", "hooks-piled", "make this call once"),
+    ],
+)
+def test_both_lines_are_named(training, mark, cause, advice):
+    finding = finding_at(training[1], TRAINING, mark)
+    assert finding["cause"] == cause
+    check_kept_in(finding, mark)
+    assert finding["fix"].startswith(advice)
+    assert "gadgets" in names_in(finding)
+
+
+@pytest.mark.xdist_group("gadgets")
+@pytest.mark.parametrize("mark", ["own list", "own total"])
+def test_what_the_user_keeps_of_a_packages_result_is_the_users(training, mark):
+    assert finding_at(training[1], TRAINING, mark)["kept_in"] is None
+
+
+@pytest.mark.xdist_group("gadgets")
+def test_the_text_and_the_page_show_the_packages_source(training):
+    workspace, run = training
+    statement = "self.seen.append(outputs.detach().clone())"
+    assert re.search(r"--> gadgets/__init__.py:\d+ \(gadget-kit 2.1\) \| \d+ \| " + re.escape(statement), run.prose)
+    workspace.caulk("report", "--html", "whole.html")
+    workspace.caulk("report", "--html", "bare.html", "--no-source")
+    assert statement in (workspace.folder / "whole.html").read_text()
+    bare = (workspace.folder / "bare.html").read_text()
+    assert "gadget-kit 2.1" in bare
+    assert "self.seen.append" not in bare
+
+
+CYCLE = """
+    import gc, gadgets, torch
+
+    model = torch.nn.Linear(64, 64)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    gc.disable()
+    for step in range(300):
+        outputs = {}  # calls
+        outputs.mean().backward()
+        optimizer.step()
+        if step % 50 == 49:
+            gc.collect()
+"""
+
+
+@pytest.mark.skips_import
+@pytest.mark.parametrize(
+    ("call", "mark", "cause"),
+    [
+        ("model(gadgets.Batch(torch.ones(3000, 64)).read())", "closes", "cycle-uncollected"),
+        thorough("gadgets.Gate.apply(model(torch.ones(3000, 64)))", "saves", "graph-cycle"),
+        thorough("gadgets.watch_gradient(model(torch.ones(3000, 64)))", "registers", "graph-cycle"),
+    ],
+)
+def test_a_cycle_names_the_line_that_closes_it(workspace, call, mark, cause):
+    source = CYCLE.format(call)
+    run = run_with_package(workspace, source)
+    finding = finding_at(run, source, "calls")
+    assert finding == run.faults[0]
+    assert finding["cause"] == cause
+    check_kept_in(finding, mark)
+    # Only a sawtooth can be helped from outside.
+    assert ("gc.collect()" in finding["fix"]) == (finding["severity"] == "waste") == (run.report["verdict"] == "steady")
