@@ -6,6 +6,7 @@
 #include "capture/run/ending.h"
 #include "capture/run/lifecycle.h"
 #include "capture/run/optimizer.h"
+#include "capture/run/settings.h"
 
 static PyObject *set_libraries(PyObject *module, PyObject *args)
 {
@@ -20,6 +21,12 @@ static PyObject *is_user_file(PyObject *module, PyObject *path)
 {
     (void)module;
     return PyBool_FromLong(names_is_user_file(path));
+}
+
+static PyObject *instances(PyObject *module, PyObject *classes)
+{
+    (void)module;
+    return settings_instances(classes);
 }
 
 static PyObject *start(PyObject *module, PyObject *args)
@@ -90,6 +97,7 @@ static PyObject *finish(PyObject *module, PyObject *unused)
 static PyMethodDef functions[] = {
     {"set_libraries", set_libraries, METH_VARARGS, "set_libraries(standard_library, caulk_package)"},
     {"is_user_file", is_user_file, METH_O, "Whether the file at this absolute path is the user's, and no library's."},
+    {"instances", instances, METH_O, "The living instances of a tuple of classes."},
     {"start", start, METH_VARARGS, "start(trace_folder, command, script, is_own_watch=False)"},
     {"attach", attach, METH_VARARGS, "attach(torch_version, make_specimens)"},
     {"fail", fail, METH_O, "Turns watching off, with one line of warning."},

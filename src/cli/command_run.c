@@ -159,8 +159,9 @@ static int run(struct arguments *arguments)
     gating_free(&options.gating);
     arena_free(&arena);
     if (result) return cli_fail("%s", err.message);
-    /* The program's own failure says more than the gate's. */
-    if (!status && gate_is_on(&options.gating.rules)) return report_status;
+    /* The program's own failure says more than the gate's, unless the gate was there to find that failure. */
+    bool is_foreseen = options.gating.rules.must_fit && report_status == EXIT_GATE_FAILED;
+    if ((!status || is_foreseen) && gate_is_on(&options.gating.rules)) return report_status;
     launch_end_like(status);
 }
 

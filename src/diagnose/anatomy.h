@@ -20,10 +20,11 @@ void anatomy_list(const struct evidence *e, struct sized_texts *list, struct mes
 /* "model.layers[2].linear1 (Linear)", or NULL. */
 const char *anatomy_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
 
-/* Each fills its share of the diagnosis's peak. Remedies come last, as they draw on the findings. */
+/* Each fills its share of the diagnosis's peak. Cures come last, as they draw on the findings. */
 void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatomy);
 void tables_name_phases(const struct evidence *e);
 void tables_fill(const struct evidence *e, const struct rec_anatomy *anatomy);
-void remedies_rank(const struct evidence *e, const struct rec_anatomy *anatomy);
+void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy);
+void cures_list(const struct evidence *e, const struct rec_anatomy *anatomy);
 
 #endif

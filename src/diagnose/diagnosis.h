@@ -5,6 +5,7 @@
 #include "diagnose/handles.h"
 #include "diagnose/naming.h"
 #include "diagnose/peak.h"
+#include "diagnose/settings.h"
 #include "diagnose/simulation.h"
 #include "diagnose/thresholds.h"
 #include "diagnose/wording/catalogue.h"
@@ -142,6 +143,7 @@ struct diagnosis {
     const char *command, *python, *torch; /* of one process: its arguments, and versions. NULL or "" if unknown. */
     struct growth growth;
     struct peak peak;
+    struct settings settings;
     struct process process;       /* the one that `steps` and `growth` describe */
     VEC(struct finding) findings; /* the costliest first */
     VEC(const char *) blind_spots;

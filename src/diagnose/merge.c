@@ -263,6 +263,7 @@ void diagnosis_conclude(struct diagnosis *run)
                               .step_unit = leader->step_unit,
                               .growth = leader->growth,
                               .peak = leader->peak,
+                              .settings = leader->settings,
                               .process = leader->process,
                               .members = run->members,
                               .arena = run->arena};

@@ -1,4 +1,5 @@
 /* process.c: the diagnosis of one process, from its trace. */
+#include "diagnose/advice.h"
 #include "diagnose/anatomy.h"
 #include "diagnose/causes/rule.h"
 #include "diagnose/clocks.h"
@@ -83,6 +84,7 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     struct evidence e = evidence_open(trace, out, &work);
 
     set_process(out, trace);
+    out->settings = settings_of(&out->arena, trace);
     ending_judge(out, trace, launcher);
     list_blind_spots(&e, launcher);
     apply_rules(&e, clocks);
@@ -94,7 +96,9 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     if (peak) {
         anatomy_describe(&e, peak);
         tables_fill(&e, peak);
-        remedies_rank(&e, peak);
+        weighing_fill(&e, peak);
+        cures_list(&e, peak);
+        advice_give(out);
     }
 
     evidence_close(&e);

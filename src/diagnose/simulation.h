@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/vec.h"
+#include "diagnose/load.h"
 
 enum card_answer { ANSWER_NONE, ANSWER_FITS, ANSWER_TOO_CLOSE, ANSWER_DOES_NOT_FIT };
 
@@ -24,9 +25,10 @@ struct remarks {
 struct simulation {
     const char *card, *title; /* as the user named it, and as the driver would */
     uint64_t bytes, count, ranks;
-    uint64_t needed; /* the peak of PyTorch's reserve */
-    uint64_t margin; /* the most that a real card would take beyond that */
-    bool needs_more; /* the run that measured `needed` failed too */
+    uint64_t needed;  /* the peak of PyTorch's reserve */
+    uint64_t margin;  /* the most that a real card would take beyond that */
+    bool needs_more;  /* the run that measured `needed` failed too */
+    struct load load; /* of that run, if there was one and it went well; else zeros */
     enum card_answer answer;
     const char *reason; /* why there is no answer, or no plain one; may be NULL */
     struct remarks assumed, unreached;

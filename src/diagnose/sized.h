@@ -2,13 +2,19 @@
 #ifndef CAULK_SIZED_H
 #define CAULK_SIZED_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Whether a remedy alone would make a job that died fit. */
+enum sufficiency { SUFFICIENCY_UNASKED, SUFFICIENCY_ENOUGH, SUFFICIENCY_PERHAPS, SUFFICIENCY_NOT_ENOUGH };
 
 struct sized_text {
     uint64_t bytes;
     const char *text;
     const struct message *message; /* that the text was made from; may be NULL */
+    enum sufficiency sufficiency;  /* these two are of a remedy */
+    bool changes_training;
 };
 
 struct sized_texts {

@@ -155,6 +155,25 @@ static void compare_devices(struct diff *diff, const struct diagnosis *run, doub
     }
 }
 
+/* An older trace has none, which is no difference. */
+static void compare_settings(struct diff *diff)
+{
+    const struct settings *a = &diff->before->settings, *b = &diff->after->settings;
+    if (!a->count || !b->count) return;
+    vec_each (old, a) {
+        bool is_package = old->knob == KNOB_PACKAGE;
+        const struct setting *new = settings_named(b, old->name, is_package);
+        if (settings_shows(a, old) && (!new || !str_is(old->value, new->value)))
+            (void)vec_add(&diff->settings,
+                          (struct diff_setting){old->name, old->value, new ? new->value : NULL, is_package});
+    }
+    vec_each (new, b) {
+        bool is_package = new->knob == KNOB_PACKAGE;
+        if (settings_shows(b, new) && !settings_named(a, new->name, is_package))
+            (void)vec_add(&diff->settings, (struct diff_setting){new->name, NULL, new->value, is_package});
+    }
+}
+
 static void add_caveats(struct diff *diff)
 {
     const struct diagnosis *a = diff->before, *b = diff->after;
@@ -192,6 +211,7 @@ struct diff diff_compare(const struct diagnosis *before, const struct diagnosis 
     compare_devices(&diff, before, tolerance);
     compare_devices(&diff, after, tolerance);
     pair_findings(&diff, tolerance);
+    compare_settings(&diff);
     add_caveats(&diff);
     diff.outcome = outcome_of(&diff);
     return diff;
@@ -206,6 +226,7 @@ void diff_free(struct diff *diff)
 {
     vec_free(&diff->figures);
     vec_free(&diff->pairs);
+    vec_free(&diff->settings);
     vec_free(&diff->caveats);
     arena_free(&diff->arena);
 }

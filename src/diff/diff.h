@@ -25,11 +25,17 @@ struct diff_pair {
     enum change change;
 };
 
+struct diff_setting {
+    const char *name, *before, *after; /* a value is NULL where that run has no such setting or package */
+    bool is_package;
+};
+
 struct diff {
     const struct diagnosis *before, *after;
     enum change outcome; /* worse, unknown, better or same */
     VEC(struct diff_figure) figures;
     VEC(struct diff_pair) pairs;
+    VEC(struct diff_setting) settings; /* those that differ. They do not count toward the outcome. */
     VEC(const char *) caveats;
     struct arena arena;
 };

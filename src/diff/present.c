@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "report/report.h"
 
-enum { INDENT = 8, LABEL_WIDTH = 20, COLUMN_WIDTH = 15 };
+enum { INDENT = 8, LABEL_WIDTH = 20, COLUMN_WIDTH = 15, SHOWN_SETTINGS = 12 };
 
 static const struct {
     const char *name, *headline;
@@ -127,12 +127,39 @@ static void put_pair(struct arena *arena, const struct diff_pair *pair, struct t
         put_detail(t, arena_printf(arena, "fix: %s", finding->fix));
 }
 
+/* Those that both runs have come first, as one more import brings many packages. */
+static void put_settings(struct arena *arena, const struct diff *diff, bool are_packages, struct terminal *t)
+{
+    size_t count = 0;
+    for (int is_shared = 1; is_shared >= 0; is_shared--) {
+        vec_each (setting, &diff->settings) {
+            if (setting->is_package != are_packages || (setting->before && setting->after) != is_shared) continue;
+            if (!count++) {
+                terminal_end_line(t);
+                terminal_paragraph(t, STYLE_BOLD, are_packages ? "packages that differ" : "settings that differ");
+            }
+            const char *absent = are_packages ? "not imported" : "absent";
+            if (count <= SHOWN_SETTINGS)
+                terminal_item(t, STYLE_PLAIN,
+                              arena_printf(arena, "%s: %s → %s", setting->name,
+                                           setting->before ? setting->before : absent,
+                                           setting->after ? setting->after : absent),
+                              STYLE_PLAIN, "  ");
+        }
+    }
+    if (count > SHOWN_SETTINGS)
+        terminal_paragraph(t, STYLE_PLAIN,
+                           arena_printf(arena, "  and %zu more; --json has them all", count - SHOWN_SETTINGS));
+}
+
 void diff_text(const struct diff *diff, struct terminal *t)
 {
     struct arena arena = {0};
     put_headline(diff, t);
     put_table(&arena, diff, t);
     vec_each (pair, &diff->pairs) put_pair(&arena, pair, t);
+    put_settings(&arena, diff, true, t);
+    put_settings(&arena, diff, false, t);
     if (diff->caveats.count) terminal_end_line(t);
     vec_each (caveat, &diff->caveats) terminal_item(t, STYLE_PLAIN, *caveat, STYLE_WARN, "note: ");
     arena_free(&arena);
@@ -172,6 +199,19 @@ static void json_side(struct json *json, const char *key, const struct finding *
     json_close(json, '}');
 }
 
+static void json_settings(struct json *json, const char *key, const struct diff *diff, bool are_packages)
+{
+    json_open(json, key, '{');
+    vec_each (setting, &diff->settings) {
+        if (setting->is_package != are_packages) continue;
+        json_open(json, setting->name, '{');
+        json_string(json, "before", setting->before);
+        json_string(json, "after", setting->after);
+        json_close(json, '}');
+    }
+    json_close(json, '}');
+}
+
 void diff_json(const struct diff *diff, struct text *out)
 {
     struct json json = {.out = out};
@@ -192,6 +232,8 @@ void diff_json(const struct diff *diff, struct text *out)
         json_close(&json, '}');
     }
     json_close(&json, ']');
+    json_settings(&json, "packages", diff, true);
+    json_settings(&json, "settings", diff, false);
     json_open(&json, "caveats", '[');
     vec_each (caveat, &diff->caveats) json_string(&json, NULL, *caveat);
     json_close(&json, ']');

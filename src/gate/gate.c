@@ -99,11 +99,31 @@ static void check_limit(struct gate *gate, const struct diagnosis *d, const stru
     check->peak = peak;
 }
 
+static struct gate_check *check_fit(struct gate *gate, const struct diagnosis *d)
+{
+    const struct simulation *s = d->simulation;
+    if (s && s->answer == ANSWER_DOES_NOT_FIT)
+        return add_check(gate, GATE_FAILED, "it does not fit: it needs %s%s, and the card has %s",
+                         s->needs_more ? "at least " : "", BYTES(s->needed), BYTES(s->bytes));
+    if (d->ended == ENDED_OUT_OF_MEMORY) return add_check(gate, GATE_FAILED, "it does not fit: it ran out of memory");
+    vec_each (device, &d->devices)
+        if (device->failures && s)
+            return add_check(gate, GATE_FAILED, "it does not fit: it ran out of memory on %s, and went on",
+                             device->name);
+    const char *doubt = gate_gap_in(d);
+    if (s && s->answer != ANSWER_FITS) doubt = s->reason ? s->reason : "it is too close to tell";
+    if (doubt) return add_check(gate, GATE_UNDECIDED, "it may not fit: %s", doubt);
+    if (!s) return add_check(gate, GATE_PASSED, "it did not run out of memory");
+    return add_check(gate, GATE_PASSED, "it fits, with %s to spare", BYTES(excess(s->bytes, s->needed + s->margin)));
+}
+
 struct gate gate_judge(const struct gate_rules *rules, const struct diagnosis *diagnosis)
 {
     struct gate gate = {.rules = rules};
     if (rules->fail_on) check_findings(&gate, diagnosis);
     for (size_t i = 0; i < rules->limit_count; i++) check_limit(&gate, diagnosis, &rules->limits[i]);
+    bool is_too_large = diagnosis->simulation && diagnosis->simulation->answer == ANSWER_DOES_NOT_FIT;
+    if (rules->must_fit || (gate_is_on(rules) && is_too_large)) check_fit(&gate, diagnosis)->is_of_fit = true;
     return gate;
 }
 

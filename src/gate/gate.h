@@ -22,7 +22,7 @@ struct gate_rules {
     enum fail_on fail_on;
     struct gate_limit limits[MAX_GATE_LIMITS];
     size_t limit_count;
-    bool allows_inconclusive;
+    bool must_fit, allows_inconclusive;
 };
 
 /* From the best to the worst. */
@@ -34,6 +34,7 @@ struct gate_check {
     const struct finding *finding;  /* that fails it, or NULL */
     const struct gate_limit *limit; /* that it is about, or NULL */
     uint64_t peak;                  /* against that limit; 0 if unknown */
+    bool is_of_fit;
 };
 
 struct gate {

@@ -28,7 +28,7 @@ void gate_text(const struct gate *gate, struct terminal *t)
 static void put_check(struct json *json, const struct gate_check *check)
 {
     json_open(json, NULL, '{');
-    json_string(json, "check", check->limit ? "max-peak" : "fail-on");
+    json_string(json, "check", check->is_of_fit ? "must-fit" : check->limit ? "max-peak" : "fail-on");
     json_string(json, "outcome", outcome_names[check->outcome]);
     json_string(json, "text", check->text);
     if (check->limit) {

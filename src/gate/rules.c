@@ -59,5 +59,5 @@ int gate_add_limit(struct gate_rules *rules, const char *text, struct err *err)
 
 bool gate_is_on(const struct gate_rules *rules)
 {
-    return rules->fail_on || rules->limit_count;
+    return rules->fail_on || rules->limit_count || rules->must_fit;
 }

@@ -120,6 +120,15 @@ static void put_devices(struct json *json, const struct diagnosis *diagnosis)
     json_close(json, ']');
 }
 
+static void put_settings(struct json *json, const char *key, const struct settings *settings, bool are_packages)
+{
+    json_open(json, key, '{');
+    vec_each (setting, settings)
+        if ((setting->knob == KNOB_PACKAGE) == are_packages && settings_shows(settings, setting))
+            json_string(json, setting->name, setting->value);
+    json_close(json, '}');
+}
+
 static void put_failure(struct json *json, const struct snapshot_facts *facts)
 {
     static const char *const reasons[] = {
@@ -268,6 +277,8 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
         if (!member->snapshot) put_member(&json, member);
     json_close(&json, ']');
     put_devices(&json, diagnosis);
+    put_settings(&json, "settings", &diagnosis->settings, false);
+    put_settings(&json, "packages", &diagnosis->settings, true);
     report_peak_json(diagnosis, &json);
     report_simulation_json(diagnosis, &json);
     if (diagnosis->snapshot) put_snapshot(&json, diagnosis);

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "report/report_remedies.h"
 #include "report/report_tables.h"
 
 enum { SHOWN_DETAILS = 3, SHOWN_REMEDIES = 5, BAR_WIDTH = 20, TEXT_COLUMN = 13 };
@@ -66,13 +67,7 @@ void report_peak_text(const struct diagnosis *d, struct terminal *t)
         terminal_end_line(t);
         put_list(&peak->changes, "+", t);
     }
-    if (peak->remedies.count) {
-        terminal_end_line(t);
-        terminal_paragraph(t, STYLE_BOLD,
-                           d->ended == ENDED_OUT_OF_MEMORY ? "What would make it fit, by about this much:"
-                                                           : "What would lower it, by about this much:");
-        put_list(&peak->remedies, "-", t);
-    }
+    report_remedies_text(d, t);
     if (d->ended != ENDED_OUT_OF_MEMORY) return;
     terminal_put(t, STYLE_PLAIN, "  ");
     terminal_wrap(t, STYLE_PLAIN, 2,
@@ -124,7 +119,7 @@ void report_peak_json(const struct diagnosis *d, struct json *json)
         json_list(json, report_peak_key(c), &peak->details[c]);
     json_close(json, '}');
     json_list(json, "changes", &peak->changes);
-    json_list(json, "remedies", &peak->remedies);
+    report_remedies_json(d, json);
     report_tables_json(peak, json);
     json_close(json, '}');
 }

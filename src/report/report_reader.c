@@ -89,6 +89,18 @@ static void read_peaks(struct diagnosis *out, const struct value *root)
                                              .peak_allocated = count_of(device, "peak_bytes")});
 }
 
+static void read_settings(struct diagnosis *out, const struct value *root)
+{
+    enum { MOST_SETTINGS = 2000 };
+    struct settings *all = &out->settings;
+    all->at = arena_alloc(&out->arena, MOST_SETTINGS, sizeof *all->at);
+    for (int are_packages = 0; are_packages < 2; are_packages++)
+        value_each (item, value_get(root, are_packages ? "packages" : "settings"))
+            if (all->count < MOST_SETTINGS)
+                all->at[all->count++] =
+                    (struct setting){are_packages ? KNOB_PACKAGE : KNOB_NONE, item->key, item->text, "", ""};
+}
+
 /* Not every report that was saved has left them out. */
 static void hide_secrets(struct arena *arena, struct secrets *secrets, struct value *value)
 {
@@ -122,6 +134,7 @@ int report_read(struct diagnosis *out, struct value *root, const char *name, str
     out->growth.unexplained_per_step = rate_of(growth, "unexplained_per_step");
     out->growth.resident_per_step = rate_of(growth, "resident_per_step");
     read_peaks(out, root);
+    read_settings(out, root);
     /* A snapshot's are those of its kind, and its verdict allows for them. */
     value_each (spot, value_get(root, "snapshot") ? NULL : value_get(root, "blind_spots"))
         (void)vec_add(&out->blind_spots, spot->text);

@@ -6,9 +6,11 @@
 #include "base/secrets.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "diagnose/advice.h"
 #include "report/figures.h"
 #include "report/phrasing.h"
 #include "report/report_peak.h"
+#include "report/report_remedies.h"
 #include "report/report_simulation.h"
 #include "report/report_snapshot.h"
 
@@ -166,6 +168,8 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
     if (phrasing_peak_leads(diagnosis)) {
         terminal_end_line(t);
         report_peak_text(diagnosis, t);
+    } else if (advice_is_tight(diagnosis)) {
+        report_remedies_text(diagnosis, t);
     }
     for (size_t i = 0; diagnosis->snapshot && i < diagnosis->members.count; i++) {
         struct passage failure = report_snapshot_failure(&p->arena, &diagnosis->members.at[i]);

@@ -336,6 +336,15 @@ struct rec_serving {
     uint64_t requests; /* that it has answered, plus 1; 0 if it keeps no such count */
 };
 
+/* A setting of the program, or the version of a package, as it was at one reading. The rest are strings. */
+struct rec_setting {
+    uint64_t reading; /* from 1 */
+    uint64_t knob;    /* what it does to memory: see diagnose/knobs.h */
+    uint64_t name, value;
+    uint64_t advice; /* the change that needs less memory, as the user would write it; for a size, its keyword */
+    uint64_t source; /* the program's own flag, key or constant that feeds it */
+};
+
 enum ending { ENDED_RUNNING, ENDED_EXIT, ENDED_EXCEPTION, ENDED_OUT_OF_MEMORY, ENDED_SIGNAL, ENDED_STOPPED };
 
 struct rec_end {
@@ -369,6 +378,7 @@ struct rec_end {
     X(20, DEVICE, device, devices)                                                                                     \
     X(21, SPAN, span, spans)                                                                                           \
     X(22, OUTSIDE, outside, outsides)                                                                                  \
+    X(27, SETTING, setting, settings)                                                                                  \
     X(31, EXCERPT, excerpt, excerpts)                                                                                  \
     X(32, SERVING, serving, servings)
 

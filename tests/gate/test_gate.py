@@ -117,7 +117,7 @@ def test_a_snapshot_is_gated_too(recordings, tmp_path):
         ("--max-peak 1,500MB", "could mean 1.5 or 1500 MB"),
         ("--max-peak gpu=8G", "cuda=SIZE"),
         ("--format json", "use --json FILE"),
-        ("--allow-inconclusive", "needs --fail-on or --max-peak"),
+        ("--allow-inconclusive", "needs --fail-on, --max-peak or --must-fit"),
         ("--config missing.toml", "cannot open missing.toml"),
     ],
 )

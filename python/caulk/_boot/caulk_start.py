@@ -10,7 +10,7 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleS
 import caulk_specimens
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-IS_TRIAL = "CAULK_TRIAL" in os.environ  # of `caulk fix`
+IS_TRIAL = "CAULK_TRIAL" in os.environ  # of `caulk fix` or `caulk fit`
 if IS_TRIAL:
     import caulk_trial
 
@@ -49,9 +49,21 @@ def ignore(hook: object, optimizer: object, args: object, kwargs: object) -> Non
     """What torch.compile sees of the optimizer's hooks."""
 
 
+def load_settings_reader() -> None:
+    """The extension looks for it in sys.modules. Only a process that has PyTorch pays for the import."""
+    folder = os.path.join(PACKAGE, "_boot")
+    sys.path.append(folder)
+    try:
+        __import__("caulk_settings")
+    finally:
+        sys.path.remove(folder)
+        sys.path_importer_cache.pop(folder, None)
+
+
 def attach(capture: Any, torch: Any) -> None:
     try:
         capture.attach(str(torch.__version__), lambda: caulk_specimens.make(torch))
+        load_settings_reader()
         if IS_TRIAL:
             caulk_trial.attach(torch)
         optimizers = sys.modules["torch.optim.optimizer"]

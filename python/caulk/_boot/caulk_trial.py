@@ -1,4 +1,4 @@
-"""Runs in each process of a trial of `caulk fix`: sets the seeds, and sketches what the program computes.
+"""Runs in each process of a trial: sets the seeds, and sketches what the program computes.
 
 It reads tensors in place where it can, so that the trial's memory is the program's own.
 """
@@ -15,6 +15,11 @@ from itertools import islice
 import caulk_probe
 import caulk_weights
 from caulk_probe import FOLDER
+
+IS_FIT = "CAULK_FIT" in os.environ
+if IS_FIT:
+    import caulk_fit
+    from caulk_shortcuts import COMPARED_STEPS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -111,6 +116,8 @@ def record_optimizer(optimizer: Any, series: int) -> None:
 def after_optimizer(optimizer: Any, *_: Any) -> None:
     global steps, has_optimizer
     steps, has_optimizer = steps + 1, True
+    if IS_FIT and steps > COMPARED_STEPS:
+        return
     series = caulk_weights.optimizers.add(optimizer)
     turn, due = turns.get(series, (0, 0))
     if turn >= due:
@@ -184,6 +191,8 @@ def attach(torch: Any) -> None:
     caulk_weights.attach(torch)
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_optimizer)
     torch.autograd._engine_run_backward = wrap_backward(torch.autograd._engine_run_backward)
+    if IS_FIT:
+        caulk_fit.attach(torch)
     if os.environ.get("CAULK_TRIAL_OUTPUTS") == "1":
         torch.nn.modules.module.register_module_forward_hook(after_module)
 

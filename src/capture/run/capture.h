@@ -50,7 +50,8 @@ struct capture {
     /* Under the GIL. */
     unsigned holds;
     bool is_busy, in_optimizer, was_on_at_fork, has_stood_down, has_ended;
-    unsigned failed_censuses; /* in a row */
+    unsigned failed_censuses;  /* in a row */
+    unsigned settings_moments; /* a bit for each at which they were read */
     uint64_t flushed_us, earlier_peak_resident;
     got_undo patches;
     struct identity identity;

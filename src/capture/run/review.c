@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "capture/run/census.h"
+#include "capture/run/settings.h"
 #include "capture/system/identity.h"
 #include "capture/system/totals.h"
 
@@ -90,6 +91,8 @@ void review_alarm(struct capture *capture)
     if (capture->pressure.due != ALARM_FAILURE) peak_thaw(&capture->ledger.peak);
     lock_release();
     review_limit(capture, NULL);
+    if (taken && alarm != ALARM_NEW_HIGH)
+        settings_publish(capture, alarm == ALARM_FAILURE ? SETTINGS_AT_FAILURE : SETTINGS_NEAR_LIMIT);
     if (taken) review_flush(capture);
 }
 
@@ -186,6 +189,7 @@ void review_finish(struct capture *capture)
     bool has_copied = capture->recorder.process.is_forked && schedule_has_copied(&capture->schedule, private_bytes);
     if (recorder_is_on(&capture->recorder) && (is_quick || has_copied))
         review_midway(capture, (struct rec_census){.kind = CENSUS_RELEASE}, true);
+    if (recorder_is_on(&capture->recorder)) settings_publish(capture, SETTINGS_AT_END);
     probes_publish(&capture->probes, &capture->recorder.writer);
     review_flush(capture);
 }

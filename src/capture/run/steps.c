@@ -1,6 +1,7 @@
 #include "capture/run/steps.h"
 
 #include "capture/run/review.h"
+#include "capture/run/settings.h"
 
 /* These three need the lock. */
 static bool tick(struct capture *capture, uint64_t id, uint64_t step, uint64_t now_us)
@@ -54,6 +55,8 @@ static bool look_at_step(struct capture *capture, uint64_t id, struct occasion o
     occasion.is_main_work = !clock_is_loop(id) || (clock->calls_model && !capture->step_ends.backward_ever);
     probes_step(&capture->probes, id, clock->step, occasion.is_main_work);
     if (is_whole && occasion.is_main_work) requests_note_step(&capture->requests, &capture->recorder, id, clock->step);
+    if (is_whole && occasion.is_main_work)
+        settings_publish(capture, clock_is_loop(id) ? SETTINGS_AT_LOOP : SETTINGS_AT_STEP);
     uint64_t now_us = clock->window.time_us;
     occasion.flushes = occasion.is_asked ||
                        excess(now_us, capture->flushed_us) > max_u64(FLUSH_INTERVAL_US, now_us / FLUSHES_PER_DOUBLING);

@@ -99,3 +99,14 @@ int machine_check_refusal(struct arena *arena, const struct machine_run *run, st
     struct remarks refusals = notes_read(arena, run->notes, "refusal");
     return refusals.count ? err_set(err, -ENOTSUP, "%s", refusals.at->what) : 0;
 }
+
+struct demand machine_demand(const struct card_outcome *outcome, const struct diagnosis *run)
+{
+    const struct card_usage *cards = outcome->cards, *fullest = cards;
+    for (const struct card_usage *card = cards; card < cards + CARD_MOST; card++)
+        if (card->peak + card->refused_bytes > fullest->peak + fullest->refused_bytes) fullest = card;
+    struct demand demand = {excess(fullest->peak, fullest->peak_outside), 0, fullest->peak_outside,
+                            card_margin(outcome, (unsigned)(fullest - cards)), fullest->refused_bytes};
+    vec_each (device, &run->devices) demand.allocated = max_u64(demand.allocated, device->peak_allocated);
+    return demand;
+}

@@ -23,6 +23,15 @@ struct machine_run {
     uint64_t withheld; /* bytes by which each card is smaller */
 };
 
+struct diagnosis;
+
+/* Of the fullest card. */
+struct demand {
+    uint64_t reserved, allocated; /* by PyTorch */
+    uint64_t outside, doubt;
+    uint64_t refused; /* the last request that the card turned down */
+};
+
 extern const struct command_option machine_option_list[];
 
 /* Takes the options. Prints what is wrong, and then returns EXIT_TROUBLE. */
@@ -35,5 +44,6 @@ int machine_prepare(struct arena *arena, const struct install *install, const st
 void machine_enter(struct arena *arena, const struct machine *machine, const struct machine_run *run);
 /* After the run: fails if the program's Python could not be put on the card, and says why. */
 int machine_check_refusal(struct arena *arena, const struct machine_run *run, struct err *err);
+struct demand machine_demand(const struct card_outcome *outcome, const struct diagnosis *run);
 
 #endif

@@ -9,9 +9,10 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "diagnose/advice.h"
 
 #define LARGEST_FILE (64 * MB)
-enum { FIELDS = 4 };
+enum { FIELDS = 4, LOAD_NUMBERS = sizeof(struct load) / sizeof(uint64_t) };
 
 int notes_add(const char *path, const char *kind, struct remark note, struct err *err)
 {
@@ -68,7 +69,10 @@ int notes_add_conclusion(const char *path, const struct simulation *s, struct er
         {"margin", {.line = s->margin}},         {"answer", {s->reason, NULL, s->answer}},
         {"card", {s->card, s->title, s->bytes}},
     };
-    int result = 0;
+    struct text load = {0};
+    for (size_t i = 0; i < LOAD_NUMBERS; i++) text_printf(&load, "%" PRIu64 " ", ((const uint64_t *)&s->load)[i]);
+    int result = notes_add(path, "load", (struct remark){text_str(&load), NULL, LOAD_NUMBERS}, err);
+    text_free(&load);
     for (size_t i = 0; i < COUNT_OF(notes) && !result; i++) result = notes_add(path, notes[i].kind, notes[i].note, err);
     return result;
 }
@@ -87,6 +91,17 @@ static struct remarks read_remarks(struct arena *arena, const char *path, const 
     vec_each (remark, &remarks)
         if (remark->file && folder[1] && str_starts(remark->file, folder)) remark->file += strlen(folder);
     return remarks;
+}
+
+/* The run without a limit saw all of the step that the first one died in. */
+static void advise_by_whole_load(struct diagnosis *run, struct remark note, struct load *load)
+{
+    char *at = (char *)note.what;
+    for (size_t i = 0; i < LOAD_NUMBERS && note.line == LOAD_NUMBERS; i++)
+        ((uint64_t *)load)[i] = strtoull(at, &at, 10);
+    if (!run->peak.is_known || !load_peak(load) || load->highest >= MOMENT_COUNT) return;
+    run->peak.load = *load;
+    advice_give(run);
 }
 
 void notes_attach(struct diagnosis *run, const char *folder)
@@ -112,4 +127,5 @@ void notes_attach(struct diagnosis *run, const char *folder)
         .unreached = read_remarks(arena, path, "unreached"),
     };
     run->simulation = simulation;
+    advise_by_whole_load(run, last_of(arena, path, "load"), &simulation->load);
 }

@@ -15,22 +15,9 @@
 /* The optimizer's state comes with the first step, and is there at the peak of the second. */
 enum { STEPS_PAST_A_FAILURE = 2 };
 
-/* Of the fullest card. */
-struct demand {
-    uint64_t reserved, allocated; /* by PyTorch */
-    uint64_t outside, doubt;
-    uint64_t refused; /* the last request that the card turned down */
-};
-
 static struct demand demand_of(const struct job_result *run)
 {
-    const struct card_usage *cards = run->outcome.cards, *fullest = cards;
-    for (const struct card_usage *card = cards; card < cards + CARD_MOST; card++)
-        if (card->peak + card->refused_bytes > fullest->peak + fullest->refused_bytes) fullest = card;
-    struct demand demand = {excess(fullest->peak, fullest->peak_outside), 0, fullest->peak_outside,
-                            card_margin(&run->outcome, (unsigned)(fullest - cards)), fullest->refused_bytes};
-    vec_each (device, &run->diagnosis.devices) demand.allocated = max_u64(demand.allocated, device->peak_allocated);
-    return demand;
+    return machine_demand(&run->outcome, &run->diagnosis);
 }
 
 static bool ran_out_of_card(const struct job_result *run)
@@ -58,6 +45,16 @@ static void take_demand(struct simulation *simulation, struct demand demand)
     simulation->margin = demand.outside + demand.doubt;
 }
 
+/* A peak that lasted a moment may have had no anatomy. */
+static void take_load(struct simulation *simulation, const struct job_result *failed, const struct job_result *whole)
+{
+    const struct peak *peak = &whole->diagnosis.peak;
+    if (whole->status || !peak->is_known || peak->moment.bytes < failed->diagnosis.peak.moment.bytes) return;
+    simulation->load = peak->load;
+    if (failed->diagnosis.peak.load.highest == MOMENT_EVALUATION) load_take_as_evaluation(&simulation->load);
+    load_raise(&simulation->load, demand_of(whole).allocated);
+}
+
 static int measure_without_limit(struct arena *arena, const struct job *job, const struct job_result *first,
                                  struct simulation *simulation, struct err *err)
 {
@@ -66,6 +63,7 @@ static int measure_without_limit(struct arena *arena, const struct job *job, con
     struct job_result second;
     int result = job_run(arena, job, &plan, &second, err);
     struct demand failed = demand_of(first), free = demand_of(&second);
+    take_load(simulation, first, &second);
     diagnosis_free(&second.diagnosis);
     if (result) return result;
     uint64_t wanted = failed.reserved + failed.refused;

@@ -81,8 +81,11 @@ static void note_fragmentation(const struct evidence *e, const struct device *de
 {
     const struct rec_device *failed = device->failed;
     uint64_t holes = excess(failed->failed_reserved, failed->failed_allocated);
-    if (holes && holes >= failed->failed_request)
+    if (!peak_is_fragmented(holes, failed->failed_request, failed->failed_allocated)) return;
+    struct finding *note =
         add_note(e, device, MESSAGE(FINDING_DEVICE_FRAGMENTED, .bytes = holes, .size = failed->failed_request));
+    const struct setting *allocator = settings_for(&e->out->settings, KNOB_ALLOCATOR);
+    if (allocator && !allocator->advice[0]) finding_advise(e, note, MESSAGE(REMEDY_NO_ALLOCATOR_OPTION));
 }
 
 /* A run that ends in any other way just after a failure may have ended because of it. */

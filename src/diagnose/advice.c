@@ -1,0 +1,152 @@
+#include "diagnose/advice.h"
+
+#include "base/util.h"
+#include "diagnose/wording/wording.h"
+
+struct counsel {
+    struct diagnosis *d;
+    const struct load *load;
+    uint64_t need;
+    struct sized_texts list;
+};
+
+/* The allocator cannot use the last of the room, and what a run that died needed is only known to be at least so. */
+static enum sufficiency sufficiency_of(const struct counsel *c, uint64_t left)
+{
+    uint64_t room = c->d->peak.tensor_room;
+    if (!room || !diagnosis_died(c->d)) return SUFFICIENCY_UNASKED;
+    if (left > room) return SUFFICIENCY_NOT_ENOUGH;
+    return c->load->is_partial || EXCEEDS(left, 1 - SMALL_SHARE, room) ? SUFFICIENCY_PERHAPS : SUFFICIENCY_ENOUGH;
+}
+
+static void add(struct counsel *c, struct message what, uint64_t left, enum knob knob)
+{
+    struct arena *arena = &c->d->arena;
+    uint64_t saved = excess(c->need, left);
+    if (!what.kind || !saved || !REACHES(saved, TINY_SHARE, c->need)) return;
+    c->list.at[c->list.count++] = (struct sized_text){saved, wording_of(arena, &what, NULL), message_new(arena, what),
+                                                      sufficiency_of(c, left), knob_row(knob)->harm > 0};
+}
+
+static uint64_t predict(const struct counsel *c, struct plan plan)
+{
+    return load_predict(c->load, &(struct plan){0}, &plan);
+}
+
+static struct message in_words_of(const struct setting *setting, enum knob knob)
+{
+    if (!setting->advice[0]) return MESSAGE(MESSAGE_NONE);
+    return MESSAGE(LOWER_BY_SETTING, .name = setting->advice, .type = setting->value, .part = setting->source,
+                   .flag = knob_row(knob)->harm > 0);
+}
+
+/* `otherwise` serves where no setting has the knob: in a loop of the user's own, or in an older trace. */
+static void add_switch(struct counsel *c, enum knob knob, struct message otherwise)
+{
+    const struct setting *setting = settings_for(&c->d->settings, knob);
+    struct plan plan = {0};
+    plan.turns[knob] = 1;
+    add(c, setting ? in_words_of(setting, knob) : otherwise, predict(c, plan), knob);
+}
+
+/* The largest that is enough, or the smallest. Where steps are added up, it divides the batch, which so stays whole. */
+static void add_batch(struct counsel *c, enum knob knob)
+{
+    const struct setting *batch = settings_for(&c->d->settings, knob);
+    const struct setting *adding = knob == KNOB_BATCH ? settings_for(&c->d->settings, KNOB_ACCUMULATION) : NULL;
+    if (!batch && knob == KNOB_EVAL_BATCH && !c->load->trainable) batch = settings_for(&c->d->settings, KNOB_BATCH);
+    struct plan plan = {.turns[KNOB_ACCUMULATION] = knob == KNOB_BATCH};
+    plan.turns[knob] = 0.5;
+    if (!batch) {
+        add(c, MESSAGE(LOWER_BY_HALF_BATCH, .flag = knob == KNOB_BATCH), predict(c, plan), knob);
+        return;
+    }
+    uint64_t now = min_u64(setting_number(batch), MOST_BATCH), size = now / 2;
+    for (; size; size--) {
+        if (now % size) continue;
+        plan.turns[knob] = (double)size / (double)now;
+        enum sufficiency enough = sufficiency_of(c, predict(c, plan));
+        if (size == 1 || enough == SUFFICIENCY_UNASKED ||
+            !EXCEEDS(predict(c, plan), 1 - SMALL_SHARE, c->d->peak.tensor_room))
+            break;
+    }
+    if (!size) return;
+    struct message more = MESSAGE(LOWER_BY_OWN_ACCUMULATION, .count = now / size);
+    if (setting_number(adding))
+        more = MESSAGE(LOWER_BY_NUMBER, .name = adding->advice, .count = setting_number(adding) * (now / size),
+                       .limit = setting_number(adding), .part = adding->source);
+    add(c,
+        MESSAGE(LOWER_BY_NUMBER, .name = batch->advice, .count = size, .limit = now, .part = batch->source,
+                .inner = knob == KNOB_BATCH ? &more : NULL),
+        predict(c, plan), knob);
+}
+
+/* An option of the allocator makes no room for more than the card has. */
+static void add_allocator(struct counsel *c)
+{
+    const struct peak *peak = &c->d->peak;
+    const struct setting *setting = settings_for(&c->d->settings, KNOB_ALLOCATOR);
+    if (!peak_is_fragmented(peak->stranded, peak->moment.requested, peak->moment.bytes) ||
+        c->need > peak->tensor_room || (setting && !setting->advice[0]))
+        return;
+    struct message what = MESSAGE(LOWER_BY_EXPANDABLE_SEGMENTS, .name = setting ? setting->advice : NULL);
+    c->list.at[c->list.count++] = (struct sized_text){peak->stranded, wording_of(&c->d->arena, &what, NULL),
+                                                      message_new(&c->d->arena, what), SUFFICIENCY_PERHAPS};
+}
+
+static void add_knobs(struct counsel *c)
+{
+    const struct peak *peak = &c->d->peak;
+    bool is_evaluation = c->load->highest == MOMENT_EVALUATION;
+    if (is_evaluation && peak->moment.evaluation_bytes) add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD));
+    add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
+    add_switch(c, KNOB_CHECKPOINTING,
+               MESSAGE(peak->heaviest_stack ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->heaviest_stack));
+    if (peak->moment.phase == PHASE_FORWARD && !peak->moment.after_backward)
+        add_switch(c, KNOB_ZERO_GRAD, MESSAGE(LOWER_BY_ZERO_GRAD));
+    bool has_two_buffers = peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS];
+    add_switch(c, KNOB_FUSED_STEP, MESSAGE(c->d->settings.count ? MESSAGE_NONE : LOWER_BY_FUSED_STEP));
+    add_switch(c, KNOB_FACTORED_STATE, MESSAGE(has_two_buffers ? LOWER_BY_LEAN_OPTIMIZER : MESSAGE_NONE));
+    static const enum knob on_any[] = {KNOB_GATHERING, KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH,
+                                       KNOB_HALF_WEIGHTS};
+    static const enum knob on_a_device[] = {KNOB_LOSS, KNOB_SHARDING, KNOB_AUTOCAST, KNOB_8_BIT_STATE,
+                                            KNOB_4_BIT_WEIGHTS};
+    for (size_t i = 0; i < COUNT_OF(on_any); i++) add_switch(c, on_any[i], MESSAGE(MESSAGE_NONE));
+    for (size_t i = 0; i < COUNT_OF(on_a_device) && peak->moment.device; i++)
+        add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));
+    add_allocator(c);
+}
+
+static int best_first(const void *a, const void *b)
+{
+    const struct sized_text *x = a, *y = b;
+    bool x_fails = x->sufficiency == SUFFICIENCY_NOT_ENOUGH, y_fails = y->sufficiency == SUFFICIENCY_NOT_ENOUGH;
+    if (x_fails != y_fails) return ORDER(x_fails, y_fails);
+    if (x->changes_training != y->changes_training) return ORDER(x->changes_training, y->changes_training);
+    /* A fault's cure costs nothing. */
+    bool x_cures = x->message->kind == LOWER_BY_FIX, y_cures = y->message->kind == LOWER_BY_FIX;
+    return x_cures != y_cures && !x_fails ? ORDER(y_cures, x_cures) : sized_order(a, b);
+}
+
+void advice_give(struct diagnosis *diagnosis)
+{
+    struct peak *peak = &diagnosis->peak;
+    struct counsel c = {diagnosis, &peak->load, load_peak(&peak->load)};
+    c.list.at = arena_alloc(&diagnosis->arena, peak->cures.count + KNOB_COUNT, sizeof *c.list.at);
+    vec_each (cure, &peak->cures) {
+        /* What a leak keeps goes on growing where a card has no limit. */
+        uint64_t later = cure->message->flag ? excess(c.need, peak->moment.bytes + peak->moment.requested) : 0;
+        c.list.at[c.list.count] = *cure;
+        c.list.at[c.list.count++].sufficiency = sufficiency_of(&c, excess(c.need, cure->bytes + later));
+    }
+    add_knobs(&c);
+    vec_sort(&c.list, best_first);
+    peak->remedies = c.list;
+}
+
+bool advice_is_tight(const struct diagnosis *diagnosis)
+{
+    const struct peak *peak = &diagnosis->peak;
+    return peak->is_known && peak->tensor_room && !diagnosis_died(diagnosis) &&
+           REACHES(peak->moment.bytes, NEARLY_ALL, peak->tensor_room);
+}

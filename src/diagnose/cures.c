@@ -1,0 +1,44 @@
+/* cures.c: what the findings keep at the peak, which their fixes would free. */
+#include "diagnose/anatomy.h"
+
+static void add_findings(const struct evidence *e, const struct peak *peak, struct sized_texts *cures)
+{
+    uint64_t in_activations = 0, remains = peak->parts[CATEGORY_REMAINS];
+    vec_each (finding, &e->out->findings) {
+        if (finding->severity == SEVERITY_NOTE || !finding->fix || !str_is(finding->device, peak->device) ||
+            finding->cause == CAUSE_NATIVE_GROWTH || finding->cause == CAUSE_HEAP_FRAGMENTED)
+            continue;
+        /* A leak has gone on since its last census. */
+        double since = finding->step ? (double)excess(peak->moment.step, finding->step + 1) : 0;
+        uint64_t saved = finding->saving ? finding->saving : finding->bytes + to_u64(since * finding->bytes_per_step);
+        uint64_t of_remains = min_u64(saved, remains);
+        uint64_t of_activations =
+            finding->saving ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations) : 0;
+        remains -= of_remains;
+        in_activations += of_activations;
+        const char *at = finding->kept_at.file ? location_name(e->arena, &finding->kept_at) : NULL;
+        anatomy_list(
+            e, cures,
+            MESSAGE(LOWER_BY_FIX, .at = at, .inner = finding_remedy(finding), .flag = finding->bytes_per_step > 0),
+            of_remains + of_activations);
+    }
+    const struct sized_texts *holders = &peak->details[CATEGORY_REMAINS];
+    if (holders->count && remains >= holders->at->bytes / 2)
+        anatomy_list(e, cures, MESSAGE(LOWER_BY_RELEASE, .inner = holders->at->message),
+                     min_u64(remains, holders->at->bytes));
+}
+
+void cures_list(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    struct peak *peak = &e->out->peak;
+    struct sized_texts all = anatomy_new_list(e, anatomy);
+    add_findings(e, peak, &all);
+    uint64_t holes = anatomy->census && anatomy->census <= e->census_count
+                         ? e->retentions[anatomy->census - 1].census->head.malloc_free
+                         : 0;
+    if (!anatomy->device && anatomy->kind != ANATOMY_STEP && EXCEEDS(holes, CLEAR_SHARE, anatomy->resident))
+        anatomy_list(e, &all, MESSAGE(LOWER_BY_MMAP_THRESHOLD), holes);
+    sized_sort(&all);
+    while (all.count && !REACHES(vec_last(&all)->bytes, TINY_SHARE, anatomy->bytes)) all.count--;
+    peak->cures = all;
+}

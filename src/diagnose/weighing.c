@@ -1,0 +1,199 @@
+/* weighing.c: the load of a job, from the anatomy of its peak. Where the run died, it adds what was still to come. */
+#include "diagnose/anatomy.h"
+
+/* The outermost Sequential or ModuleList above the module, and its child on the way there. */
+static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *block)
+{
+    uint32_t stack = 0, below = module;
+    for (uint32_t at = retention_parent(r, module); at; at = retention_parent(r, at)) {
+        if (!(retention_group(r, at)->flags & GROUP_MODULE)) continue;
+        if (str_is(retention_type(r, at), "Sequential") || str_is(retention_type(r, at), "ModuleList")) {
+            stack = at;
+            *block = below;
+        }
+        below = at;
+    }
+    return stack;
+}
+
+struct scales {
+    const struct evidence *e;
+    const struct rec_anatomy *anatomy;
+    struct sized_texts stacks, blocks;
+};
+
+static bool is_of_loss(const struct evidence *e, const struct rec_part *part)
+{
+    const struct rec_site *site = trace_site(e->trace, part->site);
+    return str_ends(trace_string(e->trace, site->library_file), "/loss_utils.py") ||
+           str_is(trace_string(e->trace, site->library_function), "cross_entropy");
+}
+
+static enum portion portion_of_activation(struct scales *scales, const struct rec_part *part)
+{
+    if (is_of_loss(scales->e, part)) return PORTION_LOSS;
+    struct sighting module = anatomy_find(scales->e, scales->anatomy, part->module);
+    uint32_t block = 0, stack = module.r ? stack_of(module.r, module.vertex, &block) : 0;
+    /* A bare layer's output is the next one's input, so checkpointing each of those saves nothing. */
+    if (!stack || (block == module.vertex && !(retention_group(module.r, block)->flags & GROUP_USER)))
+        return PORTION_BATCH;
+    sized_add(&scales->stacks, (struct sized_text){part->at_peak, paths_full(module.r, stack)});
+    sized_add(&scales->blocks, (struct sized_text){part->at_peak, paths_full(module.r, block)});
+    return strstr(retention_type(module.r, module.vertex), "Attention") ? PORTION_ATTENTION : PORTION_BLOCKS;
+}
+
+static enum portion portion_of(struct scales *scales, const struct rec_part *part)
+{
+    switch (part->category) {
+    case CATEGORY_PARAMETERS:
+        return PORTION_WEIGHTS;
+    case CATEGORY_GRADIENTS:
+        return PORTION_GRADIENTS;
+    case CATEGORY_STATE:
+        return PORTION_STATE;
+    case CATEGORY_REMAINS:
+        return PORTION_KEPT;
+    case CATEGORY_INPUTS:
+        return part->is_old ? PORTION_REST : PORTION_BATCH;
+    case CATEGORY_ACTIVATIONS:
+        return portion_of_activation(scales, part);
+    case CATEGORY_TEMPORARIES:
+        return part->phase == PHASE_OPTIMIZER ? PORTION_STEP
+               : is_of_loss(scales->e, part)  ? PORTION_LOSS
+                                              : PORTION_BATCH;
+    default:
+        return PORTION_REST;
+    }
+}
+
+static uint64_t copy_lasting(uint64_t *to, const uint64_t *from)
+{
+    static const enum portion lasting[] = {PORTION_WEIGHTS, PORTION_STATE, PORTION_KEPT, PORTION_REST};
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(lasting); i++) bytes += to[lasting[i]] = from[lasting[i]];
+    return bytes;
+}
+
+/* Of a step whose peak came later, only the totals are known. */
+static void infer_pass(struct load *load, const struct rec_anatomy *anatomy)
+{
+    uint64_t *pass = load->at[MOMENT_PASS];
+    uint64_t lasting = copy_lasting(pass, load->at[MOMENT_STEP]) - (anatomy->step > 1 ? 0 : pass[PORTION_STATE]);
+    uint64_t passing =
+        excess(max_u64(anatomy->phase_peak[PHASE_FORWARD], anatomy->phase_peak[PHASE_BACKWARD]), lasting);
+    uint64_t activations = excess(anatomy->after_forward, max_u64(anatomy->before_forward, lasting));
+    pass[PORTION_GRADIENTS] = min_u64(excess(passing, activations), load->trainable);
+    pass[PORTION_BLOCKS] = to_u64(MOST * (double)min_u64(activations, passing));
+    pass[PORTION_BATCH] = excess(passing, pass[PORTION_GRADIENTS] + pass[PORTION_BLOCKS]);
+}
+
+static void infer_step(struct load *load, const struct rec_anatomy *anatomy)
+{
+    uint64_t *step = load->at[MOMENT_STEP];
+    step[PORTION_GRADIENTS] = load->trainable;
+    copy_lasting(step, load->at[MOMENT_PASS]);
+    step[PORTION_KEPT] = 0;
+    uint64_t measured = anatomy->phase_peak[PHASE_OPTIMIZER];
+    step[PORTION_STEP] = excess(measured, load_bytes(load, MOMENT_STEP));
+    if (measured) step[PORTION_GRADIENTS] -= min_u64(load->trainable, excess(load_bytes(load, MOMENT_STEP), measured));
+}
+
+static void add_what_was_to_come(struct load *load, const struct scales *scales)
+{
+    const struct settings *settings = &scales->e->out->settings;
+    const struct rec_anatomy *anatomy = scales->anatomy;
+    uint64_t *at = load->at[load->highest], *step = load->at[MOMENT_STEP];
+    at[load->highest == MOMENT_STEP ? PORTION_STEP
+       : at[PORTION_LOSS]           ? PORTION_LOSS
+                                    : PORTION_BATCH] += anatomy->requested;
+    /* The anatomy does not name every block of a long stack, but the largest tells what each of them takes. */
+    uint64_t in_blocks = at[PORTION_BLOCKS] + at[PORTION_ATTENTION];
+    if (load->highest == MOMENT_PASS && anatomy->phase == PHASE_FORWARD && scales->stacks.count == 1 &&
+        scales->blocks.count > 1 && !at[PORTION_LOSS]) {
+        double more = (double)scales->blocks.at[1].bytes * (double)load->blocks / (double)in_blocks;
+        for (enum portion portion = PORTION_BLOCKS; portion <= PORTION_ATTENTION && more > 1; portion++)
+            at[portion] = to_u64((double)at[portion] * more);
+    }
+    if (!load_bytes(load, MOMENT_STEP)) return;
+    uint64_t state = to_u64((double)settings_fact(settings, "buffers") * (double)load->trainable);
+    if (anatomy->step <= 1 && state > step[PORTION_STATE]) {
+        if (load->highest == MOMENT_STEP) step[PORTION_STEP] -= anatomy->requested;
+        step[PORTION_STATE] = state;
+        if (load_bytes(load, MOMENT_PASS)) load->at[MOMENT_PASS][PORTION_STATE] = state;
+    }
+    /* On a GPU, PyTorch's default is to update all the weights at once. */
+    const struct setting *fused = settings_for(settings, KNOB_FUSED_STEP);
+    if (anatomy->device && state && fused && fused->advice[0])
+        step[PORTION_STEP] = max_u64(step[PORTION_STEP], load->trainable);
+}
+
+/* What the tensors may take: all that the allocator could have, and less than it failed to get. */
+static void find_room(const struct evidence *e, const struct rec_anatomy *anatomy, struct peak *peak)
+{
+    bool has_failed = anatomy->kind == ANATOMY_OUT_OF_MEMORY;
+    if (!anatomy->device) {
+        bool is_known = anatomy->resident && e->trace->process.memory_limit;
+        peak->tensor_room =
+            is_known ? excess(e->trace->process.memory_limit, excess(anatomy->resident, anatomy->bytes)) : 0;
+        if (has_failed && (!is_known || peak->tensor_room > anatomy->bytes + anatomy->requested))
+            peak->tensor_room = anatomy->bytes;
+        return;
+    }
+    const struct rec_device *failed = NULL;
+    vec_each (device, &e->trace->devices) {
+        if (device->device != anatomy->device) continue;
+        if (device->driver_total) peak->tensor_room = rec_device_room(device);
+        if (device->failures && has_failed) failed = device;
+    }
+    if (!failed) return;
+    if (!peak->tensor_room || peak->tensor_room > failed->failed_reserved + failed->failed_request)
+        peak->tensor_room = failed->failed_reserved;
+    peak->stranded = excess(failed->failed_reserved, failed->failed_allocated);
+}
+
+static bool is_evaluation(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    const struct settings *settings = &e->out->settings;
+    if (anatomy->phase != PHASE_FORWARD) return false;
+    if (!settings->count) return 2 * anatomy->evaluation_bytes > e->out->peak.parts[CATEGORY_ACTIVATIONS];
+    if (settings_mode_is(settings, "evaluation")) return anatomy->kind != ANATOMY_STEP;
+    return settings_mode_is(settings, "inference") && !e->trace->backwards.count;
+}
+
+void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    struct peak *peak = &e->out->peak;
+    struct load *load = &peak->load;
+    const struct settings *settings = &e->out->settings;
+    struct scales scales = {e, anatomy, anatomy_new_list(e, anatomy), anatomy_new_list(e, anatomy)};
+    load->highest = anatomy->phase == PHASE_OPTIMIZER ? MOMENT_STEP : MOMENT_PASS;
+    uint64_t *at = load->at[load->highest];
+    const struct rec_part *parts = trace_parts(e->trace, anatomy);
+    for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++)
+        if (part->at_peak) at[portion_of(&scales, part)] += part->at_peak;
+    /* While the loss's tensors are alive, a backward pass has got no further than the loss. */
+    if (anatomy->phase == PHASE_BACKWARD && at[PORTION_LOSS]) {
+        uint64_t temporaries = min_u64(at[PORTION_BATCH], peak->parts[CATEGORY_TEMPORARIES]);
+        at[PORTION_LOSS] += temporaries;
+        at[PORTION_BATCH] -= temporaries;
+    }
+    if (!anatomy->device)
+        at[PORTION_QUEUED] = to_u64((double)settings_fact(settings, "queued") * (double)anatomy->batch_bytes);
+    sized_sort(&scales.stacks);
+    sized_sort(&scales.blocks);
+    peak->heaviest_stack = scales.blocks.count > 1 ? say(e, "%s", scales.stacks.at->text) : NULL;
+    load->blocks = max_u64(settings_fact(settings, "blocks"), scales.blocks.count);
+    load->trainable =
+        max_u64(at[PORTION_GRADIENTS], min_u64(settings_fact(settings, "trainable"), at[PORTION_WEIGHTS]));
+    load->ranks = settings_fact(settings, "ranks");
+    load->accumulates = setting_number(settings_for(settings, KNOB_ACCUMULATION)) > 1;
+    load->is_partial = anatomy->kind == ANATOMY_OUT_OF_MEMORY || diagnosis_died(e->out);
+
+    if (load->highest == MOMENT_STEP)
+        infer_pass(load, anatomy);
+    else if (load->trainable)
+        infer_step(load, anatomy);
+    if (is_evaluation(e, anatomy)) load_take_as_evaluation(load);
+    if (anatomy->kind == ANATOMY_OUT_OF_MEMORY) add_what_was_to_come(load, &scales);
+    find_room(e, anatomy, peak);
+}
