@@ -84,7 +84,7 @@ endforeach()
 
 # The page has one script and one style sheet, which its security policy names by their hashes, in base 64.
 string(JOIN "\n" page.js "\"use strict\";" "${page_base.js}" "${page_series.js}" "${page_chart.js}" "${page_peak.js}"
-       "${page_tables.js}" "${page_main.js}")
+       "${page_step.js}" "${page_tables.js}" "${page_main.js}")
 embed(page.js "${page.js}")
 foreach(name page.js page.css)
   string(SHA256 hash "${${name}}")

@@ -107,7 +107,7 @@ int output_report(const struct diagnosis *diagnosis, int fd, const struct output
     if (shows_text(fd, wanted)) {
         struct terminal t = terminal_for(fd);
         if (fd == STDERR_FILENO) terminal_end_line(&t);
-        if (wanted->peak) report_peak_text(diagnosis, &t);
+        if (wanted->peak) report_peak_text(diagnosis, false, &t);
         if (wanted->peak && wanted->by) terminal_end_line(&t);
         if (wanted->by) report_table_text(diagnosis, wanted->by, &t);
         if (!wanted->peak && !wanted->by) report_text(diagnosis, &t);

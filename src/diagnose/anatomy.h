@@ -7,6 +7,8 @@
 /* The failure that ended the run, else the highest point. NULL if the trace has none. */
 const struct rec_anatomy *anatomy_of_peak(const struct evidence *e);
 uint64_t anatomy_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category);
+/* Of those, what was made before the step began. */
+uint64_t anatomy_old_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category);
 
 /* The group with this key in the anatomy's census or, failing that, in the latest before it. `r` is NULL if none has
  * it. */
@@ -17,8 +19,6 @@ struct sighting anatomy_find_holder(const struct evidence *e, const struct rec_a
 /* An empty list with room for one entry for each part and each finding, and some more. */
 struct sized_texts anatomy_new_list(const struct evidence *e, const struct rec_anatomy *anatomy);
 void anatomy_list(const struct evidence *e, struct sized_texts *list, struct message entry, uint64_t bytes);
-/* "model.layers[2].linear1 (Linear)", or NULL. */
-const char *anatomy_module_name(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key);
 
 /* Each fills its share of the diagnosis's peak. Cures come last, as they draw on the findings. */
 void anatomy_describe(const struct evidence *e, const struct rec_anatomy *anatomy);

@@ -1,5 +1,6 @@
 /* tables.c: one step's memory by line, by operator, by module and by phase. */
 #include "diagnose/anatomy.h"
+#include "diagnose/modules.h"
 
 static const char *row_name(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part,
                             enum table_kind kind)
@@ -10,9 +11,8 @@ static const char *row_name(const struct evidence *e, const struct rec_anatomy *
         return say(e, "%s  %s", evidence_where(e, part->site), at.file ? at.code : "");
     }
     if (kind == TABLE_OP) return part->op ? say(e, "%s", trace_string(e->trace, part->op)) : "(operator not sampled)";
-    const char *module = anatomy_module_name(e, anatomy, part->module);
-    if (module) return module;
-    return part->phase == PHASE_FORWARD ? "(outside any module's call)" : say(e, "(%s)", peak_phase_name(part->phase));
+    const char *module = modules_name(e, anatomy, part, false);
+    return module ? module : modules_stand_in(part);
 }
 
 static int by_peak(const void *a, const void *b)

@@ -6,7 +6,6 @@
 #include "diff/match.h"
 #include "gate/gate.h"
 #include "report/figures.h"
-#include "report/report_peak.h"
 
 /* Two runs of one program differ by less. Tensors are counted exactly, and the heaps are not. */
 #define NOISE_IN_RATE 256.0
@@ -139,9 +138,19 @@ static void compare_parts(struct diff *diff, double tolerance)
         double before = (double)a->parts[c], after = (double)b->parts[c];
         if (a->parts[c] || b->parts[c])
             (void)vec_add(&diff->figures,
-                          (struct diff_figure){report_peak_key(c), peak_category_name(c), before, after,
+                          (struct diff_figure){peak_category_key(c), peak_category_name(c), before, after,
                                                compare(before, after, tolerance, NOISE_IN_TENSORS), .is_part = true});
     }
+}
+
+static void account_for_peak(struct diff *diff, double tolerance)
+{
+    const struct peak *a = &diff->before->peak, *b = &diff->after->peak;
+    double before = (double)a->moment.bytes, after = (double)b->moment.bytes;
+    if (!a->is_known || !b->is_known || compare(before, after, tolerance, NOISE_IN_TENSORS) == CHANGE_SAME) return;
+    double least = fmax(NOISE_IN_TENSORS, SMALL_SHARE * fabs(after - before));
+    diff->modules = shifts_of_modules(&diff->arena, a, b, least);
+    diff->operators = shifts_of_operators(a, b, least);
 }
 
 static void compare_devices(struct diff *diff, const struct diagnosis *run, double tolerance)
@@ -210,6 +219,7 @@ struct diff diff_compare(const struct diagnosis *before, const struct diagnosis 
     compare_parts(&diff, tolerance);
     compare_devices(&diff, before, tolerance);
     compare_devices(&diff, after, tolerance);
+    account_for_peak(&diff, tolerance);
     pair_findings(&diff, tolerance);
     compare_settings(&diff);
     add_caveats(&diff);

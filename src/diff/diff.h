@@ -5,6 +5,7 @@
 #define CAULK_DIFF_H
 
 #include "diagnose/diagnosis.h"
+#include "diff/shifts.h"
 #include "report/terminal.h"
 
 #define DIFF_DEFAULT_TOLERANCE 0.1
@@ -36,6 +37,7 @@ struct diff {
     VEC(struct diff_figure) figures;
     VEC(struct diff_pair) pairs;
     VEC(struct diff_setting) settings; /* those that differ. They do not count toward the outcome. */
+    struct shifts modules, operators; /* empty unless the peak has changed */
     VEC(const char *) caveats;
     struct arena arena;
 };

@@ -70,6 +70,19 @@ static void put_table(struct arena *arena, const struct diff *diff, struct termi
     terminal_end_line(t);
 }
 
+static void put_shifts(struct arena *arena, const char *by, const struct shifts *shifts, struct terminal *t)
+{
+    if (!shifts->count) return;
+    terminal_end_line(t);
+    terminal_paragraph(t, STYLE_BOLD, arena_printf(arena, "The change in the peak, by %s:", by));
+    vec_each (shift, shifts) {
+        double rise = shift->after - shift->before;
+        terminal_item(t, STYLE_PLAIN,
+                      arena_printf(arena, "%s (from %s to %s)", shift->name, BYTES(shift->before), BYTES(shift->after)),
+                      STYLE_BOLD, "%11s  ", arena_printf(arena, "%s%s", rise > 0 ? "+" : "", BYTES(rise)));
+    }
+}
+
 static const char *describe_cost(struct arena *arena, const struct finding *finding)
 {
     bool leaks = finding->severity == SEVERITY_LEAK;
@@ -157,6 +170,8 @@ void diff_text(const struct diff *diff, struct terminal *t)
     struct arena arena = {0};
     put_headline(diff, t);
     put_table(&arena, diff, t);
+    put_shifts(&arena, "module", &diff->modules, t);
+    put_shifts(&arena, "operator", &diff->operators, t);
     vec_each (pair, &diff->pairs) put_pair(&arena, pair, t);
     put_settings(&arena, diff, true, t);
     put_settings(&arena, diff, false, t);
@@ -186,6 +201,19 @@ static void json_figures(struct json *json, const char *key, const struct diff *
         json_close(json, '}');
     }
     json_close(json, '}');
+}
+
+static void json_shifts(struct json *json, const char *key, const struct shifts *shifts)
+{
+    json_open(json, key, '[');
+    vec_each (shift, shifts) {
+        json_open(json, NULL, '{');
+        json_string(json, "name", shift->name);
+        json_rounded(json, "before", shift->before);
+        json_rounded(json, "after", shift->after);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
 }
 
 static void json_side(struct json *json, const char *key, const struct finding *finding)
@@ -223,6 +251,8 @@ void diff_json(const struct diff *diff, struct text *out)
     json_run(&json, "after", diff->after);
     json_figures(&json, "figures", diff, false);
     json_figures(&json, "peak_parts", diff, true);
+    json_shifts(&json, "peak_modules", &diff->modules);
+    json_shifts(&json, "peak_operators", &diff->operators);
     json_open(&json, "findings", '[');
     vec_each (pair, &diff->pairs) {
         json_open(&json, NULL, '{');

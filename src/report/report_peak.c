@@ -2,10 +2,13 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "report/peak_facts.h"
+#include "report/report_modules.h"
 #include "report/report_remedies.h"
 #include "report/report_tables.h"
 
-enum { SHOWN_DETAILS = 3, SHOWN_REMEDIES = 5, BAR_WIDTH = 20, TEXT_COLUMN = 13 };
+enum { SHOWN_DETAILS = 3, SHOWN_REMEDIES = 5, BAR_WIDTH = 20, TEXT_COLUMN = 13, HEADLINE_INDENT = 7 };
+enum { SHOWN_MODULES = 20, BRIEF_MODULES = 6, SHOWN_TENSORS = 8, BRIEF_TENSORS = 2 };
 
 static void put_moment(const struct diagnosis *d, struct terminal *t)
 {
@@ -28,17 +31,53 @@ static void put_moment(const struct diagnosis *d, struct terminal *t)
     terminal_end_line(t);
 }
 
-static void put_part(const struct peak *peak, enum category category, struct terminal *t)
+static void put_facts(struct passage facts, int indent, struct terminal *t)
+{
+    vec_each (line, &facts) terminal_item(t, STYLE_PLAIN, line->text, STYLE_BOLD, "%*s%-9s", indent, "", line->label);
+}
+
+/* A detail that only repeats its category says nothing. */
+static size_t notable_details(const struct peak *peak, enum category category)
+{
+    const struct sized_texts *details = &peak->details[category];
+    size_t count = 0;
+    while (count < min_u64(details->count, SHOWN_DETAILS) && details->at[count].bytes >= peak->moment.bytes / 200)
+        count++;
+    return category == CATEGORY_PARAMETERS && peak->roles[ROLE_PARAMETER] == peak->parts[category] ? 0 : count;
+}
+
+static void put_part(const struct peak *peak, enum category category, bool is_brief, struct terminal *t)
 {
     double share = (double)peak->parts[category] / (double)max_u64(peak->moment.bytes, peak->parts[category]);
+    if (is_brief && share < 0.005) return;
     terminal_printf(t, STYLE_BOLD, "  %-16s %9s", peak_category_name(category), BYTES(peak->parts[category]));
     terminal_printf(t, STYLE_PLAIN, " %3.0f%%  ", 100 * share);
     for (int i = 0; i < (int)(share * BAR_WIDTH + 0.5); i++) terminal_put(t, STYLE_FRAME, "█");
     terminal_end_line(t);
-    const struct sized_texts *details = &peak->details[category];
-    for (size_t i = 0; i < min_u64(details->count, SHOWN_DETAILS) && details->at[i].bytes >= peak->moment.bytes / 200;
-         i++)
-        terminal_item(t, STYLE_PLAIN, details->at[i].text, STYLE_PLAIN, "  %26s       ", BYTES(details->at[i].bytes));
+    const struct sized_text *details = peak->details[category].at;
+    for (size_t i = 0; i < notable_details(peak, category); i++)
+        if (!is_brief || (!i && 2 * details->bytes >= peak->parts[category] && share >= 0.05))
+            terminal_item(t, STYLE_PLAIN, details[i].text, STYLE_PLAIN, "  %26s       ", BYTES(details[i].bytes));
+}
+
+/* A brief report leaves the weights to the modules' rows. */
+static void put_largest(struct arena *arena, const struct peak *peak, bool is_brief, struct terminal *t)
+{
+    size_t shown = 0;
+    vec_each (tensor, &peak->largest) {
+        bool is_minor = tensor->category <= CATEGORY_STATE || tensor->bytes * tensor->count < peak->moment.bytes / 50;
+        if (!tensor->shape.text || (is_brief && is_minor) || shown == (is_brief ? BRIEF_TENSORS : SHOWN_TENSORS))
+            continue;
+        if (!shown++) {
+            terminal_end_line(t);
+            terminal_paragraph(t, STYLE_BOLD,
+                               is_brief ? "The largest tensors, apart from weights:" : "The largest tensors:");
+        }
+        const char *text = peak_facts_tensor(arena, tensor);
+        if (tensor->count > 1) text = arena_printf(arena, "each of %s: %s", COUNT(tensor->count), text);
+        if (!is_brief) text = arena_printf(arena, "%s (%s)", text, peak_category_name(tensor->category));
+        terminal_item(t, STYLE_PLAIN, text, STYLE_BOLD, "  %9s  ", BYTES(tensor->bytes));
+    }
 }
 
 static void put_list(const struct sized_texts *list, const char *sign, struct terminal *t)
@@ -48,14 +87,11 @@ static void put_list(const struct sized_texts *list, const char *sign, struct te
                       TEXT_COLUMN - 4 - (int)strlen(BYTES(list->at[i].bytes)), sign, BYTES(list->at[i].bytes));
 }
 
-void report_peak_text(const struct diagnosis *d, struct terminal *t)
+static void put_composition(struct arena *arena, const struct peak *peak, bool is_brief, struct terminal *t)
 {
-    const struct peak *peak = &d->peak;
-    if (report_peak_is_missing(peak, t)) return;
-    put_moment(d, t);
     terminal_end_line(t);
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
-        if (peak->parts[category]) put_part(peak, category, t);
+        if (peak->parts[category]) put_part(peak, category, is_brief, t);
     if (!peak->moment.device && peak->moment.resident > peak->moment.bytes && peak->moment.kind != ANATOMY_STEP) {
         terminal_printf(t, STYLE_PLAIN, "  With Python, its libraries and malloc's free space, %s was resident.",
                         BYTES(peak->moment.resident));
@@ -67,6 +103,13 @@ void report_peak_text(const struct diagnosis *d, struct terminal *t)
         terminal_end_line(t);
         put_list(&peak->changes, "+", t);
     }
+    report_modules_text(peak, is_brief ? BRIEF_MODULES : SHOWN_MODULES, t);
+    put_largest(arena, peak, is_brief, t);
+}
+
+static void put_remedies(const struct diagnosis *d, struct terminal *t)
+{
+    const struct peak *peak = &d->peak;
     report_remedies_text(d, t);
     if (d->ended != ENDED_OUT_OF_MEMORY) return;
     terminal_put(t, STYLE_PLAIN, "  ");
@@ -76,6 +119,27 @@ void report_peak_text(const struct diagnosis *d, struct terminal *t)
                         "itself before it gave up."
                       : "empty_cache() frees none of this: it returns only a GPU's memory that no tensor uses.");
     terminal_end_line(t);
+}
+
+void report_peak_text(const struct diagnosis *d, bool is_brief, struct terminal *t)
+{
+    const struct peak *peak = &d->peak;
+    if (report_peak_is_missing(peak, t)) return;
+    struct arena arena = {0};
+    put_moment(d, t);
+    put_facts(peak_facts(&arena, peak), 2, t);
+    put_remedies(d, t);
+    put_composition(&arena, peak, is_brief, t);
+    arena_free(&arena);
+}
+
+void report_peak_outlook(const struct diagnosis *d, struct terminal *t)
+{
+    struct arena arena = {0};
+    /* On the host, only a job of some size has a peak to worry about. */
+    if (d->peak.is_known && (d->peak.moment.device || d->peak.moment.bytes > d->growth.resident / 2))
+        put_facts(peak_facts_of_fit(&arena, &d->peak), HEADLINE_INDENT, t);
+    arena_free(&arena);
 }
 
 static void json_list(struct json *json, const char *key, const struct sized_texts *list)
@@ -90,11 +154,59 @@ static void json_list(struct json *json, const char *key, const struct sized_tex
     json_close(json, ']');
 }
 
-const char *report_peak_key(enum category category)
+static void json_shape(struct json *json, const struct tensor_shape *shape)
 {
-    static const char *const keys[CATEGORY_COUNT] = {"parameters",    "gradients", "optimizer_state", "activations",
-                                                     "earlier_steps", "inputs",    "temporaries",     "workspaces"};
-    return keys[category];
+    if (shape->rank) json_open(json, "shape", '[');
+    for (size_t i = 0; i < shape->rank; i++) json_count(json, NULL, shape->sizes[i]);
+    if (shape->rank)
+        json_close(json, ']');
+    else
+        json_null(json, "shape");
+    json_string(json, "dtype", shape->dtype);
+}
+
+static void json_tensor(struct json *json, const char *key, const struct tensor *tensor)
+{
+    json_open(json, key, '{');
+    json_count(json, "bytes", tensor->bytes);
+    json_count(json, "count", tensor->count);
+    json_shape(json, &tensor->shape);
+    json_string(json, "part", key ? NULL : peak_category_key(tensor->category));
+    json_string(json, "op", tensor->op);
+    json_string(json, "module", tensor->module);
+    json_string(json, "at", tensor->at);
+    json_close(json, '}');
+}
+
+static void json_tensors(struct json *json, const struct peak *peak)
+{
+    json_open(json, "largest", '[');
+    vec_each (tensor, &peak->largest) json_tensor(json, NULL, tensor);
+    json_close(json, ']');
+    if (peak->request.bytes)
+        json_tensor(json, "request", &peak->request);
+    else
+        json_null(json, "request");
+    json_open(json, "batch", '{');
+    json_shape(json, &peak->batch.shape);
+    json_bool(json, "varies", peak->batch.varies);
+    json_close(json, '}');
+}
+
+static void json_room(struct json *json, const struct peak *peak)
+{
+    const struct room *room = &peak->room;
+    if (!room->limit) {
+        json_null(json, "room");
+        return;
+    }
+    json_open(json, "room", '{');
+    json_count(json, "total", room->total);
+    json_count(json, "limit", room->limit);
+    json_count_if(json, "cached", peak->moment.requested, room->cached);
+    json_count_if(json, "missing", peak->moment.requested, room->missing);
+    json_count_if(json, "headroom", !peak->moment.requested, room->headroom);
+    json_close(json, '}');
 }
 
 void report_peak_json(const struct diagnosis *d, struct json *json)
@@ -112,14 +224,23 @@ void report_peak_json(const struct diagnosis *d, struct json *json)
     json_string(json, "phase", peak_phase_name(peak->moment.phase));
     json_string(json, "at", peak->where);
     json_open(json, "parts", '{');
-    for (enum category c = 0; c < CATEGORY_COUNT; c++) json_count(json, report_peak_key(c), peak->parts[c]);
+    for (enum category c = 0; c < CATEGORY_COUNT; c++)
+        if (c <= CATEGORY_UNOWNED || peak->parts[c]) json_count(json, peak_category_key(c), peak->parts[c]);
+    json_close(json, '}');
+    json_open(json, "roles", '{');
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        if (peak_role_key(role) && peak->roles[role]) json_count(json, peak_role_key(role), peak->roles[role]);
     json_close(json, '}');
     json_open(json, "details", '{');
-    for (enum category c = CATEGORY_ACTIVATIONS; c < CATEGORY_UNOWNED; c++)
-        json_list(json, report_peak_key(c), &peak->details[c]);
+    for (enum category c = 0; c < CATEGORY_COUNT; c++)
+        if ((c >= CATEGORY_ACTIVATIONS && c < CATEGORY_UNOWNED) || peak->details[c].count)
+            json_list(json, peak_category_key(c), &peak->details[c]);
     json_close(json, '}');
     json_list(json, "changes", &peak->changes);
     report_remedies_json(d, json);
+    json_tensors(json, peak);
+    json_room(json, peak);
+    report_modules_json(peak, json);
     report_tables_json(peak, json);
     json_close(json, '}');
 }

@@ -6,9 +6,10 @@
 #include "diagnose/diagnosis.h"
 #include "report/terminal.h"
 
-void report_peak_text(const struct diagnosis *diagnosis, struct terminal *t);
-/* A category's key in the JSON report. */
-const char *report_peak_key(enum category category);
+/* A brief one leaves room on a screen for the rest of the report. */
+void report_peak_text(const struct diagnosis *diagnosis, bool is_brief, struct terminal *t);
+/* For a run that has not died: its headroom, and a peak that depends on the data. */
+void report_peak_outlook(const struct diagnosis *diagnosis, struct terminal *t);
 /* The "peak" member, with the tables. */
 void report_peak_json(const struct diagnosis *diagnosis, struct json *json);
 

@@ -8,7 +8,7 @@
 #include "base/secrets.h"
 #include "base/util.h"
 #include "base/value.h"
-#include "report/report_peak.h"
+#include "report/report_modules.h"
 
 static double rate_of(const struct value *table, const char *key)
 {
@@ -64,6 +64,17 @@ static struct finding read_finding(struct arena *arena, const struct value *item
     return finding;
 }
 
+static struct table read_table(struct arena *arena, const struct value *rows)
+{
+    size_t count = 0;
+    for (const struct value *row = value_first(rows); row; row = row->next) count++;
+    struct table table = {arena_alloc(arena, count, sizeof *table.at)};
+    value_each (row, rows)
+        table.at[table.count++] =
+            (struct table_row){value_string(row, "name", ""), .at_peak = count_of(row, "at_peak")};
+    return table;
+}
+
 static void read_peaks(struct diagnosis *out, const struct value *root)
 {
     const struct value *peak = value_get(root, "peak"), *highest = value_get(root, "highest");
@@ -72,7 +83,9 @@ static void read_peaks(struct diagnosis *out, const struct value *root)
     out->peak.device = value_string(peak, "device", "cpu");
     out->peak.moment.bytes = count_of(peak, "bytes");
     for (enum category c = 0; c < CATEGORY_COUNT; c++)
-        out->peak.parts[c] = count_of(value_get(peak, "parts"), report_peak_key(c));
+        out->peak.parts[c] = count_of(value_get(peak, "parts"), peak_category_key(c));
+    report_modules_read(&out->peak, &out->arena, value_get(peak, "modules"));
+    out->peak.tables[TABLE_OP] = read_table(&out->arena, value_get(value_get(peak, "by"), "op"));
     out->growth.peak_in_use = count_of(snapshot ? snapshot : root, "peak_bytes");
     out->growth.highest.in_use = max_u64(count_of(highest, "in_use_bytes"), out->growth.peak_in_use);
     out->growth.highest.tensors =

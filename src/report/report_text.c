@@ -167,9 +167,10 @@ void report_text(const struct diagnosis *diagnosis, struct terminal *t)
     vec_each (spot, &diagnosis->blind_spots) put_paragraph(p, STYLE_WARN, "blind spot: ", *spot);
     if (phrasing_peak_leads(diagnosis)) {
         terminal_end_line(t);
-        report_peak_text(diagnosis, t);
-    } else if (advice_is_tight(diagnosis)) {
-        report_remedies_text(diagnosis, t);
+        report_peak_text(diagnosis, true, t);
+    } else {
+        report_peak_outlook(diagnosis, t);
+        if (advice_is_tight(diagnosis)) report_remedies_text(diagnosis, t);
     }
     for (size_t i = 0; diagnosis->snapshot && i < diagnosis->members.count; i++) {
         struct passage failure = report_snapshot_failure(&p->arena, &diagnosis->members.at[i]);

@@ -271,7 +271,74 @@ enum category {
     CATEGORY_INPUTS,      /* batches, data sets, buffers */
     CATEGORY_TEMPORARIES,
     CATEGORY_UNOWNED, /* on a device, outliving its step, and no tensor's: a library's workspace */
+    CATEGORY_COPIES,  /* of the weights: gathered from shards, or averaged */
+    CATEGORY_COMMUNICATION,
+    CATEGORY_KV_CACHE,
     CATEGORY_COUNT,
+};
+
+/* What more is known of a block than its category. */
+enum role {
+    ROLE_NONE,
+    ROLE_PARAMETER,
+    ROLE_GRADIENT,
+    ROLE_STATE,
+    ROLE_FROZEN,
+    ROLE_QUANTISED,
+    ROLE_MASTER,          /* a full-width weight that the optimizer updates in place of the model's narrow one */
+    ROLE_GATHERED,        /* by FSDP */
+    ROLE_LIKE_WEIGHTS,    /* one of a set of plain tensors with the weights' shapes, such as a moving average */
+    ROLE_BUCKET,          /* DDP's */
+    ROLE_SHARDING_BUFFER, /* what FSDP gathers into, and reduces from */
+    ROLE_KV_CACHE,
+    ROLE_BUFFER,     /* a module's */
+    ROLE_RECOMPUTED, /* by a module's call within the backward pass, as checkpointing makes */
+    ROLE_CAST,       /* a module's weight in a narrower type, as autocast makes */
+    ROLE_GRAPH_POOL, /* made while a CUDA graph was captured */
+    ROLE_COUNT,
+};
+
+/* CATEGORY_COUNT where the role leaves that open. */
+static inline enum category role_category(enum role role)
+{
+    switch (role) {
+    case ROLE_PARAMETER:
+    case ROLE_FROZEN:
+    case ROLE_QUANTISED:
+        return CATEGORY_PARAMETERS;
+    case ROLE_GRADIENT:
+        return CATEGORY_GRADIENTS;
+    case ROLE_STATE:
+    case ROLE_MASTER:
+        return CATEGORY_STATE;
+    case ROLE_GATHERED:
+    case ROLE_LIKE_WEIGHTS:
+        return CATEGORY_COPIES;
+    case ROLE_BUCKET:
+    case ROLE_SHARDING_BUFFER:
+        return CATEGORY_COMMUNICATION;
+    case ROLE_KV_CACHE:
+        return CATEGORY_KV_CACHE;
+    case ROLE_BUFFER:
+        return CATEGORY_INPUTS;
+    default:
+        return CATEGORY_COUNT;
+    }
+}
+
+/* An nn.Module, by its place in its model. Modules are numbered from 1 as they are written. */
+struct rec_module {
+    uint64_t parent;     /* an earlier one, or 0 for a whole model */
+    uint64_t name, type; /* strings */
+    uint64_t copies;     /* how many siblings repeat it, itself included; else 1 */
+    uint64_t holder;     /* of a whole model: the key of its group */
+};
+
+/* The memory of an anatomy's step at one of its allocations. */
+struct rec_instant {
+    uint64_t census; /* the anatomy's */
+    uint64_t time, phase;
+    uint64_t bytes[CATEGORY_COUNT];
 };
 
 /* The blocks of one origin. `module` and `holder` are keys of groups in the anatomy's census, or in an earlier one. */
@@ -282,6 +349,9 @@ struct rec_part {
     uint64_t held;      /* live when the anatomy was written */
     uint64_t allocated; /* within the step */
     uint64_t is_old;    /* made before the step began */
+    uint64_t role;
+    uint64_t owner, modules; /* the module that has or made them, and for how many of its repeats the part stands */
+    uint64_t largest, largest_count, shape; /* of its blocks at the peak. shape: a string, "8x512 float32" */
 };
 
 enum anatomy_kind {
@@ -303,6 +373,11 @@ struct rec_anatomy {
     uint64_t phase_allocated[PHASE_COUNT], phase_peak[PHASE_COUNT];
     uint64_t batch_bytes;      /* the inputs that this step made */
     uint64_t evaluation_bytes; /* activations of modules in eval mode, with gradients on */
+    uint64_t time, length;     /* of the moment, and of the step so far, in allocations */
+    uint64_t input;            /* a shape: that of the model's largest argument */
+    uint64_t requested_shape, requested_op, requested_owner; /* as a part has them */
+    uint64_t merges_repeats;                                 /* a part's owner stands for its repeats too */
+    uint64_t graphs;                                         /* CUDA graphs that had been captured */
 };
 
 /* Where a device's `allocated` comes from. */
@@ -375,6 +450,8 @@ struct rec_end {
     X(17, END, end, ends)                                                                                              \
     X(18, PART, part, parts)                                                                                           \
     X(19, ANATOMY, anatomy, anatomies)                                                                                 \
+    X(28, MODULE, module, modules)                                                                                     \
+    X(29, INSTANT, instant, instants)                                                                                  \
     X(20, DEVICE, device, devices)                                                                                     \
     X(21, SPAN, span, spans)                                                                                           \
     X(22, OUTSIDE, outside, outsides)                                                                                  \

@@ -56,6 +56,7 @@ def make_plainly(torch: Any) -> dict[str, Any]:
         "data_address": flat.data_ptr(),
         "shorts": torch.zeros(3, dtype=torch.int16, device="cpu"),
         "leaf": leaf,
+        "frozen": torch.zeros(3, device="cpu", requires_grad=True).requires_grad_(False),
         "leaf_node": product.grad_fn.next_functions[0][0],
         "grad": leaf.grad,
         "accumulation_hooks": leaf.register_post_accumulate_grad_hook(ignore).hooks_dict_ref(),

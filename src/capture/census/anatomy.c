@@ -2,168 +2,256 @@
 
 #include "capture/core/guard.h"
 #include "capture/core/lock.h"
+#include "capture/ledger/categories.h"
 #include "capture/places/operators.h"
 
-enum { MAX_PARTS = 600 };
+/* Past the first, repeated layers share their parts. Past the second, the smallest parts lose their origin. */
+enum { MAX_SEPARATE_PARTS = 600, MAX_PARTS = 1500 };
 
-static enum category classify_old(const struct peak *peak, const struct block *block)
+/* What a part's blocks have in common. */
+static uint64_t key_of(const struct rec_part *part)
 {
-    /* No census saw the last step's gradients, but nothing else that a backward pass makes lasts so long. */
-    if (block->phase == PHASE_BACKWARD && !block->holder && !block->address) return CATEGORY_GRADIENTS;
-    return block->serial <= peak->setup_serial ? CATEGORY_INPUTS : CATEGORY_REMAINS;
+    const uint64_t kind[] = {part->site,     part->op,   part->owner,  part->phase,
+                             part->category, part->role, part->holder, part->is_old};
+    return hash_bytes(kind, sizeof kind);
 }
 
-static bool is_of_the_model(struct ledger *ledger, const struct block *block)
+static void absorb(struct draft *sum, const struct draft *more)
 {
+    struct rec_part *to = &sum->part;
+    const struct rec_part *from = &more->part;
+    to->at_peak += from->at_peak;
+    to->blocks += from->blocks;
+    to->held += from->held;
+    to->allocated += from->allocated;
+    to->modules += from->modules;
+    if (from->largest == to->largest) to->largest_count += from->largest_count;
+    if (from->largest <= to->largest) return;
+    to->largest = from->largest;
+    to->largest_count = from->largest_count;
+    sum->largest = more->largest;
+}
+
+static void add(struct anatomy *anatomy, const struct draft *draft)
+{
+    uint64_t *position = map_ensure(&anatomy->positions, key_of(&draft->part));
+    if (position && *position)
+        absorb(&anatomy->drafts.at[*position - 1], draft);
+    else if (position && vec_add(&anatomy->drafts, *draft))
+        *position = anatomy->drafts.count;
+    else
+        anatomy->ran_out = true;
+}
+
+static struct draft draft_of(const struct anatomy *anatomy, uint32_t number, uint64_t bytes)
+{
+    struct origins *origins = &anatomy->ledger->origins;
+    const struct origin *origin = origins_get(origins, number);
+    return (struct draft){{.site = origin->site,
+                           .phase = origin->phase,
+                           .module = (uintptr_t)origin->module,
+                           .op = origin->op,
+                           .owner = models_find(&anatomy->models, origin->module)},
+                          origins_dimensions(origins, number, bytes)};
+}
+
+static struct draft describe(const struct anatomy *anatomy, const struct block *block)
+{
+    struct ledger *ledger = anatomy->ledger;
     const struct peak *peak = &ledger->peak;
-    /* Of a block that was not looked at, only its time is known. */
-    if (!block->origin) return peak->forward_serial && block->serial >= peak->forward_serial;
-    const struct origin *origin = origins_get(&ledger->origins, block->origin);
-    return origin->module ||
-           (origins_site_has_nodes(&ledger->origins, origin->site) && block->serial > peak->setup_serial);
-}
-
-static enum category classify(struct ledger *ledger, const struct block *block, bool step_has_ended)
-{
-    const struct peak *peak = &ledger->peak;
-    if (block->role != ROLE_NONE)
-        return block->role == ROLE_PARAMETER  ? CATEGORY_PARAMETERS
-               : block->role == ROLE_GRADIENT ? CATEGORY_GRADIENTS
-                                              : CATEGORY_STATE;
-    bool is_old = block->serial <= peak->window_serial;
-    if (block->device && block->address && !block->holder && (is_old || step_has_ended)) return CATEGORY_UNOWNED;
-    if (is_old) return classify_old(peak, block);
-    if (block->phase != PHASE_FORWARD) return CATEGORY_TEMPORARIES;
-
-    bool died_in_forward = block->died_before_backward && !peak_is_frozen(peak);
-    if (is_of_the_model(ledger, block)) return died_in_forward ? CATEGORY_TEMPORARIES : CATEGORY_ACTIVATIONS;
-    return died_in_forward && peak->has_backward ? CATEGORY_TEMPORARIES : CATEGORY_INPUTS;
-}
-
-/* The part of this origin that has the kind's phase, category, holder and age. Its module is an address for now. */
-static struct rec_part *part_for(struct anatomy *anatomy, uint32_t number, struct rec_part kind)
-{
-    uint64_t key = hash_mix(kind.holder, (uint64_t)number << 8 | kind.phase << 5 | kind.category << 1 | kind.is_old);
-    uint64_t *position = map_ensure(&anatomy->positions, key);
-    const struct origin *origin = origins_get(&anatomy->ledger->origins, number);
-    kind.site = origin->site;
-    kind.module = (uintptr_t)origin->module;
-    kind.op = origin->op;
-    if (position && !*position && vec_add(&anatomy->parts, kind)) *position = anatomy->parts.count;
-    anatomy->ran_out = anatomy->ran_out || !position || !*position;
-    return position && *position ? &anatomy->parts.at[*position - 1] : &anatomy->spare;
+    struct draft draft = draft_of(anatomy, block->origin, block->bytes);
+    struct rec_part *part = &draft.part;
+    const struct claim *claim = roles_claim(&anatomy->roles, block);
+    if (claim && claim->member) part->owner = claim->member;
+    if (claim && claim->dimensions.rank) draft.largest = claim->dimensions;
+    part->phase = block->phase;
+    part->role = categories_role(&ledger->origins, block);
+    part->category = categories_of(peak, &ledger->origins, block, anatomy->head.kind == ANATOMY_STEP);
+    if (!part->role && roles_is_cast(&anatomy->roles, (uint32_t)part->owner, &draft.largest)) part->role = ROLE_CAST;
+    bool is_input = part->category == CATEGORY_INPUTS;
+    if (!claim && (is_input || part->category == CATEGORY_REMAINS || part->category == CATEGORY_KV_CACHE ||
+                   part->role == ROLE_LIKE_WEIGHTS))
+        part->holder = block->holder ? block->holder : origins_get(&ledger->origins, block->origin)->holder;
+    part->is_old = is_input ? block->serial <= peak->window_serial : peak_predates_step(peak, block);
+    return draft;
 }
 
 static void count_block(const struct block *block, void *context)
 {
     struct anatomy *anatomy = context;
+    const struct peak *peak = &anatomy->ledger->peak;
+    if (block->device != peak->course.device) return;
+    struct draft draft = describe(anatomy, block);
+    struct rec_part *part = &draft.part;
+    if (block->address) {
+        part->held = block->bytes;
+        categories_enter(anatomy->timeline.at, peak, block, part->category, anatomy->ledger->blocks.serial);
+    }
+    if (block->serial <= peak->peak_serial) {
+        part->at_peak = part->largest = block->bytes;
+        part->blocks = part->largest_count = 1;
+        if (part->category == CATEGORY_INPUTS && !part->is_old && part->role != ROLE_BUFFER && peak->window)
+            anatomy->head.batch_bytes += block->bytes;
+    }
+    add(anatomy, &draft);
+}
+
+static void count_allocated(struct anatomy *anatomy)
+{
+    struct ledger *ledger = anatomy->ledger;
+    for (uint32_t number = 1; number <= ledger->origins.all.count; number++) {
+        const struct origin *origin = origins_get(&ledger->origins, number);
+        if (!origin->allocated || origin->window != ledger->peak.window || origin->device != anatomy->head.device)
+            continue;
+        struct draft draft = draft_of(anatomy, number, 0);
+        draft.part.category = CATEGORY_TEMPORARIES;
+        draft.part.allocated = origin->allocated;
+        add(anatomy, &draft);
+    }
+}
+
+static void read_ledger(struct anatomy *anatomy, enum anatomy_kind kind)
+{
     struct ledger *ledger = anatomy->ledger;
     const struct peak *peak = &ledger->peak;
-    if (block->device != peak->course.device) return;
-    enum category category = classify(ledger, block, anatomy->head.kind == ANATOMY_STEP);
-    struct rec_part kind = {.phase = block->phase, .category = category};
-    if (category == CATEGORY_REMAINS || category == CATEGORY_INPUTS)
-        kind.holder = block->holder ? block->holder : origins_get(&ledger->origins, block->origin)->holder;
-    kind.is_old = category == CATEGORY_INPUTS ? block->serial <= peak->window_serial : peak_predates_step(peak, block);
-    struct rec_part *part = part_for(anatomy, block->origin, kind);
-    if (block->address) part->held += block->bytes;
-    if (block->serial > peak->peak_serial) return;
-    part->at_peak += block->bytes;
-    part->blocks++;
-    if (category == CATEGORY_INPUTS && !kind.is_old && peak->window) anatomy->head.batch_bytes += block->bytes;
+    struct rec_anatomy *head = &anatomy->head;
+    *head = peak->course;
+    if (!peak_is_frozen(peak)) head->kind = kind;
+    if (head->kind == ANATOMY_STEP) head->after_step = peak->live;
+    head->time = excess(peak->peak_serial, peak->window_serial);
+    head->length = ledger->blocks.serial - peak->window_serial;
+    anatomy->input = peak->is_of_latest_input || !peak->earlier_input.rank ? peak->input : peak->earlier_input;
+    if (peak_is_frozen(peak)) anatomy->refused = draft_of(anatomy, peak->refused_origin, head->requested);
+    *anatomy->timeline.at = peak->timeline;
+    blocks_each(&ledger->blocks, count_block, anatomy);
+    blocks_each_remembered(&ledger->blocks, count_block, anatomy);
+    count_allocated(anatomy);
+}
+
+/* In place: a part never moves to a later position. */
+static void merge_repeats(struct anatomy *anatomy)
+{
+    size_t count = anatomy->drafts.count;
+    anatomy->drafts.count = 0;
+    map_free(&anatomy->positions);
+    for (size_t i = 0; i < count; i++) {
+        struct draft draft = anatomy->drafts.at[i];
+        if (draft.part.owner) draft.part.owner = models_at(&anatomy->models, (uint32_t)draft.part.owner)->pattern;
+        add(anatomy, &draft);
+    }
+    anatomy->head.merges_repeats = true;
 }
 
 static int by_size(const void *a, const void *b)
 {
-    const struct rec_part *x = a, *y = b;
-    return ORDER(4 * y->at_peak + 4 * y->held + y->allocated, 4 * x->at_peak + 4 * x->held + x->allocated);
+    const struct rec_part *x = &((const struct draft *)a)->part, *y = &((const struct draft *)b)->part;
+    return ORDER(64 * y->at_peak + 4 * y->held + y->allocated, 64 * x->at_peak + 4 * x->held + x->allocated);
 }
 
 /* The smallest parts lose their origin and keep their category, so that the sums stay right. */
 static void fold_smallest(struct anatomy *anatomy)
 {
-    struct rec_part rest[2 * CATEGORY_COUNT] = {0};
+    struct draft rest[2 * CATEGORY_COUNT] = {0};
     uint64_t counted = 0;
-    vec_sort(&anatomy->parts, by_size);
-    vec_each (part, &anatomy->parts) {
-        counted += part->at_peak;
-        if (part < anatomy->parts.at + MAX_PARTS) continue;
-        struct rec_part *sum = &rest[2 * part->category + part->is_old];
-        sum->at_peak += part->at_peak;
-        sum->blocks += part->blocks;
-        sum->held += part->held;
-        sum->allocated += part->allocated;
+    vec_sort(&anatomy->drafts, by_size);
+    vec_each (draft, &anatomy->drafts) {
+        counted += draft->part.at_peak;
+        if (draft >= anatomy->drafts.at + MAX_PARTS)
+            absorb(&rest[2 * draft->part.category + draft->part.is_old], draft);
     }
-    anatomy->parts.count = min_u64(anatomy->parts.count, MAX_PARTS);
-    rest[2 * CATEGORY_TEMPORARIES].at_peak += excess(anatomy->head.bytes, counted);
+    anatomy->drafts.count = min_u64(anatomy->drafts.count, MAX_PARTS);
+    rest[2 * CATEGORY_TEMPORARIES].part.at_peak += excess(anatomy->head.bytes, counted);
     for (size_t i = 0; i < COUNT_OF(rest); i++) {
-        rest[i].category = i / 2;
-        rest[i].is_old = i % 2;
-        if (rest[i].at_peak || rest[i].held || rest[i].allocated) guard_need(vec_add(&anatomy->parts, rest[i]));
+        struct rec_part *part = &rest[i].part;
+        part->category = i / 2;
+        part->is_old = i % 2;
+        part->largest = part->largest_count = 0;
+        if (part->at_peak || part->held || part->allocated)
+            guard_need(vec_add(&anatomy->drafts, (struct draft){*part}));
     }
 }
 
-static int find_training_flag(const struct label *label, PyObject *value, void *context)
+static uint64_t bytes_in_evaluation(const struct anatomy *anatomy)
 {
-    if (!label->name || PyUnicode_CompareWithASCIIString(label->name, "training") != 0) return 0;
-    *(bool *)context = value == Py_False;
-    return 1;
+    uint64_t bytes = 0;
+    vec_each (draft, &anatomy->drafts) {
+        const struct rec_part *part = &draft->part;
+        if (part->category == CATEGORY_ACTIVATIONS && part->owner &&
+            models_attribute(models_at(&anatomy->models, (uint32_t)part->owner)->module, "training") == Py_False)
+            bytes += part->at_peak;
+    }
+    return bytes;
 }
 
-static void name_module(struct tree *tree, struct map *wanted, struct rec_part *part, struct rec_anatomy *head)
+static void name_module(struct anatomy *anatomy, struct rec_part *part, struct tree *tree, struct map *wanted,
+                        struct map *written)
 {
-    /* The address may be that of a module that is gone. Only one that the census has met is looked at. */
-    PyObject *module = (PyObject *)(uintptr_t)part->module;
-    uint32_t twig = module ? tree_owner(tree, module) : 0;
+    /* The address may be that of a module that is gone, and is only looked up. */
+    uint32_t twig = part->module ? tree_owner(tree, (const void *)(uintptr_t)part->module) : 0;
     part->module = TWIG(tree, twig)->flags & GROUP_MODULE ? TWIG(tree, twig)->key : 0;
-    if (!module || !part->module) return;
-    guard_need(map_put(wanted, twig, 1));
-    bool is_evaluating = false;
-    if (part->category == CATEGORY_ACTIVATIONS && head->kind != ANATOMY_STEP)
-        edges_each(module, shape_of(Py_TYPE(module)),
-                   &(struct edge_sink){.visit = find_training_flag, .context = &is_evaluating});
-    if (!is_evaluating) return;
-    lock_take();
-    if (tree->ledger->peak.forward_serial) head->evaluation_bytes += part->at_peak;
-    lock_release();
+    if (part->module) guard_need(map_put(wanted, twig, 1));
+    if (!part->owner) return;
+    guard_need(map_put(wanted, models_root_twig(&anatomy->models, (uint32_t)part->owner), 1));
+    part->owner = models_publish(&anatomy->models, (uint32_t)part->owner, tree, written);
 }
 
-void anatomy_gather(struct anatomy *anatomy, enum anatomy_kind kind, struct tree *tree, struct map *wanted)
+void anatomy_gather(struct anatomy *anatomy, enum anatomy_kind kind, struct tree *tree, struct map *wanted,
+                    struct map *written)
 {
-    struct ledger *ledger = anatomy->ledger = tree->ledger;
-    struct rec_anatomy *head = &anatomy->head;
+    anatomy->ledger = tree->ledger;
+    guard_need(vec_reserve(&anatomy->timeline, 1));
+    models_gather(&anatomy->models, tree);
+    roles_assign(&anatomy->roles, tree, &anatomy->models);
     lock_take();
-    *head = ledger->peak.course;
-    if (!peak_is_frozen(&ledger->peak)) head->kind = kind;
-    if (head->kind == ANATOMY_STEP) head->after_step = ledger->peak.live;
-    blocks_each(&ledger->blocks, count_block, anatomy);
-    blocks_each_remembered(&ledger->blocks, count_block, anatomy);
-    for (uint32_t number = 1; number <= ledger->origins.all.count; number++) {
-        const struct origin *origin = origins_get(&ledger->origins, number);
-        struct rec_part temporaries = {.phase = origin->phase, .category = CATEGORY_TEMPORARIES};
-        if (origin->allocated && origin->window == ledger->peak.window && origin->device == head->device)
-            part_for(anatomy, number, temporaries)->allocated = origin->allocated;
-    }
+    read_ledger(anatomy, kind);
+    bool has_nodes = anatomy->ledger->peak.forward_serial;
     lock_release();
+    if (has_nodes && anatomy->head.kind != ANATOMY_STEP) anatomy->head.evaluation_bytes = bytes_in_evaluation(anatomy);
+    vec_each (draft, &anatomy->drafts) draft->part.modules = draft->part.owner && draft->part.at_peak;
+    if (anatomy->drafts.count > MAX_SEPARATE_PARTS) merge_repeats(anatomy);
     guard_need(!anatomy->ran_out);
     fold_smallest(anatomy);
-    vec_each (part, &anatomy->parts) name_module(tree, wanted, part, head);
-    head->parts = anatomy->parts.count;
+    vec_each (draft, &anatomy->drafts) name_module(anatomy, &draft->part, tree, wanted, written);
+    name_module(anatomy, &anatomy->refused.part, tree, wanted, written);
+    anatomy->head.parts = anatomy->drafts.count;
+}
+
+static uint64_t write_op(struct writer *writer, uint64_t op)
+{
+    size_t length;
+    const char *name = operators_name((uint32_t)op, &length);
+    return writer_bytes(writer, name, length);
+}
+
+static uint64_t write_shape(struct writer *writer, const struct dimensions *dimensions)
+{
+    char text[DIMENSIONS_TEXT_SIZE];
+    return writer_string(writer, dimensions_text(dimensions, text));
 }
 
 void anatomy_write(struct anatomy *anatomy, struct writer *writer)
 {
-    vec_each (part, &anatomy->parts) {
-        size_t length;
-        const char *op = operators_name((uint32_t)part->op, &length);
-        part->op = writer_bytes(writer, op, length);
-        writer_part(writer, part);
+    struct rec_anatomy *head = &anatomy->head;
+    vec_each (draft, &anatomy->drafts) {
+        draft->part.op = write_op(writer, draft->part.op);
+        if (draft->part.largest) draft->part.shape = write_shape(writer, &draft->largest);
+        writer_part(writer, &draft->part);
     }
-    writer_anatomy(writer, &anatomy->head);
+    struct rec_instant instant = {.census = head->census};
+    for (unsigned n = 0; timeline_read(anatomy->timeline.at, n, head->length, &instant); n++)
+        writer_instant(writer, &instant);
+    head->input = write_shape(writer, &anatomy->input);
+    head->requested_shape = write_shape(writer, &anatomy->refused.largest);
+    head->requested_op = write_op(writer, anatomy->refused.part.op);
+    head->requested_owner = anatomy->refused.part.owner;
+    writer_anatomy(writer, head);
 }
 
 void anatomy_free(struct anatomy *anatomy)
 {
-    vec_free(&anatomy->parts);
+    vec_free(&anatomy->drafts);
+    vec_free(&anatomy->timeline);
     map_free(&anatomy->positions);
+    models_free(&anatomy->models);
+    roles_free(&anatomy->roles);
 }

@@ -193,7 +193,7 @@ static int give_members(struct source *source)
 static int give_tensor_hooks(struct source *source)
 {
     static const char name[] = "_backward_hooks";
-    int stop = 0;
+    int stop = give_members(source);
     for (size_t i = 0; i < TENSOR_HOOK_DICTS && layout.object_hooks[i] && !stop; i++)
         stop = give_field(source, NULL, name, (PyObject *)pointer_at(source->object, layout.object_hooks[i]));
     return stop ? stop : traverse(source, EDGE_ATTRIBUTE, name);

@@ -21,6 +21,7 @@ void tree_free(struct tree *tree)
     vec_free(&tree->details);
     vec_free(&tree->links);
     vec_free(&tree->listed);
+    vec_free(&tree->actors);
     vec_free(&tree->queue);
     vec_free(&tree->views);
     vec_free(&tree->heads);
@@ -53,7 +54,10 @@ static enum role role_of(const struct twig *parent, const struct label *label, u
     if (flags & GROUP_PARAMETER) return ROLE_PARAMETER;
     if (parent->flags & GROUP_OPTIMIZER && label->name && PyUnicode_CompareWithASCIIString(label->name, "state") == 0)
         return ROLE_STATE;
-    return parent->role == ROLE_STATE ? ROLE_STATE : ROLE_NONE;
+    /* The state's keys are the weights, and a sharded one is no Parameter. */
+    if (parent->role == ROLE_STATE) return label->edge == EDGE_KEY ? ROLE_PARAMETER : ROLE_STATE;
+    bool wraps = parent->flags & GROUP_TENSOR && flags & GROUP_TENSOR && label->text;
+    return wraps && str_is(label->text, "_local_tensor") ? parent->role : ROLE_NONE;
 }
 
 static uint32_t find_child(struct tree *tree, uint32_t parent, const struct label *label, PyTypeObject *type)

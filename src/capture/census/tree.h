@@ -31,8 +31,6 @@ enum {
 #define MARK_TWIG (UINT32_C(1) << 30)
 #define MARK_UNREACHED (UINT32_C(1) << 31)
 
-enum role { ROLE_NONE, ROLE_PARAMETER, ROLE_GRADIENT, ROLE_STATE };
-
 struct twig {
     uint64_t key;
     struct label label;
@@ -140,6 +138,7 @@ struct tree {
     unsigned haste;       /* how many objects are being counted ahead of their turn, one inside the other */
     bool lists_objects;   /* if the caller sets it, each object that joins a twig is listed */
     VEC(struct pending) listed;
+    VEC(struct pending) actors; /* the modules and the optimizers */
     VEC(struct pending) queue;
     size_t queue_start;
     VEC(struct pending) views; /* wait until the objects are done: one of those may hold the whole storage */

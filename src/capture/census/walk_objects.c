@@ -166,6 +166,8 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
         TWIG(tree, twig)->length += shapes_length(object, shape.form);
         TWIG(tree, twig)->bound += shapes_bound(object, shape.form);
     }
+    if (shape.flags & (GROUP_MODULE | GROUP_OPTIMIZER))
+        guard_need(vec_add(&tree->actors, (struct pending){object, twig, false}));
     count_native_part(tree, twig, object, shape);
 }
 

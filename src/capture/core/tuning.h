@@ -49,6 +49,9 @@ enum {
     EARLY_STREAK = 16,            /* a backward pass runs many operators under one line, so it takes many to be sure */
     LATER_UNWINDINGS = 1500,      /* for code that runs later, such as an evaluation */
     LATER_STREAK = 2,             /* by then a line with several operators has shown them */
+    LARGE_BLOCK = 1000000,        /* a new kind of block of this size, */
+    LARGE_BLOCK_PART = 256,       /* and of this part of all in use, may be shown among the largest, and is always asked, */
+    LARGE_UNWINDINGS = 3000,      /* up to so many times */
 
     /* What ends a step. */
     ALLOCATIONS_PATIENCE = 256,   /* without a backward pass, before loops count; more if forward passes are long */
@@ -81,6 +84,7 @@ enum {
     FIRST_STEPS = 4,              /* each gets one: they differ from one another, and are the baseline */
     ANATOMY_STEPS = 3,            /* these have their peak taken apart; later ones only if it is higher by 1% */
     NEW_RECORD_PART = 8,          /* a peak that is higher by this part, and by a JUMP, gets one out of turn */
+    LARGER_INPUT_PART = 100,      /* the same for a step with the largest input yet, which is seldom */
     RISE_CENSUSES = 8,            /* per doubling, while memory rises */
     LEVEL_RUN_CENSUSES = 2,       /* and while it does not */
     WELL_KNOWN = 40,              /* censuses in a row, after which a rise needs no more than a level run */

@@ -5,8 +5,8 @@
 #ifndef CAULK_LEDGER_H
 #define CAULK_LEDGER_H
 
+#include "capture/ledger/categories.h"
 #include "capture/ledger/nodes.h"
-#include "capture/ledger/peak.h"
 
 struct ledger {
     struct blocks blocks;
@@ -35,7 +35,13 @@ static inline int ledger_allocated(struct ledger *ledger, struct block block)
 static inline void ledger_freed(struct ledger *ledger, const void *address, enum pool pool)
 {
     struct block *block = blocks_take(&ledger->blocks, address, pool);
-    if (block) blocks_dispose(&ledger->blocks, block, peak_note_free(&ledger->peak, block));
+    if (!block) return;
+    struct peak *peak = &ledger->peak;
+    bool was_at_peak = peak_note_free(peak, block);
+    if (block->origin && block->device == peak->course.device)
+        categories_enter(&peak->timeline, peak, block, categories_of(peak, &ledger->origins, block, false),
+                         ledger->blocks.serial);
+    blocks_dispose(&ledger->blocks, block, was_at_peak);
 }
 
 /* False if memory ran out. */

@@ -7,6 +7,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "capture/ledger/dimensions.h"
 
 enum { ORIGINS_SITE_BITS = 1 << 18 };
 
@@ -14,7 +15,7 @@ struct origin {
     const void *module; /* the innermost nn.Module being called; only ever compared */
     uint32_t site, op;
     uint16_t device;
-    uint8_t phase;
+    uint8_t phase, role;
     uint64_t holder;            /* the key of the group in which a census last found one of its blocks */
     uint64_t allocated, window; /* bytes, within the peak's window of that number */
 };
@@ -24,7 +25,9 @@ struct origins {
     struct origin none;
     struct map numbers;
     struct map streaks; /* how often an operator was asked for, above the number that always came, or 0 */
-    unsigned early_unwindings, later_unwindings;
+    VEC(struct dimensions) shapes;
+    struct map shape_numbers; /* by the dimensions, and by an origin with a size */
+    unsigned early_unwindings, later_unwindings, large_unwindings;
     bool is_early; /* in the first steps, where even an allocation that seems familiar has its operator asked for */
     uint64_t sites_with_nodes[ORIGINS_SITE_BITS / 64];
 };
@@ -40,8 +43,15 @@ void origins_free(struct origins *origins);
 uint32_t origins_recall(const struct origins *origins, const struct origin *origin, struct likeness likeness);
 /* Whether the operator may be asked for once more. */
 bool origins_afford_operator(struct origins *origins);
+/* The same for a block that may be among the largest, whose operator is not left to a guess. */
+bool origins_afford_large(struct origins *origins, uint64_t bytes, uint64_t live);
 /* 0 only past the limit on their number. */
 uint32_t origins_add(struct origins *origins, const struct origin *origin, struct likeness likeness);
+
+/* Blocks of one origin and size are taken to have the same dimensions. */
+void origins_note_dimensions(struct origins *origins, uint32_t number, uint64_t bytes,
+                             const struct dimensions *dimensions);
+struct dimensions origins_dimensions(const struct origins *origins, uint32_t number, uint64_t bytes);
 
 /* Origin 0 is empty. Valid until the next is added. */
 static inline struct origin *origins_get(struct origins *origins, uint32_t number)

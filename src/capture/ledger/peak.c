@@ -16,6 +16,7 @@ static void set_peak(struct peak *peak, struct blocks *blocks, uint32_t site, un
     peak->course.site = site;
     peak->course.phase = phase;
     peak->peak_serial = blocks->serial;
+    peak->is_of_latest_input = true;
     blocks_drop_remembered(blocks);
 }
 
@@ -23,6 +24,7 @@ static void turn_to(struct peak *peak, unsigned device)
 {
     peak->course = (struct rec_anatomy){.device = device};
     peak->live = usage_of(peak, device)->live;
+    if (peak->timeline.count) timeline_clear(&peak->timeline);
 }
 
 void peak_note_allocation(struct peak *peak, struct blocks *blocks, const struct block *block, struct origin *origin)
@@ -39,6 +41,7 @@ void peak_note_allocation(struct peak *peak, struct blocks *blocks, const struct
         origin->allocated = (origin->window == peak->window ? origin->allocated : 0) + block->bytes;
         origin->window = peak->window;
         peak->has_module_call = peak->has_module_call || origin->module;
+        timeline_note_phase(&peak->timeline, block->serial - peak->window_serial, block->phase);
     }
     course->phase_allocated[block->phase] += block->bytes;
     course->phase_peak[block->phase] = max_u64(course->phase_peak[block->phase], peak->live);
@@ -55,6 +58,21 @@ bool peak_note_free(struct peak *peak, struct block *block)
     return block->serial <= peak->peak_serial;
 }
 
+bool peak_note_input(struct peak *peak, const struct dimensions *input)
+{
+    bool is_another_pass = !peak->knows_input;
+    peak->knows_input = true;
+    /* A pass may call several models, of which the one with the largest input speaks for it. */
+    if (!input->rank || (!is_another_pass && dimensions_elements(input) <= dimensions_elements(&peak->input)))
+        return false;
+    if (peak->is_of_latest_input) peak->earlier_input = peak->input;
+    peak->is_of_latest_input = false;
+    peak->input = *input;
+    if (dimensions_elements(input) <= peak->most_input) return false;
+    peak->most_input = dimensions_elements(input);
+    return peak->window > 0;
+}
+
 void peak_note_node(struct peak *peak, const struct blocks *blocks)
 {
     if (peak->forward_serial) return;
@@ -68,6 +86,7 @@ void peak_note_backward(struct peak *peak, bool begins)
     if (begins) peak->course.after_forward = max_u64(peak->course.after_forward, peak->live);
     if (!begins) peak->course.after_backward = peak->live;
     peak->has_backward = true;
+    peak->knows_input = false;
 }
 
 void peak_freeze(struct peak *peak, struct blocks *blocks, const struct block *refused, uint32_t site)
@@ -75,6 +94,7 @@ void peak_freeze(struct peak *peak, struct blocks *blocks, const struct block *r
     if (refused->device != peak->course.device) turn_to(peak, refused->device);
     peak->course.kind = ANATOMY_OUT_OF_MEMORY;
     peak->course.requested = refused->bytes;
+    peak->refused_origin = refused->origin;
     set_peak(peak, blocks, site, refused->phase);
 }
 
@@ -94,5 +114,6 @@ void peak_next_window(struct peak *peak, struct blocks *blocks)
     peak->window++;
     peak->window_serial = blocks->serial;
     peak->forward_serial = 0;
-    peak->has_backward = peak->has_module_call = false;
+    peak->has_backward = peak->has_module_call = peak->knows_input = false;
+    peak->input.rank = peak->earlier_input.rank = 0;
 }

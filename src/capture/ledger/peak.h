@@ -7,7 +7,7 @@
 
 #include "capture/ledger/blocks.h"
 #include "capture/ledger/origins.h"
-#include "trace/records.h"
+#include "capture/ledger/timeline.h"
 
 enum { PEAK_DEVICES = 32 };
 
@@ -18,17 +18,24 @@ struct peak {
     uint64_t window, windows_with_nodes;
     uint64_t window_serial, forward_serial, peak_serial; /* forward: 0 until the window's first node */
     uint64_t setup_serial;                               /* blocks up to it predate the first forward pass */
-    bool has_backward, has_module_call;
+    bool has_backward, has_module_call, knows_input;     /* knows_input: of the forward pass that is running */
+    bool is_of_latest_input;
     struct usage {
         unsigned device;
         uint64_t live;
     } usages[PEAK_DEVICES]; /* the host's first */
+    uint32_t refused_origin;
+    uint64_t most_input;                    /* elements, in any step */
+    struct dimensions input, earlier_input; /* the latest, and the peak's if that is another */
+    struct timeline timeline;               /* of the blocks that were looked at, and have been freed */
 };
 
 /* `origin` is NULL for a block that has none. */
 void peak_note_allocation(struct peak *peak, struct blocks *blocks, const struct block *block, struct origin *origin);
 /* True if the block was alive at the peak, and so must be remembered. */
 bool peak_note_free(struct peak *peak, struct block *block);
+/* What the model has been called with. True if that is larger than an earlier step's ever was. */
+bool peak_note_input(struct peak *peak, const struct dimensions *input);
 void peak_note_node(struct peak *peak, const struct blocks *blocks);
 /* When a backward pass begins or ends. */
 void peak_note_backward(struct peak *peak, bool begins);

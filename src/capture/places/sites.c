@@ -67,10 +67,9 @@ struct places {
     struct py_place user, library, package;
 };
 
-static uint32_t number_site(struct sites *sites, const struct places *places)
+static uint32_t number_site(struct sites *sites, struct site site)
 {
     if (sites->all.count >= MAX_SITES) return 0;
-    struct site site = {line_of(sites, places->user), line_of(sites, places->library), line_of(sites, places->package)};
     uint64_t *number = map_ensure(&sites->numbers, hash_bytes(&site, offsetof(struct site, is_quoted)));
     if (number && !*number && vec_add(&sites->all, site)) *number = sites->all.count;
     return number ? (uint32_t)*number : 0;
@@ -92,7 +91,8 @@ static uint32_t site_of(struct sites *sites, struct places places)
     uint32_t site = (uint32_t)map_get(&sites->shortcuts, key);
     if (!site) {
         if (sites->shortcuts.count >= MAX_SHORTCUTS) map_free(&sites->shortcuts);
-        site = number_site(sites, &places);
+        site = number_site(sites, (struct site){line_of(sites, places.user), line_of(sites, places.library),
+                                                line_of(sites, places.package)});
         map_put(&sites->shortcuts, key, site);
     }
     return site;
@@ -126,6 +126,14 @@ uint32_t sites_of_stack(struct sites *sites, struct py_frame *top)
     struct places places = places_from(sites, top);
     if (!sites_is_user(sites, py_frame_place(top).code)) places.library = py_frame_place(top);
     return quote(sites, site_of(sites, places));
+}
+
+uint32_t sites_beneath(struct sites *sites, uint32_t site, uint32_t outer)
+{
+    if (!site || !outer) return site ? site : outer;
+    struct site inner = sites->all.at[site - 1];
+    if (inner.user.file) return site;
+    return quote(sites, number_site(sites, (struct site){sites->all.at[outer - 1].user, inner.library, inner.package}));
 }
 
 uint32_t sites_here(struct sites *sites)

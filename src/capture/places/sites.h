@@ -46,6 +46,8 @@ void sites_free(struct sites *sites);
 /* These need the lock, and not the GIL. */
 bool sites_is_user(struct sites *sites, PyCodeObject *code);
 uint32_t sites_of_stack(struct sites *sites, struct py_frame *top);
+/* The site, which takes the user's line of `outer` if it has none of its own. Either may be 0. */
+uint32_t sites_beneath(struct sites *sites, uint32_t site, uint32_t outer);
 
 /* These need the GIL, and take the lock. */
 uint32_t sites_here(struct sites *sites);

@@ -1,6 +1,7 @@
 #include "capture/run/backward.h"
 
 #include "capture/graphs/terms.h"
+#include "capture/run/phase.h"
 #include "capture/run/review.h"
 #include "capture/run/steps.h"
 #include "capture/run/stop.h"
@@ -64,24 +65,21 @@ static PyObject *run_original(PyObject *engine, PyObject *args, PyObject *keywor
 static PyObject *run_backward(PyObject *engine, PyObject *args, PyObject *keywords)
 {
     /* A reentrant checkpoint starts passes inside a pass. */
-    if (!capture_current || capture_current->phase == PHASE_BACKWARD || PyTuple_GET_SIZE(args) < 4 ||
+    if (!capture_current || phase_is_within_pass() || PyTuple_GET_SIZE(args) < 4 ||
         !PyTuple_Check(PyTuple_GET_ITEM(args, 0)))
         return run_original(engine, args, keywords);
     struct pass pass = {PyTuple_GET_ITEM(args, 0), 0, PyTuple_GET_ITEM(args, 2) == Py_True,
                         PyTuple_GET_ITEM(args, 3) == Py_True};
     capture_run(before_pass, &pass);
-    /* Other threads run meanwhile, and may end the watch. */
-    if (capture_current) capture_current->phase = PHASE_BACKWARD;
+    phase_begin_pass();
     PyObject *result = run_original(engine, args, keywords);
-    if (capture_current) {
-        /* With a closure, the optimizer runs the forward and backward passes itself, and then goes on. */
-        capture_current->phase = capture_current->in_optimizer ? PHASE_OPTIMIZER : PHASE_FORWARD;
-        capture_current->backward_site = 0;
-    }
+    bool has_stepped = phase_end_pass();
     if (result)
         capture_run(steps_after_backward, NULL);
     else if (failed_as_second_pass())
         capture_run(after_second_pass, &pass);
+    /* An optimizer for each weight, called from that weight's hook, makes one step of all its calls. */
+    if (result && has_stepped) capture_run(steps_after_optimizer, NULL);
     if (result) stop_if_due();
     return result;
 }

@@ -22,6 +22,7 @@ static void capture_free(struct capture *capture)
     identity_free(&capture->identity);
     map_free(&capture->published.files.known);
     excerpts_free(&capture->published.excerpts);
+    map_free(&capture->published_modules);
     vec_free(&capture->library_modules);
     passes_free(&capture->passes);
     probes_free(&capture->probes);

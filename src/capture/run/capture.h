@@ -31,7 +31,7 @@ struct quiet {
 struct capture {
     struct recorder recorder;
     /* Shared by all threads, because a device's backward pass runs on one that has no Python frame. */
-    atomic_uint phase, backward_site;
+    atomic_uint running_passes, backward_site;
 
     /* Under the lock. */
     struct attention attention;
@@ -49,7 +49,7 @@ struct capture {
 
     /* Under the GIL. */
     unsigned holds;
-    bool is_busy, in_optimizer, was_on_at_fork, has_stood_down, has_ended;
+    bool is_busy, has_stepped_in_pass, was_on_at_fork, has_stood_down, has_ended;
     unsigned failed_censuses;  /* in a row */
     unsigned settings_moments; /* a bit for each at which they were read */
     uint64_t flushed_us, earlier_peak_resident;
@@ -58,6 +58,7 @@ struct capture {
     struct requests requests;
     struct schedule schedule;
     struct published published;
+    struct map published_modules;
     struct session session;
     library_modules library_modules;
     struct passes passes;

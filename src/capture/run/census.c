@@ -7,6 +7,7 @@
 #include "capture/core/guard.h"
 #include "capture/graphs/terms.h"
 #include "capture/system/servers.h"
+#include "capture/run/intent.h"
 #include "capture/system/totals.h"
 
 enum { MAX_FAULTS_IN_A_ROW = 8 };
@@ -87,7 +88,7 @@ static void work(void *context)
     if (head->kind == CENSUS_PEAK || head->kind == CENSUS_OUT_OF_MEMORY) measure_heaviest_graph(tree, head);
     if (taking->job->with_anatomy)
         anatomy_gather(&taking->anatomy, head->kind == CENSUS_STEP ? ANATOMY_STEP : ANATOMY_MIDWAY, tree,
-                       &taking->wanted);
+                       &taking->wanted, &taking->capture->published_modules);
     publish_tree(tree, &taking->wanted, head);
     publish_rows(tree, head);
 }
@@ -104,6 +105,7 @@ static void write_closings(struct taking *taking)
         anatomy->census = recorder->writer.tally.censuses;
         anatomy->clock = head->clock;
         anatomy->step = head->step + (head->kind != CENSUS_STEP);
+        anatomy->graphs = intent_graphs();
         anatomy->resident = totals_resident();
         anatomy_write(&taking->anatomy, &recorder->writer);
     }

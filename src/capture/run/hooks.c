@@ -4,6 +4,8 @@
 
 #include "capture/places/operators.h"
 #include "capture/run/attribution.h"
+#include "capture/run/intent.h"
+#include "capture/run/phase.h"
 #include "capture/run/safe_point.h"
 #include "capture/run/steps.h"
 #include "capture/run/stop.h"
@@ -57,7 +59,7 @@ static __attribute__((noinline)) struct capture *look_at(struct capture *capture
 /* Releases the lock. */
 static void note_allocation(struct capture *capture, struct block block)
 {
-    block.phase = (uint8_t)capture->phase;
+    block.phase = (uint8_t)phase_here(capture);
     if (attention_wants(&capture->attention, block.bytes, capture->ledger.blocks.live + block.bytes) &&
         !(capture = look_at(capture, &block)))
         return;
@@ -73,7 +75,8 @@ static void note_allocation(struct capture *capture, struct block block)
  * lock. */
 static void note_failure(struct capture *capture, uint16_t device, uint64_t bytes)
 {
-    struct block refused = {.bytes = bytes, .device = device, .phase = (uint8_t)capture->phase};
+    struct block refused = {.bytes = bytes, .device = device, .phase = (uint8_t)phase_here(capture)};
+    if (!(capture = look_at(capture, &refused))) return;
     peak_freeze(&capture->ledger.peak, &capture->ledger.blocks, &refused, attribution_site(capture));
     capture->pressure.due = ALARM_FAILURE;
     lock_release();
@@ -145,8 +148,7 @@ static uint64_t hook_next_sequence(void)
     struct node_id id = {hooks_torch_thread(), real.next_sequence()};
     struct capture *capture = capture_enter();
     if (!capture) return id.sequence;
-    /* An optimizer makes no node, unless it is running its closure's forward pass. */
-    if (capture->phase == PHASE_OPTIMIZER) capture->phase = PHASE_FORWARD;
+    phase_note_node();
     if (!ledger_born(&capture->ledger, id, attribution_site(capture))) recorder_fail(&capture->recorder, NO_ROOM);
     lock_release();
     return id.sequence;
@@ -199,6 +201,7 @@ void hooks_install(struct capture *capture)
         PATCH("libtorch_cpu.so", NEXT_SEQUENCE, real.next_sequence, layout.reads_graphs ? hook_next_sequence : NULL),
     };
     got_apply(births, COUNT_OF(births), libraries, &capture->patches);
+    intent_hook(&capture->patches);
 
     struct recorder *recorder = &capture->recorder;
     if (!births[0].slots)

@@ -2,6 +2,7 @@
 
 #include <structmember.h>
 
+#include "capture/run/phase.h"
 #include "capture/run/steps.h"
 #include "capture/run/stop.h"
 
@@ -35,24 +36,17 @@ static PyObject *make_hook(vectorcallfunc hook, PyObject *stand_in)
     return self;
 }
 
-static void note_inside(bool is_inside)
-{
-    if (!capture_current) return;
-    capture_current->in_optimizer = is_inside;
-    atomic_store_explicit(&capture_current->phase, is_inside ? PHASE_OPTIMIZER : PHASE_FORWARD, memory_order_relaxed);
-}
-
 static PyObject *before_step(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
 {
     (void)self, (void)args, (void)count, (void)keywords;
-    note_inside(true);
+    phase_begin_optimizer();
     Py_RETURN_NONE;
 }
 
 static PyObject *after_step(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
 {
     (void)self, (void)args, (void)count, (void)keywords;
-    note_inside(false);
+    if (phase_end_optimizer()) Py_RETURN_NONE;
     capture_run(steps_after_optimizer, NULL);
     stop_if_due();
     Py_RETURN_NONE;

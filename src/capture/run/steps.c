@@ -16,6 +16,7 @@ static void begin_next_step(struct capture *capture, const struct clock *clock)
 {
     struct ledger *ledger = &capture->ledger;
     pressure_note_step(&capture->pressure, &ledger->peak.course);
+    capture->schedule.has_larger_input = false;
     peak_next_window(&ledger->peak, &ledger->blocks);
     bool is_sampled =
         !capture->identity.is_young && schedule_may_judge(&capture->schedule, &clock->course, clock->step + 1);

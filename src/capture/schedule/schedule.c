@@ -30,7 +30,8 @@ uint64_t schedule_next_sample(const struct course *course)
 
 uint64_t schedule_record_bytes(const struct schedule *schedule)
 {
-    return schedule->recorded_peak + schedule->recorded_peak / NEW_RECORD_PART + JUMP;
+    return schedule->recorded_peak +
+           schedule->recorded_peak / (schedule->has_larger_input ? LARGER_INPUT_PART : NEW_RECORD_PART) + JUMP;
 }
 
 bool schedule_may_judge(const struct schedule *schedule, const struct course *course, uint64_t step)

@@ -31,6 +31,7 @@ enum work {
 struct schedule {
     uint64_t spent_us[WORK_COUNT];
     uint64_t recorded_peak;
+    bool has_larger_input; /* in this step than in any before; set under the lock */
     bool is_alert, heap_is_large;
     uint64_t census_cost_us, census_end_us; /* of the last that was not full */
     uint64_t kernel_step, survey_step, own_at_heaps;

@@ -4,7 +4,7 @@
 #include "capture/core/got.h"
 #include "capture/core/guard.h"
 
-enum { WORD = sizeof(void *), FLOAT32 = 6, INT16 = 2 };
+enum { WORD = sizeof(void *), FLOAT32 = 6, INT16 = 2, FLAT_ROWS = 7 };
 
 struct layout layout;
 
@@ -132,6 +132,31 @@ static void find_graphs(void *context)
     layout.reads_graphs = true;
 }
 
+/* The rank comes before the sizes. */
+static void find_sizes(void *context)
+{
+    const void *flat = tensor_of(context, "flat");
+    size_t sizes = offset_of(flat, layout.tensor_autograd, layout.tensor_numel, FLAT_ROWS);
+    guard_need(word_at(flat, sizes - WORD) == 2 && word_at(flat, sizes + WORD) * FLAT_ROWS == number(context, "numel"));
+    layout.tensor_sizes = sizes;
+}
+
+static void find_object(void *context)
+{
+    layout.tensor_object = offset_of(tensor_of(context, "flat"), layout.tensor_autograd, layout.tensor_numel,
+                                     (uintptr_t)specimen(context, "flat"));
+}
+
+/* It is the first flag after a run of pointers, whose low bytes are never 1. */
+static void find_requires_grad(void *context)
+{
+    const uint8_t *leaf = pointer_at(tensor_of(context, "leaf"), layout.tensor_autograd);
+    const uint8_t *frozen = pointer_at(tensor_of(context, "frozen"), layout.tensor_autograd);
+    size_t offset = layout.autograd_node;
+    while (leaf[offset] != 1 || frozen[offset]) guard_need((offset += WORD) < layout.autograd_base);
+    layout.autograd_requires_grad = offset;
+}
+
 static void find_leaves(void *context)
 {
     const struct exam *exam = context;
@@ -211,6 +236,9 @@ void layout_discover(PyObject *specimens, uint64_t thread)
     struct exam exam = {specimens, thread};
     if (!guard_run(find_types, &exam) || !guard_run(find_tensors, &exam) || !guard_run(find_graphs, &exam)) return;
     if (guard_run(find_leaves, &exam)) guard_run(find_slices, &exam);
+    guard_run(find_sizes, &exam);
+    guard_run(find_object, &exam);
+    guard_run(find_requires_grad, &exam);
     guard_run(find_contexts, &exam);
     guard_run(find_hooks, &exam);
     guard_run(find_tensor_hooks, &exam);

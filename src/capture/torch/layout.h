@@ -27,6 +27,7 @@ extern struct layout {
     size_t node_sequence, node_depth, node_thread, node_edges, edge_size;
     size_t saved_size, object_saved;
     /* Optional. */
+    size_t tensor_sizes, tensor_object, autograd_requires_grad;
     size_t node_hooks[HOOK_LISTS], hook_dict, object_hooks[TENSOR_HOOK_DICTS];
     size_t saved_hooks, hooks_packed, hooks_unpack;
     size_t leaf_variable, slices_inner;

@@ -42,13 +42,39 @@ const void *tensor_node(const void *tensor)
     return autograd && layout.reads_graphs ? pointer_at(autograd, layout.autograd_node) : NULL;
 }
 
+PyObject *tensor_object(const void *tensor)
+{
+    /* The low bit says which of the two owns the other. */
+    return layout.tensor_object ? (PyObject *)(word_at(tensor, layout.tensor_object) & ~(uintptr_t)1) : NULL;
+}
+
+bool tensor_requires_grad(const void *tensor)
+{
+    const char *autograd = pointer_at(tensor, layout.tensor_autograd);
+    return autograd && (!layout.autograd_requires_grad || autograd[layout.autograd_requires_grad]);
+}
+
+unsigned tensor_dtype(const void *tensor)
+{
+    return (uint16_t)word_at(tensor, layout.tensor_dtype);
+}
+
+struct dimensions tensor_dimensions(const void *tensor)
+{
+    enum { INLINE_SIZES = 5 };
+    uint64_t rank = layout.tensor_sizes ? word_at(tensor, layout.tensor_sizes - sizeof(void *)) : 0;
+    struct dimensions dimensions = {rank <= INLINE_SIZES ? (uint8_t)rank : 0,
+                                    (uint8_t)min_u64(tensor_dtype(tensor), DTYPE_UNKNOWN)};
+    memcpy(dimensions.sizes, (const char *)tensor + layout.tensor_sizes, dimensions.rank * sizeof *dimensions.sizes);
+    /* Symbolic and nested tensors keep theirs elsewhere. */
+    uint64_t elements = dimensions_elements(&dimensions);
+    return elements && elements == word_at(tensor, layout.tensor_numel) ? dimensions : (struct dimensions){0};
+}
+
 uint64_t tensor_shown_bytes(const void *tensor)
 {
-    /* By c10::ScalarType. The later ones are a byte wide, but for three unsigned integers. */
-    static const uint8_t sizes[] = {1, 1, 2, 4, 8, 2, 4, 8, 4, 8, 16, 1, 1, 1, 4, 2, [27] = 2, 4, 8};
-    uint16_t dtype = (uint16_t)word_at(tensor, layout.tensor_dtype);
     uint64_t numel = word_at(tensor, layout.tensor_numel);
-    return numel < LARGEST_REAL_SIZE ? numel * (dtype < COUNT_OF(sizes) && sizes[dtype] ? sizes[dtype] : 1) : 0;
+    return numel < LARGEST_REAL_SIZE ? numel * dtype_width(tensor_dtype(tensor)) : 0;
 }
 
 uint64_t malloc_footprint(const void *block)

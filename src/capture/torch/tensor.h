@@ -5,6 +5,8 @@
 
 #include "capture/torch/layout.h"
 
+#include "capture/ledger/dimensions.h"
+
 struct storage_view {
     const void *data; /* NULL for meta and fake tensors, which own no memory */
     uint64_t bytes;
@@ -17,12 +19,16 @@ const void *tensor_storage(const void *tensor);
 const void *tensor_grad(const void *tensor);
 const void *tensor_base(const void *tensor);
 const void *tensor_node(const void *tensor);
+PyObject *tensor_object(const void *tensor);
 
 static inline const void *tensor_if_defined(const void *tensor)
 {
     return tensor == layout.undefined_tensor ? NULL : tensor;
 }
 
+bool tensor_requires_grad(const void *tensor);
+unsigned tensor_dtype(const void *tensor);
+struct dimensions tensor_dimensions(const void *tensor);
 bool tensor_has_one_owner(const void *tensor);
 /* numel times the element's size. */
 uint64_t tensor_shown_bytes(const void *tensor);

@@ -1,13 +1,17 @@
 #include "report/html/lane_moments.h"
 
 #include "diagnose/anatomy.h"
+#include "diagnose/modules.h"
+#include "diagnose/tensors.h"
 #include "report/html/markup.h"
+#include "report/peak_facts.h"
 
-enum { MAX_PARTS = 1024, MAX_MODULE_DEPTH = 8 };
+enum { MAX_PARTS = 1536, MAX_INSTANTS = 128, SHOWN_TENSORS = 8 };
 
 struct gallery {
     struct json *json;
     const struct evidence *e;
+    const struct peak *peak;
     VEC(const char *) names;
     struct map positions; /* plus 1 */
 };
@@ -20,15 +24,13 @@ static void put_name(struct gallery *g, const char *name)
 }
 
 /* The path and the type of each module from the outermost one down. */
-static void put_modules(struct gallery *g, struct sighting module)
+static void put_modules(struct gallery *g, const struct rec_anatomy *anatomy, const struct rec_part *part)
 {
-    uint32_t chain[MAX_MODULE_DEPTH];
-    size_t depth = 0;
-    for (uint32_t at = module.vertex; at && depth < MAX_MODULE_DEPTH; at = retention_parent(module.r, at))
-        if (retention_group(module.r, at)->flags & GROUP_MODULE) chain[depth++] = at;
-    while (depth-- > 0) {
-        put_name(g, paths_full(module.r, chain[depth]));
-        put_name(g, retention_type(module.r, chain[depth]));
+    struct module_chain chain = modules_chain(g->e, anatomy, part, true);
+    vec_each (link, &chain) {
+        put_name(g, link->path);
+        put_name(g,
+                 link->copies > 1 ? arena_printf(g->e->arena, "×%s %s", COUNT(link->copies), link->type) : link->type);
     }
 }
 
@@ -44,7 +46,10 @@ static void put_part(struct gallery *g, const struct rec_anatomy *anatomy, const
     put_name(g, at.file ? at.code : "");
     put_name(g, trace_string(g->e->trace, part->op));
     put_name(g, holder.r ? paths_short(holder.r, holder.vertex) : "");
-    put_modules(g, anatomy_find(g->e, anatomy, part->module));
+    put_name(g, trace_site(g->e->trace, part->site)->package_file && tensors_line(g->e, part) ? tensors_line(g->e, part)
+                                                                                              : "");
+    put_name(g, modules_stand_in(part));
+    put_modules(g, anatomy, part);
     json_close(g->json, ']');
 }
 
@@ -78,6 +83,46 @@ static void put_figures(struct json *json, const char *key, const uint64_t *figu
     json_close(json, ']');
 }
 
+static void put_instants(struct gallery *g, const struct rec_anatomy *anatomy)
+{
+    size_t count = 0;
+    json_open(g->json, "instants", '[');
+    vec_each (instant, &g->e->trace->instants) {
+        if (instant->census != anatomy->census || count++ >= MAX_INSTANTS) continue;
+        json_open(g->json, NULL, '[');
+        json_count(g->json, NULL, instant->time);
+        json_count(g->json, NULL, min_u64(instant->phase, PHASE_OPTIMIZER));
+        for (enum category c = 0; c < CATEGORY_COUNT; c++) json_count(g->json, NULL, instant->bytes[c]);
+        json_close(g->json, ']');
+    }
+    json_close(g->json, ']');
+}
+
+/* What the diagnosis says of its own moment. */
+static void put_described(struct gallery *g, const struct peak *peak)
+{
+    struct passage facts = peak_facts(g->e->arena, peak);
+    json_open(g->json, "facts", '[');
+    vec_each (line, &facts) {
+        json_open(g->json, NULL, '[');
+        markup_json_string(g->json, NULL, line->label);
+        markup_json_string(g->json, NULL, line->text);
+        json_close(g->json, ']');
+    }
+    json_close(g->json, ']');
+    json_open(g->json, "largest", '[');
+    for (size_t i = 0; i < min_u64(peak->largest.count, SHOWN_TENSORS); i++) {
+        const struct tensor *tensor = &peak->largest.at[i];
+        json_open(g->json, NULL, '[');
+        json_count(g->json, NULL, tensor->bytes);
+        json_count(g->json, NULL, tensor->count);
+        json_count(g->json, NULL, tensor->category);
+        markup_json_string(g->json, NULL, peak_facts_tensor(g->e->arena, tensor));
+        json_close(g->json, ']');
+    }
+    json_close(g->json, ']');
+}
+
 static void put_moment(struct gallery *g, const struct rec_anatomy *anatomy, bool is_peak, size_t most_parts)
 {
     struct json *json = g->json;
@@ -96,6 +141,9 @@ static void put_moment(struct gallery *g, const struct rec_anatomy *anatomy, boo
     put_figures(json, "levels", levels, COUNT_OF(levels));
     put_figures(json, "peaks", anatomy->phase_peak, PHASE_COUNT);
     put_figures(json, "allocated", anatomy->phase_allocated, PHASE_COUNT);
+    json_count(json, "time", anatomy->time);
+    put_instants(g, anatomy);
+    if (!memcmp(anatomy, &g->peak->moment, sizeof *anatomy)) put_described(g, g->peak);
     put_parts(g, anatomy, most_parts);
     json_close(json, '}');
 }
@@ -122,7 +170,7 @@ void lane_put_moments(struct json *json, const struct study *study, uint64_t dev
         if (!first) first = anatomy;
         last = anatomy;
     }
-    struct gallery g = {json, &study->e};
+    struct gallery g = {json, &study->e, &study->diagnosis->peak};
     json_open(json, "moments", '[');
     vec_each (anatomy, &study->e.trace->anatomies)
         if (anatomy == peak || (coarseness < 3 && (anatomy == first || anatomy == second || anatomy == last)))

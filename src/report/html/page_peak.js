@@ -4,9 +4,9 @@ const PHASES = ["forward", "backward", "optimizer"];
 
 function readParts(moment, names) {
   return moment.parts.map(([category, phase, atPeak, allocated, held, ...rest]) => {
-    const [where, code, op, holder, ...chain] = rest.map((index) => names[index]);
+    const [where, code, op, holder, caller, standIn, ...chain] = rest.map((index) => names[index]);
     const modules = chain.flatMap((path, i) => (i % 2 ? [] : [{ path, type: chain[i + 1] }]));
-    return { category, phase, atPeak, allocated, held, where, code, op, holder, modules };
+    return { category, phase, atPeak, allocated, held, where, code, op, holder, caller, standIn, modules };
   });
 }
 
@@ -55,18 +55,22 @@ function profile(moment) {
 
 // Each view lists the frames under which a part belongs, outermost first.
 const lineFrame = (part) => ({ name: part.where || "other", note: part.code });
+const callerFrames = (part) => (part.caller && part.caller !== part.where ? [{ name: part.caller }] : []);
+// The line that made a weight, its gradient or its state says nothing, so those go by their kind.
+const makerFrames = (part) =>
+  part.category < 3 ? [{ name: run.categories[part.category] }] : [callerFrames(part)[0] ?? lineFrame(part)];
 const opFrames = (part) => (part.op ? [{ name: part.op }] : []);
 const moduleFrames = (part) =>
   part.modules.map(({ path, type }, i) => {
     const outer = part.modules[i - 1]?.path ?? "";
     return { name: path.startsWith(outer) ? path.slice(outer.length) : path, whole: path, note: type, type };
   });
-const noModule = (part) => (part.phase ? `(${PHASES[part.phase]})` : "(outside any module's call)");
+const noModule = (part) => part.standIn;
 const holderFrames = (part) => (part.holder ? [{ name: part.holder, note: "holds it" }] : moduleFrames(part));
 const VIEWS = {
+  Module: (part) => [...(part.modules.length ? moduleFrames(part) : [{ name: noModule(part) }]), ...makerFrames(part)],
   Kind: (part) => [{ name: run.categories[part.category] }, ...holderFrames(part), lineFrame(part)],
-  Module: (part) => [...(part.modules.length ? moduleFrames(part) : [{ name: noModule(part) }]), lineFrame(part)],
-  Line: (part) => [lineFrame(part), ...opFrames(part)],
+  Line: (part) => [lineFrame(part), ...callerFrames(part), ...opFrames(part)],
 };
 
 // Chooses among the ways to arrange the parts, and starts with the first. A snapshot knows only their lines.
@@ -84,15 +88,34 @@ function treeOf(parts, framesOf) {
     const nodes = [root];
     for (const frame of framesOf(part)) {
       const { children } = nodes.at(-1);
-      if (!children.has(frame.name)) children.set(frame.name, make(frame, nodes.at(-1)));
-      nodes.push(children.get(frame.name));
+      const key = `${frame.name} ${frame.type}`;
+      if (!children.has(key)) children.set(key, make(frame, nodes.at(-1)));
+      nodes.push(children.get(key));
     }
     for (const node of nodes) {
       node.bytes += part.atPeak;
       if (part.category in node.byCategory) node.byCategory[part.category] += part.atPeak;
     }
   }
-  return root;
+  return joinWrappers(root);
+}
+
+// A module that only wraps another shares its row.
+function joinWrappers(node) {
+  for (let [only] = node.children.values(); node.type && only?.type && only.bytes === node.bytes && node.type[0] !== "×";) {
+    Object.assign(node, only, { name: node.name + only.name, parent: node.parent });
+    [only] = node.children.values();
+  }
+  for (const child of node.children.values()) joinWrappers(Object.assign(child, { parent: node }));
+  return node;
+}
+
+// The kinds that a cell has, side by side.
+function stripes(frame) {
+  let done = 0;
+  const stop = (size, kind) => `var(--kind-${kind}) ${(100 * done) / frame.bytes}% ${(100 * (done += size)) / frame.bytes}%`;
+  const stops = frame.byCategory.flatMap((size, kind) => (size ? [stop(size, kind)] : []));
+  return stops.length ? `linear-gradient(to right, ${stops})` : "var(--mixed)";
 }
 
 function icicle(root) {
@@ -112,7 +135,7 @@ function icicle(root) {
     const category = frame.byCategory.indexOf(Math.max(...frame.byCategory));
     const isMixed = frame === root || frame.byCategory[category] < 0.9 * frame.bytes;
     frame.button = html("button", {
-      style: { background: `var(--${isMixed ? "mixed" : `kind-${category}`})` },
+      style: { "--kinds": stripes(frame), "--colour": `var(--${isMixed ? "mixed" : `kind-${category}`})` },
       "aria-label": `${frame.whole ?? frame.name}, ${bytes(frame.bytes)}`,
       onclick: () => zoom(frame === focus ? (frame.parent ?? root) : frame),
       onpointerenter: () => describe(frame),
@@ -121,7 +144,7 @@ function icicle(root) {
     // A label is shown whole or not at all. This is the width of a character in the cells' font.
     const fits = (label) => 7.3 * label.join(" ").length + 14 < pixels;
     const [size, short] = [bytes(frame.bytes), frame.name.split(/[/\\]/).at(-1)];
-    const labels = [[frame.name, `${frame.type ?? ""} ${size}`.trim()], [frame.name, size], [short, size], [short]];
+    const labels = [[frame.name, `${frame.type ?? ""} ${size}`.trim()], [frame.name, `${frame.type?.match(/^×\S+ /) ?? ""}${size}`], [short, size], [short]];
     const [name, aside] = labels.find(fits) ?? [];
     replace(frame.button, name, aside && html("span", {}, ` ${aside}`));
     return html("div", { style: { width: `${pixels}px` } }, frame.button, html("div", { class: "row" }, children));
@@ -158,7 +181,8 @@ function momentView(lane, moment) {
   const showTree = (view) => replace(tree, icicle(treeOf(parts, VIEWS[view])));
   const held = `${bytes(moment.bytes)} of tensors on ${lane.name}`;
   const phase = `${PHASES[moment.phase]} ${moment.phase === 2 ? "step" : "pass"}`;
-  const course = !run.isSnapshot && profile(moment);
+  const steps = timeline(moment, parts);
+  const course = !run.isSnapshot && !steps && profile(moment);
   const remedies = moment.isPeak && [
     advice(`What step ${count(lane.comparedStep)} did not have`, "+", lane.changes),
     advice(moment.requested ? "What would make it fit" : "What would lower it", "−", lane.remedies),
@@ -168,10 +192,13 @@ function momentView(lane, moment) {
       html("b", {}, moment.requested ? `${bytes(moment.requested)} more was asked for, with ${held},` : `${held},`),
       !run.isSnapshot && ` in step ${count(moment.step)}'s ${phase}`, moment.where && ` at ${moment.where} `,
       moment.code && html("code", {}, moment.code)),
+    moment.facts?.length && html("dl", { class: "facts" }, moment.facts.map(([label, text]) => [html("dt", {}, label), html("dd", {}, text)])),
     heading("h3", "What it is made of", chooser("Group by", VIEWS, showTree)),
     tree,
+    steps && html("div", { class: "steps" }, steps),
     html("div", { class: "pair" },
       course && html("div", {}, html("h3", {}, `Tensors through step ${count(moment.step)}`), course),
+      moment.largest?.length && html("div", {}, largestTensors(moment.largest)),
       remedies.length && html("div", {}, remedies)),
     partTables(parts),
   ];

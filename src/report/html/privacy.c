@@ -50,11 +50,23 @@ static void reword_list(struct arena *arena, struct sized_texts *list)
     }
 }
 
+static struct tensor strip_tensor(struct arena *arena, struct tensor tensor)
+{
+    tensor.module = shareable_words(arena, tensor.module);
+    tensor.at = shareable_words(arena, tensor.at);
+    return tensor;
+}
+
 static void strip_peak(struct arena *arena, struct peak *peak)
 {
     peak->where = shareable_words(arena, peak->where);
     peak->code = "";
     memset(peak->tables, 0, sizeof peak->tables);
+    peak->tree.first = NULL;
+    peak->request = strip_tensor(arena, peak->request);
+    const struct tensor *largest = peak->largest.at;
+    peak->largest.at = arena_alloc(arena, peak->largest.count, sizeof *largest);
+    for (size_t i = 0; i < peak->largest.count; i++) peak->largest.at[i] = strip_tensor(arena, largest[i]);
     for (enum category c = 0; c < CATEGORY_COUNT; c++) reword_list(arena, &peak->details[c]);
     reword_list(arena, &peak->changes);
     reword_list(arena, &peak->remedies);
