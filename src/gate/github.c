@@ -51,7 +51,7 @@ void gate_annotations(const struct gate *gate, const struct diagnosis *diagnosis
         put_command(
             out, level_of(gate, finding), file, at->line,
             arena_printf(&arena, "caulk: %s[%s]", report_severity(finding->severity), cause_name(finding->cause)),
-            review_comment(&arena, finding, !file));
+            review_comment(&arena, diagnosis, finding, !file));
     }
     vec_each (check, &gate->checks) {
         if (check->finding || check->outcome == GATE_PASSED) continue;

@@ -6,15 +6,21 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/util.h"
+#include "report/figures.h"
+#include "report/phrasing.h"
 
-const char *review_comment(struct arena *arena, const struct finding *finding, bool with_place)
+const char *review_comment(struct arena *arena, const struct diagnosis *run, const struct finding *finding,
+                           bool with_place)
 {
     const struct location *at = finding_place(finding);
     struct text text = {0};
     text_put(&text, finding->title);
     if (with_place && at->file) text_printf(&text, "\nat: %s", location_name(arena, at));
+    if (finding->kept_in.at.file)
+        text_printf(&text, "\nkept in: %s  %s", phrasing_library(arena, finding), finding->kept_in.at.code);
     if (finding->processes) text_printf(&text, "\nin: %s", finding->processes);
-    if (finding->severity == SEVERITY_LEAK) text_printf(&text, "\ngrows: %s a step", BYTES(finding->bytes_per_step));
+    if (finding->severity == SEVERITY_LEAK)
+        text_printf(&text, "\ngrows: %s a %s", BYTES(finding->bytes_per_step), figures_step(run));
     text_printf(&text, "\nholds: %s on %s", BYTES(finding->bytes), finding->device);
     if (finding->holder_count) text_printf(&text, "\npath: %s", finding->holders[0]);
     if (finding->fix && !finding->is_accepted) text_printf(&text, "\nfix: %s", finding->fix);

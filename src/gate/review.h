@@ -5,7 +5,8 @@
 #include "diagnose/diagnosis.h"
 
 /* The finding in a few lines. */
-const char *review_comment(struct arena *arena, const struct finding *finding, bool with_place);
+const char *review_comment(struct arena *arena, const struct diagnosis *run, const struct finding *finding,
+                           bool with_place);
 /* The file relative to its repository, or NULL if it belongs to none. `workspace` is the folder that a CI job checks
  * out into, and `folder` the one that the program ran in. Either may be NULL. */
 const char *review_file(struct arena *arena, const char *workspace, const char *folder, const char *file);

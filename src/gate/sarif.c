@@ -138,7 +138,8 @@ static void put_result(struct log *log, const struct finding *finding)
     json_open(json, NULL, '{');
     json_string(json, "ruleId", cause_name(finding->cause));
     json_string(json, "level", gate_fails_on(log->gate, finding) ? "error" : finding->is_accepted ? "note" : "warning");
-    put_message(log, "message", shareable_code(&log->arena, review_comment(&log->arena, finding, !is_on_its_line)));
+    put_message(log, "message",
+                shareable_code(&log->arena, review_comment(&log->arena, log->run, finding, !is_on_its_line)));
     if (at.file) put_location(log, "locations", at, NULL);
     if (made.file && !(made.line == at.line && str_is(made.file, at.file)))
         put_location(log, "relatedLocations", made, "allocated here");

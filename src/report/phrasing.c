@@ -210,6 +210,14 @@ struct passage phrasing_details(struct arena *arena, const struct diagnosis *d, 
     return details;
 }
 
+const char *phrasing_library(struct arena *arena, const struct finding *finding)
+{
+    const struct library_line *in = &finding->kept_in;
+    if (!in->at.file) return NULL;
+    return arena_printf(arena, "%s (%s%s%s)", line_name(arena, in->name, in->at.line), in->package,
+                        in->version[0] ? " " : "", in->version);
+}
+
 enum style phrasing_style(const struct finding *finding)
 {
     if (finding->severity == SEVERITY_LEAK || finding->ended_the_run) return STYLE_BAD;

@@ -19,6 +19,8 @@ const char *phrasing_levels(struct arena *arena, const struct diagnosis *d, bool
 struct passage phrasing_totals(struct arena *arena, const struct diagnosis *d);
 /* Where a finding is, how fast it grows, and its facts. */
 struct passage phrasing_details(struct arena *arena, const struct diagnosis *d, const struct finding *finding);
+/* The package's line that keeps it, as "timm/utils.py:31 (timm 1.0.9)". NULL if the fault is not a package's. */
+const char *phrasing_library(struct arena *arena, const struct finding *finding);
 enum style phrasing_style(const struct finding *finding);
 /* Whether the memory was made on another line than the one that keeps it. */
 bool phrasing_is_made_elsewhere(const struct finding *finding);

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "report/figures.h"
 #include "report/markdown.h"
 #include "report/phrasing.h"
 #include "report/report.h"
@@ -78,17 +79,17 @@ static void put_summary(struct markdown *m, const struct diagnosis *d, const cha
     vec_each (line, &totals) put_item(m, "totals", markdown_prose, line->text);
     if (phrasing_peak_leads(d)) put_peak(m, &d->peak);
     if (phrasing_has_unexplained(d))
-        put_item(m, "unexplained", markdown_prose,
-                 arena_printf(&m->arena, "%s a step of the growth", BYTES(d->growth.unexplained_per_step)));
+        put_item(
+            m, "unexplained", markdown_prose,
+            arena_printf(&m->arena, "%s a %s of the growth", BYTES(d->growth.unexplained_per_step), figures_step(d)));
     for (size_t i = 0; i < min_u64(d->blind_spots.count, MAX_SHOWN_SPOTS); i++)
         put_item(m, "blind spot", markdown_prose, d->blind_spots.at[i]);
 }
 
-static void put_source(struct markdown *m, const char *lead, const struct location *at)
+static void put_source(struct markdown *m, const char *lead, const char *name, const struct location *at)
 {
-    text_put(m->out, "\n");
-    text_put(m->out, lead);
-    markdown_code(m, name_of(m, *at));
+    text_printf(m->out, "\n%s ", lead);
+    markdown_code(m, name);
     if (at->function && at->function[0] && at->function[0] != '<') {
         text_put(m->out, ", in ");
         markdown_code(m, at->function);
@@ -98,14 +99,22 @@ static void put_source(struct markdown *m, const char *lead, const struct locati
     if (source && source[0]) markdown_block(m, "python", source, MAX_SOURCE_LINES);
 }
 
+static void put_sources(struct markdown *m, const struct finding *finding)
+{
+    const struct location *at = &finding->kept_at, *in = &finding->kept_in.at;
+    const char *kept = finding->line_is_inferred ? "Inferred to be kept at" : "Kept at";
+    if (in->file) put_source(m, kept, shareable_words(&m->arena, phrasing_library(&m->arena, finding)), in);
+    if (at->file && !(in->file && str_is(at->file, in->file)))
+        put_source(m, in->file ? "Called from" : kept, name_of(m, *at), at);
+}
+
 static void put_finding(struct markdown *m, const struct diagnosis *d, const struct finding *finding, bool with_fix)
 {
     text_printf(m->out, "\n#### `%s[%s]`%s: ", report_kind(finding), cause_name(finding->cause),
                 finding->is_accepted ? " (accepted)" : "");
     markdown_prose(m, finding->title);
     text_put(m->out, "\n");
-    if (finding->kept_at.file)
-        put_source(m, finding->line_is_inferred ? "Inferred to be kept at " : "Kept at ", &finding->kept_at);
+    put_sources(m, finding);
     text_put(m->out, "\n");
     struct passage details = phrasing_details(&m->arena, d, finding);
     vec_each (line, &details) put_item(m, line->label, markdown_prose, line->text);

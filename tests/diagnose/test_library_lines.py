@@ -183,6 +183,17 @@ def test_the_text_and_the_page_show_the_packages_source(training):
     assert "self.seen.append" not in bare
 
 
+@pytest.mark.xdist_group("gadgets")
+def test_the_bug_report_and_sarif_name_both_lines(training):
+    workspace, _ = training
+    traces = ["traces"] if (workspace.folder / "traces").exists() else []
+    inside = f"gadgets/__init__.py:{marked_line(PACKAGE, 'appends').split(':')[1]} (gadget-kit 2.1)"
+    markdown = workspace.caulk("report", "--markdown", "--sarif", "out.sarif", *traces).stdout
+    assert f"`{inside}`, in `measure`\n\n```python\nself.seen.append(outputs.detach().clone())\n```" in markdown
+    assert f"Called from `{marked_line(TRAINING, 'appends')}`" in markdown
+    assert f"kept in: {inside}" in (workspace.folder / "out.sarif").read_text()
+
+
 CYCLE = """
     import gc, gadgets, torch
 

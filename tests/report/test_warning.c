@@ -25,7 +25,8 @@ static uint64_t warned_at(struct job job, struct terminal *t)
         struct finding findings[] = {
             {SEVERITY_LEAK, .bytes_per_step = rate * job.accepted_share, .is_accepted = true},
             {SEVERITY_LEAK, CAUSE_TENSORS_STORED, .title = "`kept` keeps \033[2J more",
-             .bytes_per_step = rate * (1 - job.accepted_share), .kept_at = {"train.py", 31, .code = "kept.append(x)"}},
+             .bytes_per_step = rate * (1 - job.accepted_share), .kept_at = {"train.py", 31, .code = "kept.append(x)"},
+             .kept_in = {{"/env/lib/m.py", 7, .code = "self.all += [x]"}, "lib", "1.2", "lib/m.py"}},
         };
         struct diagnosis run = {
             .verdict = job.is_fickle && looks++ % 2 ? VERDICT_INCONCLUSIVE : VERDICT_GROWING,
@@ -57,6 +58,7 @@ TEST(it_comes_early_and_names_the_line)
     assert_in_range(warned_at((struct job){HOUR}, &t), 5 * MINUTE, 8 * MINUTE);
     assert_non_null(strstr(text_str(&t.out), "if that goes on, 101 GB is full near step 3,600"));
     assert_non_null(strstr(text_str(&t.out), "train.py:31  kept.append(x)"));
+    assert_non_null(strstr(text_str(&t.out), "lib/m.py:7 (lib 1.2)  self.all += [x]"));
     assert_null(strchr(text_str(&t.out), '\033'));
     text_free(&t.out);
 }

@@ -5,11 +5,12 @@
 
 #include "base/json.h"
 #include "base/util.h"
+#include "report/phrasing.h"
 #include "report/report.h"
 #include "report/shareable.h"
 
 /* MLflow takes names of 250 characters, and tags of 5,000. */
-enum { LONGEST_PART = 150, LONGEST_LINE = 240, LONGEST_TEXT = 3800 };
+enum { LONGEST_PART = 150, LONGEST_LINE = 240, LONGEST_TEXT = 3400 };
 
 /* MLflow allows few signs in a name, and its file store makes a path of it. */
 static const char *name_of(struct arena *arena, const struct gauge *gauge)
@@ -36,6 +37,7 @@ static void put_finding(struct terminal *t, struct arena *arena, const struct ga
              gauge->part);
     put_line(t, arena, "  ", finding->title);
     put_line(t, arena, "  line    ", at->file ? at->code : NULL);
+    put_line(t, arena, "  inside  ", phrasing_library(arena, finding));
     put_line(t, arena, "  holder  ", finding->holder_count ? finding->holders[0] : NULL);
     put_line(t, arena, "  fix     ", finding->fix);
 }

@@ -20,7 +20,8 @@ static const struct finding *find_threat(const struct diagnosis *run, uint64_t l
     struct forecast forecast = figures_forecast(run);
     double age = (double)run->steps * run->growth.seconds_per_step, rate = figures_rate(run), accepted = 0;
     /* A loop without a model is loading data, and ends with it. */
-    bool is_setting_up = clock_is_loop(run->clock) && !run->peak.parts[CATEGORY_PARAMETERS] && run->process.worker < 0;
+    bool is_setting_up = clock_is_loop(run->clock) && !run->peak.parts[CATEGORY_PARAMETERS] &&
+                         run->process.worker < 0 && run->growth.requests_per_step <= 0;
     if (!forecast.is_known || age < WARNING_LEAST_SECONDS || run->steps < STEPS_ADVISED || is_setting_up ||
         (last_step && forecast.step > last_step))
         return NULL;
@@ -43,14 +44,18 @@ static void put_warning(const struct diagnosis *run, const struct finding *leak,
     terminal_end_line(t); /* a progress bar may have left its line open */
     terminal_put(t, STYLE_BOLD, "caulk: ");
     terminal_put(t, STYLE_BAD, "warning: ");
-    terminal_printf(t, STYLE_PLAIN, "memory is growing by %s a step; if that goes on, %s", BYTES(figures_rate(run)),
-                    phrasing_forecast(&arena, run));
+    terminal_printf(t, STYLE_PLAIN, "memory is growing by %s a %s; if that goes on, %s", BYTES(figures_rate(run)),
+                    figures_step(run), phrasing_forecast(&arena, run));
     terminal_end_line(t);
     terminal_printf(t, STYLE_PLAIN, "%*sleak[%s]: %s", INDENT, "", cause_name(leak->cause), leak->title);
     if (leak->processes) terminal_printf(t, STYLE_PLAIN, ", in %s", leak->processes);
     terminal_end_line(t);
     if (at->file) {
         terminal_printf(t, STYLE_PLAIN, "%*s%s  %s", INDENT, "", location_name(&arena, at), at->code);
+        terminal_end_line(t);
+    }
+    if (leak->kept_in.at.file) {
+        terminal_printf(t, STYLE_PLAIN, "%*s%s  %s", INDENT, "", phrasing_library(&arena, leak), leak->kept_in.at.code);
         terminal_end_line(t);
     }
     terminal_printf(t, STYLE_PLAIN, "%*sThe program goes on, and `caulk report` says more.", INDENT, "");
