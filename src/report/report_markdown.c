@@ -41,6 +41,9 @@ static void put_versions(struct markdown *m, const struct diagnosis *d, const ch
     struct text versions = {0};
     if (leader && leader->python[0]) text_printf(&versions, "Python %s, ", leader->python);
     if (leader && leader->torch[0]) text_printf(&versions, "PyTorch %s, ", leader->torch);
+    vec_each (package, &d->settings)
+        if (package->knob == KNOB_PACKAGE && settings_shows(&d->settings, package) && !str_is(package->name, "torch"))
+            text_printf(&versions, "%s %s, ", package->name, package->value);
     text_printf(&versions, "caulk %s", version);
     put_item(m, "versions", markdown_prose, arena_take(&m->arena, &versions));
     if (!main) main = leader;
@@ -66,6 +69,15 @@ static void put_peak(struct markdown *m, const struct peak *peak)
     if (peak->moment.requested) put_item(m, "failed request", markdown_prose, BYTES(peak->moment.requested));
 }
 
+static void put_settings(struct markdown *m, const struct settings *settings)
+{
+    struct text list = {0};
+    vec_each (setting, settings)
+        if (setting->knob != KNOB_PACKAGE && settings_shows(settings, setting))
+            text_printf(&list, "%s%s=%s", list.count ? ", " : "", setting->name, setting->value);
+    put_item(m, "settings", markdown_code, arena_take(&m->arena, &list));
+}
+
 static void put_summary(struct markdown *m, const struct diagnosis *d, const char *version)
 {
     struct headline headline = phrasing_headline(&m->arena, d);
@@ -77,7 +89,10 @@ static void put_summary(struct markdown *m, const struct diagnosis *d, const cha
     put_item(m, "memory", markdown_prose, phrasing_levels(&m->arena, d, true));
     struct passage totals = phrasing_totals(&m->arena, d);
     vec_each (line, &totals) put_item(m, "totals", markdown_prose, line->text);
-    if (phrasing_peak_leads(d)) put_peak(m, &d->peak);
+    if (phrasing_peak_leads(d)) {
+        put_peak(m, &d->peak);
+        put_settings(m, &d->settings);
+    }
     if (phrasing_has_unexplained(d))
         put_item(
             m, "unexplained", markdown_prose,

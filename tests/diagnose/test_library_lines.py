@@ -124,6 +124,11 @@ def with_path(source):
     return "import sys, os; sys.path.append(os.path.abspath('packages'))" + dedent(source)
 
 
+def report_again(workspace, *options):
+    """The nursery leaves its run in `traces`, and not in the cache."""
+    return workspace.caulk("report", *options, *(["traces"] if (workspace.folder / "traces").exists() else []))
+
+
 def finding_at(run, source, mark):
     [finding] = [fault for fault in run.faults if kept_at(fault) == marked_line(source, mark)]
     return finding
@@ -175,8 +180,8 @@ def test_the_text_and_the_page_show_the_packages_source(training):
     workspace, run = training
     statement = "self.seen.append(outputs.detach().clone())"
     assert re.search(r"--> gadgets/__init__.py:\d+ \(gadget-kit 2.1\) \| \d+ \| " + re.escape(statement), run.prose)
-    workspace.caulk("report", "--html", "whole.html")
-    workspace.caulk("report", "--html", "bare.html", "--no-source")
+    report_again(workspace, "--html", "whole.html")
+    report_again(workspace, "--html", "bare.html", "--no-source")
     assert statement in (workspace.folder / "whole.html").read_text()
     bare = (workspace.folder / "bare.html").read_text()
     assert "gadget-kit 2.1" in bare
@@ -186,9 +191,8 @@ def test_the_text_and_the_page_show_the_packages_source(training):
 @pytest.mark.xdist_group("gadgets")
 def test_the_bug_report_and_sarif_name_both_lines(training):
     workspace, _ = training
-    traces = ["traces"] if (workspace.folder / "traces").exists() else []
     inside = f"gadgets/__init__.py:{marked_line(PACKAGE, 'appends').split(':')[1]} (gadget-kit 2.1)"
-    markdown = workspace.caulk("report", "--markdown", "--sarif", "out.sarif", *traces).stdout
+    markdown = report_again(workspace, "--markdown", "--sarif", "out.sarif").stdout
     assert f"`{inside}`, in `measure`\n\n```python\nself.seen.append(outputs.detach().clone())\n```" in markdown
     assert f"Called from `{marked_line(TRAINING, 'appends')}`" in markdown
     assert f"kept in: {inside}" in (workspace.folder / "out.sarif").read_text()

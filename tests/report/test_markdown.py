@@ -55,12 +55,16 @@ def test_a_gate_speaks_beside_it(recordings):
     assert "gate" in run.stderr
 
 
-def test_a_run_that_does_not_fit_has_its_peak(workspace):
+def test_a_run_that_does_not_fit_has_its_peak_and_its_settings(workspace):
     trace = gpu_trace()
+    trace.add("setting", reading=1, knob="package", name="peft", value="0.17.1")
+    trace.add("setting", reading=1, knob="batch", name="batch_size", value="64")
     trace.add("end", how=3)
     _, _, text = parse(bug_report(workspace, trace.save(workspace)))
     assert "5.1 GB on cuda:0: activations 5 GB" in text.replace(".00", "").replace(".10", ".1")
     assert "train.py:9" in text
+    assert "peft 0.17.1, caulk" in text
+    assert "batch_size=64" in text
     assert "/app" not in text
 
 
