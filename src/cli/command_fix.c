@@ -14,6 +14,7 @@ static const struct command_option own_options[] = {
     {"--apply", NULL, "also write the proven patch into your files"},
     {"--steps", "N", "end each run after N steps; the default is about 30 s of steps"},
     {"--try", "FILE=NEW", "prove your own version NEW of FILE, in place of caulk's; may be repeated"},
+    {"--upstream", "FILE", "write the proven patch to an installed package as a diff; it is never applied"},
     {"--allow-network", NULL, "let each run reach servers; what it sends to them is sent for real"},
     {"--json", "FILE", "also write the outcome as JSON"},
     {"--markdown", NULL, "print a bug report with the diff and its proof, in place of the diff"},
@@ -21,15 +22,15 @@ static const struct command_option own_options[] = {
 };
 
 struct options {
-    const char *json_path;
+    const char *json_path, *upstream_path;
     bool apply, markdown;
     struct trials_options trials;
 };
 
 static int parse(const struct arguments *arguments, struct options *options)
 {
-    *options = (struct options){arguments_get(arguments, "--json"), arguments_get(arguments, "--apply"),
-                                arguments_get(arguments, "--markdown"),
+    *options = (struct options){arguments_get(arguments, "--json"), arguments_get(arguments, "--upstream"),
+                                arguments_get(arguments, "--apply"), arguments_get(arguments, "--markdown"),
                                 .trials.allows_network = arguments_get(arguments, "--allow-network")};
     struct trials_options *trials = &options->trials;
     if (program_parse_steps(arguments_get(arguments, "--steps"), &trials->steps) ||
@@ -37,6 +38,8 @@ static int parse(const struct arguments *arguments, struct options *options)
         return EXIT_TROUBLE;
     if (options->markdown && options->json_path && str_is(options->json_path, "-"))
         return cli_fail("--markdown and --json cannot both write to -");
+    if (options->upstream_path && str_is(options->upstream_path, "-"))
+        return cli_fail("stdout is for the patch to your own files; give --upstream the name of a file");
     if (trials->steps && trials->steps < STEPS_ADVISED)
         return cli_fail("a proof needs at least %d steps, and --steps gives %d", STEPS_ADVISED, (int)trials->steps);
     char **words = arguments->operands;
@@ -114,13 +117,25 @@ static int check_original(struct sandbox *sandbox, const struct trial *original,
                        : "the program fails as it is, so there is nothing to hold a patch to");
 }
 
+/* Also when there is none, so that an old diff is not taken for this run's. */
+static int write_upstream(const struct search *search, const char *path, struct err *err)
+{
+    struct text diff = {0};
+    present_upstream(search, &diff);
+    int result = output_replace(path, &diff, err);
+    text_free(&diff);
+    return result;
+}
+
 static int finish(struct search *search, const struct options *options, struct timespec start, struct err *err)
 {
     bool json_takes_stdout = options->json_path && str_is(options->json_path, "-");
     int result = present_text(search, !json_takes_stdout && !options->markdown, err);
     struct shown_proof proof = present_proof(search);
     if (!result && options->markdown) result = output_markdown(&search->original->diagnosis, &proof, err);
-    if (proof.diff) proofs_keep(&proof, search->cures.at->finding);
+    if (proof.diff)
+        proofs_keep(&proof, search->upstreams.count ? search->upstreams.at->finding : search->cures.at->finding);
+    if (!result && options->upstream_path) result = write_upstream(search, options->upstream_path, err);
     bool applies = !result && options->apply && search->cures.count;
     if (applies && (result = patch_apply(&search->best.patch, start, err))) {
         struct err cause = *err;
@@ -148,9 +163,11 @@ static int run(struct arguments *arguments)
     struct err err;
     int result = trials_open(&search.trials, &options.trials, &err);
     if (!result && options.json_path) result = output_check(options.json_path, &err);
+    if (!result && options.upstream_path) result = output_check(options.upstream_path, &err);
     vec_each (given, &arguments->options)
         if (!result && str_is(given->name, "--try"))
             result = candidates_add_replacement(own, &search.arena, sandbox->folder, given->value, &err);
+    if (!result && own) result = candidates_find_root(own, &search.arena, sandbox, &err);
     if (!result) announce(sandbox);
     if (!result) result = search_begin(&search, &err);
     if (!result) result = check_original(sandbox, search.original, &err);
@@ -171,7 +188,8 @@ const struct command command_fix = {
     .about = "Diagnoses the program, writes the smallest change that cures it, and runs that to prove it. The\n"
              "diff goes to stdout, and the proof to stderr. The program runs several times. What it writes\n"
              "goes to a scratch folder, and it reaches no server but those that it starts.\n"
-             "Exit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix.\n",
+             "Exit status: 0 fixed, 2 trouble, 3 no proven fix, 4 partly fixed, 5 nothing to fix,\n"
+             "6 only a patch to an installed package was proven.\n",
     .options = {own_options, machine_option_list},
     .run = run,
 };

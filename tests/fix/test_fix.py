@@ -10,7 +10,7 @@ import pytest
 from harness import CAULK, ROOT, finish, thorough
 from known_cases import CASES, NAMES, check_fault_is_gone, expectation
 
-FIXED, TROUBLE, NO_PROVEN_FIX, PARTLY_FIXED, NOTHING_TO_FIX = 0, 2, 3, 4, 5
+FIXED, TROUBLE, NO_PROVEN_FIX, PARTLY_FIXED, NOTHING_TO_FIX, FIXED_UPSTREAM = 0, 2, 3, 4, 5, 6
 
 # It sets no seed, and does without torch.optim, which takes a second to import.
 PRELUDE = """\
@@ -137,6 +137,9 @@ def test_item_on_a_sum_that_is_differentiated_is_rejected(workspace):
     run = fix(workspace, source, "--apply", "--try", "train.py=cut.py")
     assert (run.status, run.stdout) == (NO_PROVEN_FIX, "")
     assert "your change: rejected: weights or buffers differ by" in run.prose
+    [left] = run.report["not_fixed"]
+    assert ([each["change"] for each in left["rejected"]], left["diff"]) == (["your change"], "")
+    assert left["suggestion"] == "see `caulk explain graph-accumulated`"
     assert ".item()" not in (workspace.folder / "train.py").read_text()
 
 
@@ -311,3 +314,47 @@ def test_no_case_is_harmed_and_what_is_patched_is_cured(workspace, name):
         assert after.stdout.splitlines()[-1] == before.stdout.splitlines()[-1]
     if run.status == FIXED:
         check_fault_is_gone(before.faults[0], after)
+
+
+SMOOTHER = """\
+class Smoother:
+    def __init__(self):
+        self.level = 0
+
+    def __call__(self, value):
+        self.level = 0.9 * self.level + value
+"""
+SMOOTHING = """
+    import sys
+    sys.path.insert(0, "installed")
+    from smoother import Smoother
+    smoother = Smoother()
+    for _ in range(60):
+        smoother(step())
+    print(f"{smoother.level:.4f}")
+"""
+
+
+def install_smoother(workspace):
+    workspace.write("installed/smoother-1.2.dist-info/RECORD", "smoother.py,,\n")
+    return workspace.write("installed/smoother.py", SMOOTHER)
+
+
+@pytest.mark.thorough
+def test_a_packages_leak_is_cured_on_both_sides_and_only_the_users_is_applied(workspace):
+    path = install_smoother(workspace)
+    run = fix(workspace, SMOOTHING, "--apply", "--upstream", "upstream.diff")
+    assert (run.status, path.read_text()) == (FIXED, SMOOTHER)
+    assert added(run.stdout) == ["smoother.level = smoother.level.detach()"]
+    [upstream] = run.report["upstream"]
+    assert (upstream["package"], upstream["version"], upstream["after"]["verdict"]) == ("smoother", "1.2", "steady")
+    subprocess.run(["git", "apply", "../upstream.diff"], cwd=path.parent, check=True)
+    assert "self.level + value.detach()" in path.read_text()
+
+
+def test_a_change_of_ones_own_to_a_package_is_proven_and_never_applied(workspace):
+    path = install_smoother(workspace)
+    workspace.write("new.py", SMOOTHER.replace("+ value", "+ value.detach()"))
+    run = fix(workspace, SMOOTHING, "--apply", "--try", "installed/smoother.py=new.py")
+    assert (run.status, run.stdout, run.report["applied"], path.read_text()) == (FIXED_UPSTREAM, "", False, SMOOTHER)
+    assert run.report["upstream"][0]["diff"].startswith("--- a/smoother.py\n")

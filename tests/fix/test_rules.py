@@ -1,21 +1,17 @@
 """What each rule of `caulk fix` proposes, given real probes of a small program. test_fix.py has the proofs."""
 
-import builtins
 import contextlib
-import importlib
 import io
 import itertools
 import runpy
-import sys
-from pathlib import Path
 from textwrap import dedent
 
 import pytest
 import torch
 
-import caulk
 from caulk.fix.__main__ import answer
 from fix_examples import EXAMPLES
+from fix_probes import install_probes
 
 PRELUDE = """\
 import torch
@@ -49,14 +45,7 @@ def printed_by(path):
 
 @pytest.fixture
 def propose(tmp_path, monkeypatch):
-    (tmp_path / "trial").mkdir()
-    monkeypatch.setenv("CAULK_TRIAL", str(tmp_path / "trial"))
-    monkeypatch.syspath_prepend(Path(caulk.__file__).with_name("_boot"))
-    monkeypatch.delitem(sys.modules, "caulk_probe", raising=False)
-    probe = importlib.import_module("caulk_probe")
-    # To the probes, these tests would be a part of the user's program.
-    monkeypatch.setattr(probe, "is_users", lambda path: path.startswith(str(tmp_path)))
-    monkeypatch.setattr(builtins, "__caulk_see__", probe.see, raising=False)
+    install_probes(tmp_path, monkeypatch)
     script = tmp_path / "train.py"
 
     def propose(source, cause, holder="", severity="leak"):
@@ -93,7 +82,7 @@ def unmarked(text):
     return text.replace("  # kept", "").replace("  # made", "")
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_rule(propose, name):
     """Both versions run, and must print the same."""

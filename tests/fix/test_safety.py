@@ -19,8 +19,8 @@ from textwrap import dedent
 import pytest
 import torch
 
-import caulk
 from caulk.fix.__main__ import answer
+from fix_probes import install_probes
 
 PRELUDE = """\
 import atexit, dataclasses, pickle, sys, torch
@@ -36,14 +36,11 @@ data = torch.randn(6, 1, 4)
 @pytest.fixture
 def taken(tmp_path, monkeypatch):
     """The lines that the first passing candidate adds, as `file: line`."""
-    (tmp_path / "trial").mkdir()
-    monkeypatch.setenv("CAULK_TRIAL", str(tmp_path / "trial"))
+    install_probes(tmp_path, monkeypatch)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.syspath_prepend(Path(caulk.__file__).with_name("_boot"))
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "caulk_probe", raising=False)
-    probe = importlib.import_module("caulk_probe")
-    monkeypatch.setattr(probe, "is_users", lambda path: path.startswith(str(tmp_path)))
+    (tmp_path / "site-packages").mkdir()
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
     runs, recorded = collections.Counter(), []
 
     def ran(number, value, times):
@@ -54,7 +51,7 @@ def taken(tmp_path, monkeypatch):
         recorded.append(repr(value))
         return value
 
-    for name, function in {"see": probe.see, "ran": ran, "record_read": record_read}.items():
+    for name, function in {"ran": ran, "record_read": record_read}.items():
         monkeypatch.setattr(builtins, f"__caulk_{name}__", function, raising=False)
 
     def play(version):
@@ -66,19 +63,21 @@ def taken(tmp_path, monkeypatch):
         importlib.invalidate_caches()
         with contextlib.redirect_stdout(io.StringIO()) as out, torch.enable_grad():
             runpy.run_path(str(tmp_path / "train.py"), run_name="__main__")
-        sys.modules.pop("common", None)
+        for name in ("common", "tool"):
+            sys.modules.pop(name, None)
         for path, text in originals.items():
             path.write_bytes(text)
         return out.getvalue(), list(recorded)
 
-    def passes(candidate):
-        if "changes" in candidate or "needs_whole_run" in candidate:
+    def passes(candidate, is_whole):
+        if "changes" in candidate or ("needs_whole_run" in candidate and not is_whole):
             return False
         is_same = play(candidate["control"]) == play(candidate["marked"])
-        return is_same and all(runs[number] >= 1 for number in range(len(candidate["marks"])))
+        return is_same and all(runs[number] >= 1 or place for number, place in enumerate(candidate["package_marks"]))
 
-    def taken(cause, files, holder="", severity="leak"):
+    def taken(cause, files, holder="", severity="leak", is_whole=False, **more):
         request = {"folder": str(tmp_path), "cause": cause, "severity": severity, "holders": [holder], "patched": {}}
+        request |= more
         for name, text in files.items():
             path = tmp_path / name
             path.parent.mkdir(exist_ok=True)
@@ -90,7 +89,7 @@ def taken(tmp_path, monkeypatch):
         play(probing["marked"])
         reply = answer({**request, "stage": "propose"}, tmp_path)
         assert "obstacle" not in reply
-        patch = next((candidate["patch"] for candidate in reply["candidates"] if passes(candidate)), {})
+        patch = next((candidate["patch"] for candidate in reply["candidates"] if passes(candidate, is_whole)), {})
         return [
             f"{Path(path).name}: {re.sub(' +# kept', '', line).strip()}"
             for path, name in patch.items()
@@ -417,3 +416,139 @@ def test_a_graph_stays_retained_for_another_script(taken, other, is_patched):
     common = "def step(x):\n    model(x).sum().backward(retain_graph=True)  # kept\n"
     files = {"common.py": common, "train.py": "import common\nfor x in data:\n    common.step(x)", "other.py": other}
     assert taken("graph-retained", files) == ["common.py: model(x).sum().backward()"] * is_patched
+
+
+TOOL = """
+    import torch
+    class Recorder:
+        def __init__(self):
+            self.seen, self.level = [], torch.zeros(1)
+        def __call__(self, value):
+            self.seen.append(value.detach())
+            self.level = 0.9 * self.level + value  {mark}
+        def history(self):
+            return sum(self.seen)
+        def smoothed(self):
+            return self.level
+        def reset(self):
+            self.seen = []
+    """
+CALLER = """
+    from tool import Recorder
+    recorder = Recorder()
+    def report(thing):
+        if LATER:
+            print(thing.history())
+    for x in data:
+        recorder({value})  {mark}
+    {ending}
+    """
+
+
+def caller_of_tool(value, ending="", is_upstream=False):
+    tool, caller = ("# kept", "") if is_upstream else ("", "# kept")
+    return {
+        "site-packages/tool.py": TOOL.format(mark=tool),
+        "train.py": CALLER.format(mark=caller, ending=ending, value=value),
+    }
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_whole", "is_reset"),
+    [
+        ("print(len(data))", True, True),
+        ("print(len(data))", False, False),
+        ("last = recorder.history()", True, False),
+        ("if LATER: print(recorder.history())", True, False),
+        ("if LATER: torch.save(recorder, 'recorder.pt')", True, False),
+        ("report(recorder)", True, False),
+    ],
+)
+def test_a_packages_list_is_emptied_only_if_no_use_of_its_owner_can_tell(taken, ending, is_whole, is_reset):
+    added = taken(
+        "tensors-stored", caller_of_tool("x + 1", ending), "recorder.seen[*]", is_whole=is_whole, calls_library=True
+    )
+    assert added == ["train.py: recorder.reset()"] * is_reset
+
+
+def test_a_packages_state_is_detached_by_its_caller(taken):
+    added = taken("graph-accumulated", caller_of_tool("model(x)"), "recorder.level", calls_library=True)
+    assert added == ["train.py: recorder.level = recorder.level.detach()"]
+
+
+def test_a_patch_to_a_package_keeps_its_types_and_leaves_the_caller_alone(taken):
+    added = taken(
+        "graph-accumulated", caller_of_tool("model(x).mean()", is_upstream=True), "recorder.level", is_upstream=True
+    )
+    assert added == ["tool.py: self.level = 0.9 * self.level + value.detach()"]
+
+
+def test_a_package_keeps_what_its_other_users_may_read(taken):
+    files = caller_of_tool("x + 1")
+    files["train.py"] = files["train.py"].replace("# kept", "")
+    files["site-packages/tool.py"] = files["site-packages/tool.py"].replace("detach())", "detach())  # kept")
+    assert taken("tensors-stored", files, "recorder.seen[*]", is_whole=True, is_upstream=True) == []
+
+
+@pytest.mark.parametrize(
+    ("use", "is_left_out"),
+    [
+        ("print([record['loss'] for record in log])", True),
+        ("if LATER: print(log[0]['output'])", False),
+        ("if LATER: print(log[0][sys.argv[1]])", False),
+        ("if LATER: print([len(record) for record in log])", False),
+        ("if LATER: print([list(record.values()) for record in log])", False),
+        ("if LATER: print([{**record} for record in log])", False),
+        ("if LATER: torch.save(log, 'log.pt')", False),
+        ("if LATER: print(f'{log}')", False),
+    ],
+)
+def test_a_part_of_a_record_is_left_out_only_if_nothing_can_ask_for_it(taken, use, is_left_out):
+    source = f"log = []\nfor x in data:\n    log.append({{'loss': 1.0, 'output': x + 1}})  # kept\n{use}\n"
+    assert (
+        taken("tensors-stored", {"train.py": source}, "log[*]") == ["train.py: log.append({'loss': 1.0})"] * is_left_out
+    )
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_whole", "is_popped"),
+    [
+        ("", True, True),
+        ("", False, False),
+        ("if LATER: print(results[0])", True, False),
+        ("count = len(results)", True, False),
+    ],
+)
+def test_an_entry_is_popped_only_at_its_last_read(taken, ending, is_whole, is_popped):
+    source = f"""
+        results = {{}}
+        for n, x in enumerate(data):
+            results[n] = x + 1  # kept
+            print(results[n])
+        {ending}
+        """
+    added = taken("tensors-stored", {"train.py": source}, "results[*]", is_whole=is_whole)
+    assert added == ["train.py: print(results.pop(n))"] * is_popped
+
+
+@pytest.mark.parametrize(
+    ("later", "is_cancelled"), [("return x", True), ("print('closing')", False), ("self.flushed = True", False)]
+)
+def test_a_task_is_cancelled_only_if_it_has_nothing_left_to_do(taken, later, is_cancelled):
+    source = f"""
+        import asyncio
+        class Service:
+            closing = asyncio.Event()
+            async def watch(self, x):
+                await self.closing.wait()
+                {later}
+            async def handle(self, x):
+                guard = asyncio.create_task(self.watch(x))  # kept
+                await asyncio.wait([guard, asyncio.create_task(asyncio.sleep(0))], return_when="FIRST_COMPLETED")
+        async def main():
+            for _ in range(12):
+                await Service().handle(data)
+        asyncio.run(main())
+        """
+    added = taken("objects-stored", {"train.py": source}, "closing._waiters[*] → Task")
+    assert added == ["train.py: guard.cancel()"] * is_cancelled

@@ -464,4 +464,287 @@ EXAMPLES = {
         "(unreachable) cell → function → x",
         "waste",
     ),
+    "futures that are looked up once": Example(
+        "tensors-stored",
+        """
+          from concurrent.futures import ThreadPoolExecutor, as_completed
+          def work(x):
+              return x + 1  # kept
+          with ThreadPoolExecutor(1) as pool:
+              names = {pool.submit(work, x): "tile" for x in data}
+              for future in as_completed(names):
+        -         print(names[future], len(future.result()))
+        +         print(names.pop(future), len(future.result()))
+        """,
+        "names → keys",
+    ),
+    "a list of futures that is gone through once": Example(
+        "tensors-stored",
+        """
+          from concurrent.futures import ThreadPoolExecutor
+          with ThreadPoolExecutor(1) as pool:
+              futures = [pool.submit(torch.neg, x) for x in data]  # kept
+        -     for future in futures:
+        +     for future in (futures.pop(0) for _ in range(len(futures))):
+                  print(future.result().sum())
+        """,
+        "futures[*]._result",
+    ),
+    "a frame that only the next one needs": Example(
+        "tensors-stored",
+        """
+          frames = [data[0]]
+          for t in range(1, 6):
+              previous = frames[t - 1]
+        +     frames[t - 1] = None
+              frames.append(previous + data[t])  # kept
+              print(previous.sum())
+        """,
+        "frames[*]",
+    ),
+    "a request's cache that is read in a loop": Example(
+        "tensors-stored",
+        """
+          caches = {}
+          def generate(request, x):
+              caches[request] = x + 1  # kept
+              for _ in range(3):
+                  print(caches[request].sum(), caches[request].max())
+        +     caches.pop(request, None)
+          for n, x in enumerate(data):
+              generate(n, x)
+        """,
+        "caches[*]",
+    ),
+    "copies of which only the best is read": Example(
+        "tensors-stored",
+        """
+          copies, best, lowest = {}, None, 9
+          for epoch in range(6):
+              copies[epoch] = data[epoch] + 1  # kept
+              if data[epoch].sum() < lowest:
+                  best, lowest = epoch, data[epoch].sum()
+        +     for key in copies.keys() - {best}:
+        +         del copies[key]
+          print(copies[best])
+        """,
+        "copies[*]",
+    ),
+    "inputs that only a backward pass takes out": Example(
+        "tensors-stored",
+        """
+          inputs = []
+          def remember(module, given, output):
+        -     inputs.append(given[0].detach())  # kept
+        +     if torch.is_grad_enabled():
+        +         inputs.append(given[0].detach())
+          model[2].register_forward_hook(remember)
+          for x in data:
+              with torch.no_grad():
+                  model(x + 1)
+              step(x)
+              print(inputs.pop().sum())
+        """,
+        "inputs[*]",
+    ),
+    "a part of a tuple that nothing reads": Example(
+        "tensors-stored",
+        """
+          visits = []
+          for n, x in enumerate(data):
+              y = x + 1
+        -     visits.append((n, y.detach().cpu()))  # kept
+        +     visits.append((n, None))
+          print([number for number, _ in visits], visits[0][0])
+        """,
+        "visits[*][1]",
+    ),
+    "a part of a function's result that nothing reads": Example(
+        "tensors-stored",
+        """
+          def judge(x):
+              hidden = x + 1
+        -     return {"hidden": hidden, "count": len(x)}
+        +     return {"count": len(x)}
+          results = []
+          for x in data:
+              results.append(judge(x))  # kept
+          print(sum(result["count"] for result in results))
+        """,
+        "results[*]['hidden']",
+    ),
+    "a list that is only counted": Example(
+        "tensors-stored",
+        """
+          seen = []
+          for x in data:
+        -     seen.append(x.clone())  # kept
+        +     seen.append(None)
+          print(len(seen))
+        """,
+        "seen[*]",
+    ),
+    "a meter that is never reset": Example(
+        "tensors-stored",
+        """
+          class Meter:
+              def __init__(self):
+                  self.reset()
+              def reset(self):
+                  self.batches = []
+              def add(self, epoch, x):
+                  self.batches.append((epoch, x + 1))  # kept
+              def total(self, epoch):
+                  return sum([x for n, x in self.batches if n == epoch]).sum()
+          meter = Meter()
+          for epoch in range(3):
+              for x in data:
+                  meter.add(epoch, x)
+              print(meter.total(epoch))
+        +     meter.reset()
+        """,
+        "meter.batches[*]",
+        position=1,
+    ),
+    "the moments of a parameter that was replaced": Example(
+        "tensors-stored",
+        """
+          from types import SimpleNamespace
+          class Optimizer(SimpleNamespace):
+              def step(self):
+                  self.state.update({p: p * 2 for p in self.param_groups[0]["params"]})
+          optimizer = Optimizer(state={}, param_groups=[{}])
+          for x in data:
+              optimizer.param_groups[0]["params"] = [x + 1]
+              optimizer.step()  # kept
+        +     for replaced in optimizer.state.keys() - {p for group in optimizer.param_groups for p in group["params"]}:
+        +         del optimizer.state[replaced]
+        """,
+        "optimizer.state[*]",
+    ),
+    "buffers in several layers": Example(
+        "graph-accumulated",
+        """
+          class Norm(nn.Module):
+              def __init__(self):
+                  super().__init__()
+                  self.register_buffer("mean", torch.zeros(1))
+              def forward(self, x):
+                  self.mean.add_(x.mean())
+                  return x
+          net = nn.Sequential(model, Norm(), Norm())
+          for x in data:
+              y = net(x)  # kept
+              y.sum().backward()
+        +     for buffer in net.buffers():
+        +         buffer.detach_()
+        """,
+        "net[1].mean",
+    ),
+    "a thread that feeds a loop which breaks off": Example(
+        "handles-kept",
+        """
+          import itertools, queue, threading
+          class Prefetcher:
+              def __init__(self, source):
+                  self.ready = queue.Queue()
+                  threading.Thread(target=lambda: [*map(self.ready.put, source)]).start()  # kept
+              def __iter__(self):
+                  while True:
+                      yield self.ready.get()
+        - for n, x in enumerate(Prefetcher(data)):
+        + for n, x in enumerate(Prefetcher(itertools.islice(data, 3))):
+              print(x.sum())
+              if n == 2:
+                  break
+        """,
+    ),
+    "an object that wants closing": Example(
+        "handles-kept",
+        """
+          from concurrent.futures import ThreadPoolExecutor
+          for x in data:
+              pool = ThreadPoolExecutor(1)
+              print(pool.submit(torch.sum, x).result())  # kept
+        +     pool.shutdown()
+        """,
+    ),
+    "an exit handler for each object": Example(
+        "objects-stored",
+        """
+          import atexit
+          class Session:
+              def __init__(self):
+                  atexit.register(self.close)  # kept
+              def close(self):
+                  self.is_closed = True
+        +         atexit.unregister(self.close)
+          for x in data:
+              Session().close()
+        """,
+    ),
+    "an explainer for each picture": Example(
+        "hooks-piled",
+        """
+          import functools
+          class Explainer:
+              def __init__(self, net):
+                  list(map(net.register_forward_hook, [lambda *_: None]))
+              def __call__(self, x):
+                  return x.sum()
+        +
+        +
+        + @functools.lru_cache(maxsize=1)
+        + def shared_explainer(net):
+        +     return Explainer(net)
+        +
+        +
+          def explain(net, x):
+        -     explainer = Explainer(net)  # kept
+        +     explainer = shared_explainer(net)
+              return explainer(x)
+          print([explain(model, x) for x in data])
+        """,
+    ),
+    "a function that is traced in each step": Example(
+        "native-growth",
+        """
+          for x in data[:2]:
+              def features(batch):
+                  return batch * x
+        -     features = torch.jit.trace(features, x, check_trace=False)  # kept
+              print(features(x).sum())
+        """,
+    ),
+    "hooks that are an object's methods": Example(
+        "hooks-piled",
+        """
+          import functools, weakref
+          class Tap:
+              def __init__(self, layer):
+        -         layer.register_forward_hook(self.save)  # kept
+        +         handle = layer.register_forward_hook(functools.partial(type(self).save, weakref.proxy(self)))
+        +         weakref.finalize(self, handle.remove)
+              def save(self, module, inputs, output):
+                  self.output = output
+          print([(tap := Tap(model), model(x), tap.output.sum().item())[2] for x in data])
+        """,
+        position=-1,
+    ),
+    "an object that remembers its own method": Example(
+        "cycle-uncollected",
+        """
+          class Batch:
+              def exact(self):
+                  return 1
+              def checker(self):
+                  if not hasattr(self, "_check"):
+        -             self._check = self.exact  # kept
+        -         return self._check
+        +             check = self.exact
+        +         return check
+          print(Batch().checker()())
+        """,
+        severity="waste",
+    ),
 }

@@ -10,13 +10,17 @@ from itertools import islice
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from types import FrameType
     from typing import Any
 
 FOLDER = os.environ["CAULK_TRIAL"]
 LOOKS = 64  # at each probe
+RELEASING = {"reset", "clear", "empty", "flush", "free", "detach", "close", "shutdown", "release", "remove", "stop"}
+RELEASING |= {"cleanup", "clean", "dispose", "terminate"}
 
 looks: dict[int, int] = {}
+methods_of: dict[type, list[str]] = {}
 written: set[str] = set()
 passes = module_count = 0
 # Probes on the keeping line have negative numbers. These are its runs, and the time and pass of its first.
@@ -27,6 +31,19 @@ def backing_bytes(value: Any) -> int:
     while getattr(value, "base", None) is not None:
         value = value.base
     return int(value.untyped_storage().nbytes() if hasattr(value, "untyped_storage") else memoryview(value).nbytes)
+
+
+def releasing_methods(kind: type) -> list[str]:
+    """Those that sound as if they let go of something other than what is learned, and that need no argument."""
+    if kind in methods_of:
+        return methods_of[kind]
+    found = methods_of[kind] = []
+    for name in dir(kind) if kind.__module__ not in ("builtins", "collections") else ():
+        if name.split("_")[0] in RELEASING and not any(word in name for word in ("param", "weight", "seed", "running")):
+            method = getattr(kind, name, None)
+            body, defaults = getattr(method, "__code__", None), getattr(method, "__defaults__", None) or ()
+            found += [name] if callable(method) and (not body or body.co_argcount - len(defaults) <= 1) else []
+    return found
 
 
 def describe(value: Any, depth: int = 0) -> dict[str, Any]:
@@ -47,6 +64,8 @@ def describe(value: Any, depth: int = 0) -> dict[str, Any]:
     elif isinstance(value, (tuple, list, dict)) and depth < 2:
         items = islice(value.values() if isinstance(value, dict) else value, 8)
         fact["items"] = list({repr(item): item for item in (describe(item, depth + 1) for item in items)}.values())
+    elif methods := [*releasing_methods(type(value)), *["__exit__"] * hasattr(type(value), "__exit__")]:
+        fact["methods"] = methods
     fact["is_iterator"] = hasattr(type(value), "__next__")
     return fact
 
@@ -63,6 +82,17 @@ def write(**entry: Any) -> None:
 
 def is_users(path: str) -> bool:
     return bool(sys.modules["caulk._capture"].is_user_file(path))
+
+
+def users_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        if is_users(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+def place_of(frame: FrameType) -> tuple[str, int]:
+    return os.path.abspath(frame.f_code.co_filename), frame.f_lineno
 
 
 def list_modules() -> None:
@@ -94,12 +124,7 @@ def see(number: int, value: Any) -> Any:
     global hits, first_time, first_pass
     count = looks[number] = looks.get(number, 0) + 1
     if count <= LOOKS:
-        stack = []
-        frame: FrameType | None = sys._getframe(1)
-        while frame:
-            if is_users(frame.f_code.co_filename):
-                stack.append([os.path.abspath(frame.f_code.co_filename), frame.f_lineno])
-            frame = frame.f_back
+        stack = [*map(place_of, users_frames(sys._getframe(1)))]
         list_modules()
         write(probe=number, fact=describe(value), stack=stack)
     if number < 0 and count > hits:

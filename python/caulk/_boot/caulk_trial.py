@@ -12,6 +12,8 @@ import random
 import sys
 from itertools import islice
 
+import caulk_holders
+import caulk_items
 import caulk_probe
 import caulk_weights
 from caulk_probe import FOLDER
@@ -107,7 +109,12 @@ def record_optimizer(optimizer: Any, series: int) -> None:
     parameters = caulk_weights.parameters_of(optimizer)
     record("G", (parameter.grad for parameter in parameters if parameter.grad is not None), steps, series)
     record("P", parameters, steps, series)
-    states = (value for state in list(optimizer.state.values()) if isinstance(state, dict) for value in state.values())
+    # What it still keeps for a parameter that was replaced has no part in the training.
+    current = set(map(id, parameters))
+    kept = (
+        state for key, state in list(optimizer.state.items()) if id(key) in current or not caulk_weights.is_plain(key)
+    )
+    states = (value for state in kept if isinstance(state, dict) for value in state.values())
     # A count of the steps would drown the moments.
     moments = (value for value in states if caulk_weights.is_plain(value) and value.ndim)
     record("S", (caulk_weights.sample(moment, NUMBERS_OF_A_BUFFER) for moment in moments), steps, series)
@@ -199,3 +206,4 @@ def attach(torch: Any) -> None:
 
 random.seed(SEED)
 vars(builtins).update(__caulk_ran__=ran, __caulk_record_read__=record_read, __caulk_see__=caulk_probe.see)
+vars(builtins).update(__caulk_holders__=caulk_holders, __caulk_items__=caulk_items)

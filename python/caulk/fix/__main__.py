@@ -10,8 +10,10 @@ from typing import Any
 from caulk._documents import encode
 from caulk.fix.candidate import Candidate
 from caulk.fix.facts import Evidence
+from caulk.fix.package import root_of
 from caulk.fix.project import Unpatchable
-from caulk.fix.rules import RULES, SUIT_ANY_CALLER, Rule
+from caulk.fix.rules import RULES, SUIT_A_PACKAGE, SUIT_ANY_CALLER, Rule
+from caulk.fix.sources import is_users
 
 
 def write_versions(candidate: Candidate, folder: Path, number: int) -> dict[str, Any]:
@@ -20,12 +22,20 @@ def write_versions(candidate: Candidate, folder: Path, number: int) -> dict[str,
         for index, (path, text) in enumerate(entry[version].items()):
             entry[version][path] = name = f"{version}-{number}-{index}"
             (folder / name).write_bytes(text)
-    keys = ("title", "changes", "risk", "remark", "needs_whole_run", "reorders")
+    keys = ("title", "changes", "risk", "remark", "needs_whole_run", "reorders", "is_callers_duty")
     return entry | {key: getattr(candidate, key) for key in keys if getattr(candidate, key)}
+
+
+def owner_of(files: list[str]) -> dict[str, Any]:
+    """Nothing if they are all the user's."""
+    roots = {"" if is_users(path) else root_of(path) for path in files}
+    return ({"root": max(roots)} if any(roots) else {}) | ({"is_mixed": True} if len(roots) > 1 else {})
 
 
 def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     reply: dict[str, Any] = {"candidates": []}
+    if request["stage"] == "owner":
+        return owner_of(request["files"])
     if request["cause"] not in RULES:
         return reply
     try:
@@ -35,12 +45,16 @@ def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     rules: list[Rule] = [lambda evidence: iter([evidence.probing()])]
     if request["stage"] != "probe":
         evidence.read_probes(folder / "trial" / "seen")
-        rules = RULES[evidence.cause]
+        rules = [rule for rule in RULES[evidence.cause] if rule in SUIT_A_PACKAGE or not evidence.is_upstream]
+    installed = evidence.project.sources.installed
+    reply |= {"root": root_of(request["kept_at"][0])} if installed else {}
     patches: list[list[bytes]] = []
     for rule in rules:
         # Code of a shape that one rule did not foresee must not cost the other rules' candidates.
         try:
             for candidate in rule(evidence):
+                if request["stage"] != "probe" and installed and not candidate.paths() <= installed:
+                    continue
                 if request["stage"] != "probe" and rule not in SUIT_ANY_CALLER:
                     candidate.check_outside_callers()
                 entry = write_versions(candidate, folder, len(patches))

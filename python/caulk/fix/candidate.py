@@ -80,6 +80,7 @@ class Candidate:
     needs_whole_run: str | None = None
     reorders: bool = False
     suits_any_caller: bool = False  # as far as reading the source can show
+    is_callers_duty: bool = False  # it uses a library as it is meant to be used, so the library needs no patch
     rewrites: dict[cst.CSTNode, list[Rewrite]] = field(default_factory=lambda: defaultdict(list))
     before: dict[cst.CSTNode, list[cst.BaseStatement]] = field(default_factory=lambda: defaultdict(list))
     after: dict[cst.CSTNode, list[cst.BaseStatement]] = field(default_factory=lambda: defaultdict(list))
@@ -109,6 +110,19 @@ class Candidate:
     def insert_after(self, node: cst.CSTNode, *new: cst.BaseStatement) -> Candidate:
         self.after[self.project.line_of(node)] += new
         return self
+
+    def insert_apart(self, top: cst.CSTNode, new: cst.BaseStatement) -> Candidate:
+        """A definition, with two blank lines on either side, before a statement at the top of its module."""
+        module, blanks = self.project.module_of(top), [cst.EmptyLine(indent=False)] * 2
+        from_end = len(module.body) - list(module.body).index(top)  # type: ignore[arg-type]
+
+        def insert(old: cst.Module) -> cst.Module:
+            following, *rest = old.body[-from_end:]
+            comments = [line for line in following.leading_lines if line.comment]
+            both = new.with_changes(leading_lines=blanks), following.with_changes(leading_lines=[*blanks, *comments])
+            return old.with_changes(body=[*old.body[:-from_end], *both, *rest])
+
+        return self.rewrite(module, insert)
 
     def remove(self, small_statement: cst.CSTNode) -> Candidate:
         return self.rewrite(small_statement, lambda _: cst.RemoveFromParent())
@@ -170,6 +184,9 @@ class Candidate:
         """Each must have begun. A trial may be stopped inside one."""
         return self.require_runs((call.func for call in found), because)
 
+    def paths(self) -> set[str]:
+        return {self.project.path_of(node) for node in (*self.rewrites, *self.before, *self.after)}
+
     def check_outside_callers(self) -> Candidate:
         """What a trial shows of one caller's results says nothing of another script's."""
         for node in () if self.suits_any_caller else (*self.rewrites, *self.before, *self.after):
@@ -181,10 +198,12 @@ class Candidate:
     def render(self) -> dict[str, Any]:
         """The texts of the changed files in each version, and why each mark must run."""
         reasons: list[str] = []
-        versions: dict[str, Any] = {"patch": {}, "marked": {}, "control": {}, "marks": reasons}
+        versions: dict[str, Any] = {"patch": {}, "marked": {}, "control": {}, "marks": reasons, "package_marks": []}
 
         def mark(node: cst.CSTNode) -> Rewrite:
             reasons.append(self.marks[node])
+            is_installed = self.project.path_of(node) in self.project.sources.installed
+            versions["package_marks"].append(self.project.where(node) if is_installed else "")
             number = len(reasons) - 1
             return lambda new: expression(f"__caulk_ran__({number}, X, {1 + (node in self.repeats)})", X=new)
 
@@ -193,7 +212,7 @@ class Candidate:
 
         if self.changes:
             self.marks, self.recorded_reads = {}, []
-        edited = {self.project.path_of(node) for node in (*self.rewrites, *self.before, *self.after)}
+        edited = self.paths()
         for path in sorted(edited | {self.project.path_of(node) for node in (*self.marks, *self.recorded_reads)}):
             module = self.project.modules[path]
             if module.bytes != self.project.sources.texts[path]:

@@ -30,7 +30,7 @@ RETURN_SELF |= {"module", "modules", "children", "named_modules", "named_childre
 # These are done with a container when they return.
 LOOKERS = {"len", "sum", "min", "max", "any", "all", "bool", "list", "tuple", "set", "dict", "sorted", "reversed"}
 LOOKERS |= {"enumerate", "zip", "map", "filter", "next", "iter", "join", "extend", "update", "log", *PRINTERS, *SAVERS}
-LOOKERS |= {"all_gather", "gather", "gather_for_metrics"}
+LOOKERS |= {"all_gather", "gather", "gather_for_metrics", "as_completed"}
 LOOKING_MODULES = (
     "torch.",
     "numpy.",

@@ -13,8 +13,9 @@ from typing import Any, TypeVar, cast
 import libcst as cst
 from libcst import metadata
 
+from caulk.fix.package import root_of
 from caulk.fix.sources import Sources
-from caulk.fix.syntax import Node, code, descendants, find, last_name, receiver
+from caulk.fix.syntax import Node, code, descendants, find, key_of, last_name, receiver
 
 Line = cst.SimpleStatementLine | cst.SimpleStatementSuite | cst.BaseCompoundStatement
 LOOPS = (cst.For, cst.While)
@@ -142,6 +143,16 @@ class Project:
         parent = self.parents[callee]
         return parent if isinstance(parent, cst.Call) and parent.func is callee else None
 
+    def look_up_in(self, container: cst.CSTNode) -> cst.BaseExpression | None:
+        """`x[k]` or `x.get(k)`, for that `x`."""
+        parent = self.parents[container]
+        use = self.call_of(parent) if isinstance(parent, cst.Attribute) else parent
+        is_look_up = isinstance(parent, (cst.Attribute, cst.Subscript)) and use and key_of(use) and self.is_read(use)
+        return cast(cst.BaseExpression, use) if is_look_up else None
+
+    def function_of(self, node: cst.CSTNode) -> cst.FunctionDef | None:
+        return self.enclosing(node, cst.FunctionDef)
+
     def calls_of(self, word: str) -> list[cst.Call]:
         return [call for node in self.references(word) if (call := self.call_of(node))]
 
@@ -229,7 +240,7 @@ class Project:
         return next(path for path, module in self.modules.items() if module is own)
 
     def short(self, path: str) -> str:
-        return path.removeprefix(self.folder + "/")
+        return path.removeprefix((root_of(path) if path in self.sources.installed else self.folder) + "/")
 
     def number_of(self, node: cst.CSTNode) -> int:
         return self.positions[node].start.line
@@ -274,6 +285,15 @@ class Project:
         is_own = any(isinstance(binding, metadata.Assignment) for binding in bindings)
         return Variable(node.value, home=self.module_of(node) if is_own else None)
 
+    def variable_at(self, statement: cst.CSTNode, text: str) -> Variable | None:
+        """The one that this name, or attribute of `self`, would be there."""
+        kinds = (cst.Name, cst.Attribute)
+        for region in (self.unit_of(statement), self.enclosing(statement, cst.ClassDef), self.module_of(statement)):
+            for node in descendants(region) if region else ():
+                if isinstance(node, kinds) and node in self.contexts and code(node) == text:
+                    return self.variable(node)
+        return None
+
     def is_same(self, variable: Variable, name: cst.Name) -> bool:
         other = self.variable(name)
         if variable.is_attribute:
@@ -295,7 +315,8 @@ class Project:
             parent = self.parents[name]
             if isinstance(parent, cst.Attribute) and parent.attr is name:
                 other = self.variable(parent)
-                is_of_a_module = not variable.scope and other and not other.owner
+                is_imported = self.enclosing(name, cst.ImportFrom) or self.enclosing(name, cst.Import)
+                is_of_a_module = not variable.scope and other and not other.owner and not is_imported
                 if other and (
                     self.may_be_related(variable.owner, other.owner) if variable.is_attribute else is_of_a_module
                 ):

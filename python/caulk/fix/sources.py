@@ -113,13 +113,14 @@ class Sources:
         self.decoded: dict[str, str] = {}  # empty for a file that Python could not read either
         self.program: set[str] = set()  # what a trial imported, or may import later
         self.scripts: set[str | None] = set()  # those that it ran as __main__, which are nobody's plug-in
+        self.installed: set[str] = set()  # the files of a package that count, for a patch that is meant for its makers
         self.imports = cache(self.find_imports)
         self.users_of = cache(self.find_users)
 
     def read(self, path: str) -> str | None:
         """The file's one name, or None if it is not the user's."""
         path = os.path.normpath(path)
-        if not is_users(path) or not os.access(path, os.R_OK):
+        if not (path in self.installed or is_users(path)) or not os.access(path, os.R_OK):
             return None
         path = self.paths.setdefault(identity(path), path)
         if path not in self.texts:
@@ -150,7 +151,7 @@ class Sources:
 
     @cached_property
     def everything(self) -> list[str]:
-        roots = {root_above(folder) for folder in (self.folder, *map(os.path.dirname, self.program))}
+        roots = {root_above(folder) for folder in (self.folder, *map(os.path.dirname, self.program - self.installed))}
         return list(dict.fromkeys(filter(None, (self.read(path) for root in roots for path in files_under(root)))))
 
     def importers(self, path: str) -> Iterator[str]:
@@ -177,4 +178,4 @@ class Sources:
 
     def find_users(self, path: str) -> set[str]:
         """Every file that may run in one process with this one, beyond the program."""
-        return closure(closure([path], self.importers), self.imported_nearby)
+        return set() if path in self.installed else closure(closure([path], self.importers), self.imported_nearby)

@@ -42,6 +42,14 @@ def receiver(call: cst.Call) -> cst.BaseExpression | None:
     return call.func.value if isinstance(call.func, cst.Attribute) else None
 
 
+def key_of(node: cst.CSTNode) -> cst.BaseExpression | None:
+    """`k` for `x[k]` and `x.get(k)`."""
+    if isinstance(node, cst.Call):
+        return node.args[0].value if last_name(node) == "get" and node.args else None
+    index = node.slice[0].slice if isinstance(node, cst.Subscript) and len(node.slice) == 1 else None
+    return index.value if isinstance(index, cst.Index) else None
+
+
 def calls(node: cst.CSTNode, *names: str) -> list[cst.Call]:
     return [call for call in find(node, cst.Call) if last_name(call) in names]
 

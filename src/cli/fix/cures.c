@@ -11,6 +11,7 @@ enum { MAX_FINDINGS = 8 };
 struct attempt {
     struct search *search;
     const struct finding *goal;
+    enum side side;
     struct version best; /* its trial is NULL until a candidate is proven */
     struct suggestion suggestion;
     struct err *err;
@@ -48,11 +49,32 @@ static int compare_reads(struct search *search, const struct candidate *candidat
     return result;
 }
 
+static bool has_run(struct arena *arena, const struct trial *trial, size_t mark)
+{
+    return strstr(trial->ran, arena_printf(arena, "\n%zu\n", mark));
+}
+
+/* No program runs all of a package, and caulk applies no patch to one. So its lines that did not run are named for the
+ * package's makers, where the user's own would stand in the way of the proof. */
+static const char *unrun_in_package(struct arena *arena, const struct candidate *candidate, const struct trial *trial,
+                                    const char *known)
+{
+    const char *last = "";
+    for (size_t i = 0; i < candidate->mark_count; i++) {
+        const char *place = candidate->package_marks[i], *line = str_after_last(place, ':');
+        if (!place[0] || has_run(arena, trial, i) || str_is(place, last)) continue;
+        bool is_same_file = !strncmp(place, last, (size_t)(line - place));
+        known = known ? arena_printf(arena, "%s, %s", known, is_same_file ? line : place) : place;
+        last = place;
+    }
+    return known;
+}
+
 static const char *what_was_not_seen(struct arena *arena, const struct candidate *candidate, const struct trial *trial)
 {
     if (candidate->needs_whole_run && trial->was_stopped) return candidate->needs_whole_run;
     for (size_t i = 0; i < candidate->mark_count; i++)
-        if (!strstr(trial->ran, arena_printf(arena, "\n%zu\n", i))) return candidate->marks[i];
+        if (!candidate->package_marks[i][0] && !has_run(arena, trial, i)) return candidate->marks[i];
     return NULL;
 }
 
@@ -67,14 +89,27 @@ static const char *what_it_costs(struct search *search, const struct trial *tria
 static void suggest(struct attempt *attempt, const struct candidate *candidate, const char *changes, bool was_measured)
 {
     struct suggestion *suggestion = &attempt->suggestion;
-    if (suggestion->title && (suggestion->was_measured || !was_measured)) return;
-    *suggestion = (struct suggestion){attempt->goal, NULL, candidate->title, changes, {.count = 0}, was_measured};
+    if (candidate->root || (suggestion->title && (suggestion->was_measured || !was_measured))) return;
+    suggestion->obstacle = NULL;
+    suggestion->title = candidate->title;
+    suggestion->changes = changes;
+    suggestion->was_measured = was_measured;
+    suggestion->patch.count = 0;
     for (size_t i = 0; i < candidate->patch.count; i++) {
         struct changed_file file = candidate->patch.files[i];
         const struct changed_file *proven = patch_find(&attempt->search->best.patch, file.path);
         if (proven) file.before = proven->after;
         patch_set(&suggestion->patch, file);
     }
+}
+
+static void reject(struct attempt *attempt, const struct candidate *candidate, const struct trial *trial,
+                   const char *reason)
+{
+    struct suggestion *suggestion = &attempt->suggestion;
+    trials_tell(trial, false, arena_printf(&attempt->search->arena, "rejected: %s", reason));
+    if (suggestion->rejection_count < MAX_REJECTIONS)
+        suggestion->rejections[suggestion->rejection_count++] = (struct rejection){candidate->title, reason};
 }
 
 static double resident_growth(const struct attempt *attempt, const struct version *version)
@@ -111,32 +146,43 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
                                 .trial = trial,
                                 .title = join(arena, version->title, candidate->title),
                                 .remark = join(arena, version->remark, candidate->remark),
+                                .root = candidate->root,
+                                .unrun = version->unrun,
+                                .is_callers_duty = candidate->is_callers_duty,
                                 .reorders = version->reorders || candidate->reorders};
     struct variant variant = {candidate->title, &candidate->patch, &candidate->marked};
     int result = trials_run(&search->trials, &variant, trial, attempt->err);
     if (result) return result;
     struct remainder left = proof_of_memory(arena, &search->best.trial->diagnosis, attempt->goal, &trial->diagnosis);
-    const struct location *old = finding_place(finding), *new = left.worst ? finding_place(left.worst) : NULL;
+    const struct location *old = candidates_place(finding, attempt->side);
+    const struct location *new = left.worst ? candidates_place(left.worst, attempt->side) : NULL;
     bool has_moved = left.objection && new && new->file && !(old->file && str_is(old->statement, new->statement));
     const char *objection = trial->failure ? trial->failure : has_moved ? NULL : left.objection;
     if (objection) {
-        trials_tell(trial, false, arena_printf(arena, "rejected: %s", objection));
+        reject(attempt, candidate, trial, objection);
         return 0;
     }
 
     result = compare_with_original(search, version, attempt->err);
     if (!version->sameness.holds) objection = join(arena, version->sameness.training, version->sameness.output);
-    if (!objection) objection = what_was_not_seen(arena, candidate, trial);
-    if (!objection) objection = what_it_costs(search, trial);
-    if (!result && !objection && candidate->records_reads)
+    const char *doubt = objection ? NULL : what_was_not_seen(arena, candidate, trial);
+    if (!objection && !doubt) doubt = what_it_costs(search, trial);
+    if (!result && !objection && !doubt && candidate->records_reads)
         result = compare_reads(search, candidate, trial, &objection, attempt->err);
     if (result) return result;
-    if (objection) {
-        trials_tell(trial, false, arena_printf(arena, "rejected: %s", objection));
-        if (!left.objection) suggest(attempt, candidate, join(arena, candidate->risk, objection), true);
+    version->unrun = unrun_in_package(arena, candidate, trial, version->unrun);
+    /* Other results refute a change, unless its rule knew that they are its price, as of truncated backpropagation. */
+    if (objection && (!candidate->risk || left.objection || candidate->root)) {
+        reject(attempt, candidate, trial, objection);
+    } else if (objection || doubt) {
+        const char *verdict = objection ? "it frees the memory, at a price" : "not proven";
+        trials_tell(trial, false, arena_printf(arena, "%s: %s", verdict, objection ? objection : doubt));
+        if (!left.objection)
+            suggest(attempt, candidate, join(arena, candidate->risk, objection ? objection : doubt), true);
     } else if (has_moved) {
         trials_tell(trial, false,
-                    arena_printf(arena, "the same results, but %s keeps the memory too", location_name(arena, new)));
+                    arena_printf(arena, "the same results, but %s keeps the memory too",
+                                 candidates_name_place(arena, left.worst, attempt->side)));
         *next = left.worst;
     } else {
         if (!attempt->best.trial || resident_growth(attempt, version) < 0.8 * resident_growth(attempt, &attempt->best))
@@ -157,7 +203,8 @@ static int cure(struct attempt *attempt, const struct finding *finding, const st
 {
     struct search *search = attempt->search;
     struct candidates candidates;
-    int result = candidates_find(&search->trials, &search->arena, finding, &base->patch, &candidates, attempt->err);
+    int result = candidates_find(&search->trials, &search->arena, finding, attempt->side, &base->patch, &candidates,
+                                 attempt->err);
     if (!depth) attempt->suggestion.obstacle = candidates.obstacle;
     return result ? result : try_all(attempt, &candidates, finding, base, depth);
 }
@@ -189,6 +236,58 @@ static int attempt_cure(struct attempt *attempt, struct candidate *own)
     base.title = base.remark = NULL;
     if (own) return try_all(attempt, &(struct candidates){own, 1}, attempt->goal, &base, MAX_LINES_OF_A_FAULT);
     return cure(attempt, attempt->goal, &base, 0);
+}
+
+static bool has_fault(const struct trial *trial, const struct finding *goal)
+{
+    vec_each (finding, &trial->diagnosis.findings)
+        if (proof_is_same_fault(goal, finding)) return true;
+    return false;
+}
+
+static void add_upstream(const struct attempt *attempt)
+{
+    struct search *search = attempt->search;
+    const struct version *best = &attempt->best;
+    struct upstream upstream = {attempt->goal,        best->title,
+                                best->remark,         best->unrun,
+                                best->root,           .before = search->best.trial,
+                                .after = best->trial, .sameness = best->sameness};
+    for (size_t i = 0; i < best->patch.count; i++)
+        if (!patch_find(&search->best.patch, best->patch.files[i].path))
+            patch_set(&upstream.patch, best->patch.files[i]);
+    (void)vec_add(&search->upstreams, upstream);
+}
+
+static bool is_cured_upstream(const struct search *search, const struct finding *goal)
+{
+    vec_each (upstream, &search->upstreams)
+        if (upstream->finding == goal || (has_fault(upstream->before, goal) && !has_fault(upstream->after, goal)))
+            return true;
+    return false;
+}
+
+/* PyTorch keeps what it is told to, as when a hook is registered. */
+static bool may_be_packages_fault(const struct attempt *users)
+{
+    const struct library_line *line = &users->goal->kept_in;
+    return line->at.file && !str_is(line->package, "torch") && !users->best.is_callers_duty &&
+           !is_cured_upstream(users->search, users->goal);
+}
+
+/* The user's side comes first, and the package's is proven without it. */
+static int attempt_both_sides(struct attempt *attempt, struct candidate *own)
+{
+    struct attempt packages = *attempt;
+    packages.side = SIDE_PACKAGE;
+    int result = own && own->root ? 0 : attempt_cure(attempt, own);
+    if (!result && (own ? own->root != NULL : may_be_packages_fault(attempt))) result = attempt_cure(&packages, own);
+    if (packages.best.trial) add_upstream(&packages);
+    attempt->suggestion.is_cured_upstream = is_cured_upstream(attempt->search, attempt->goal);
+    struct suggestion *all = &attempt->suggestion;
+    for (size_t i = 0; i < packages.suggestion.rejection_count && all->rejection_count < MAX_REJECTIONS; i++)
+        all->rejections[all->rejection_count++] = packages.suggestion.rejections[i];
+    return result;
 }
 
 static const struct finding *next_goal(const struct search *search)
@@ -236,7 +335,7 @@ int cures_find(struct search *search, struct candidate *own, struct err *err)
         if (goal->ended_the_run)
             attempt.suggestion.obstacle = "the program fails here, so it has no results that a patch could be held to";
         else if (done < (own ? 1 : MAX_FINDINGS))
-            result = attempt_cure(&attempt, own);
+            result = attempt_both_sides(&attempt, own);
         if (result) return result;
         if (!attempt.best.trial) {
             (void)vec_add(&search->suggestions, attempt.suggestion);
@@ -247,12 +346,8 @@ int cures_find(struct search *search, struct candidate *own, struct err *err)
     }
     /* A later patch may have cured an earlier finding as well. */
     size_t left = 0;
-    vec_each (suggestion, &search->suggestions) {
-        bool stays = false;
-        vec_each (finding, &search->best.trial->diagnosis.findings)
-            stays |= proof_is_same_fault(suggestion->finding, finding);
-        if (stays) search->suggestions.at[left++] = *suggestion;
-    }
+    vec_each (suggestion, &search->suggestions)
+        if (has_fault(search->best.trial, suggestion->finding)) search->suggestions.at[left++] = *suggestion;
     search->suggestions.count = left;
     note_holes(search);
     return 0;

@@ -15,6 +15,9 @@ enum { LABEL_WIDTH = 11 };
 enum outcome present_outcome(const struct search *search)
 {
     if (search->cures.count) return search->suggestions.count ? OUTCOME_PARTLY_FIXED : OUTCOME_FIXED;
+    bool is_upstream = search->suggestions.count > 0;
+    vec_each (suggestion, &search->suggestions) is_upstream &= suggestion->is_cured_upstream;
+    if (is_upstream) return OUTCOME_FIXED_UPSTREAM;
     bool is_unknown = search->original->diagnosis.verdict == VERDICT_INCONCLUSIVE;
     return search->suggestions.count || is_unknown ? OUTCOME_NO_PROVEN_FIX : OUTCOME_NOTHING_TO_FIX;
 }
@@ -72,37 +75,72 @@ static const char *describe_rate(struct arena *arena, double rate)
     return rate > 0 ? arena_printf(arena, "%s a step", BYTES(rate)) : "none";
 }
 
-struct shown_proof present_proof(struct search *search)
+static void add_growth(struct arena *arena, struct passage *lines, const struct trial *before,
+                       const struct trial *after, bool with_holes)
+{
+    double rate = growth_of(&before->diagnosis, with_holes);
+    if (rate > 0)
+        passage_add(lines, "growth",
+                    arena_printf(arena, "%s → %s", describe_rate(arena, rate),
+                                 describe_rate(arena, growth_of(&after->diagnosis, with_holes))));
+}
+
+static void add_waste(struct arena *arena, struct passage *lines, const struct finding *cured)
+{
+    if (cured->severity == SEVERITY_WASTE)
+        passage_add(lines, "waste", arena_printf(arena, "%s → none", BYTES(cured->bytes)));
+}
+
+static void add_peak_and_sameness(struct arena *arena, struct passage *lines, const struct trial *before,
+                                  const struct trial *after, const struct sameness *sameness)
+{
+    passage_add(lines, "peak",
+                arena_printf(arena, "%s%s → %s", BYTES(proof_peak(&before->diagnosis)),
+                             before->failure ? " and failing" : "", BYTES(proof_peak(&after->diagnosis))));
+    passage_add(lines, "training", sameness->training);
+    passage_add(lines, "output", sameness->output);
+}
+
+static struct shown_proof users_proof(struct search *search)
 {
     if (!search->cures.count) return (struct shown_proof){0};
     struct shown_proof proof = {search->diffs.shown};
     struct arena *arena = &search->arena;
-    const struct diagnosis *before = &search->original->diagnosis, *after = &search->best.trial->diagnosis;
     bool cures_holes = false;
     vec_each (cure, &search->cures) {
         passage_add(&proof.lines, "fixed", name_finding(arena, cure->finding));
         passage_add(&proof.lines, "change", cure->title);
         passage_add(&proof.lines, "mind", cure->remark);
-        cures_holes |= cure->finding->cause == CAUSE_HEAP_FRAGMENTED && !growth_of(before, false);
+        cures_holes |= cure->finding->cause == CAUSE_HEAP_FRAGMENTED &&
+                       growth_of(&search->original->diagnosis, false) < cure->finding->bytes_per_step;
     }
-    if (growth_of(before, cures_holes) > 0)
-        passage_add(&proof.lines, "growth",
-                    arena_printf(arena, "%s → %s", describe_rate(arena, growth_of(before, cures_holes)),
-                                 describe_rate(arena, growth_of(after, cures_holes))));
-    vec_each (cure, &search->cures)
-        if (cure->finding->severity == SEVERITY_WASTE)
-            passage_add(&proof.lines, "waste", arena_printf(arena, "%s → none", BYTES(cure->finding->bytes)));
-    passage_add(&proof.lines, "peak",
-                arena_printf(arena, "%s%s → %s", BYTES(proof_peak(before)),
-                             search->original->failure ? " and failing" : "", BYTES(proof_peak(after))));
-    passage_add(&proof.lines, "training", search->best.sameness.training);
-    passage_add(&proof.lines, "output", search->best.sameness.output);
+    add_growth(arena, &proof.lines, search->original, search->best.trial, cures_holes);
+    vec_each (cure, &search->cures) add_waste(arena, &proof.lines, cure->finding);
+    add_peak_and_sameness(arena, &proof.lines, search->original, search->best.trial, &search->best.sameness);
     return proof;
 }
 
-static void put_proof(struct search *search, struct terminal *t)
+static struct shown_proof packages_proof(struct arena *arena, const struct upstream *upstream)
 {
-    struct shown_proof proof = present_proof(search);
+    struct shown_proof proof = {upstream->diffs.shown};
+    passage_add(&proof.lines, "change", upstream->title);
+    passage_add(&proof.lines, "mind", upstream->remark);
+    if (upstream->unrun)
+        passage_add(&proof.lines, "mind",
+                    arena_printf(arena, "it also bears on %s, which this program does not run", upstream->unrun));
+    add_growth(arena, &proof.lines, upstream->before, upstream->after, false);
+    add_waste(arena, &proof.lines, upstream->finding);
+    add_peak_and_sameness(arena, &proof.lines, upstream->before, upstream->after, &upstream->sameness);
+    return proof;
+}
+
+struct shown_proof present_proof(struct search *search)
+{
+    return search->upstreams.count ? packages_proof(&search->arena, search->upstreams.at) : users_proof(search);
+}
+
+static void put_proof(struct terminal *t, struct shown_proof proof)
+{
     vec_each (line, &proof.lines) {
         bool is_measured = !str_is(line->label, "fixed") && !str_is(line->label, "change");
         put_row(t, line->label,
@@ -113,9 +151,27 @@ static void put_proof(struct search *search, struct terminal *t)
     }
 }
 
-static const char *advice_of(struct arena *arena, const struct finding *finding)
+static void put_upstream(struct arena *arena, struct terminal *t, const struct upstream *upstream)
 {
-    if (!finding->fix) return arena_printf(arena, "see `caulk explain %s`", cause_name(finding->cause));
+    const struct library_line *line = &upstream->finding->kept_in;
+    const char *package =
+        !line->at.file ? "an installed package"
+                       : arena_printf(arena, "%s%s%s", line->package, line->version[0] ? " " : "", line->version);
+    terminal_end_line(t);
+    put_row(t, "upstream", STYLE_PLAIN,
+            arena_printf(arena, "this patch to %s cures it with no change on your side", package));
+    put_diff(t, upstream->diffs.shown, LABEL_WIDTH);
+    put_proof(t, packages_proof(arena, upstream));
+}
+
+/* A finding's own advice is words, and any change that was rejected may have been just that. */
+static const char *advice_of(struct arena *arena, const struct suggestion *suggestion)
+{
+    const struct finding *finding = suggestion->finding;
+    if (suggestion->title) return suggestion->title;
+    if (suggestion->is_cured_upstream) return "patch the package, or look for a later release of it";
+    if (!finding->fix || suggestion->rejection_count)
+        return arena_printf(arena, "see `caulk explain %s`", cause_name(finding->cause));
     return finding->fix_reason ? arena_printf(arena, "%s (%s)", finding->fix, finding->fix_reason) : finding->fix;
 }
 
@@ -129,7 +185,10 @@ static void put_suggestion(struct search *search, struct terminal *t, const stru
     put_row(t, "line", STYLE_PLAIN, at->file && at->code[0] ? at->code : NULL);
     put_row(t, "held by", STYLE_PLAIN, finding->holder_count ? finding->holders[0] : NULL);
     put_row(t, "because", STYLE_PLAIN, shown(search, suggestion->obstacle));
-    put_row(t, "you could", STYLE_PLAIN, suggestion->title ? suggestion->title : advice_of(arena, finding));
+    for (const struct rejection *r = suggestion->rejections; r < suggestion->rejections + suggestion->rejection_count;
+         r++)
+        put_row(t, "rejected", STYLE_PLAIN, shown(search, arena_printf(arena, "%s: %s", r->title, r->reason)));
+    put_row(t, "you could", STYLE_PLAIN, advice_of(arena, suggestion));
     if (!suggestion->title) return;
     put_diff(t, suggestion->diffs.brief, LABEL_WIDTH);
     put_row(t, "but", STYLE_WARN, shown(search, suggestion->changes));
@@ -169,13 +228,14 @@ int present_text(struct search *search, bool with_diff, struct err *err)
             return err_errno(err, "cannot write the diff");
         }
         terminal_end_line(&t);
-        put_proof(search, &t);
+        put_proof(&t, users_proof(search));
         if (is_exact && search->diffs.has_secret)
             put_row(&t, "mind", STYLE_WARN,
                     "the diff holds a credential, on a line without which it would not apply. Do not share it; the "
                     "one from --json is masked");
     }
     vec_each (suggestion, &search->suggestions) put_suggestion(search, &t, suggestion);
+    vec_each (upstream, &search->upstreams) put_upstream(&search->arena, &t, upstream);
     if (!search->cures.count && !search->suggestions.count) put_nothing(search, &t);
     terminal_flush(&t, STDERR_FILENO);
     return 0;
@@ -195,9 +255,14 @@ void present_ending(struct search *search, bool was_applied)
         if (strlen(root) <= strlen(search->trials.sandbox.folder)) text_printf(&words, ", in %s", root);
         text_put(&words, ".");
     } else {
-        text_put(&words,
-                 search->suggestions.count ? "No fix was proven, and no file was changed." : "No file was changed.");
+        bool has_failed = search->suggestions.count && !search->upstreams.count;
+        text_put(&words, has_failed ? "No fix was proven, and no file was changed." : "No file was changed.");
     }
+    if (search->upstreams.count)
+        text_printf(&words,
+                    " caulk never changes an installed package. `--upstream FILE` writes that diff for its makers; "
+                    "`patch -p1` takes it in %s.",
+                    search->upstreams.at->root);
     struct terminal t = terminal_for(STDERR_FILENO);
     if (search->cures.count || search->suggestions.count) terminal_end_line(&t);
     terminal_paragraph(&t, STYLE_PLAIN, text_str(&words));
@@ -225,10 +290,42 @@ static void open_finding(struct json *json, const struct finding *finding)
     json_count(json, "line", at->line);
 }
 
+static void put_rejections(struct search *search, struct json *json, const struct suggestion *suggestion)
+{
+    json_open(json, "rejected", '[');
+    for (size_t i = 0; i < suggestion->rejection_count; i++) {
+        json_open(json, NULL, '{');
+        json_string(json, "change", suggestion->rejections[i].title);
+        json_string(json, "reason", shown(search, suggestion->rejections[i].reason));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_upstream_json(struct json *json, const struct upstream *upstream)
+{
+    open_finding(json, upstream->finding);
+    json_string(json, "package", upstream->finding->kept_in.package);
+    json_string(json, "version", upstream->finding->kept_in.version);
+    json_string(json, "by", upstream->title);
+    json_string(json, "remark", upstream->remark);
+    json_string(json, "not_run", upstream->unrun);
+    json_string(json, "diff", upstream->diffs.shown);
+    put_figures(json, "after", &upstream->after->diagnosis);
+    json_string(json, "training", upstream->sameness.training);
+    json_string(json, "output", upstream->sameness.output);
+    json_close(json, '}');
+}
+
+void present_upstream(const struct search *search, struct text *out)
+{
+    vec_each (upstream, &search->upstreams) text_add(out, upstream->diffs.exact.at, upstream->diffs.exact.count);
+}
+
 void present_json(struct search *search, bool was_applied, struct text *out)
 {
     static const char *const outcomes[] = {"fixed", [OUTCOME_NO_PROVEN_FIX] = "no-proven-fix", "partly-fixed",
-                                           "nothing-to-fix"};
+                                           "nothing-to-fix", "fixed-upstream"};
     struct json json = {.out = out};
     json_open(&json, NULL, '{');
     json_int(&json, "schema", 1);
@@ -251,13 +348,16 @@ void present_json(struct search *search, bool was_applied, struct text *out)
     json_open(&json, "not_fixed", '[');
     vec_each (suggestion, &search->suggestions) {
         open_finding(&json, suggestion->finding);
-        json_string(&json, "suggestion",
-                    suggestion->title ? suggestion->title : advice_of(&search->arena, suggestion->finding));
+        json_string(&json, "suggestion", advice_of(&search->arena, suggestion));
         json_string(&json, "diff", suggestion->diffs.shown);
         json_string(&json, "changes", shown(search, suggestion->changes));
         json_string(&json, "obstacle", shown(search, suggestion->obstacle));
+        put_rejections(search, &json, suggestion);
         json_close(&json, '}');
     }
+    json_close(&json, ']');
+    json_open(&json, "upstream", '[');
+    vec_each (upstream, &search->upstreams) put_upstream_json(&json, upstream);
     json_close(&json, ']');
     json_close(&json, '}');
 }

@@ -52,6 +52,9 @@ int search_make_diffs(struct search *search, struct err *err)
     int result = diffs_make(sandbox, &search->arena, &search->best.patch, &search->diffs, err);
     vec_each (suggestion, &search->suggestions)
         if (!result) result = diffs_make(sandbox, &search->arena, &suggestion->patch, &suggestion->diffs, err);
+    vec_each (upstream, &search->upstreams)
+        if (!result)
+            result = diffs_make_from(sandbox, &search->arena, &upstream->patch, upstream->root, &upstream->diffs, err);
     return result;
 }
 
@@ -61,5 +64,6 @@ void search_free(struct search *search)
     vec_free(&search->kept);
     vec_free(&search->cures);
     vec_free(&search->suggestions);
+    vec_free(&search->upstreams);
     arena_free(&search->arena);
 }

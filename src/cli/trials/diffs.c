@@ -24,12 +24,18 @@ static void add_version(struct text *request, struct secrets *secrets, const cha
 int diffs_make(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, struct diffs *out,
                struct err *err)
 {
+    return diffs_make_from(sandbox, arena, patch, sandbox->folder, out, err);
+}
+
+int diffs_make_from(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, const char *folder,
+                    struct diffs *out, struct err *err)
+{
     *out = (struct diffs){.shown = "", .brief = ""};
     if (!patch->count) return 0;
     struct text request = {0};
     struct secrets secrets = {0};
     secrets_learn_process(&secrets);
-    size_t root_length = strlen(patch_root(arena, patch, sandbox->folder));
+    size_t root_length = strlen(patch_root(arena, patch, folder));
     for (const struct changed_file *file = patch->files; file < patch->files + patch->count; file++) {
         add_field(&request, file->path + root_length, strlen(file->path + root_length));
         add_version(&request, &secrets, file->path, &file->before);

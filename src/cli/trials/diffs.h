@@ -14,5 +14,8 @@ struct diffs {
 /* Its paths start from patch_root. The texts live in the arena. */
 int diffs_make(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, struct diffs *out,
                struct err *err);
+/* The same, as if `folder` were the current one. */
+int diffs_make_from(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, const char *folder,
+                    struct diffs *out, struct err *err);
 
 #endif

@@ -4,22 +4,52 @@ from collections.abc import Callable, Iterator
 
 from caulk.fix.candidate import Candidate
 from caulk.fix.facts import Evidence
-from caulk.fix.rules import caches, containers, cycles, hooks, libraries, recording, retained, state, stored, terms
+from caulk.fix.rules import (
+    caches,
+    containers,
+    cycles,
+    endings,
+    entries,
+    hooks,
+    libraries,
+    owners,
+    recording,
+    retained,
+    reuse,
+    state,
+    stored,
+    terms,
+)
 
 Rule = Callable[[Evidence], Iterator[Candidate]]
 
 CACHES: list[Rule] = [caches.bound_function, caches.bound_dict]
+UNENDED: list[Rule] = [endings.undo_registration, endings.close_after_use]
+COMPILED: list[Rule] = [reuse.make_once, reuse.leave_uncompiled]
+UNREAD: list[Rule] = [entries.guard_store, entries.consume_in_loop, entries.keep_the_best, entries.drop_after_last_read]
 KEPT_DATA: list[Rule] = [
+    endings.cancel_pending,
+    endings.bound_producer,
+    owners.forget_replaced_parameters,
     libraries.repeat_without_saving,
     libraries.bound_queue,
     libraries.reset_metric,
     containers.clear_where_skipped,
+    entries.guard_store,
+    entries.consume_in_loop,
     containers.clear_where_consumed,
     containers.keep_what_is_read,
     *CACHES,
+    entries.keep_the_best,
+    entries.drop_after_last_read,
     stored.cut_history,
     stored.copy_views,
     stored.keep_numbers,
+    *UNENDED,
+    *COMPILED,
+    owners.empty_held,
+    entries.leave_out_unread,
+    entries.store_nothing,
     containers.suggest_bound,
 ]
 KEPT_GRAPHS: list[Rule] = [state.make_local, stored.cut_history, containers.clear_where_skipped]
@@ -33,21 +63,96 @@ SUIT_ANY_CALLER: list[Rule] = [
     stored.drop_tracebacks,
 ]
 
+# What one program does without, a package's other users may need. These keep whatever its own code can read.
+SUIT_A_PACKAGE: list[Rule] = [
+    *CACHES,
+    containers.keep_what_is_read,
+    cycles.detach_in_hook,
+    cycles.forget_recursive_function,
+    cycles.save_for_backward,
+    cycles.stop_remembering,
+    entries.guard_store,
+    hooks.remove_after_use,
+    hooks.remove_when_dropped,
+    hooks.remove_with_owner,
+    libraries.free_buffer,
+    recording.no_grad_update,
+    state.detach_carried,
+    stored.copy_views,
+    stored.cut_history,
+    stored.drop_tracebacks,
+]
+
 RULES: dict[str, list[Rule]] = {
-    "graph-accumulated": [terms.backward_each, state.restart_parameter, stored.cut_history, recording.no_grad_update],
-    "graph-stored": [*KEPT_GRAPHS, state.detach_carried, containers.keep_what_is_read, *CACHES],
-    "graph-unused": [recording.no_grad_evaluation, *KEPT_GRAPHS, recording.no_grad_call],
-    "graph-carried": [recording.no_grad_evaluation, state.restart_parameter, state.detach_carried, stored.cut_history],
+    "graph-accumulated": [
+        owners.detach_held,
+        terms.backward_each,
+        state.restart_parameter,
+        stored.cut_history,
+        recording.no_grad_update,
+    ],
+    "graph-stored": [
+        *KEPT_GRAPHS,
+        state.detach_carried,
+        containers.keep_what_is_read,
+        *CACHES,
+        *UNREAD,
+        owners.empty_held,
+        owners.detach_held,
+    ],
+    "graph-unused": [
+        recording.no_grad_evaluation,
+        *KEPT_GRAPHS,
+        recording.no_grad_call,
+        entries.guard_store,
+        owners.empty_held,
+    ],
+    "graph-carried": [
+        recording.no_grad_evaluation,
+        owners.detach_held,
+        state.restart_parameter,
+        state.detach_carried,
+        stored.cut_history,
+    ],
     "graph-retained": [retained.drop_keyword, retained.release_gradients, stored.cut_history, retained.let_go],
     "graph-cycle": [cycles.save_for_backward, cycles.detach_in_hook, retained.release_gradients, stored.cut_history],
     "storage-pinned": [stored.copy_views],
     "tensors-stored": KEPT_DATA,
     "shared-memory-kept": KEPT_DATA,
     "objects-stored": [libraries.close_figure, stored.drop_tracebacks, *KEPT_DATA],
-    "hooks-piled": [hooks.register_once, hooks.remove_after_use, hooks.remove_with_owner, hooks.replace_previous],
-    "models-kept": [libraries.free_accelerator, *CACHES, containers.keep_what_is_read, containers.suggest_bound],
-    "cycle-uncollected": [cycles.save_for_backward, cycles.forget_recursive_function, cycles.collect],
+    "hooks-piled": [
+        hooks.register_once,
+        hooks.remove_after_use,
+        hooks.remove_with_owner,
+        endings.close_after_use,
+        hooks.replace_previous,
+        reuse.make_once,
+        hooks.remove_when_dropped,
+    ],
+    "models-kept": [
+        libraries.free_accelerator,
+        *CACHES,
+        containers.keep_what_is_read,
+        *UNREAD,
+        *UNENDED,
+        owners.empty_held,
+        containers.suggest_bound,
+    ],
+    "cycle-uncollected": [
+        cycles.save_for_backward,
+        cycles.forget_recursive_function,
+        cycles.stop_remembering,
+        cycles.collect,
+    ],
     "worker-copies": [libraries.pack_into_array],
-    "native-growth": [libraries.free_buffer],
-    "heap-fragmented": [stored.keep_numbers, containers.keep_what_is_read, libraries.map_large_blocks],
+    "native-growth": [libraries.free_buffer, *COMPILED, endings.close_after_use],
+    "handles-kept": [endings.bound_producer, *UNENDED],
+    "unexplained": [*COMPILED, endings.close_after_use],
+    "heap-fragmented": [
+        stored.keep_numbers,
+        containers.keep_what_is_read,
+        *UNREAD,
+        entries.leave_out_unread,
+        libraries.map_large_blocks,
+    ],
 }

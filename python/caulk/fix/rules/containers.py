@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import libcst as cst
 
@@ -27,6 +28,7 @@ class Container:
     is_rebuilt: bool  # by an assignment, such as of torch.cat's result
     is_shared: bool  # it may be read under another name, or with its owner
     exposed_at: list[cst.CSTNode]
+    is_cache: bool  # it is filled where a test has found a key missing
 
 
 def is_new(project: Project, value: cst.BaseExpression | None) -> bool:
@@ -37,10 +39,14 @@ def is_new(project: Project, value: cst.BaseExpression | None) -> bool:
     return is_copy or isinstance(value, kinds) or bool(value and code(value) == "None")
 
 
-def makes_its_own(project: Project, setter: cst.CSTNode, name: str) -> bool:
-    values = [setter.value] if isinstance(setter, cst.AnnAssign) else []
+def values_set(setter: cst.CSTNode, name: str) -> list[cst.BaseExpression]:
     if isinstance(setter, cst.Assign):
-        values = [value for target, value in pairs(setter) if last_name(target) == name]
+        return [value for target, value in pairs(setter) if last_name(target) == name]
+    return [setter.value] if isinstance(setter, cst.AnnAssign) and setter.value else []
+
+
+def makes_its_own(project: Project, setter: cst.CSTNode, name: str) -> bool:
+    values = values_set(setter, name)
     return bool(values) and all(is_new(project, value) for value in values)
 
 
@@ -61,21 +67,59 @@ def container_of(evidence: Evidence) -> Container | None:
             continue
         if node not in added and variable.name not in evidence.holder_words:
             continue
-        setters = [project.small_statement_of(o) for o in project.occurrences(variable) if not project.is_read(o)]
-        setters = [setter for setter in setters if setter is not kept and not isinstance(setter, cst.AugAssign)]
-        reads = []
-        cleared: list[cst.CSTNode] = [s for s in setters[1:] if isinstance(s, cst.Assign) and len(targets(s)) == 1]
-        for read in project.reads(variable):
-            parent = project.parents[read]
-            method = parent.attr.value if isinstance(parent, cst.Attribute) else ""
-            if method in ("clear", "reset") or isinstance(project.parents[parent], cst.Del):
-                cleared.append(project.small_statement_of(read))
-            elif method not in FILLERS - {"setdefault"} and not is_its_own_past(project, read, kept):
-                reads.append(read)
-        is_shared = not setters or not all(makes_its_own(project, setter, variable.name) for setter in setters)
-        exposed = [*exposure_of(project, variable).places, *(r for r in reads if not is_only_looked_at(project, r))]
-        return Container(node, variable, reads, cleared, node in targets(kept), is_shared or bool(exposed), exposed)
+        return describe(evidence, node, variable, kept)
     return None
+
+
+def holding_container(evidence: Evidence) -> Container | None:
+    """By the holder's path. What a future keeps is made on one line, and put among the futures on another."""
+    project = evidence.project
+    for word in dict.fromkeys(evidence.holder_words):
+        parents = ((name, project.parents[name]) for name in project.named(word))
+        for node in (parent if getattr(parent, "attr", None) is name else name for name, parent in parents):
+            is_set = (
+                isinstance(node, (cst.Name, cst.Attribute)) and node in project.contexts and not project.is_read(node)
+            )
+            variable = project.variable(node) if is_set and not project.is_outside(node) else None
+            if variable and makes_its_own(project, project.small_statement_of(node), word):
+                is_hidden = project.is_named_in_a_string(word)
+                return None if is_hidden else describe(evidence, node, variable, node)
+    return None
+
+
+def describe(evidence: Evidence, node: Any, variable: Variable, kept: cst.CSTNode) -> Container:
+    project = evidence.project
+    setters = [project.small_statement_of(o) for o in project.occurrences(variable) if not project.is_read(o)]
+    setters = [setter for setter in setters if setter is not kept and not isinstance(setter, cst.AugAssign)]
+    made = [value for setter in setters for value in values_set(setter, variable.name)]
+    # A list's item can be set only while it is there, so that counts as a read.
+    is_dict = bool(made) and all(isinstance(v, cst.BaseDict) or "dict" in last_name(v).lower() for v in made)
+    reads, is_cache = [], False
+    cleared: list[cst.CSTNode] = [s for s in setters[1:] if isinstance(s, cst.Assign) and len(targets(s)) == 1]
+    for read in project.reads(variable):
+        parent = project.parents[read]
+        method = parent.attr.value if isinstance(parent, cst.Attribute) else ""
+        if method in ("clear", "reset") or isinstance(project.parents[parent], cst.Del):
+            cleared.append(project.small_statement_of(read))
+        elif is_dict and is_only_set(project, parent):
+            choice = project.enclosing(read, cst.If)
+            is_cache |= bool(choice and mentions(choice.test, code(read)))
+        elif method not in FILLERS - {"setdefault"} and not is_its_own_past(project, read, kept):
+            reads.append(read)
+    is_shared = not setters or not all(makes_its_own(project, setter, variable.name) for setter in setters)
+    exposed = [*exposure_of(project, variable).places, *(r for r in reads if not is_only_looked_at(project, r))]
+    is_shared |= bool(exposed) or evidence.has_unread_files
+    return Container(node, variable, reads, cleared, node in targets(kept), is_shared, exposed, is_cache)
+
+
+def is_only_set(project: Project, item: cst.CSTNode) -> bool:
+    is_updated = isinstance(project.parents[item], cst.AugAssign)
+    return isinstance(item, cst.Subscript) and not project.is_read(item) and not is_updated
+
+
+def picks_among(project: Project, reads: Sequence[cst.CSTNode]) -> bool:
+    """The best item may be the newest all through one run, and not in the next."""
+    return any(calls(project.line_of(read), "min", "max", "any", "all", "sorted") for read in reads)
 
 
 def consumed(project: Project, read: cst.CSTNode) -> cst.CSTNode:
@@ -95,7 +139,7 @@ def consumed(project: Project, read: cst.CSTNode) -> cst.CSTNode:
     return read
 
 
-def record_reads(candidate: Candidate, reads: list[cst.BaseExpression], times: int = 1) -> Candidate:
+def record_reads(candidate: Candidate, reads: Sequence[cst.CSTNode], times: int = 1) -> Candidate:
     """What a read sees depends on when it runs and with what, so each call that leads to one has to run too."""
     project = candidate.project
     values = list(dict.fromkeys(consumed(project, read) for read in reads))
@@ -220,12 +264,14 @@ def clear_where_consumed(evidence: Evidence) -> Iterator[Candidate]:
     is_one_place = all(project.line_of(read) in project.block_of(last) for read in container.reads)
     if not is_repeated or not is_one_place or all(length and is_constant(length) for length in lengths):
         return
+    # A look-up consumes one entry, and others may be waiting for theirs.
+    if not any(lengths) and all(map(project.look_up_in, container.reads)):
+        return
     candidate = Candidate(project, f"clear `{code(last)}` where it is consumed")
     candidate.risk = f"{project.where(last)} then sees only what was added since it last ran"
     if not all(length and is_fixed(project, length) for length in lengths):
         candidate.needs_whole_run = "the run was cut short, so it does not show that old items never count"
-    # The best item may be the newest all through one run, and not in the next.
-    if any(calls(project.line_of(read), "min", "max", "any", "all", "sorted") for read in container.reads):
+    if picks_among(project, container.reads):
         candidate.changes = None if all(lengths) else candidate.risk
     candidate.insert_last(last, statement("X.clear()", X=last), lambda _: True)
     yield record_reads(candidate, container.reads)

@@ -147,3 +147,29 @@ def collect(evidence: Evidence) -> Iterator[Candidate]:
         loops[-1], statement(f"{gc}.freeze()  # so that each collection looks only at what is newer")
     )
     yield candidate.insert_after(body.body[-1], statement(f"{gc}.collect()"))
+
+
+def stop_remembering(evidence: Evidence) -> Iterator[Candidate]:
+    """An object that remembers one of its own methods refers to itself. It can look the method up each time."""
+    project, kept = evidence.project, evidence.statement
+    function, target = project.enclosing(kept, cst.FunctionDef), next(iter(targets(kept)), None)
+    variable = project.variable(target) if isinstance(target, cst.Attribute) else None
+    if (
+        not function
+        or not variable
+        or not evidence.has_type(getattr(kept, "value", kept), "method", "partial", "function")
+    ):
+        return
+    places = project.occurrences(variable)
+    writes = [node for node in places if not project.is_read(node) and project.is_inside(node, function)]
+    reads = project.reads(variable)
+    if not reads or function.name.value == "__init__" or not all(project.is_inside(read, function) for read in reads):
+        return
+    local = cst.Name(project.fresh_name(kept, variable.name.strip("_")))
+    candidate = Candidate(project, f"keep `{variable.name}` in a local, since it refers to its own object")
+    candidate.remark = f"`{function.name.value}` then does its work at each call"
+    first = min(map(project.number_of, writes))
+    for node in places:
+        if project.is_inside(node, function) and project.number_of(node) >= first:
+            candidate.replace(node, local)
+    yield candidate

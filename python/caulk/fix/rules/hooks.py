@@ -7,7 +7,7 @@ from typing import cast
 
 import libcst as cst
 
-from caulk.fix.candidate import Candidate, assignment, statement
+from caulk.fix.candidate import Candidate, assignment, expression, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.syntax import code, descendants, find, last_name, mentions, receiver, targets
 
@@ -15,12 +15,14 @@ ENDINGS = ("__exit__", "close", "remove", "stop", "detach", "release", "cleanup"
 RISK = "earlier hooks no longer run"
 
 
+def is_registration(call: cst.Call) -> bool:
+    return last_name(call).startswith("register_") and last_name(call).endswith("hook") and bool(call.args)
+
+
 def registration(evidence: Evidence) -> cst.Call | None:
     """On the keeping line, or failing that the only one in its file."""
     for region in (evidence.statement, evidence.project.module_of(evidence.statement)):
-        found = [
-            c for c in find(region, cst.Call) if last_name(c).startswith("register_") and last_name(c).endswith("hook")
-        ]
+        found = list(filter(is_registration, find(region, cst.Call)))
         if len(found) == 1:
             return found[0]
     return None
@@ -160,3 +162,28 @@ def replace_previous(evidence: Evidence) -> Iterator[Candidate]:
         return
     candidate.replace(line, kept.with_changes(targets=[*getattr(line, "targets", ()), *kept.targets]))
     yield candidate.insert_before(call, statement(f'if hasattr(X, "{name}"):\n    X.{name}.remove()', X=hooked))
+
+
+def remove_when_dropped(evidence: Evidence) -> Iterator[Candidate]:
+    """An object whose methods are hooks lives as long as they do. Held weakly, it can take them along when it goes."""
+    project = evidence.project
+    owner = project.enclosing(evidence.statement, cst.ClassDef)
+    methods = {f"self.{function.name.value}" for function in find(owner, cst.FunctionDef)} if owner else set()
+    found = (
+        [c for c in find(owner, cst.Call) if is_registration(c) and code(c.args[0].value) in methods] if owner else []
+    )
+    if not owner or not found or not all(isinstance(project.parents[call], cst.Expr) for call in found):
+        return
+    candidate = Candidate(
+        project, f"remove the hooks of each `{owner.name.value}` once nothing else refers to it", risk=RISK
+    )
+    candidate.remark = f"a `{owner.name.value}` then has to be kept for as long as its hooks are wanted"
+    weakref, functools = candidate.imported(owner, "weakref"), candidate.imported(owner, "functools")
+    for call in found:
+        method, handle = call.args[0].value, project.fresh_name(call, "handle")
+        candidate.replace(
+            method, expression(f"{functools}.partial(type(self).{last_name(method)}, {weakref}.proxy(self))")
+        )
+        keep_handle(candidate, call, handle, None)
+        candidate.insert_after(call, statement(f"{weakref}.finalize(self, {handle}.remove)"))
+    yield candidate

@@ -89,6 +89,7 @@ def reset_metric(evidence: Evidence) -> Iterator[Candidate]:
         if computed:
             owner = receiver(computed[-1]) or metric
             candidate = Candidate(project, f"reset `{code(owner)}` where it is computed")
+            candidate.is_callers_duty = True
             candidate.risk = candidate.needs_whole_run = "each value then covers only the batches since the last one"
             candidate.insert_last(computed[-1], statement("X.reset()", X=owner), lambda _: True)
             yield record_reads(candidate, [*everywhere])
@@ -177,7 +178,8 @@ def map_large_blocks(evidence: Evidence) -> Iterator[Candidate]:
     imports = [line for line in lines if isinstance(line, cst.SimpleStatementLine) and "import " in code(line)]
     if imports := [line for line in imports if project.number_of(line) < project.number_of(outermost)]:
         candidate = Candidate(project, "have glibc map large blocks apart from the heap")
-        candidate.changes = "large tensors on the CPU get slower to allocate, and the line works only with glibc"
+        candidate.remark = "large CPU tensors get slower to allocate; writing into one made before the loop is faster"
+        test = f'{candidate.imported(outermost, "platform")}.libc_ver()[0] == "glibc"'
         call = f"{candidate.imported(outermost, 'ctypes')}.CDLL(None).mallopt(-3, {MAPPED_SIZE})"
-        new = statement(f"{call}  # M_MMAP_THRESHOLD: keeps the heap from fragmenting")
+        new = statement(f"if {test}:\n    {call}  # M_MMAP_THRESHOLD: keeps the heap from fragmenting")
         yield candidate.insert_after(imports[-1], new.with_changes(leading_lines=[cst.EmptyLine(indent=False)]))

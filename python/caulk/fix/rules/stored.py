@@ -13,7 +13,7 @@ from caulk.fix.facts import Evidence, Fact
 from caulk.fix.flow import ADDERS, backward_calls, parameters_taking
 from caulk.fix.rules import terms
 from caulk.fix.scalars import Rank
-from caulk.fix.syntax import calls, code, last_name, mentions, receiver, targets
+from caulk.fix.syntax import calls, code, find, last_name, mentions, receiver, targets
 from caulk.fix.uses import NewType, require_gradients_checked
 
 Wanted = Callable[[Fact], bool]
@@ -55,6 +55,16 @@ def leaves(evidence: Evidence, wanted: Wanted, statement: cst.CSTNode) -> list[c
     value = getattr(statement, "value", None)
     is_call = isinstance(statement, cst.Expr) and isinstance(value, cst.Call)
     waiting = [arg.value for arg in value.args] if is_call and value else [value] if value else []
+    if (
+        evidence.calls_library
+        and not is_call
+        and not set(map(last_name, targets(statement))) & set(evidence.holder_words)
+    ):
+        # What the line assigns is the program's own, and the library keeps only what it is given.
+        of_objects = (
+            call for call in find(statement, cst.Call) if not evidence.project.origin(call).startswith("torch.")
+        )
+        waiting = [arg.value for call in of_objects for arg in call.args]
     found = []
     while waiting:
         node = waiting.pop(0)
@@ -168,7 +178,7 @@ def as_numbers(
 ) -> Iterator[Candidate]:
     project = evidence.project
     scalars = [node for node in nodes if has(evidence.facts(node), lambda fact: wanted(fact) and fact.is_scalar)]
-    if any(is_copied(evidence, node) for node in scalars):
+    if evidence.is_upstream or any(is_copied(evidence, node) for node in scalars):
         return
     uses = NewType(project, [node for node in scalars if not any(fact.items for fact in evidence.facts(node))])
     inside = [node for node in scalars if any(fact.items for fact in evidence.facts(node))]
@@ -195,6 +205,8 @@ def twins(evidence: Evidence) -> list[cst.CSTNode]:
         value = getattr(statement, "value", None)
         is_call = isinstance(statement, cst.Expr) and isinstance(value, cst.Call)
         changed = receiver(value) if is_call and value else next(iter(targets(statement)), None)
+        while isinstance(changed, cst.Call) and last_name(changed).endswith("_"):
+            changed = receiver(changed)
         if not isinstance(changed, cst.Attribute):
             return None
         return type(statement), code(changed.value), last_name(value) if is_call and value else ""
