@@ -471,6 +471,10 @@ def test_a_packages_list_is_emptied_only_if_no_use_of_its_owner_can_tell(taken, 
     assert added == ["train.py: recorder.reset()"] * is_reset
 
 
+def test_the_users_own_state_is_cut_where_it_is_set(taken):
+    assert taken("graph-accumulated", METER, "meter.total") == ["common.py: self.total += loss.item()"]
+
+
 def test_a_packages_state_is_detached_by_its_caller(taken):
     added = taken("graph-accumulated", caller_of_tool("model(x)"), "recorder.level", calls_library=True)
     assert added == ["train.py: recorder.level = recorder.level.detach()"]

@@ -267,11 +267,9 @@ static bool is_cured_upstream(const struct search *search, const struct finding 
     return false;
 }
 
-/* PyTorch keeps what it is told to, as when a hook is registered. */
 static bool may_be_packages_fault(const struct attempt *users)
 {
-    const struct library_line *line = &users->goal->kept_in;
-    return line->at.file && !str_is(line->package, "torch") && !users->best.is_callers_duty &&
+    return users->goal->kept_in.at.file && !users->best.is_callers_duty &&
            !is_cured_upstream(users->search, users->goal);
 }
 

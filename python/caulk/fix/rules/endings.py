@@ -55,6 +55,10 @@ def cancel_pending(evidence: Evidence) -> Iterator[Candidate]:
         # Whoever else is given the task may still wait for it.
         if not all(is_only_asked(project, read) for read in project.reads(variable)):
             continue
+        sets = (project.variable(target) for wait in find(last, cst.Assign) for target in targets(wait))
+        candidate.require_runs(
+            (read for each in sets if each for read in project.reads(each)), "it may wait for the task"
+        )
         yield candidate.insert_last(last, statement("X.cancel()", X=name), lambda _: True)
 
 

@@ -234,6 +234,8 @@ def store_nothing(evidence: Evidence) -> Iterator[Candidate]:
     if is_counted and only_converts(value) and not any(has(evidence.facts(n), is_foreign) for n in data_in(value)):
         candidate = Candidate(project, f"store nothing in `{code(container.node)}`, since nothing reads its items")
         candidate.remark = "no file of this project reads them; if you look at them by hand, do not take this patch"
+        if container.variable.is_attribute:
+            candidate.needs_whole_run = "the run was cut short, and a library may read the attribute later"
         yield candidate.replace(value, cst.Name("None")) if container.reads else candidate.remove(kept)
 
 

@@ -71,7 +71,11 @@ def adding(project: Project, title: str, place: cst.CSTNode, lines: list[str], h
 
 
 def detach_held(evidence: Evidence) -> Iterator[Candidate]:
-    project = evidence.project
+    project, kept = evidence.project, evidence.statement
+    # Where the user's own line sets the holder, that line is the place to change.
+    own = {last_name(node) for node in (*targets(kept), *find(kept, cst.Attribute))}
+    if any(holder.name in own for reached in evidence.reached.values() for holder in reached.values()):
+        return
     for caller, reached in frames(evidence):
         if not (holders := [h for h in reached if not h.grows and has(h.facts, is_computed)]):
             continue
