@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/util.h"
 
 struct cgroup {
@@ -35,7 +36,7 @@ static bool peek(const struct cgroup *group, int length, const char *v1_file, co
     return file_peek(path, out, size);
 }
 
-uint64_t cgroup_memory_limit(void)
+uint64_t cgroup_memory_limit(uint64_t *owner)
 {
     struct cgroup group;
     uint64_t least = UINT64_MAX;
@@ -45,7 +46,9 @@ uint64_t cgroup_memory_limit(void)
         uint64_t limit = peek(&group, length, "memory.limit_in_bytes", "memory.max", value, sizeof value)
                              ? strtoull(value, NULL, 10)
                              : 0;
-        if (limit) least = min_u64(least, limit);
+        if (!limit || limit > least) continue;
+        least = limit;
+        if (owner) *owner = hash_bytes(group.path, (size_t)length);
     }
     return least;
 }

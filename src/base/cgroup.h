@@ -4,8 +4,9 @@
 
 #include <stdint.h>
 
-/* The least limit of the group and its ancestors, or UINT64_MAX. */
-uint64_t cgroup_memory_limit(void);
+/* The least limit of the group and its ancestors, or UINT64_MAX. `owner`, unless NULL, gets a hash of the path of the
+ * group that sets it. */
+uint64_t cgroup_memory_limit(uint64_t *owner);
 /* How many of the group's processes the kernel has killed for memory. 0 if unknown. */
 uint64_t cgroup_kill_count(void);
 

@@ -2,25 +2,6 @@
 
 #include "diagnose/wording/wording.h"
 
-/* A whole step, once the optimizer's state is there, stands for the run best. */
-static uint64_t merit(const struct rec_anatomy *anatomy)
-{
-    bool is_typical = anatomy->kind == ANATOMY_STEP && anatomy->step > 1;
-    return anatomy->bytes + (is_typical ? to_u64(TINY_SHARE * (double)anatomy->bytes) / 2 : 0);
-}
-
-const struct rec_anatomy *anatomy_of_peak(const struct evidence *e)
-{
-    const struct rec_anatomy *best = NULL, *failure = NULL;
-    vec_each (anatomy, &e->trace->anatomies) {
-        if (anatomy->kind == ANATOMY_OUT_OF_MEMORY) failure = anatomy;
-        bool is_better_device = best && anatomy->device && !best->device;
-        if (!best || is_better_device || (merit(anatomy) > merit(best) && (anatomy->device || !best->device)))
-            best = anatomy;
-    }
-    return failure && e->out->ended == ENDED_OUT_OF_MEMORY && !e->out->signal ? failure : best;
-}
-
 static uint64_t sum_parts(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category,
                           bool only_old)
 {

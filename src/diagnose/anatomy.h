@@ -2,10 +2,8 @@
 #ifndef CAULK_DIAGNOSE_ANATOMY_H
 #define CAULK_DIAGNOSE_ANATOMY_H
 
-#include "diagnose/evidence.h"
+#include "diagnose/moment.h"
 
-/* The failure that ended the run, else the highest point. NULL if the trace has none. */
-const struct rec_anatomy *anatomy_of_peak(const struct evidence *e);
 uint64_t anatomy_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category);
 /* Of those, what was made before the step began. */
 uint64_t anatomy_old_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category);

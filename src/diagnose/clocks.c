@@ -5,16 +5,30 @@ static uint64_t duration(const struct stretch *stretch)
     return excess(stretch->end_us, stretch->start_us);
 }
 
+/* A loop that calls no model, and is over before one is called, was getting the data or the weights ready. */
+static void drop_set_up(const struct trace *trace, struct stretch *clocks)
+{
+    uint64_t work_tick = trace->censuses.count ? vec_last(&trace->censuses)->head.model_tick : 0;
+    for (const struct stretch *loop = clocks + CLOCK_FIRST_LOOP; loop < clocks + CLOCK_MARKED && work_tick; loop++)
+        if (!loop->calls_no_model) work_tick = max_u64(work_tick, loop->first_tick);
+    for (struct stretch *loop = clocks + CLOCK_FIRST_LOOP; loop < clocks + CLOCK_MARKED; loop++)
+        if (loop->calls_no_model && loop->last_tick < work_tick) *loop = (struct stretch){0};
+}
+
 void clocks_measure(const struct trace *trace, struct stretch *clocks)
 {
     vec_each (sample, &trace->samples) {
         if (sample->clock >= MAX_CLOCKS) continue;
         struct stretch *clock = &clocks[sample->clock];
-        if (!clock->samples++) clock->start_us = sample->time_us;
+        if (!clock->samples) *clock = (struct stretch){.start_us = sample->time_us, .first_tick = sample->tick};
+        clock->samples++;
         clock->clock = sample->clock;
         clock->steps = sample->step;
         clock->end_us = sample->time_us;
+        clock->last_tick = sample->tick;
+        clock->calls_no_model = sample->calls_no_model;
     }
+    drop_set_up(trace, clocks);
 }
 
 /* The program's own marks, or training, if there was any to speak of. Otherwise the last loop that ran long enough:
@@ -59,12 +73,15 @@ bool clocks_ended_before_backward(const struct evidence *e)
     if (e->out->ended == ENDED_EXIT) return false;
     if (!e->census_count) return true;
     if (backward_went_elsewhere(e)) return false;
+    if (e->trace->anatomies.count && vec_last(&e->trace->anatomies)->kind == ANATOMY_OUT_OF_MEMORY &&
+        vec_last(&e->trace->anatomies)->phase != PHASE_FORWARD)
+        return true;
     const struct retention *r = &e->retentions[e->census_count - 1];
     if (r->census->head.kind == CENSUS_RELEASE && e->census_count > 1) r--;
     const struct amounts *all = &r->subtree[0];
     vec_each (anatomy, &e->trace->anatomies)
         if (2 * anatomy->evaluation_bytes > all->unused_bytes) return false;
-    bool trains = false;
+    bool trains = r->census->head.flags & CENSUS_HAS_OPTIMIZER;
     for (uint32_t v = 1; v < r->size; v++) trains = trains || retention_group(r, v)->flags & GROUP_OPTIMIZER;
     vec_each (source, &e->trace->sources) trains = trains || strstr(trace_string(e->trace, source->text), "backward(");
     /* Loading the data can be what runs out of memory, and that loop is then the one to look at. */

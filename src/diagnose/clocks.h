@@ -9,6 +9,8 @@ enum { MAX_CLOCKS = CLOCK_MARKED + 1 };
 /* How far one clock ran, and when. */
 struct stretch {
     uint64_t clock, steps, samples, start_us, end_us;
+    uint64_t first_tick, last_tick;
+    bool calls_no_model;
 };
 
 /* `clocks` has MAX_CLOCKS stretches, which start zeroed. */

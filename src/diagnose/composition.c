@@ -50,7 +50,7 @@ static struct room room_at(const struct evidence *e, const struct rec_anatomy *a
     if (!room.limit) return (struct room){0};
     if (anatomy->requested)
         room.missing = excess(room.allocated + anatomy->requested, room.limit);
-    else
+    else if (anatomy->kind != ANATOMY_OUT_OF_MEMORY)
         room.headroom = excess(room.limit, room.allocated);
     return room;
 }
@@ -69,7 +69,9 @@ static const struct rec_anatomy *step_before(const struct evidence *e, const str
 static void compare(const struct evidence *e, const struct rec_anatomy *anatomy, struct peak *peak)
 {
     const struct rec_anatomy *before = step_before(e, anatomy);
-    if (!before) return;
+    /* An evaluation has nothing in common with the training step before it, and what it gathers is no batch. */
+    bool evaluates = moment_activity(e, anatomy) == ACTIVITY_EVALUATION;
+    if (!before || (evaluates && !clock_is_loop(e->clock))) return;
     uint64_t notable = to_u64(LARGE_SHARE * TINY_SHARE * (double)anatomy->bytes), more[CATEGORY_COUNT];
     for (enum category c = 0; c < CATEGORY_COUNT; c++) {
         more[c] = excess(anatomy_old_bytes(e, anatomy, c), anatomy_old_bytes(e, before, c));
@@ -92,7 +94,7 @@ static void compare(const struct evidence *e, const struct rec_anatomy *anatomy,
     if (EXCEEDS(activations, TINY_SHARE, anatomy->bytes))
         anatomy_list(e, &peak->changes,
                      MESSAGE(CHANGE_ACTIVATIONS, .size = smaller_batch, .whole = anatomy->batch_bytes), activations);
-    else if (smaller_batch)
+    else if (smaller_batch && !evaluates)
         anatomy_list(e, &peak->changes, MESSAGE(CHANGE_BATCH), batch_gain);
     sized_sort(&peak->changes);
 }

@@ -48,6 +48,13 @@ bool contents_lead_through(const struct contents *c, const char *type)
     return false;
 }
 
+bool contents_are_joined(const struct evidence *e, const struct rec_group *group)
+{
+    const char *op = str_after_last(trace_string(e->trace, group->made_op), ':');
+    /* Batches of unequal length are padded into a new tensor. */
+    return group->flags & GROUP_TENSOR && (str_is(op, "cat") || str_is(op, "concat") || str_is(op, "new_full"));
+}
+
 bool contents_grow(const struct contents *c)
 {
     return trend_grows(c->holder->trend) && !c->holder->bound;

@@ -41,5 +41,7 @@ void contents_blame(const struct evidence *e, const struct contents *c, struct f
 /* Advises `.method()` on the payload, in the keeping statement where that can be rewritten. */
 void contents_advise_call(const struct evidence *e, const struct contents *c, struct finding *finding,
                           enum message_kind remedy, const char *method);
+/* Whether the group is of tensors that were made by joining others. */
+bool contents_are_joined(const struct evidence *e, const struct rec_group *group);
 
 #endif

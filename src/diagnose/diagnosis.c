@@ -24,6 +24,7 @@ static int by_cost(const void *a, const void *b)
     if (x->ended_the_run != y->ended_the_run) return ORDER(y->ended_the_run, x->ended_the_run);
     if (x->severity != y->severity) return ORDER(x->severity, y->severity);
     if (x->is_accepted != y->is_accepted) return ORDER(x->is_accepted, y->is_accepted);
+    if (x->is_pressing != y->is_pressing) return ORDER(y->is_pressing, x->is_pressing);
     if (x->severity == SEVERITY_LEAK && x->bytes_per_step != y->bytes_per_step)
         return ORDER(y->bytes_per_step, x->bytes_per_step);
     return x->bytes != y->bytes ? ORDER(y->bytes, x->bytes) : strcmp(x->title, y->title);

@@ -3,6 +3,7 @@
 #define CAULK_DIAGNOSIS_H
 
 #include "diagnose/handles.h"
+#include "diagnose/memory.h"
 #include "diagnose/naming.h"
 #include "diagnose/peak.h"
 #include "diagnose/settings.h"
@@ -63,6 +64,8 @@ struct finding {
     bool is_suspect;       /* a note, which would be a leak if the run had gone on like this */
     bool ends_with_worker; /* it would be a leak, but its worker is replaced in time */
     bool is_beyond_ledger; /* its bytes are not among those in use, which the chart shows */
+    const char *memory;    /* the name of the kind that a leak fills */
+    bool is_pressing;      /* that kind is the nearest to its limit */
     struct handles handles;
     uint64_t saving; /* of activations, where the fix frees some but not all of `bytes`; else 0 */
 
@@ -104,7 +107,8 @@ struct growth {
     uint64_t first_in_use, last_in_use, peak_in_use, resident;
     uint64_t chart[CHART_WIDTH]; /* the floor of the bytes in use, over the steps */
     size_t chart_count;
-    uint64_t limit;
+    uint64_t filled, limit; /* of the leading kind of memory, as in struct memory */
+    double others_per_step; /* that other processes add to it */
     double seconds_per_step;
     double requests_per_step; /* 0 unless it is a server at work */
     struct highest highest;
@@ -119,6 +123,8 @@ struct device_memory {
     bool is_unreported; /* its allocator says nothing, so `allocated` comes from censuses */
     bool is_counted;    /* or, in that case, from the allocator's counters */
     uint64_t failures, pinned_host;
+    uint64_t number, card, room; /* as in struct rec_device */
+    uint64_t recoveries;         /* errors that the program caught, and went on */
 };
 
 /* Other processes, as they were measured from outside. */
@@ -130,10 +136,12 @@ struct surveys {
 
 struct diagnosis {
     enum verdict verdict;
-    struct message why; /* the verdict is inconclusive */
-    const char *reason; /* the same in words, or NULL */
-    bool has_doubt;     /* that reason is a rise, and not a lack of steps */
-    bool is_replaced;   /* a worker that another takes the place of */
+    struct message why;   /* the verdict is inconclusive */
+    const char *reason;   /* the same in words, or NULL */
+    bool has_doubt;       /* that reason is a rise, and not a lack of steps */
+    bool is_replaced;     /* a worker, or an attempt that failed, that another takes the place of */
+    bool is_alive_late;   /* in the run of the process that the headline is about */
+    bool ends_in_failure; /* the last that it did was to run out of memory, but it exited as if all were well */
     enum ending ended;
     uint64_t signal;
     const char *exception;
@@ -142,8 +150,12 @@ struct diagnosis {
     const char *step_unit;
     const char *command, *python, *torch; /* of one process: its arguments, and versions. NULL or "" if unknown. */
     struct growth growth;
+    struct memories memories;
     struct peak peak;
     struct settings settings;
+    enum activity activity;       /* at that peak */
+    bool is_before_training;      /* for an evaluation, such as Lightning's sanity check */
+    uint64_t pass;                /* and in which of its step's passes, where gradients accumulate; else 0 */
     struct process process;       /* the one that `steps` and `growth` describe */
     VEC(struct finding) findings; /* the costliest first */
     VEC(const char *) blind_spots;
@@ -153,6 +165,7 @@ struct diagnosis {
     const struct snapshot_facts *snapshot;       /* NULL unless it is of a PyTorch snapshot */
     const struct process *surveyor;              /* of a member that was judged from outside: whose steps count */
     uint64_t start_us, end_us;                   /* by the wall clock */
+    uint64_t failed_us;                          /* likewise, when it last ran out of memory; else 0 */
     VEC(struct diagnosis) members;               /* of a whole run: each process's own */
     uint64_t live_processes, proportional_bytes; /* of a whole run: its processes at one late moment */
     struct arena arena;                          /* holds every string, so the traces need not outlive this */

@@ -13,6 +13,30 @@ static bool was_at_its_limit(const struct trace *trace, const struct rec_end *la
     return trace->process.memory_limit && REACHES(resident, AT_LIMIT, trace->process.memory_limit);
 }
 
+/* Of a process that was ended before it could say so itself, such as a pool's worker or a rank that NCCL aborts. */
+static bool last_failed(const struct trace *trace)
+{
+    if (!trace->censuses.count) return false;
+    const struct rec_census *last = &vec_last(&trace->censuses)->head;
+    return last->kind == CENSUS_OUT_OF_MEMORY &&
+           (!trace->samples.count || vec_last(&trace->samples)->tick <= last->tick);
+}
+
+/* An error that is caught is a death all the same if nothing more is done, and the job then fails. */
+static void judge_last_failure(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
+{
+    const struct rec_end *own = trace->ends.count ? vec_last(&trace->ends) : NULL;
+    bool is_interrupted = out->ended == ENDED_STOPPED || (out->ended == ENDED_SIGNAL && out->exception);
+    if (out->ended == ENDED_OUT_OF_MEMORY || is_interrupted || !(own ? own->has_failed : last_failed(trace))) return;
+    bool has_job_failed =
+        launcher && launcher->how != ENDED_STOPPED && (launcher->status || launcher->how != ENDED_EXIT);
+    if (has_job_failed || out->ended == ENDED_EXCEPTION || (own && trace->process.is_spawned)) {
+        out->ended = ENDED_OUT_OF_MEMORY;
+        out->signal = 0;
+    }
+    out->ends_in_failure = own && out->ended == ENDED_EXIT;
+}
+
 void ending_judge(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher)
 {
     const struct rec_end *own = trace->ends.count ? vec_last(&trace->ends) : NULL, *end = own;
@@ -31,6 +55,7 @@ void ending_judge(struct diagnosis *out, const struct trace *trace, const struct
         if (out->ended == ENDED_OUT_OF_MEMORY) out->signal = SIGKILL;
     }
     if (own && own->exception) out->exception = arena_printf(&out->arena, "%s", trace_string(trace, own->exception));
+    judge_last_failure(out, trace, launcher);
 }
 
 /* Workers and helpers are often ended without a word. The program itself, or a rank, records its exit. */

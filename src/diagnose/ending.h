@@ -4,7 +4,7 @@
 
 #include "diagnose/diagnosis.h"
 
-/* Sets `ended`, `signal` and `exception`. */
+/* Sets `ended`, `signal`, `exception` and `ends_in_failure`. */
 void ending_judge(struct diagnosis *out, const struct trace *trace, const struct rec_end *launcher);
 /* Whether the trace should have recorded an exit, and did not. */
 bool ending_is_missing(const struct trace *trace, const struct rec_end *launcher);

@@ -4,7 +4,7 @@
 #include "diagnose/usage.h"
 
 /* The last rule takes any holder. */
-static struct finding *classify(const struct evidence *e, const struct contents *c)
+struct finding *growth_classify(const struct evidence *e, const struct contents *c)
 {
     struct finding *finding = NULL;
 #define HOLDER_RULE(rule)                                                                                              \
@@ -85,11 +85,21 @@ static bool is_model_under_construction(const struct evidence *e, const struct c
     return true;
 }
 
+/* A variable that each step fills anew is larger whenever the model or the batch is. Growth would show as a chain of
+ * history, as a value that is joined from the last, or by going on and on. */
+static bool is_made_anew(const struct evidence *e, const struct contents *c)
+{
+    const struct rec_group *value = retention_group(c->r, c->holder->vertex);
+    if (!(value->flags & GROUP_TENSOR) || !trend_grows(c->holder->trend) || contents_are_joined(e, value)) return false;
+    if (c->graph) return !retention_group(c->r, c->graph)->links && c->holder->trend.gains < MANY_GAINS;
+    return value->made_op && c->holder->trend.gains < MANY_GAINS;
+}
+
 static void judge_holder(const struct evidence *e, const struct holder *holder, bool structure_only)
 {
     struct contents c = contents_of(holder);
-    if (is_model_under_construction(e, &c)) return;
-    struct finding *finding = classify(e, &c);
+    if (is_model_under_construction(e, &c) || is_made_anew(e, &c)) return;
+    struct finding *finding = growth_classify(e, &c);
     if (!stands(finding, holder) || (structure_only && !finding->is_structural)) {
         e->out->findings.count--;
         if (!structure_only && (!trend_grows(holder->trend) || holder->bound)) cause_bounded_rise(e, &c);

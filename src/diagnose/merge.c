@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "diagnose/memories.h"
 #include "diagnose/outside.h"
 #include "diagnose/snapshot.h"
 #include "diagnose/verdict.h"
@@ -74,13 +75,36 @@ static void excuse_short_lived_workers(struct diagnosis *run)
     map_free(&last_end);
 }
 
+/* A child that runs out of memory is no death if the job then gets its work done, as after a search for a batch size.
+ */
+static void excuse_failed_attempts(struct diagnosis *run)
+{
+    uint64_t latest_start = 0;
+    vec_each (member, &run->members) {
+        if (!member->steps || is_worker(&member->process) || diagnosis_died(member) || member->ended == ENDED_EXCEPTION)
+            continue;
+        latest_start = max_u64(latest_start, is_main(member) ? member->end_us : member->start_us);
+    }
+    vec_each (member, &run->members)
+        if (member->ended == ENDED_OUT_OF_MEMORY && !is_main(member) && !member->signal &&
+            member->failed_us < latest_start)
+            member->is_replaced = true;
+}
+
+static bool ran_out(const struct diagnosis *d)
+{
+    return d->ended == ENDED_OUT_OF_MEMORY && !d->signal && !d->is_replaced;
+}
+
 /* The process that the headline is about: one that ran out of memory, else the one that grows fastest, else the one
  * that trains. */
 static bool leads(const struct diagnosis *a, const struct diagnosis *b)
 {
-    bool a_ran_out = a->ended == ENDED_OUT_OF_MEMORY && !a->signal,
-         b_ran_out = b->ended == ENDED_OUT_OF_MEMORY && !b->signal;
-    if (a_ran_out != b_ran_out) return a_ran_out;
+    if (ran_out(a) != ran_out(b)) return ran_out(a);
+    /* A parent only raises its child's error again. */
+    if (ran_out(a) && !a->failed_us != !b->failed_us) return a->failed_us != 0;
+    bool a_is_excused = a->is_replaced && diagnosis_died(a), b_is_excused = b->is_replaced && diagnosis_died(b);
+    if (a_is_excused != b_is_excused) return b_is_excused;
     if ((a->verdict == VERDICT_GROWING) != (b->verdict == VERDICT_GROWING)) return a->verdict == VERDICT_GROWING;
     if (a->verdict == VERDICT_GROWING)
         return a->growth.bytes_per_step * (double)a->steps > b->growth.bytes_per_step * (double)b->steps;
@@ -204,6 +228,7 @@ static void gather_the_rest(struct diagnosis *run, const struct diagnosis *leade
         /* Those that were alive late in the leader's run. Proportional sizes count a shared page once. */
         uint64_t moment = leader->end_us - to_u64(SMALL_SHARE * (double)excess(leader->end_us, leader->start_us));
         if (member->start_us > moment || (member->end_us < moment && is_worker(&member->process))) continue;
+        member->is_alive_late = true;
         run->live_processes++;
         run->proportional_bytes +=
             member->growth.proportional_bytes ? member->growth.proportional_bytes : member->growth.resident;
@@ -242,6 +267,7 @@ void diagnosis_conclude(struct diagnosis *run)
     }
     vec_sort(&run->members, by_rank);
     excuse_short_lived_workers(run);
+    excuse_failed_attempts(run);
     const struct diagnosis *leader = run->members.at, *main = NULL;
     uint64_t ranks = 0;
     vec_each (member, &run->members) {
@@ -253,7 +279,7 @@ void diagnosis_conclude(struct diagnosis *run)
     /* A launcher ends with an error of its own when one of its ranks runs out or is killed, and the rank's says more.
      */
     const struct diagnosis *ending = !main || (main->ended != ENDED_EXIT && diagnosis_died(leader)) ? leader : main;
-    if (leader->ended == ENDED_STOPPED) ending = leader;
+    if (leader->ended == ENDED_STOPPED || ran_out(leader)) ending = leader;
     struct surveys by_launcher = run->surveys;
     *run = (struct diagnosis){.ended = ending->ended,
                               .signal = ending->signal,
@@ -262,12 +288,18 @@ void diagnosis_conclude(struct diagnosis *run)
                               .clock = leader->clock,
                               .step_unit = leader->step_unit,
                               .growth = leader->growth,
+                              .memories = leader->memories,
                               .peak = leader->peak,
                               .settings = leader->settings,
+                              .activity = leader->activity,
+                              .is_before_training = leader->is_before_training,
+                              .pass = leader->pass,
+                              .ends_in_failure = leader->ends_in_failure,
                               .process = leader->process,
                               .members = run->members,
                               .arena = run->arena};
     gather_findings(run, ranks);
     gather_the_rest(run, leader);
+    memories_share(run);
     settle_verdict(run, leader, &by_launcher);
 }

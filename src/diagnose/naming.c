@@ -52,6 +52,12 @@ const char *clock_unit(uint64_t clock)
                                      : "loop turn";
 }
 
+const char *activity_name(enum activity activity)
+{
+    static const char *const names[] = {NULL, "set-up", "evaluation", "generation", "training", "inference"};
+    return names[activity];
+}
+
 const char *verdict_name(enum verdict verdict)
 {
     return verdict == VERDICT_STEADY ? "steady" : verdict == VERDICT_GROWING ? "growing" : "inconclusive";

@@ -25,6 +25,8 @@ const char *device_name(struct arena *arena, uint64_t device);
 #define REQUEST_UNIT "request"
 /* What the clock counts, such as "optimizer step". */
 const char *clock_unit(uint64_t clock);
+/* NULL if it is unknown. */
+const char *activity_name(enum activity activity);
 const char *verdict_name(enum verdict verdict);
 const char *ending_name(enum ending ending);
 

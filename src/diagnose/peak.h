@@ -105,10 +105,12 @@ struct peak {
     size_t named_phase_count;
 };
 
-/* Whether a request failed for the allocator's holes. Some of a full card is always in holes. */
+/* Whether a request failed for the allocator's holes. Some of a full card is always in holes, and
+ * a small request then fails. */
 static inline bool peak_is_fragmented(uint64_t holes, uint64_t request, uint64_t allocated)
 {
-    return holes && holes >= request && REACHES(holes, SMALL_SHARE, allocated);
+    return request && holes >= request &&
+           REACHES(holes, REACHES(request, NOTABLE_SHARE, holes) ? NOTABLE_SHARE : CLEAR_SHARE, allocated);
 }
 
 const char *peak_category_name(enum category category);

@@ -5,6 +5,8 @@
 #include "diagnose/clocks.h"
 #include "diagnose/ending.h"
 #include "diagnose/growth.h"
+#include "diagnose/memories.h"
+#include "diagnose/moment.h"
 #include "diagnose/outside.h"
 #include "diagnose/requests.h"
 #include "diagnose/snapshot.h"
@@ -19,6 +21,8 @@ static void set_process(struct diagnosis *out, const struct trace *trace)
     out->torch = arena_printf(&out->arena, "%s", trace_string(trace, trace->process.torch));
     out->start_us = out->end_us = trace->process.started_us;
     if (trace->samples.count) out->end_us += vec_last(&trace->samples)->time_us;
+    vec_each (census, &trace->censuses)
+        if (census->head.kind == CENSUS_OUT_OF_MEMORY) out->failed_us = out->start_us + census->head.time_us;
 }
 
 static void list_blind_spots(const struct evidence *e, const struct rec_end *launcher)
@@ -42,6 +46,7 @@ static enum message_kind find_obstacle(const struct evidence *e)
     if (!e->trace->process.torch)
         return e->trace->ends.count || ended != ENDED_EXIT ? REASON_NO_TORCH : REASON_STOPS_BEFORE_TORCH;
     if (requests_are_missing(e)) return REASON_IDLE_SERVER;
+    if (e->out->ends_in_failure) return REASON_CAUGHT_AT_END;
     if (e->steps >= STEPS_FOR_A_VERDICT) return MESSAGE_NONE;
     if (ended != ENDED_EXIT && ended != ENDED_RUNNING) return REASON_ENDED_EARLY;
     return e->steps ? REASON_FEW_STEPS : REASON_NO_LOOP;
@@ -89,12 +94,14 @@ void diagnosis_of_process(struct diagnosis *out, const struct trace *trace, cons
     list_blind_spots(&e, launcher);
     apply_rules(&e, clocks);
     if (find_obstacle(&e)) out->why = MESSAGE(find_obstacle(&e), .limit = STEPS_ADVISED);
+    memories_judge(&e);
     verdict_settle(out);
     out->surveys = outside_read(out, trace);
     tables_name_phases(&e);
     const struct rec_anatomy *peak = anatomy_of_peak(&e);
     if (peak) {
         anatomy_describe(&e, peak);
+        moment_date(&e, peak);
         tables_fill(&e, peak);
         weighing_fill(&e, peak);
         cures_list(&e, peak);

@@ -43,6 +43,7 @@ enum {
     STEPS_FOR_A_VERDICT = 8,    /* the warm-up, and then enough censuses for three gains */
     STEPS_ADVISED = 20,         /* enough for every rule */
     STEPS_FOR_ANY_EPOCH = 2000, /* without an outer loop, what has grown for this long is not emptied each epoch */
+    MOST_ACCUMULATED = 64,      /* more backward passes without the optimizer's step are no accumulation */
     TURNS_TO_SETTLE = 40,       /* of filling and emptying, after which malloc's heap has room for the holes */
 
     /* Bytes a step. LEAST_NATIVE_RATE is in trace/records.h, because capture needs it too. */

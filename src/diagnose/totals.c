@@ -22,6 +22,7 @@ static void add_sample(struct series *totals, const struct rec_sample *s)
         [TOTAL_MAPPED] = {excess(s->mapped_bytes, s->python_used), s->mapped_bytes},
         [TOTAL_SHM_FILES] = {s->shm_file_bytes, s->descriptors},
         [TOTAL_COPIED] = {rec_copied_bytes(s->private_bytes, s->own_bytes), s->own_bytes && s->private_bytes},
+        [TOTAL_PINNED] = {s->pinned_bytes, s->pinned_bytes},
         [TOTAL_DESCRIPTORS] = {s->descriptors, s->descriptors},
         [TOTAL_MAPPINGS] = {s->mappings, s->mappings},
         [TOTAL_READ_ONLY_FILES] = {s->read_only_files, s->mappings},
@@ -29,6 +30,34 @@ static void add_sample(struct series *totals, const struct rec_sample *s)
     };
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         if (figures[i].was_read) series_add(&totals[i], (double)s->step, (double)figures[i].value);
+}
+
+/* From the devices' own records, which are all that older traces and silent allocators have: what is allocated on one,
+ * or with 0 what is pinned. */
+static struct series at_censuses(struct arena *arena, const struct trace *trace, uint64_t clock, uint64_t device)
+{
+    struct series series = series_make(arena, trace->censuses.count);
+    size_t next = 0;
+    vec_each (census, &trace->censuses) {
+        uint64_t bytes = 0;
+        for (; next < trace->devices.count && trace->devices.at[next].tick <= census->head.tick; next++) {
+            const struct rec_device *record = &trace->devices.at[next];
+            if (!device) bytes = max_u64(bytes, record->pinned_host);
+            if (device && record->device == device && !bytes) bytes = record->allocated;
+        }
+        if (bytes && census->head.kind == CENSUS_STEP && census->head.clock == clock)
+            series_add(&series, (double)census->head.step, (double)bytes);
+    }
+    return series;
+}
+
+struct series totals_of_device(struct arena *arena, const struct trace *trace, uint64_t clock, uint64_t device)
+{
+    struct series series = series_make(arena, trace->levels.count);
+    vec_each (level, &trace->levels)
+        if (level->device == device && level->clock == clock && level->step)
+            series_add(&series, (double)level->step, (double)level->low);
+    return series.count || !device ? series : at_censuses(arena, trace, clock, device);
 }
 
 const struct series *totals_read(struct arena *arena, const struct trace *trace, uint64_t clock)
@@ -40,19 +69,15 @@ const struct series *totals_read(struct arena *arena, const struct trace *trace,
         if (sample->clock == clock) add_sample(totals, sample);
 
     struct series unreported = series_make(arena, trace->censuses.count);
-    size_t device = 0;
     vec_each (census, &trace->censuses) {
         const struct rec_census *head = &census->head;
-        uint64_t pinned = 0;
-        for (; device < trace->devices.count && trace->devices.at[device].tick <= head->tick; device++)
-            pinned = max_u64(pinned, trace->devices.at[device].pinned_host);
         if (head->kind != CENSUS_STEP || head->clock != clock) continue;
-        if (pinned) series_add(&totals[TOTAL_PINNED], (double)head->step, (double)pinned);
         if (head->unreported_bytes) series_add(&unreported, (double)head->step, (double)head->unreported_bytes);
         if (head->flags & CENSUS_PARTIAL) continue;
         series_add(&totals[TOTAL_HIDDEN_TENSORS], (double)head->step, (double)head->hidden_tensor_bytes);
         series_add(&totals[TOTAL_HIDDEN_HEAP], (double)head->step, (double)head->hidden_heap_bytes);
     }
+    if (!totals[TOTAL_PINNED].count) totals[TOTAL_PINNED] = at_censuses(arena, trace, clock, 0);
     /* Only censuses know the tensors on a device whose allocator reports nothing. */
     if (unreported.count < 2) return totals;
     vec_each (point, &totals[TOTAL_IN_USE]) point->value += fmax(0, series_at(unreported, point->step));

@@ -17,6 +17,7 @@ enum total {
     TOTAL_MAPPED,      /* writable mappings beside those and the tensors' */
     TOTAL_SHM_FILES,
     TOTAL_COPIED, /* rises as pages that were shared with the parent turn private; its level means nothing */
+    TOTAL_PINNED, /* by PyTorch's own counters */
     /* Counts. */
     TOTAL_DESCRIPTORS,
     TOTAL_MAPPINGS,
@@ -25,11 +26,12 @@ enum total {
     /* From censuses: what was out of reach of the user's names. */
     TOTAL_HIDDEN_TENSORS,
     TOTAL_HIDDEN_HEAP,
-    TOTAL_PINNED, /* by PyTorch's own counters, which are read with them */
     TOTAL_COUNT
 };
 
 /* One series for each total. */
 const struct series *totals_read(struct arena *arena, const struct trace *trace, uint64_t clock);
+/* The floor of the tensors on one device, or with 0 on the host beside them. */
+struct series totals_of_device(struct arena *arena, const struct trace *trace, uint64_t clock, uint64_t device);
 
 #endif

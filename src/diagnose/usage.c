@@ -1,20 +1,24 @@
 #include "diagnose/usage.h"
 
+void usage_chart(const struct evidence *e, struct series in_use)
+{
+    struct growth *growth = &e->out->growth;
+    struct series chart = series_floor(
+        e->arena, series_from(in_use, e->steps > WARM_UP_STEPS + 1 ? WARM_UP_STEPS - 1 : 0), CHART_WIDTH, 0);
+    for (growth->chart_count = 0; growth->chart_count < chart.count; growth->chart_count++)
+        growth->chart[growth->chart_count] = to_u64(chart.at[growth->chart_count].value);
+    if (!chart.count) return;
+    growth->first_in_use = growth->chart[0];
+    growth->last_in_use = to_u64(series_last(in_use).value);
+}
+
 void usage_summarise(const struct evidence *e)
 {
     struct growth *growth = &e->out->growth;
-    struct series in_use = e->totals[TOTAL_IN_USE], resident = e->totals[TOTAL_RESIDENT];
-    struct series chart = series_floor(
-        e->arena, series_from(in_use, e->steps > WARM_UP_STEPS + 1 ? WARM_UP_STEPS - 1 : 0), CHART_WIDTH, 0);
-    for (; growth->chart_count < chart.count; growth->chart_count++)
-        growth->chart[growth->chart_count] = to_u64(chart.at[growth->chart_count].value);
-    if (chart.count) {
-        growth->first_in_use = growth->chart[0];
-        growth->last_in_use = to_u64(series_last(in_use).value);
-    }
+    struct series resident = e->totals[TOTAL_RESIDENT];
+    usage_chart(e, e->totals[TOTAL_IN_USE]);
     growth->resident_slope = series_floor_slope(e->arena, series_from(resident, LARGE_SHARE * (double)e->steps));
     growth->resident = to_u64(series_last(resident).value);
-    growth->limit = e->trace->process.memory_limit;
 
     const struct rec_sample *middle = NULL, *last = NULL;
     uint64_t beside = 0;

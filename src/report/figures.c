@@ -14,9 +14,16 @@ const struct process *figures_growing_process(const struct diagnosis *d)
     return d->findings.count && d->findings.at->is_beyond_ledger ? &d->findings.at->process : &d->process;
 }
 
+const struct memory *figures_lead(const struct diagnosis *d)
+{
+    return d->memories.count > 1 ? d->memories.at : NULL;
+}
+
 double figures_rate(const struct diagnosis *d)
 {
-    return figures_only_resident_grows(d) ? d->growth.resident_per_step : d->growth.bytes_per_step;
+    if (figures_only_resident_grows(d)) return d->growth.resident_per_step;
+    const struct memory *lead = figures_lead(d);
+    return lead && lead->bytes_per_step > 0 ? lead->bytes_per_step : d->growth.bytes_per_step;
 }
 
 struct sparkline figures_sparkline(const struct diagnosis *d)
@@ -47,11 +54,10 @@ struct sparkline figures_sparkline(const struct diagnosis *d)
 struct forecast figures_forecast(const struct diagnosis *d)
 {
     const struct growth *growth = &d->growth;
-    double rate = figures_rate(d);
-    if (d->verdict != VERDICT_GROWING || growth->limit <= growth->resident || rate < 1 ||
-        d->ended == ENDED_OUT_OF_MEMORY)
+    double rate = figures_rate(d) + growth->others_per_step;
+    if (d->verdict != VERDICT_GROWING || growth->limit <= growth->filled || rate < 1 || d->ended == ENDED_OUT_OF_MEMORY)
         return (struct forecast){0};
-    double steps = (double)(growth->limit - growth->resident) / rate, last = steps + (double)d->steps;
+    double steps = (double)(growth->limit - growth->filled) / rate, last = steps + (double)d->steps;
     double unit = pow(10, fmax(0, floor(log10(last)) - 2));
     return (struct forecast){true, (uint64_t)fmin(round(last / unit) * unit, 1e19), steps * growth->seconds_per_step};
 }

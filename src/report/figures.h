@@ -26,6 +26,8 @@ double figures_rate(const struct diagnosis *d);
 /* Empty until there are two points. */
 struct sparkline figures_sparkline(const struct diagnosis *d);
 struct forecast figures_forecast(const struct diagnosis *d);
+/* The kind of memory that is nearest its limit, or NULL where there is only the host's. */
+const struct memory *figures_lead(const struct diagnosis *d);
 
 /* What rates are given for: "request" in a server whose steps are those, else "step". */
 const char *figures_step(const struct diagnosis *d);

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "diagnose/moment.h"
 #include "report/figures.h"
 #include "report/report_simulation.h"
 
@@ -97,21 +98,36 @@ static struct headline describe_handles(struct arena *arena, const struct diagno
                              "", detail};
 }
 
+static const char *name_memory(struct arena *arena, const struct memory *memory)
+{
+    return memory->kind == MEMORY_DEVICE ? arena_printf(arena, "memory on %s", memory->name)
+                                         : arena_printf(arena, "%s memory", memory->name);
+}
+
+static const char *name_what_grows(struct arena *arena, const struct diagnosis *d)
+{
+    const struct memory *lead = figures_lead(d);
+    if (figures_only_resident_grows(d)) return "resident memory";
+    return lead && lead->verdict == VERDICT_GROWING ? name_memory(arena, lead) : "memory";
+}
+
 static struct headline plain_headline(struct arena *arena, const struct diagnosis *d)
 {
     const char *steps = describe_steps(arena, d), *forecast = phrasing_forecast(arena, d);
     const struct finding *handles = find_pressing_handles(d);
     if (handles) return describe_handles(arena, d, handles);
-    if (d->verdict == VERDICT_GROWING)
+    /* A leak on the host is not what fills a device. */
+    const struct memory *lead = figures_lead(d);
+    bool died_of_size = d->ended == ENDED_OUT_OF_MEMORY && lead && lead->verdict != VERDICT_GROWING;
+    if (d->verdict == VERDICT_GROWING && !died_of_size)
         return (struct headline){STYLE_BAD,
-                                 arena_printf(arena, "%s is growing by %s a %s%s",
-                                              figures_only_resident_grows(d) ? "resident memory" : "memory",
+                                 arena_printf(arena, "%s is growing by %s a %s%s", name_what_grows(arena, d),
                                               BYTES(figures_rate(d)), figures_step(d),
                                               name_process(arena, figures_growing_process(d), "in")),
                                  "", forecast ? arena_printf(arena, "%s; %s", steps, forecast) : steps};
     if (d->ended == ENDED_OUT_OF_MEMORY) {
         bool is_dated = d->peak.is_known && d->peak.moment.kind != ANATOMY_STEP;
-        const char *when = is_dated ? arena_printf(arena, " in step %s", COUNT(d->peak.moment.step)) : "";
+        const char *when = is_dated ? arena_printf(arena, " %s", moment_when(arena, d)) : "";
         return (struct headline){STYLE_BAD,
                                  arena_printf(arena, "%s%s%s", d->signal ? "killed for memory" : "out of memory", when,
                                               name_process(arena, &d->process, "on")),
@@ -136,9 +152,15 @@ const char *phrasing_levels(struct arena *arena, const struct diagnosis *d, bool
 {
     const struct growth *growth = &d->growth;
     if (growth->chart_count < 2 || (d->findings.count && d->findings.at->is_beyond_ledger)) return NULL;
-    return arena_printf(arena, "%s → %s in use%s%s", BYTES(growth->first_in_use), BYTES(growth->last_in_use),
-                        d->snapshot ? "" : " between steps",
-                        with_peak ? arena_printf(arena, ", %s at the peak", BYTES(growth->peak_in_use)) : "");
+    const struct memory *lead = figures_lead(d);
+    const char *where = !lead                         ? "in use"
+                        : lead->kind == MEMORY_DEVICE ? arena_printf(arena, "in use on %s", lead->name)
+                        : lead->kind == MEMORY_HOST   ? "in use on the host"
+                                                      : "pinned";
+    return arena_printf(
+        arena, "%s → %s %s%s%s", BYTES(growth->first_in_use), BYTES(growth->last_in_use), where,
+        d->snapshot ? "" : " between steps",
+        with_peak ? arena_printf(arena, ", %s at the peak", BYTES(lead ? lead->peak : growth->peak_in_use)) : "");
 }
 
 static const char *describe_driver(struct arena *arena, const struct device_memory *device)
@@ -169,6 +191,11 @@ struct passage phrasing_totals(struct arena *arena, const struct diagnosis *d)
         passage_add(&totals, "",
                     arena_printf(arena, "%s processes hold %s in all, shared pages counted once",
                                  COUNT(d->live_processes), BYTES(d->proportional_bytes)));
+    for (size_t i = 1; i < d->memories.count; i++)
+        if (d->memories.at[i].verdict == VERDICT_GROWING)
+            passage_add(&totals, "",
+                        arena_printf(arena, "%s is growing too, by %s a %s", name_memory(arena, &d->memories.at[i]),
+                                     BYTES(d->memories.at[i].bytes_per_step), figures_step(d)));
     bool spans_processes = false;
     vec_each (device, &d->devices) spans_processes |= device->pid != d->devices.at->pid;
     for (size_t i = 0; i < min_u64(d->devices.count, MAX_SHOWN_DEVICES); i++) {
@@ -239,7 +266,9 @@ bool phrasing_peak_leads(const struct diagnosis *d)
 {
     /* A kill may have had another reason, and then a few kilobytes of tensors explain nothing. */
     bool matters = d->ended == ENDED_OUT_OF_MEMORY || 10 * d->peak.moment.bytes > d->growth.resident;
-    return diagnosis_died(d) && d->peak.is_known && matters;
+    /* The kernel kills for the host's memory, of which a device's peak says nothing. */
+    if (d->signal && d->peak.moment.device) return false;
+    return (diagnosis_died(d) && d->peak.is_known && matters) || (d->ends_in_failure && d->peak.is_known);
 }
 
 bool phrasing_has_unexplained(const struct diagnosis *d)

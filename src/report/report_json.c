@@ -129,6 +129,22 @@ static void put_settings(struct json *json, const char *key, const struct settin
     json_close(json, '}');
 }
 
+static void put_memories(struct json *json, const struct diagnosis *diagnosis)
+{
+    json_open(json, "memories", '[');
+    vec_each (memory, &diagnosis->memories) {
+        json_open(json, NULL, '{');
+        json_string(json, "memory", memory->name);
+        json_string(json, "verdict", verdict_name(memory->verdict));
+        json_rounded(json, "bytes_per_step", memory->bytes_per_step);
+        json_count(json, "in_use", memory->in_use);
+        json_count(json, "peak", memory->peak);
+        json_count_if(json, "limit", memory->limit, memory->limit);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 static void put_failure(struct json *json, const struct snapshot_facts *facts)
 {
     static const char *const reasons[] = {
@@ -276,9 +292,11 @@ void report_json(const struct diagnosis *diagnosis, struct text *out)
     vec_each (member, &diagnosis->members)
         if (!member->snapshot) put_member(&json, member);
     json_close(&json, ']');
+    put_memories(&json, diagnosis);
     put_devices(&json, diagnosis);
     put_settings(&json, "settings", &diagnosis->settings, false);
     put_settings(&json, "packages", &diagnosis->settings, true);
+    json_string(&json, "activity", activity_name(diagnosis->activity));
     report_peak_json(diagnosis, &json);
     report_simulation_json(diagnosis, &json);
     if (diagnosis->snapshot) put_snapshot(&json, diagnosis);

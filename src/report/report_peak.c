@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "base/util.h"
+#include "diagnose/moment.h"
 #include "report/peak_facts.h"
 #include "report/report_modules.h"
 #include "report/report_remedies.h"
@@ -15,16 +16,24 @@ static void put_moment(const struct diagnosis *d, struct terminal *t)
     const struct peak *peak = &d->peak;
     const struct rec_anatomy *moment = &peak->moment;
     struct text text = {0};
-    if (moment->kind == ANATOMY_OUT_OF_MEMORY)
+    if (moment->kind == ANATOMY_OUT_OF_MEMORY && !moment->requested)
+        text_printf(&text, "Memory could not be had outside PyTorch's allocator, with %s of tensors on %s,",
+                    BYTES(moment->bytes), peak->device);
+    else if (moment->kind == ANATOMY_OUT_OF_MEMORY)
         text_printf(&text, "%s more was asked for, with %s of tensors on %s,", BYTES(moment->requested),
                     BYTES(moment->bytes), peak->device);
     else
         text_printf(&text, "The %s was %s of tensors on %s,",
                     moment->kind == ANATOMY_STEP ? "peak" : "highest point seen", BYTES(moment->bytes), peak->device);
-    text_printf(&text, " in step %s's %s%s", units_count(moment->step).s, peak_phase_name(moment->phase),
-                moment->phase == PHASE_OPTIMIZER ? " step" : " pass");
+    struct arena arena = {0};
+    if (d->activity && d->activity <= ACTIVITY_GENERATION)
+        text_printf(&text, " %s", moment_when(&arena, d));
+    else
+        text_printf(&text, " in step %s's %s%s", units_count(moment->step).s, peak_phase_name(moment->phase),
+                    moment->phase == PHASE_OPTIMIZER ? " step" : " pass");
     terminal_paragraph(t, STYLE_BOLD, text_str(&text));
     text_free(&text);
+    arena_free(&arena);
     if (!peak->where) return;
     terminal_put(t, STYLE_FRAME, "  --> ");
     terminal_printf(t, STYLE_PLAIN, "%s  %s", peak->where, peak->code);

@@ -32,6 +32,8 @@ struct rec_process {
     uint64_t python, torch;         /* strings: versions. The record is written again once torch is loaded. */
     uint64_t started_us, memory_limit;
     uint64_t is_forked;
+    uint64_t is_spawned;  /* by multiprocessing, which hides its errors and often its exit status */
+    uint64_t limit_owner; /* the same in a host's processes that share `memory_limit`; else 0 */
 };
 
 /* A line of the user's code, the innermost library line that ran beneath it, and the innermost such line of a
@@ -76,6 +78,14 @@ struct rec_sample {
     uint64_t mapped_bytes; /* read with the heaps: writable mappings that are neither malloc's nor tensors' */
     uint64_t descriptors, descriptor_limit, mappings, mapping_limit, read_only_files; /* read about as often */
     uint64_t shm_file_bytes; /* likewise: in the files that the process has made in /dev/shm */
+    uint64_t pinned_bytes;   /* read with `resident`: page-locked by PyTorch, in use or cached */
+    uint64_t calls_no_model; /* the clock is a loop whose turns call none */
+};
+
+/* The tensors of one device, or of the host, since the last sample. Written with each, once a device is in use. */
+struct rec_level {
+    uint64_t clock, step; /* the sample's; the step is 0 for what follows the last */
+    uint64_t device, low, peak;
 };
 
 /* Another process of the job, as the kernel showed it. The records of one survey have the same time. */
@@ -197,7 +207,17 @@ enum census_kind {
     CENSUS_OUT_OF_MEMORY,
     CENSUS_RELEASE
 };
-enum census_flag { CENSUS_FULL = 1, CENSUS_PARTIAL = 2 };
+enum census_flag { CENSUS_FULL = 1, CENSUS_PARTIAL = 2, CENSUS_HAS_OPTIMIZER = 4 };
+
+/* What the program is doing. A stack shows only the first three. */
+enum activity {
+    ACTIVITY_UNKNOWN,
+    ACTIVITY_SETUP, /* building, loading or moving a model */
+    ACTIVITY_EVALUATION,
+    ACTIVITY_GENERATION,
+    ACTIVITY_TRAINING,
+    ACTIVITY_INFERENCE,
+};
 
 /* Closes the groups, links and rows written since the previous census. */
 struct rec_census {
@@ -220,6 +240,9 @@ struct rec_census {
     uint64_t descriptors, descriptor_limit, shm_used, shm_size; /* read while tensors are in shared memory */
     uint64_t sum_scale;    /* the bits of a double: the factor that each term was given once all had been made */
     uint64_t joined_terms; /* how many parts of the sum count as one term with another, whose nodes they share */
+    uint64_t activity;
+    uint64_t trained, passes; /* the steps of training so far, and the backward passes since the optimizer's last */
+    uint64_t model_tick;      /* at which a model was first called, plus 1 */
 };
 
 /* A group's length, read at every step since a census saw it grow. For tensors it is the depth of their history, or
@@ -391,7 +414,10 @@ struct rec_device {
     uint64_t failures, failed_request, failed_allocated, failed_reserved; /* how many, and the state at the last */
     uint64_t unreported; /* tensor bytes that a census found there, and that the allocator never reported */
     uint64_t source;
-    uint64_t pinned_host; /* page-locked host memory that the process holds, in use or cached */
+    uint64_t pinned_host;     /* page-locked host memory that the process holds, in use or cached */
+    uint64_t allowed;         /* by set_per_process_memory_fraction */
+    uint64_t card;            /* the same in all processes of a host that use this card, whatever its index */
+    uint64_t hidden_failures; /* of the failures, those that PyTorch got around by itself, as cuDNN's search does */
 };
 
 /* A stretch that the program has named with `caulk.phase`, summed over the times that it ran. The last of a name
@@ -429,6 +455,7 @@ struct rec_end {
     uint64_t peak_resident;          /* the launcher's view; or the process's own, if that rose while it was watched */
     uint64_t tensor_peak;            /* since the last step */
     uint64_t beside_tensors, in_use; /* at the end: the rest of malloc and Python's heap, and that with the tensors */
+    uint64_t has_failed;             /* PyTorch raised an error for want of memory, and no more work was done */
 };
 
 /* X(type number, TAG, struct name, plural) */
@@ -455,6 +482,7 @@ struct rec_end {
     X(20, DEVICE, device, devices)                                                                                     \
     X(21, SPAN, span, spans)                                                                                           \
     X(22, OUTSIDE, outside, outsides)                                                                                  \
+    X(23, LEVEL, level, levels)                                                                                        \
     X(27, SETTING, setting, settings)                                                                                  \
     X(31, EXCERPT, excerpt, excerpts)                                                                                  \
     X(32, SERVING, serving, servings)
@@ -487,12 +515,14 @@ static inline uint64_t rec_copied_bytes(uint64_t private_bytes, uint64_t own_byt
     return (UINT64_C(1) << 44) + private_bytes - own_bytes;
 }
 
-/* The most that the allocator could hold: what it has, and what is free on the device. 0 if the size is unknown. */
+/* The most that the allocator could hold: what it has and what is free on the device, as far as the process's memory
+ * fraction allows. 0 if the size is unknown. */
 static inline uint64_t rec_device_room(const struct rec_device *d)
 {
     uint64_t held = d->reserved > d->allocated ? d->reserved : d->allocated;
     uint64_t taken = d->driver_used > held ? d->driver_used - held : 0;
-    return d->driver_total > taken ? d->driver_total - taken : 0;
+    uint64_t room = d->driver_total > taken ? d->driver_total - taken : 0;
+    return d->allowed && d->allowed < room ? d->allowed : room;
 }
 
 static inline void amounts_add(struct amounts *sum, const struct amounts *part)

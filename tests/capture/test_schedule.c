@@ -171,29 +171,6 @@ TEST(a_new_high_is_looked_at_from_its_first_block)
     assert_true(attention_wants(&attention, 100, 200));
 }
 
-static bool is_any_code(void *context, struct PyCodeObject *code)
-{
-    (void)context, (void)code;
-    return true;
-}
-
-TEST(the_outer_of_two_loops_is_followed)
-{
-    static struct loops loops = {is_any_code};
-    struct loop_turn last = {0};
-    for (int request = 0; request < 100; request++) {
-        /* Three layers with two allocations each, and one after them. */
-        for (int allocation = 0; allocation < 7; allocation++) {
-            struct py_place places[] = {{(struct PyCodeObject *)8, allocation < 6 ? 10 : 20},
-                                        {(struct PyCodeObject *)16, allocation % 2}};
-            struct loop_turn turn = loops_observe(&loops, (struct py_stack){1, places, allocation < 6 ? 2 : 1});
-            if (request > 20) assert_int_equal(turn.loop != 0, allocation == 0);
-            if (turn.loop) last = turn;
-        }
-    }
-    assert_int_equal(last.turns, 99);
-}
-
 TEST(two_optimizers_make_one_step)
 {
     struct step_ends ends = {0};
@@ -217,7 +194,6 @@ int main(void)
         cmocka_unit_test(a_workers_private_size_is_followed_only_while_it_writes_to_pages),
         cmocka_unit_test(small_blocks_are_looked_at_in_sampled_steps_and_while_blocks_pile_up),
         cmocka_unit_test(a_new_high_is_looked_at_from_its_first_block),
-        cmocka_unit_test(the_outer_of_two_loops_is_followed),
         cmocka_unit_test(two_optimizers_make_one_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -72,7 +72,8 @@ TEST(what_is_usual_draws_no_finding)
         assert_int_equal(d.verdict, VERDICT_STEADY);
         assert_int_equal(d.findings.count, 0);
         assert_int_equal(d.devices.at->driver_total, 16 * GB);
-        assert_int_equal(d.growth.limit, 64 * GB);
+        assert_string_equal(d.memories.at->name, "cuda:0");
+        assert_int_equal(d.memories.at[1].limit, 64 * GB);
         diagnosis_free(&d);
     }
 }
@@ -91,7 +92,7 @@ TEST(the_forecast_is_for_the_device_that_leaks)
     assert_int_equal(d.findings.count, 1);
     assert_string_equal(d.findings.at->device, "cuda:1");
     assert_in_range(d.findings.at->bytes_per_step, 10 * MB - 1, 10 * MB + 1);
-    assert_int_equal(d.growth.limit - d.growth.resident, 9 * GB);
+    assert_int_equal(d.growth.limit - d.growth.filled, 9 * GB);
     diagnosis_free(&d);
 }
 
@@ -120,6 +121,43 @@ TEST(an_error_counts_as_caught_only_if_the_program_went_on)
     diagnosis_free(&d);
     d = diagnose(fail_early_when_full, ENDED_SIGNAL);
     assert_true(!says(&d, "fragmented") && says(&d, "caught"));
+    diagnosis_free(&d);
+}
+
+static void fail_small_when_full(struct rec_device *record, uint64_t step)
+{
+    if (step < STEPS) return;
+    set_failure(record, 20 * MB);
+    record->failed_allocated = 4400 * MB;
+}
+
+static void refuse_a_workspace(struct rec_device *record, uint64_t step)
+{
+    (void)step;
+    set_failure(record, 900 * MB);
+    record->hidden_failures = 1;
+}
+
+TEST(a_full_card_is_not_fragmented_and_cudnn_catches_nothing)
+{
+    struct diagnosis d = diagnose(fail_small_when_full, ENDED_OUT_OF_MEMORY);
+    assert_false(says(&d, "fragmented"));
+    diagnosis_free(&d);
+    d = diagnose(refuse_a_workspace, ENDED_EXIT);
+    assert_true(d.verdict == VERDICT_STEADY && says(&d, "by itself") && !says(&d, "caught") && !says(&d, "fragmented"));
+    diagnosis_free(&d);
+}
+
+static void leak_within_a_fraction(struct rec_device *record, uint64_t step)
+{
+    take_outside(record, 10 * MB * step);
+    record->allowed = 8 * GB;
+}
+
+TEST(the_memory_fraction_is_the_limit)
+{
+    struct diagnosis d = diagnose(leak_within_a_fraction, ENDED_EXIT);
+    assert_int_equal(d.growth.limit, 8 * GB);
     diagnosis_free(&d);
 }
 
@@ -164,6 +202,8 @@ int main(void)
         cmocka_unit_test(what_is_usual_draws_no_finding),
         cmocka_unit_test(the_forecast_is_for_the_device_that_leaks),
         cmocka_unit_test(an_error_counts_as_caught_only_if_the_program_went_on),
+        cmocka_unit_test(a_full_card_is_not_fragmented_and_cudnn_catches_nothing),
+        cmocka_unit_test(the_memory_fraction_is_the_limit),
         cmocka_unit_test(much_pinned_memory_is_a_note_about_the_host),
         cmocka_unit_test(any_figures_can_be_reported),
     };

@@ -42,6 +42,15 @@ static bool is_under(const char *file, const char *folder)
     return folder[0] && str_starts(file, folder) && file[strlen(folder)] == '/';
 }
 
+/* Inductor's cache may be anywhere. A file is named by "c" and a hash, and its folder by the first two of that. */
+static bool is_compiled(const char *file)
+{
+    enum { HASH_LENGTH = 51 };
+    const char *name = str_after_last(file, '/');
+    bool is_hash = name[0] == 'c' && strspn(name + 1, "abcdefghijklmnopqrstuvwxyz234567") == HASH_LENGTH;
+    return strstr(file, "/torchinductor_") || (is_hash && name - file >= 3 && !strncmp(name - 3, name + 1, 2));
+}
+
 /* `name` has a slash on each side. Within site-packages, another package may have a folder of that name. */
 static bool is_in_package(const char *file, const char *name)
 {
@@ -57,7 +66,7 @@ enum author names_author(PyObject *path)
     if (str_is(file, script) || str_starts(file, "<ipython-input-") || str_starts(file, "<python-input-"))
         return AUTHOR_USER;
     /* Generated code has a name in angle brackets, or lies in the compiler's cache. */
-    if (file[0] == '<' || strstr(file, "/torchinductor_") || is_under(file, own_package)) return AUTHOR_PLUMBING;
+    if (file[0] == '<' || is_compiled(file) || is_under(file, own_package)) return AUTHOR_PLUMBING;
     if (!strstr(file, "/site-packages/") && !strstr(file, "/dist-packages/")) {
         if (is_under(file, standard_library)) return AUTHOR_PLUMBING;
         if (!installed_has(file)) return AUTHOR_USER;

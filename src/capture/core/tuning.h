@@ -25,6 +25,7 @@ static inline bool budget_allows(struct budget budget, uint64_t spent_us, uint64
 #define RISING_CENSUSES     BUDGET(1000, 0.5)  /* a new rise is what caulk is there for */
 #define KNOWN_RISE_CENSUSES BUDGET(200, 0.3)   /* one that has lasted makes each census dearer than the last */
 #define FULL_CENSUSES       BUDGET(1000, 0.2)  /* beyond the free ones; each takes a third of a second */
+#define RECORD_CENSUSES     BUDGET(1000, 0.2)  /* at a device's new peaks in a level run: the longest batch so far */
 #define SETUP_CENSUSES      BUDGET(300, 0.2)   /* at new highs before the first step: loading a model sets many */
 #define MIDWAY_CENSUSES     BUDGET(600, 0.2)   /* the same account, so that something is left for the first steps */
 #define LEVEL_HEAPS         BUDGET(150, 0.1)   /* the totals of malloc and Python take up to milliseconds */
@@ -59,6 +60,9 @@ enum {
     RIVAL_OPTIMIZER_CALLS = 16,   /* from other lines, before the line whose calls were the steps has ended */
     TURNS_TO_FOLLOW = 4,          /* fewer are no loop to speak of */
     TURNS_TO_TAKE_OVER = 8,       /* for a loop around the followed one, which may be that of the epochs */
+    MORE_THAN_LAYERS = 512,       /* turns of a loop inside a model, before they are the program's steps */
+    SURE_REPEATS = 64,            /* fewer calls that begin alike may be one, which begins with a loop over its batch */
+    ALLOCATIONS_OF_AN_OPERATOR = 8, /* its result, copies of its inputs, and workspaces */
     LONGEST_FORWARD_LOOP = 4096,  /* turns that only add to a graph, before no backward pass is expected */
 
     /* Samples. */
@@ -85,6 +89,8 @@ enum {
     ANATOMY_STEPS = 3,            /* these have their peak taken apart; later ones only if it is higher by 1% */
     NEW_RECORD_PART = 8,          /* a peak that is higher by this part, and by a JUMP, gets one out of turn */
     LARGER_INPUT_PART = 100,      /* the same for a step with the largest input yet, which is seldom */
+    DEVICE_RECORD_PART = 32,      /* on a device, a few per cent decide whether a job fits */
+    STALE_PEAK_PART = 200,        /* the end of the run gets one if its peak is higher by this than any on record */
     RISE_CENSUSES = 8,            /* per doubling, while memory rises */
     LEVEL_RUN_CENSUSES = 2,       /* and while it does not */
     WELL_KNOWN = 40,              /* censuses in a row, after which a rise needs no more than a level run */

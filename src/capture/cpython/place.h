@@ -9,6 +9,15 @@ struct py_place {
     int offset; /* of the running instruction, in bytes */
 };
 
+enum code_trait {
+    TRAIT_USER = 1 << 0,
+    TRAIT_MODEL = 1 << 1,     /* all that runs beneath it is one call of a model */
+    TRAIT_GENERATES = 1 << 2, /* and its loop makes the tokens or the image of one request */
+    TRAIT_SETS_UP = 1 << 3,   /* its loops go over the layers or the weights */
+    TRAIT_BUILDS = 1 << 4,    /* what it allocates is a layer, whoever's loop it is in */
+    TRAIT_EVALUATES = 1 << 5,
+};
+
 enum { PY_STACK_DEPTH = 96 };
 
 /* Of a deeper stack, the outermost frames. */

@@ -57,3 +57,15 @@ uint64_t counters_pinned_host(void)
     Py_XDECREF(statistics);
     return bytes;
 }
+
+double counters_fraction(unsigned index)
+{
+    /* In some releases the question makes that device the current one. */
+    PyObject *current = call("_cuda_getDevice", NULL, 0);
+    bool is_current = current && PyLong_Check(current) && PyLong_AsLong(current) == (long)index;
+    PyObject *answer = is_current ? call("_cuda_getMemoryFraction", "i", index) : NULL;
+    double fraction = answer && PyFloat_Check(answer) ? PyFloat_AS_DOUBLE(answer) : 1;
+    Py_XDECREF(current);
+    Py_XDECREF(answer);
+    return fraction > 0 ? fraction : 1;
+}

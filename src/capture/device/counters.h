@@ -14,5 +14,7 @@ struct counters {
 struct counters counters_of_cuda(unsigned index);
 /* Page-locked host memory, in use or cached. */
 uint64_t counters_pinned_host(void);
+/* The share of the device that the allocator may take; 1 where that cannot be read. */
+double counters_fraction(unsigned index);
 
 #endif

@@ -39,10 +39,23 @@ void devices_note_failure(struct devices *devices, unsigned device, uint64_t req
     if (!entry) return;
     struct rec_device *record = &entry->reported;
     set_usage(record, allocated, reserved);
+    entry->has_refused = true;
     record->failures++;
+    record->hidden_failures++;
     record->failed_request = requested;
     record->failed_allocated = allocated;
     record->failed_reserved = reserved;
+}
+
+uint64_t devices_note_error(struct devices *devices, unsigned device)
+{
+    struct device_entry *entry = entry_of(devices, device);
+    if (!entry) return 0;
+    struct rec_device *record = &entry->reported;
+    if (!entry->has_refused) devices_note_failure(devices, device, 0, record->allocated, record->reserved);
+    entry->has_refused = false;
+    record->hidden_failures--;
+    return record->failed_request;
 }
 
 void devices_note_unreported(struct devices *devices, unsigned device, uint64_t bytes)
@@ -83,6 +96,9 @@ static void ask_driver(struct devices *devices, const struct recorder *recorder,
     if (driver.process >= record->allocated) record->driver_process = driver.process;
     record->driver_used = driver.used;
     record->driver_total = driver.total;
+    record->card = driver.card;
+    double fraction = counters_fraction(record->device % 256);
+    if (fraction < 1) record->allowed = (uint64_t)(fraction * (double)driver.total);
     entry->room = rec_device_room(record);
 }
 
@@ -99,14 +115,32 @@ void devices_publish(struct devices *devices, struct recorder *recorder, uint64_
         record.time_us = recorder_elapsed_us(recorder);
         record.unreported = entry->unreported;
         entry->unreported = 0;
-        if (!record.peak_allocated && !record.failures) stand_in_for_reports(entry, &record);
+        bool is_in_use = !record.failures || record.unreported || entry->peak_unreported;
+        if (!record.peak_allocated && !record.failed_request && is_in_use) stand_in_for_reports(entry, &record);
         if (record.device / 256 == CUDA) {
             ask_driver(devices, recorder, entry, &record);
             if (!i) record.pinned_host = counters_pinned_host();
         }
         entry->published_failures = record.failures;
+        entry->published_peak = record.peak_allocated;
         writer_device(&recorder->writer, &record);
     }
+}
+
+void devices_publish_news(struct devices *devices, struct recorder *recorder, uint64_t tick)
+{
+    bool has_news = false;
+    lock_take();
+    for (const struct device_entry *entry = devices->at; entry < devices->at + devices->count; entry++)
+        has_news |= entry->reported.peak_allocated > entry->published_peak ||
+                    entry->reported.failures > entry->published_failures;
+    lock_release();
+    if (has_news) devices_publish(devices, recorder, tick);
+}
+
+uint64_t devices_pinned(const struct devices *devices)
+{
+    return devices->count ? counters_pinned_host() : 0;
 }
 
 uint64_t devices_room(struct devices *devices, unsigned device)

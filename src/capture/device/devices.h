@@ -6,7 +6,7 @@
 
 #include "capture/core/recorder.h"
 
-enum { MAX_DEVICES = 64 };
+enum { MAX_DEVICES = 64, FIRST_CUDA_DEVICE = 256 };
 
 /* The count and each entry's `reported` are guarded by the lock, and the rest by the GIL. */
 struct devices {
@@ -18,8 +18,9 @@ struct devices {
     struct device_entry {
         struct rec_device reported;
         uint64_t unreported; /* by the census in progress */
-        uint64_t peak_unreported, published_failures, room;
+        uint64_t peak_unreported, published_peak, published_failures, room;
         bool has_asked_driver;
+        bool has_refused; /* and PyTorch has raised no error since; guarded by the lock */
     } at[MAX_DEVICES];
 };
 
@@ -27,12 +28,19 @@ struct devices {
 void devices_note_usage(struct devices *devices, unsigned device, uint64_t allocated, uint64_t reserved);
 void devices_note_failure(struct devices *devices, unsigned device, uint64_t requested, uint64_t allocated,
                           uint64_t reserved);
+/* Under the lock, when PyTorch raises an error for want of memory there. Returns the request that its allocator has
+ * refused, or 0 if the error is another library's. */
+uint64_t devices_note_error(struct devices *devices, unsigned device);
 
 /* The rest need the GIL. */
 /* Called by a census for each storage on a device that the ledger does not know. It runs under a guard. */
 void devices_note_unreported(struct devices *devices, unsigned device, uint64_t bytes);
 /* Writes a record for each device in use. Called after each census. */
 void devices_publish(struct devices *devices, struct recorder *recorder, uint64_t tick);
+/* The same, if any has a new peak or a new failure. */
+void devices_publish_news(struct devices *devices, struct recorder *recorder, uint64_t tick);
+/* The page-locked host memory that PyTorch holds. */
+uint64_t devices_pinned(const struct devices *devices);
 /* The most that this process's allocator could hold on the device, as last published; 0 if unknown. */
 uint64_t devices_room(struct devices *devices, unsigned device);
 

@@ -3,23 +3,22 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "base/util.h"
 #include "capture/core/got.h"
 
 #define CUDA_DRIVER "libcuda.so.1"
 #define NOT_AVAILABLE UINT64_MAX
 
-enum { MAX_INDEX = 128, MAX_PROCESSES = 512, BUS_ID_SIZE = 32 };
+enum { MAX_INDEX = 128, MAX_PROCESSES = 512, MOST_WORDS_A_PROCESS = 4, BUS_ID_SIZE = 32 };
 
 struct nvml_memory {
     uint64_t total, free, used;
 };
 
-/* As the _v2 and _v3 calls lay it out. */
-struct nvml_process {
-    uint32_t pid;
-    uint64_t bytes;
-    uint32_t gpu_instance, compute_instance;
+struct nvml_memory_v2 {
+    uint32_t version; /* the struct's size, and its number in the top byte */
+    uint64_t total, reserved, free, used;
 };
 
 /* Every function of both libraries returns 0 on success. */
@@ -27,13 +26,15 @@ static struct {
     enum { UNTRIED, LOADED, UNAVAILABLE } state;
     int (*find_by_bus)(const char *bus_id, void **handle);
     int (*read_memory)(void *handle, struct nvml_memory *memory);
-    int (*list_processes)(void *handle, unsigned *count, struct nvml_process *processes);
+    int (*list_processes)(void *handle, unsigned *count, uint64_t *processes);
+    int (*read_memory_v2)(void *handle, struct nvml_memory_v2 *memory);
 } nvml;
 
 static struct card {
     bool was_sought;
     void *handle;  /* NULL if NVML cannot speak for the device */
     uint64_t size; /* by CUDA */
+    uint64_t bus;
 } cards[MAX_INDEX];
 
 static void load(void)
@@ -45,6 +46,7 @@ static void load(void)
     *(void **)&initialise = dlsym(library, "nvmlInit_v2");
     *(void **)&nvml.find_by_bus = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
     *(void **)&nvml.read_memory = dlsym(library, "nvmlDeviceGetMemoryInfo");
+    *(void **)&nvml.read_memory_v2 = dlsym(library, "nvmlDeviceGetMemoryInfo_v2");
     *(void **)&nvml.list_processes = dlsym(library, "nvmlDeviceGetComputeRunningProcesses_v3");
     if (!nvml.list_processes)
         *(void **)&nvml.list_processes = dlsym(library, "nvmlDeviceGetComputeRunningProcesses_v2");
@@ -69,18 +71,33 @@ static void seek(struct card *card, unsigned index)
     if (nvml.state != LOADED || get_bus_id(bus_id, sizeof bus_id - 1, device) ||
         nvml.find_by_bus(bus_id, &card->handle))
         card->handle = NULL;
+    card->bus = hash_string(bus_id);
 }
 
-/* In a container the list has the host's process ids, or sizes of 0. Either way the answer is "unknown". */
+/* Each entry begins with a word for the process's id and one for its bytes. Its length is two, three or four words,
+ * and differs between drivers for the same call, so the id is looked for in every word.
+ *
+ * In a container the list has the host's process ids, or sizes of 0. Either way the answer is "unknown". */
 static uint64_t own_bytes(void *handle)
 {
-    static struct nvml_process processes[MAX_PROCESSES];
+    static uint64_t words[MAX_PROCESSES * MOST_WORDS_A_PROCESS];
     unsigned count = MAX_PROCESSES;
-    if (!nvml.list_processes || nvml.list_processes(handle, &count, processes)) return 0;
+    memset(words, 0, sizeof words);
+    if (!nvml.list_processes || nvml.list_processes(handle, &count, words)) return 0;
     uint32_t pid = (uint32_t)getpid();
-    for (unsigned i = 0; i < min_u64(count, MAX_PROCESSES); i++)
-        if (processes[i].pid == pid && processes[i].bytes != NOT_AVAILABLE) return processes[i].bytes;
+    for (size_t i = 0; i + 1 < min_u64(count, MAX_PROCESSES) * MOST_WORDS_A_PROCESS; i++)
+        if ((uint32_t)words[i] == pid && words[i + 1] != NOT_AVAILABLE) return words[i + 1];
     return 0;
+}
+
+/* The first version counts the driver's reserve, some hundreds of megabytes, as used. */
+static bool read_memory(const struct card *card, struct nvml_memory *memory)
+{
+    struct nvml_memory_v2 detailed = {.version = sizeof detailed | 2 << 24};
+    if (!nvml.read_memory_v2 || nvml.read_memory_v2(card->handle, &detailed))
+        return !nvml.read_memory(card->handle, memory);
+    *memory = (struct nvml_memory){excess(detailed.total, detailed.reserved), detailed.free};
+    return true;
 }
 
 struct driver_memory nvml_read(unsigned index)
@@ -90,8 +107,7 @@ struct driver_memory nvml_read(unsigned index)
     if (!card->was_sought) seek(card, index);
     struct nvml_memory memory;
     /* For a MIG slice the bus id names the whole card, whose figures are not the slice's. */
-    if (!card->handle || nvml.read_memory(card->handle, &memory) ||
-        (card->size && memory.total > card->size + card->size / 4))
+    if (!card->handle || !read_memory(card, &memory) || (card->size && memory.total > card->size + card->size / 4))
         return (struct driver_memory){.total = card->size};
-    return (struct driver_memory){own_bytes(card->handle), excess(memory.total, memory.free), memory.total};
+    return (struct driver_memory){own_bytes(card->handle), excess(memory.total, memory.free), memory.total, card->bus};
 }

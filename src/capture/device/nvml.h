@@ -10,8 +10,9 @@
 /* A figure is 0 where it is unknown. */
 struct driver_memory {
     uint64_t process; /* this process's */
-    uint64_t used;    /* all processes', and the driver's own */
-    uint64_t total;
+    uint64_t used;    /* all processes' */
+    uint64_t total;   /* without what the driver and the firmware reserve, as CUDA counts it */
+    uint64_t card;    /* a hash of its place on the bus */
 };
 
 /* `index` counts as CUDA does, after CUDA_VISIBLE_DEVICES. The first call loads NVML. */

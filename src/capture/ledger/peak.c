@@ -32,6 +32,7 @@ void peak_note_allocation(struct peak *peak, struct blocks *blocks, const struct
     struct rec_anatomy *course = &peak->course;
     struct usage *usage = usage_of(peak, block->device);
     usage->live += block->bytes;
+    usage->high = max_u64(usage->high, usage->live);
     if (block->device != course->device) {
         if (!block->device || peak_is_frozen(peak) || (course->device && usage->live <= 2 * course->bytes)) return;
         turn_to(peak, block->device);
@@ -51,7 +52,9 @@ void peak_note_allocation(struct peak *peak, struct blocks *blocks, const struct
 
 bool peak_note_free(struct peak *peak, struct block *block)
 {
-    usage_of(peak, block->device)->live -= block->bytes;
+    struct usage *usage = usage_of(peak, block->device);
+    usage->live -= block->bytes;
+    usage->low = min_u64(usage->low, usage->live);
     if (block->device != peak->course.device) return false;
     peak->live -= block->bytes;
     block->died_before_backward = !peak->has_backward;

@@ -23,6 +23,7 @@ struct peak {
     struct usage {
         unsigned device;
         uint64_t live;
+        uint64_t low, high; /* since the last sample */
     } usages[PEAK_DEVICES]; /* the host's first */
     uint32_t refused_origin;
     uint64_t most_input;                    /* elements, in any step */

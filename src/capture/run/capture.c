@@ -1,5 +1,7 @@
 #include "capture/run/capture.h"
 
+#include "capture/torch/layout.h"
+
 struct capture *capture_current;
 
 #define MOVE(to, from) ((to) = (from), memset(&(from), 0, sizeof(from)))
@@ -69,9 +71,15 @@ static int stand_down(void *unused)
     return 0;
 }
 
-static bool is_users_code(void *sites, PyCodeObject *code)
+static unsigned traits_of_code(void *context, PyCodeObject *code)
 {
-    return sites_is_user(sites, code);
+    struct capture *capture = context;
+    return traits_of(&capture->traits, &capture->sites, code, layout.module_call);
+}
+
+static uint64_t fingerprint(void)
+{
+    return py_stack_fingerprint(layout.module_call);
 }
 
 /* The child has the parent's blocks and hooks, and has seen what the parent has of the heap and of its peaks. */
@@ -92,7 +100,7 @@ static void inherit(struct capture *child, struct capture *parent)
     child->earlier_peak_resident = parent->earlier_peak_resident;
     child->pressure = parent->pressure;
     child->pressure.due = ALARM_NONE;
-    child->pressure.has_warned = true; /* that is the parent's to do */
+    child->pressure.host.has_warned = child->pressure.accelerator.has_warned = true; /* that is the parent's to do */
 }
 
 struct capture *capture_start(const char *folder)
@@ -104,8 +112,10 @@ struct capture *capture_start(const char *folder)
     }
     capture->recorder.after_fault = stand_down;
     capture->pressure = pressure_new();
-    capture->loops.is_user = is_users_code;
-    capture->loops.context = capture->search.sites = capture->sampler.sites = &capture->sites;
+    capture->loops.traits = traits_of_code;
+    capture->loops.fingerprint = fingerprint;
+    capture->loops.context = capture;
+    capture->search.sites = capture->sampler.sites = &capture->sites;
     capture->search.recorder = capture->sampler.recorder = &capture->recorder;
     capture->search.probes = &capture->probes;
     recorder_open(&capture->recorder, folder, parent ? &parent->recorder : NULL);

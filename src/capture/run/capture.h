@@ -14,6 +14,7 @@
 #include "capture/follow/suspects.h"
 #include "capture/graphs/passes.h"
 #include "capture/ledger/spans.h"
+#include "capture/places/traits.h"
 #include "capture/schedule/attention.h"
 #include "capture/schedule/clocks.h"
 #include "capture/schedule/pressure.h"
@@ -26,6 +27,13 @@
 /* Until one of these is reached, a step of this clock needs nothing but its tick, and so no GIL. */
 struct quiet {
     uint64_t clock, until_step, until_us, record_bytes;
+};
+
+/* The latest error that PyTorch has raised for want of memory. */
+struct failure {
+    bool is_open; /* no work has been done since, unless the peak's window has seen a module called */
+    bool is_in_window;
+    enum activity activity;
 };
 
 struct capture {
@@ -44,7 +52,9 @@ struct capture {
     struct spans spans;
     struct devices devices;
     struct sites sites;
+    struct traits traits;
     struct loops loops;
+    struct failure failure;
     struct clocks clocks; /* while no step can be quiet, the GIL is enough */
 
     /* Under the GIL. */

@@ -9,6 +9,7 @@
 #include "capture/system/servers.h"
 #include "capture/run/intent.h"
 #include "capture/system/totals.h"
+#include "capture/torch/layout.h"
 
 enum { MAX_FAULTS_IN_A_ROW = 8 };
 
@@ -82,6 +83,8 @@ static void work(void *context)
         taking->job->found_beyond = excess(heap_found(tree), within_reach);
     }
     if (tree->partial) head->flags |= CENSUS_PARTIAL;
+    vec_each (twig, &tree->twigs)
+        if (twig->flags & GROUP_OPTIMIZER) head->flags |= CENSUS_HAS_OPTIMIZER;
     head->objects = tree->objects;
     head->outer_turn = outer_turn(tree->sites);
     suspects_follow(&taking->capture->suspects, &taking->capture->search, tree, head, &taking->wanted);
@@ -107,6 +110,9 @@ static void write_closings(struct taking *taking)
         anatomy->step = head->step + (head->kind != CENSUS_STEP);
         anatomy->graphs = intent_graphs();
         anatomy->resident = totals_resident();
+        if (anatomy->device)
+            taking->capture->schedule.described_peak =
+                max_u64(taking->capture->schedule.described_peak, anatomy->bytes);
         anatomy_write(&taking->anatomy, &recorder->writer);
     }
     devices_publish(&taking->capture->devices, recorder, head->tick);
@@ -124,6 +130,8 @@ bool census_take(struct capture *capture, struct census_job *job, enum work acco
     head->tick = capture->ledger.blocks.tick;
     head->tensor_bytes = capture->ledger.blocks.live;
     head->nodes = capture->ledger.nodes.live;
+    clocks_date(&capture->clocks, head);
+    if (!head->activity) head->activity = traits_activity(&capture->traits, &capture->sites, layout.module_call);
     lock_release();
 
     struct taking taking = {capture, job, capture_tree(capture)};

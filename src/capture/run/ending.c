@@ -1,18 +1,20 @@
 #include "capture/run/ending.h"
 
-#include "capture/core/names.h"
 #include "capture/run/review.h"
 #include "capture/run/safe_point.h"
 #include "capture/system/servers.h"
 #include "capture/system/totals.h"
+#include "capture/torch/errors.h"
 
+/* A framework may have raised an error of its own from it. */
 static bool is_out_of_memory(PyObject *exception)
 {
-    PyObject *args = ((PyBaseExceptionObject *)exception)->args;
-    char message[NAME_SIZE];
-    names_utf8(args && PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : NULL, message);
-    return PyErr_GivenExceptionMatches(exception, PyExc_MemoryError) ||
-           str_ends(Py_TYPE(exception)->tp_name, "OutOfMemoryError") || strstr(message, "can't allocate memory");
+    enum { LONGEST_CHAIN = 8 };
+    for (int links = 0; links < LONGEST_CHAIN && exception && PyExceptionInstance_Check(exception); links++) {
+        if (errors_in(exception)) return true;
+        exception = ((PyBaseExceptionObject *)exception)->cause;
+    }
+    return false;
 }
 
 static struct rec_end how_it_ended(struct capture *capture, PyObject *exception)
@@ -46,8 +48,11 @@ static void read_last_totals(struct capture *capture, struct rec_end *end)
 void ending_write(struct capture *capture, PyObject *exception)
 {
     struct rec_end end = how_it_ended(capture, exception);
+    lock_take();
+    end.has_failed = capture->failure.is_open && !capture->ledger.peak.has_module_call;
+    lock_release();
     /* The program may have lowered its own limit. */
-    if (end.how == ENDED_OUT_OF_MEMORY) identity_write(&capture->identity, &capture->recorder);
+    if (end.how == ENDED_OUT_OF_MEMORY || end.has_failed) identity_write(&capture->identity, &capture->recorder);
     read_last_totals(capture, &end);
     servers_note_end(&capture->recorder.writer);
     writer_end(&capture->recorder.writer, &end);

@@ -9,6 +9,7 @@
 #include "capture/run/safe_point.h"
 #include "capture/run/steps.h"
 #include "capture/run/stop.h"
+#include "capture/torch/errors.h"
 #include "capture/torch/node.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
@@ -71,14 +72,21 @@ static void note_allocation(struct capture *capture, struct block block)
     if (needs_gil) safe_point_request(at_safe_point);
 }
 
-/* The ledger as it stands is the state at the failure, before the stack unwinds and frees any of it. Releases the
- * lock. */
+/* The ledger as it stands is the state at the failure, before the stack unwinds and frees any of it. */
+static void freeze(struct capture *capture, struct block refused)
+{
+    /* It may be the first of a loop's turn. */
+    steps_note_allocation(capture, refused.phase);
+    peak_freeze(&capture->ledger.peak, &capture->ledger.blocks, &refused, attribution_site(capture));
+}
+
+/* Releases the lock. */
 static void note_failure(struct capture *capture, uint16_t device, uint64_t bytes)
 {
     struct block refused = {.bytes = bytes, .device = device, .phase = (uint8_t)phase_here(capture)};
     if (!(capture = look_at(capture, &refused))) return;
-    peak_freeze(&capture->ledger.peak, &capture->ledger.blocks, &refused, attribution_site(capture));
-    capture->pressure.due = ALARM_FAILURE;
+    freeze(capture, refused);
+    if (capture->pressure.due < ALARM_REFUSAL) capture->pressure.due = ALARM_REFUSAL;
     lock_release();
     safe_point_request(at_safe_point);
 }
@@ -143,6 +151,40 @@ static void hook_report_failure(int64_t bytes, size_t allocated, size_t reserved
     real.report_failure(bytes, allocated, reserved, device);
 }
 
+/* Only here does it show that PyTorch has found no way around a refusal, or that a library has run out which does not
+ * use PyTorch's allocator. The Python stack is still whole. */
+static void note_error(enum shortage shortage)
+{
+    struct capture *capture = shortage ? capture_enter() : NULL;
+    if (!capture) return;
+    struct peak *peak = &capture->ledger.peak;
+    /* A card can be too full even for a context. */
+    uint16_t device = shortage == SHORTAGE_ON_HOST ? 0
+                      : peak->course.device        ? (uint16_t)peak->course.device
+                                                   : FIRST_CUDA_DEVICE;
+    uint64_t bytes = devices_note_error(&capture->devices, device);
+    if (!peak_is_frozen(peak))
+        freeze(capture, (struct block){.bytes = bytes, .device = device, .phase = (uint8_t)phase_here(capture)});
+    capture->failure =
+        (struct failure){true, true, traits_activity(&capture->traits, &capture->sites, layout.module_call)};
+    capture->pressure.due = ALARM_FAILURE;
+    peak->has_module_call = false;
+    lock_release();
+    safe_point_request(at_safe_point);
+}
+
+static void hook_set_string(PyObject *type, const char *message)
+{
+    note_error(errors_in_message(message));
+    PyErr_SetString(type, message);
+}
+
+static void hook_set_object(PyObject *type, PyObject *error)
+{
+    note_error(errors_in(error));
+    PyErr_SetObject(type, error);
+}
+
 static uint64_t hook_next_sequence(void)
 {
     struct node_id id = {hooks_torch_thread(), real.next_sequence()};
@@ -202,6 +244,9 @@ void hooks_install(struct capture *capture)
     };
     got_apply(births, COUNT_OF(births), libraries, &capture->patches);
     intent_hook(&capture->patches);
+    struct got_patch errors[] = {{"PyErr_SetString", (got_function *)hook_set_string, 0},
+                                 {"PyErr_SetObject", (got_function *)hook_set_object, 0}};
+    got_apply(errors, COUNT_OF(errors), (const char *[]){"libtorch_python", NULL}, &capture->patches);
 
     struct recorder *recorder = &capture->recorder;
     if (!births[0].slots)

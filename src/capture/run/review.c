@@ -13,6 +13,7 @@
 void review_flush(struct capture *capture)
 {
     struct writer *writer = &capture->recorder.writer;
+    devices_publish_news(&capture->devices, &capture->recorder, capture->ledger.blocks.tick);
     passes_publish(&capture->passes, writer);
     spans_publish(&capture->spans, writer);
     sites_publish(&capture->sites, &capture->published, writer);
@@ -24,6 +25,7 @@ void review_flush_interim(struct capture *capture, const struct clock *clock)
 {
     struct rec_sample sample = clock->window;
     totals_read_sizes(&sample);
+    devices_publish_news(&capture->devices, &capture->recorder, capture->ledger.blocks.tick);
     writer_interim(&capture->recorder.writer, &sample);
     sites_publish(&capture->sites, &capture->published, &capture->recorder.writer);
     recorder_flush(&capture->recorder);
@@ -37,30 +39,48 @@ static bool is_first_to_warn(const struct capture *capture)
     return !identity_launcher() || file_write(path, O_CREAT | O_EXCL, 0600, "", 0, &(struct err){0}) != -EEXIST;
 }
 
-static void warn_of_the_end(struct fill fill, struct forecast forecast)
+static void warn_of_the_end(const char *what, struct fill fill, struct forecast forecast)
 {
     char line[256];
     int size =
         snprintf(line, sizeof line,
-                 "caulk: memory is at %s of %s and growing; it is full near step %s, in %s. `caulk report` says why.\n",
-                 units_bytes((double)fill.used).s, units_bytes((double)fill.limit).s, units_count(forecast.step).s,
-                 units_seconds(forecast.seconds).s);
+                 "caulk: %s is at %s of %s and growing; it is full near step %s, in %s. `caulk report` says why.\n",
+                 what, units_bytes((double)fill.used).s, units_bytes((double)fill.limit).s,
+                 units_count(forecast.step).s, units_seconds(forecast.seconds).s);
     (void)!write(STDERR_FILENO, line, (size_t)size);
+}
+
+static void review_gauge(struct capture *capture, struct gauge *gauge, struct fill fill, uint64_t tensors,
+                         const struct rec_sample *sample)
+{
+    if (!fill.limit) return;
+    lock_take();
+    pressure_review(&capture->pressure, gauge, fill, tensors, sample != NULL);
+    struct forecast forecast = sample ? pressure_forecast(gauge, fill, sample) : (struct forecast){0};
+    lock_release();
+    if (forecast.step && is_first_to_warn(capture))
+        warn_of_the_end(gauge == &capture->pressure.host ? "memory" : "the GPU's memory", fill, forecast);
 }
 
 void review_limit(struct capture *capture, const struct rec_sample *sample)
 {
     lock_take();
-    uint64_t device = capture->ledger.peak.course.device, tensors = capture->ledger.peak.live;
+    const struct peak *peak = &capture->ledger.peak;
+    uint64_t device = peak->course.device, on_device = peak->live, on_host = peak->usages->live;
     lock_release();
-    struct fill fill = device ? (struct fill){tensors, devices_room(&capture->devices, (unsigned)device)}
-                              : (struct fill){sample ? sample->resident : totals_resident(), totals_limit()};
-    if (!fill.limit) return;
-    lock_take();
-    pressure_review(&capture->pressure, fill, tensors, sample != NULL);
-    struct forecast forecast = sample ? pressure_forecast(&capture->pressure, fill, sample) : (struct forecast){0};
-    lock_release();
-    if (forecast.step && is_first_to_warn(capture)) warn_of_the_end(fill, forecast);
+    struct fill host = {sample ? sample->resident : totals_resident(), totals_limit()};
+    review_gauge(capture, &capture->pressure.host, host, on_host, sample);
+    struct fill card = {on_device, devices_room(&capture->devices, (unsigned)device)};
+    review_gauge(capture, &capture->pressure.accelerator, card, on_device, sample);
+}
+
+/* Whether the step's peak so far is well above all that the trace has taken apart. Needs the lock. */
+static bool is_undescribed(const struct capture *capture)
+{
+    const struct rec_anatomy *course = &capture->ledger.peak.course;
+    uint64_t described = capture->schedule.described_peak;
+    return course->bytes > (course->device ? described + described / STALE_PEAK_PART + JUMP
+                                           : schedule_record_bytes(&capture->schedule));
 }
 
 bool review_midway(struct capture *capture, struct rec_census head, bool is_urgent)
@@ -68,7 +88,7 @@ bool review_midway(struct capture *capture, struct rec_census head, bool is_urge
     lock_take();
     head.clock = capture->clocks.current;
     head.step = capture->clocks.at[head.clock].step;
-    bool is_record = capture->ledger.peak.course.bytes > schedule_record_bytes(&capture->schedule);
+    bool is_record = is_undescribed(capture);
     lock_release();
     if (!is_urgent && !schedule_affords_midway(&capture->schedule, head.step, recorder_elapsed_us(&capture->recorder)))
         return false;
@@ -85,10 +105,12 @@ void review_alarm(struct capture *capture)
     lock_release();
     if (alarm == ALARM_NONE || (alarm == ALARM_NEW_HIGH && capture->identity.is_young)) return;
     bool is_urgent = pressure_is_urgent(&capture->pressure, alarm, PySys_GetObject("last_value") != NULL);
-    struct rec_census head = {.kind = alarm == ALARM_FAILURE ? CENSUS_OUT_OF_MEMORY : CENSUS_PEAK};
-    bool taken = (is_urgent || alarm == ALARM_NEW_HIGH) && review_midway(capture, head, is_urgent);
+    struct rec_census head = {.kind = alarm >= ALARM_REFUSAL ? CENSUS_OUT_OF_MEMORY : CENSUS_PEAK};
+    if (alarm == ALARM_FAILURE) head.activity = capture->failure.activity;
+    bool taken =
+        (is_urgent || alarm == ALARM_NEW_HIGH || alarm == ALARM_FAILURE) && review_midway(capture, head, is_urgent);
     lock_take();
-    if (capture->pressure.due != ALARM_FAILURE) peak_thaw(&capture->ledger.peak);
+    if (capture->pressure.due < ALARM_REFUSAL) peak_thaw(&capture->ledger.peak);
     lock_release();
     review_limit(capture, NULL);
     if (taken && alarm != ALARM_NEW_HIGH)
@@ -134,6 +156,22 @@ static bool take_ordered_census(struct capture *capture, struct course *course, 
     return true;
 }
 
+static void write_levels(struct capture *capture, uint64_t clock, uint64_t step)
+{
+    struct usage usages[PEAK_DEVICES];
+    size_t count = 0;
+    lock_take();
+    struct usage *live = capture->ledger.peak.usages;
+    for (; count < PEAK_DEVICES && live[count ? count : 1].device; count++) {
+        usages[count] = live[count];
+        live[count].low = live[count].high = live[count].live;
+    }
+    lock_release();
+    for (const struct usage *usage = usages; usage < usages + count; usage++)
+        writer_level(&capture->recorder.writer,
+                     &(struct rec_level){clock, step, usage->device, usage->low, usage->high});
+}
+
 bool review_step(struct capture *capture, struct clock *clock, struct occasion occasion, bool is_whole)
 {
     struct recorder *recorder = &capture->recorder;
@@ -145,10 +183,13 @@ bool review_step(struct capture *capture, struct clock *clock, struct occasion o
     struct rec_sample sample = clock->window;
     clock->window = (struct rec_sample){0};
     totals_read_sizes(&sample);
+    sample.pinned_bytes = devices_pinned(&capture->devices);
+    capture->schedule.is_on_device = capture->ledger.peak.course.device != 0;
 
     struct readings readings = schedule_readings(&capture->schedule, &clock->course, &sample, &occasion);
     read_totals(capture, readings, &sample);
     writer_sample(&recorder->writer, &sample);
+    write_levels(capture, sample.clock, sample.step);
     struct census_order order = schedule_census(&capture->schedule, &clock->course, &sample, &occasion, readings);
     bool has_census = order.work && take_ordered_census(capture, &clock->course, &sample, order);
 
@@ -175,6 +216,7 @@ static uint64_t write_last_samples(struct capture *capture)
         sample.proportional_bytes = sharing.proportional_bytes;
         if (sample.tick) writer_sample(&capture->recorder.writer, &sample);
     }
+    write_levels(capture, 0, 0);
     return sharing.private_bytes;
 }
 
@@ -187,7 +229,11 @@ void review_finish(struct capture *capture)
     const struct clock *training = &capture->clocks.at[CLOCK_OPTIMIZER];
     bool is_quick = training->step && training->course.hidden.previous.objects < LARGE_HEAP;
     bool has_copied = capture->recorder.process.is_forked && schedule_has_copied(&capture->schedule, private_bytes);
-    if (recorder_is_on(&capture->recorder) && (is_quick || has_copied))
+    /* A loop's last turn has no end, and in a server that grows it is the highest. */
+    lock_take();
+    bool has_new_peak = capture->ledger.peak.course.device && is_undescribed(capture);
+    lock_release();
+    if (recorder_is_on(&capture->recorder) && (is_quick || has_copied || has_new_peak))
         review_midway(capture, (struct rec_census){.kind = CENSUS_RELEASE}, true);
     if (recorder_is_on(&capture->recorder)) settings_publish(capture, SETTINGS_AT_END);
     probes_publish(&capture->probes, &capture->recorder.writer);

@@ -6,9 +6,7 @@
 /* These three need the lock. */
 static bool tick(struct capture *capture, uint64_t id, uint64_t step, uint64_t now_us)
 {
-    /* A step that was not looked at closely may have called a model unseen. */
-    if (capture->ledger.peak.has_module_call || !capture->attention.is_relaxed)
-        capture->clocks.at[id].calls_model = capture->ledger.peak.has_module_call;
+    if (!clock_is_loop(id) || capture->ledger.peak.has_module_call) capture->failure.is_open = false;
     return clocks_tick(&capture->clocks, &capture->ledger, id, step, now_us);
 }
 
@@ -17,6 +15,9 @@ static void begin_next_step(struct capture *capture, const struct clock *clock)
     struct ledger *ledger = &capture->ledger;
     pressure_note_step(&capture->pressure, &ledger->peak.course);
     capture->schedule.has_larger_input = false;
+    /* What the program settles on after an attempt that failed is the peak to know. */
+    if (capture->failure.is_in_window) capture->schedule.recorded_peak = capture->schedule.described_peak = 0;
+    capture->failure.is_in_window = false;
     peak_next_window(&ledger->peak, &ledger->blocks);
     bool is_sampled =
         !capture->identity.is_young && schedule_may_judge(&capture->schedule, &clock->course, clock->step + 1);
@@ -26,7 +27,8 @@ static void begin_next_step(struct capture *capture, const struct clock *clock)
 static bool pass_quietly(struct capture *capture, uint64_t id, uint64_t step)
 {
     const struct quiet *quiet = &capture->quiet;
-    if (id != quiet->clock || step >= quiet->until_step || capture->pressure.due || capture->due_turn.loop)
+    if (id != quiet->clock || step >= quiet->until_step || capture->pressure.due || capture->due_turn.loop ||
+        capture->failure.is_in_window)
         return false;
     if (capture->ledger.peak.course.bytes > quiet->record_bytes &&
         clocks_is_whole(&capture->clocks, &capture->ledger, id, step))
@@ -73,7 +75,7 @@ static void attend(struct capture *capture, uint64_t id, uint64_t step, bool has
     uint64_t now_us = recorder_elapsed_us(recorder);
     if (identity_is_abandoned(recorder)) recorder->is_on = false;
     if (!recorder_is_on(recorder)) return;
-    identity_note_step(&capture->identity, recorder, &capture->ledger, id < CLOCK_FIRST_LOOP && step <= 2);
+    identity_note_step(&capture->identity, recorder, &capture->ledger, step <= 2);
     struct occasion occasion = {.is_asked = requests_poll(&capture->requests, recorder, now_us)};
     if (has_failed) review_alarm(capture);
 
@@ -119,8 +121,13 @@ static __attribute__((noinline)) bool look_for_turn(struct capture *capture)
 {
     struct py_place room[PY_STACK_DEPTH];
     struct loop_turn turn = loops_observe(&capture->loops, py_stack_read(room));
+    if (capture->loops.has_seen_model && !capture->clocks.model_tick)
+        capture->clocks.model_tick = capture->ledger.blocks.tick + 1;
     if (!turn.loop) return false;
     uint64_t id = clocks_of_loop(&capture->clocks, turn.loop);
+    capture->clocks.at[id].calls_model = turn.calls_model;
+    /* A loop that only saves the weights is no recovery. */
+    if (turn.calls_model || !capture->loops.has_seen_model) capture->failure.is_open = false;
     if (pass_quietly(capture, id, step_of_turn(capture, id, turn))) return false;
     capture->due_turn = turn;
     return true;
@@ -128,7 +135,8 @@ static __attribute__((noinline)) bool look_for_turn(struct capture *capture)
 
 bool steps_note_allocation(struct capture *capture, unsigned phase)
 {
-    bool has_alarm = pressure_note_allocation(&capture->pressure, capture->ledger.peak.live);
+    bool has_alarm =
+        pressure_note_allocation(&capture->pressure, capture->ledger.peak.live, capture->ledger.peak.usages->live);
     bool seeks_loops =
         phase == PHASE_FORWARD && step_ends_seek_loops(&capture->step_ends) && !capture->clocks.is_marked;
     return (seeks_loops && look_for_turn(capture)) || has_alarm;
@@ -154,6 +162,8 @@ void steps_after_backward(struct capture *capture, void *unused)
     (void)unused;
     lock_take();
     peak_note_backward(&capture->ledger.peak, false);
+    capture->clocks.passes++;
+    capture->failure.is_open = false;
     if (step_ends_at_backward(&capture->step_ends))
         end_step(capture, CLOCK_BACKWARD, capture->clocks.at[CLOCK_BACKWARD].step + 1);
     else
@@ -167,6 +177,7 @@ void steps_after_optimizer(struct capture *capture, void *unused)
     lock_take();
     uint64_t last = capture->clocks.at[CLOCK_OPTIMIZER].step;
     unsigned steps = step_ends_at_optimizer(&capture->step_ends, site, !last);
+    capture->clocks.passes = 0;
     if (steps)
         end_step(capture, CLOCK_OPTIMIZER, last + steps);
     else

@@ -45,5 +45,13 @@ bool clocks_tick(struct clocks *clocks, struct ledger *ledger, uint64_t id, uint
     clock->window.clock = id;
     clock->window.step = clock->step = step;
     clock->window.time_us = now_us;
+    clock->window.calls_no_model = clock_is_loop(id) && !clock->calls_model;
     return is_whole;
+}
+
+void clocks_date(const struct clocks *clocks, struct rec_census *head)
+{
+    head->trained = clocks->at[clocks->is_marked ? CLOCK_MARKED : CLOCK_OPTIMIZER].step;
+    head->passes = clocks->passes;
+    head->model_tick = clocks->model_tick;
 }

@@ -21,6 +21,8 @@ struct clocks {
     bool is_marked;   /* by the program, and the other clocks have stopped */
     uint64_t current; /* the last to end a whole step */
     uint64_t turns_in_step, nodes_before, highest_peak;
+    uint64_t passes;     /* backward, since the optimizer's last step */
+    uint64_t model_tick; /* at which a model was first called, plus 1 */
     uint64_t loop_names[MAX_LOOPS];
     struct clock at[MAX_CLOCKS];
 };
@@ -30,5 +32,8 @@ uint64_t clocks_of_loop(struct clocks *clocks, uint64_t name);
 bool clocks_is_whole(const struct clocks *clocks, const struct ledger *ledger, uint64_t id, uint64_t step);
 /* Ends that step and the ledger's tick, and adds them to the clock's window. Returns whether it was whole. */
 bool clocks_tick(struct clocks *clocks, struct ledger *ledger, uint64_t id, uint64_t step, uint64_t now_us);
+
+/* Puts the present moment into the head of a census. */
+void clocks_date(const struct clocks *clocks, struct rec_census *head);
 
 #endif

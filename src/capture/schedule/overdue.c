@@ -5,7 +5,7 @@
 
 static uint64_t floor_of(const struct rec_sample *sample)
 {
-    return sample->tensor_low + NODE_BYTES * sample->nodes_low;
+    return sample->tensor_low + sample->pinned_bytes + NODE_BYTES * sample->nodes_low;
 }
 
 static uint64_t rise_at(const struct overdue *overdue, const struct rec_sample *sample)

@@ -30,8 +30,10 @@ uint64_t schedule_next_sample(const struct course *course)
 
 uint64_t schedule_record_bytes(const struct schedule *schedule)
 {
-    return schedule->recorded_peak +
-           schedule->recorded_peak / (schedule->has_larger_input ? LARGER_INPUT_PART : NEW_RECORD_PART) + JUMP;
+    uint64_t part = schedule->has_larger_input ? LARGER_INPUT_PART
+                    : schedule->is_on_device   ? DEVICE_RECORD_PART
+                                               : NEW_RECORD_PART;
+    return schedule->recorded_peak + schedule->recorded_peak / part + JUMP;
 }
 
 bool schedule_may_judge(const struct schedule *schedule, const struct course *course, uint64_t step)
@@ -122,8 +124,9 @@ static bool is_rising(const struct course *course, const struct rec_sample *samp
     uint64_t gap = sample->step - course->census_step;
     /* Where a device's allocator reports nothing, only a census can tell. */
     if (course->hidden.previous.unreported_bytes) return true;
-    return sample->malloc_used && (rec_sample_in_use(sample) > course->last_in_use + NOTABLE_RATE * gap ||
-                                   sample->malloc_free > course->last_free + NOTABLE_FREE_RATE * gap);
+    return sample->malloc_used &&
+           (rec_sample_in_use(sample) + sample->pinned_bytes > course->last_in_use + NOTABLE_RATE * gap ||
+            sample->malloc_free > course->last_free + NOTABLE_FREE_RATE * gap);
 }
 
 static bool is_its_turn(const struct schedule *schedule, const struct course *course, const struct rec_sample *sample,
@@ -159,14 +162,16 @@ struct census_order schedule_census(struct schedule *schedule, struct course *co
     bool has_copied = occasion->is_forked && schedule_has_copied(schedule, sample->private_bytes);
     if (is_record) schedule->recorded_peak = peak;
     bool is_due = is_record || is_its_turn(schedule, course, sample, order.is_rising);
-    if (!readings.demands_census && !is_top && !has_copied &&
-        !(is_due && affords_census(schedule, course, sample, order.is_rising)))
+    bool is_ordered = readings.demands_census || is_top || has_copied ||
+                      (is_due && affords_census(schedule, course, sample, order.is_rising));
+    if (!is_ordered && !(is_record && schedule->is_on_device &&
+                         affords(schedule, WORK_RECORD_CENSUS, RECORD_CENSUSES, sample->time_us)))
         return order;
 
     bool affords_full = course->hidden.fulls < FREE_FULL_CENSUSES ||
                         affords(schedule, WORK_FULL_CENSUS, FULL_CENSUSES, sample->time_us);
     bool is_full = is_top || (affords_full && hidden_needs_full(&course->hidden, sample->step, occasion->is_worker));
-    order.work = is_full ? WORK_FULL_CENSUS : census_work(sample);
+    order.work = is_full ? WORK_FULL_CENSUS : is_ordered ? census_work(sample) : WORK_RECORD_CENSUS;
     order.with_anatomy = peak && (sample->step <= ANATOMY_STEPS || peak > recorded + recorded / 100);
     schedule->recorded_peak = max_u64(recorded, peak);
     return order;
@@ -184,7 +189,7 @@ void schedule_note_census(struct schedule *schedule, struct course *course, cons
     schedule->is_alert = rising && course->rising_censuses < WELL_KNOWN;
     course->census_step = sample->step;
     if (sample->malloc_used) {
-        course->last_in_use = rec_sample_in_use(sample);
+        course->last_in_use = rec_sample_in_use(sample) + sample->pinned_bytes;
         course->last_free = sample->malloc_free;
     }
     overdue_note_census(&course->overdue, sample);

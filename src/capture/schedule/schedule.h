@@ -22,6 +22,7 @@ enum work {
     WORK_SHARING,
     WORK_CENSUS,
     WORK_LOOP_CENSUS, /* apart, since most loops only set things up */
+    WORK_RECORD_CENSUS,
     WORK_FULL_CENSUS,
     WORK_MIDWAY_CENSUS,
     WORK_COUNT
@@ -30,9 +31,9 @@ enum work {
 /* For the process. A zeroed one is new, and so is a zeroed course. */
 struct schedule {
     uint64_t spent_us[WORK_COUNT];
-    uint64_t recorded_peak;
-    bool has_larger_input; /* in this step than in any before; set under the lock */
-    bool is_alert, heap_is_large;
+    uint64_t recorded_peak, described_peak; /* the second: in an anatomy */
+    bool is_alert, heap_is_large, is_on_device;
+    bool has_larger_input;                  /* in this step than in any before; set under the lock */
     uint64_t census_cost_us, census_end_us; /* of the last that was not full */
     uint64_t kernel_step, survey_step, own_at_heaps;
     uint64_t sharing_tick, written_at_sharing, first_private, copied_bytes;

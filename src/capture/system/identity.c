@@ -42,7 +42,7 @@ static uint64_t from_environment(const char *name)
     return text && *text >= '0' && *text <= '9' ? strtoull(text, NULL, 10) + 1 : 0;
 }
 
-static uint64_t find_rank(void)
+static uint64_t rank_in_group(void)
 {
     /* The default group has moved from the module into an object of the module's. */
     PyObject *world = global_of("torch.distributed.distributed_c10d", "_world");
@@ -50,9 +50,18 @@ static uint64_t find_rank(void)
     if (!group && world) group = PyObject_GetAttrString(world, "_default_pg");
     uint64_t rank = ordinal(group && group != Py_None ? PyObject_CallMethod(group, "rank", NULL) : NULL);
     Py_XDECREF(group);
-    if (!rank && getenv("WORLD_SIZE")) rank = from_environment("RANK");
-    if (!rank && from_environment("SLURM_NTASKS") > 2) rank = from_environment("SLURM_PROCID");
     return rank;
+}
+
+/* The group has the last word, and may be gone again. Slurm numbers its tasks. One that goes on to spawn the ranks is
+ * none itself, and they all inherit its number. */
+static uint64_t find_rank(const struct rec_process *process, bool has_stepped)
+{
+    uint64_t rank = rank_in_group();
+    if (!rank) rank = process->rank;
+    if (!rank && getenv("WORLD_SIZE")) rank = from_environment("RANK");
+    bool is_task = has_stepped && !process->is_spawned && from_environment("SLURM_NTASKS") > 2;
+    return !rank && is_task ? from_environment("SLURM_PROCID") : rank;
 }
 
 /* Plus 1, and 0 in a process that is no loader's worker. */
@@ -63,16 +72,18 @@ static uint64_t worker_info(const char *attribute)
 }
 
 /* Sets the role, rank and worker from what is known by now. True if that changed any. */
-static bool update(struct recorder *recorder)
+static bool update(struct recorder *recorder, bool has_stepped)
 {
     struct rec_process *process = &recorder->process, before = *process;
     process->worker = worker_info("id");
-    if (!process->rank) process->rank = find_rank();
+    process->is_spawned = !process->worker && global_of("multiprocessing.process", "_parent_process");
+    process->rank = find_rank(process, has_stepped);
     bool is_first = recorder->own_watch_pid ? recorder->own_watch_pid == process->pid
                                             : from_environment("CAULK_LAUNCHER") == process->parent_pid + 1;
     process->role = process->worker ? ROLE_WORKER : is_first ? ROLE_MAIN : ROLE_CHILD;
     if (!is_first) recorder->has_company = true;
-    return process->role != before.role || process->rank != before.rank || process->worker != before.worker;
+    return process->role != before.role || process->rank != before.rank || process->worker != before.worker ||
+           process->is_spawned != before.is_spawned;
 }
 
 void identity_write(const struct identity *identity, struct recorder *recorder)
@@ -81,13 +92,14 @@ void identity_write(const struct identity *identity, struct recorder *recorder)
     struct writer *writer = &recorder->writer;
     struct rec_process *process = &recorder->process;
     gethostname(host, sizeof host - 1);
-    update(recorder);
+    update(recorder, identity->has_stepped);
     process->command = writer_string(writer, text_str(&identity->command));
     process->folder = writer_string(writer, getcwd(path, sizeof path));
     process->host = writer_string(writer, host);
     process->python = writer_bytes(writer, Py_GetVersion(), strcspn(Py_GetVersion(), " "));
     process->torch = writer_string(writer, text_str(&identity->torch_version));
     process->memory_limit = totals_limit();
+    process->limit_owner = totals_limit_owner();
     writer_process(writer, process);
 }
 
@@ -156,7 +168,7 @@ static bool has_grown(const struct identity *identity, const struct ledger *ledg
 void identity_note_step(struct identity *identity, struct recorder *recorder, const struct ledger *ledger,
                         bool may_have_changed)
 {
-    if ((may_have_changed || !identity->has_stepped) && update(recorder))
+    if ((may_have_changed || !identity->has_stepped) && update(recorder, true))
         writer_process(&recorder->writer, &recorder->process);
     if (!identity->has_stepped) settle_youth(identity, recorder, ledger);
     identity->has_stepped = true;

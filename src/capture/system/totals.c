@@ -93,11 +93,26 @@ uint64_t totals_written(const struct ledger *ledger)
     return (uint64_t)usage.ru_minflt * (uint64_t)sysconf(_SC_PAGESIZE) - shared;
 }
 
+static uint64_t physical, physical_owner;
+
+static void read_physical_limit(void)
+{
+    enum { THE_MACHINE = 1 };
+    if (physical) return;
+    uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    physical = min_u64(machine, cgroup_memory_limit(&physical_owner));
+    if (physical == machine) physical_owner = THE_MACHINE;
+}
+
+uint64_t totals_limit_owner(void)
+{
+    uint64_t limit = totals_limit();
+    return limit == physical ? physical_owner : 0;
+}
+
 uint64_t totals_limit(void)
 {
-    static uint64_t physical;
-    if (!physical)
-        physical = min_u64((uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE), cgroup_memory_limit());
+    read_physical_limit();
     struct rlimit addresses;
     if (getrlimit(RLIMIT_AS, &addresses) || addresses.rlim_cur == RLIM_INFINITY) return physical;
     struct proc_status status;

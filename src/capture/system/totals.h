@@ -19,5 +19,7 @@ uint64_t totals_peak_resident(void);
 uint64_t totals_written(const struct ledger *ledger);
 /* How far the resident size can go: the least of the machine's memory, the cgroup's limit and `ulimit -v`. */
 uint64_t totals_limit(void);
+/* A number for the machine or the cgroup that sets that limit. 0 if it is the process's own. */
+uint64_t totals_limit_owner(void);
 
 #endif

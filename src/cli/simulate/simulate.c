@@ -39,6 +39,13 @@ static bool leaks_on_card(const struct diagnosis *run)
     return false;
 }
 
+static bool has_recovered(const struct diagnosis *run)
+{
+    vec_each (device, &run->devices)
+        if (device->recoveries) return true;
+    return false;
+}
+
 static void take_demand(struct simulation *simulation, struct demand demand)
 {
     simulation->needed = demand.reserved;
@@ -97,6 +104,7 @@ static const char *why_no_answer(struct arena *arena, const struct job_result *r
     if (run->outcome.unsupported_count)
         return arena_printf(arena, "the program called %.*s, which the simulated card does not support",
                             (int)sizeof run->outcome.unsupported[0], run->outcome.unsupported[0]);
+    if (run->diagnosis.ends_in_failure) return "the program ran out of memory, caught the error, and did nothing more";
     if (!went_well(run) && run->refused)
         return arena_printf(arena,
                             "the program failed, perhaps because a simulation refuses this: %s; "
@@ -117,6 +125,11 @@ static int judge(struct arena *arena, const struct job *job, const struct job_re
     simulation->answer = ANSWER_TOO_CLOSE;
     if (first->end.how == ENDED_STOPPED && leaks_on_card(&first->diagnosis)) {
         simulation->reason = "its memory was still growing when it was stopped; --to-end shows how far";
+        return 0;
+    }
+    if (has_recovered(&first->diagnosis)) {
+        simulation->answer = ANSWER_FITS;
+        simulation->reason = "the program ran out of memory, caught the error and went on";
         return 0;
     }
     if (demand.reserved + simulation->margin <= simulation->bytes) simulation->answer = ANSWER_FITS;

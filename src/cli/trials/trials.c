@@ -36,7 +36,7 @@ void trials_close(struct trials *trials)
 /* A run that reaches its end proves the most, so a short program is left to. */
 static bool has_run_enough(const struct diagnosis *run, uint64_t steps, double seconds)
 {
-    bool is_filling = run->growth.limit && 2 * run->growth.resident > run->growth.limit;
+    bool is_filling = run->growth.limit && 2 * run->growth.filled > run->growth.limit;
     if (run->verdict == VERDICT_GROWING && is_filling && steps >= STEPS_ADVISED) return true;
     if (run->verdict == VERDICT_INCONCLUSIVE) return steps >= LEAST_STEPS && seconds >= LONG_SECONDS;
     return steps >= LEAST_STEPS && seconds >= (steps >= MANY_STEPS ? SHORT_SECONDS : USUAL_SECONDS);

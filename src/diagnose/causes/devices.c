@@ -47,22 +47,43 @@ static struct finding *add_note(const struct evidence *e, const struct device *d
     return finding_add(e, what);
 }
 
+/* A run that ends in any other way just after a failure may have ended because of it. */
+static bool outlived(const struct evidence *e, const struct rec_device *failed)
+{
+    if (e->out->ended == ENDED_OUT_OF_MEMORY || e->out->ends_in_failure) return false;
+    return e->out->ended == ENDED_EXIT ||
+           (e->trace->samples.count && vec_last(&e->trace->samples)->tick > failed->tick);
+}
+
+static uint64_t count_recoveries(const struct evidence *e, const struct device *device)
+{
+    uint64_t raised = excess(device->last->failures, device->last->hidden_failures);
+    return device->failed ? excess(raised, !outlived(e, device->failed)) : 0;
+}
+
 static void list(const struct evidence *e, const struct device *device)
 {
     const struct rec_device *last = device->last, *asked = device->asked;
-    (void)vec_add(&e->out->devices, (struct device_memory){.name = device->name,
-                                                           .pid = e->out->process.pid,
-                                                           .allocated = last->allocated,
-                                                           .reserved = last->reserved,
-                                                           .peak_allocated = last->peak_allocated,
-                                                           .peak_reserved = last->peak_reserved,
-                                                           .driver_process = asked->driver_process,
-                                                           .driver_used = asked->driver_used,
-                                                           .driver_total = asked->driver_total,
-                                                           .is_unreported = last->source != SOURCE_REPORTS,
-                                                           .is_counted = last->source == SOURCE_COUNTERS,
-                                                           .failures = last->failures,
-                                                           .pinned_host = last->pinned_host});
+    /* By the last record, the error has unwound the stack and freed much. */
+    bool died_here = device->failed && e->out->ended == ENDED_OUT_OF_MEMORY && last->source == SOURCE_REPORTS;
+    (void)vec_add(&e->out->devices,
+                  (struct device_memory){.name = device->name,
+                                         .pid = e->out->process.pid,
+                                         .allocated = died_here ? last->failed_allocated : last->allocated,
+                                         .reserved = last->reserved,
+                                         .peak_allocated = last->peak_allocated,
+                                         .peak_reserved = last->peak_reserved,
+                                         .driver_process = asked->driver_process,
+                                         .driver_used = asked->driver_used,
+                                         .driver_total = asked->driver_total,
+                                         .is_unreported = last->source != SOURCE_REPORTS,
+                                         .is_counted = last->source == SOURCE_COUNTERS,
+                                         .failures = last->failures,
+                                         .pinned_host = last->pinned_host,
+                                         .number = last->device,
+                                         .card = asked->card,
+                                         .room = rec_device_room(asked),
+                                         .recoveries = count_recoveries(e, device)});
 }
 
 /* At the end of a step the activations have gone back to the cache, so some of it is always there. */
@@ -76,34 +97,36 @@ static void note_cache(const struct evidence *e, const struct device *device)
         add_note(e, device, MESSAGE(FINDING_DEVICE_CACHE, .bytes = cache, .size = spare >= least ? spare : 0));
 }
 
-/* The allocator gives back every wholly free segment before it fails, so what is left free lies between live blocks. */
+static bool leaks_on(const struct evidence *e, const struct device *device)
+{
+    vec_each (finding, &e->out->findings)
+        if (finding->severity == SEVERITY_LEAK && str_is(finding->device, device->name)) return true;
+    return false;
+}
+
+/* The allocator gives back every wholly free segment before it fails, so what is left free lies between live blocks.
+ * Some always does, so a small request can fail on a card that is simply full. And a leak would soon fill the holes. */
 static void note_fragmentation(const struct evidence *e, const struct device *device)
 {
     const struct rec_device *failed = device->failed;
     uint64_t holes = excess(failed->failed_reserved, failed->failed_allocated);
-    if (!peak_is_fragmented(holes, failed->failed_request, failed->failed_allocated)) return;
+    if (!peak_is_fragmented(holes, failed->failed_request, failed->failed_allocated) || leaks_on(e, device)) return;
     struct finding *note =
         add_note(e, device, MESSAGE(FINDING_DEVICE_FRAGMENTED, .bytes = holes, .size = failed->failed_request));
     const struct setting *allocator = settings_for(&e->out->settings, KNOB_ALLOCATOR);
     if (allocator && !allocator->advice[0]) finding_advise(e, note, MESSAGE(REMEDY_NO_ALLOCATOR_OPTION));
 }
 
-/* A run that ends in any other way just after a failure may have ended because of it. */
-static bool outlived(const struct evidence *e, const struct rec_device *failed)
-{
-    if (e->out->ended == ENDED_OUT_OF_MEMORY) return false;
-    return e->out->ended == ENDED_EXIT ||
-           (e->trace->samples.count && vec_last(&e->trace->samples)->tick > failed->tick);
-}
-
 static void note_caught_failures(const struct evidence *e, const struct device *device)
 {
     const struct rec_device *failed = device->failed;
-    uint64_t caught = failed->failures - !outlived(e, failed);
+    uint64_t caught = count_recoveries(e, device);
     if (caught)
         add_note(e, device,
                  MESSAGE(FINDING_CAUGHT_FAILURES, .bytes = failed->failed_allocated, .size = failed->failed_request,
                          .count = caught > 1 ? caught : 0));
+    if (device->last->hidden_failures && outlived(e, failed))
+        add_note(e, device, MESSAGE(FINDING_HIDDEN_FAILURES, .count = device->last->hidden_failures));
 }
 
 static uint64_t usual_overhead(const struct rec_device *record, uint64_t contexts)
@@ -164,23 +187,6 @@ static void note_silent_allocator(const struct evidence *e, const struct device 
     if (str_starts(device->name, "cuda")) finding_advise(e, note, MESSAGE(REMEDY_CACHING_ALLOCATOR));
 }
 
-static const struct finding *fastest_leak(const struct evidence *e)
-{
-    const struct finding *fastest = NULL;
-    vec_each (finding, &e->out->findings)
-        if (finding->severity == SEVERITY_LEAK && (!fastest || finding->bytes_per_step > fastest->bytes_per_step))
-            fastest = finding;
-    return fastest;
-}
-
-/* A device is full when a step's peak no longer fits, and the peak has gone on rising since the last record. */
-static void aim_forecast(const struct evidence *e, const struct device *device, double rate)
-{
-    double since = rate * (double)excess(e->steps, step_at(e, device->last->tick));
-    e->out->growth.limit = rec_device_room(device->asked);
-    e->out->growth.resident = device->last->peak_allocated + to_u64(since);
-}
-
 static size_t find_devices(const struct evidence *e, struct device *devices)
 {
     size_t count = 0;
@@ -200,7 +206,7 @@ void cause_devices(const struct evidence *e)
         list(e, device);
         note_silent_allocator(e, device);
         note_cache(e, device);
-        if (device->failed) note_fragmentation(e, device);
+        if (device->failed && !outlived(e, device->failed)) note_fragmentation(e, device);
         if (device->failed) note_caught_failures(e, device);
         if (!report_outside_growth(e, device)) note_outside(e, device);
         note_other_processes(e, device);
@@ -209,9 +215,4 @@ void cause_devices(const struct evidence *e)
     }
     for (size_t i = others; i < e->out->findings.count; i++)
         e->out->findings.at[i].is_always_shown = diagnosis_died(e->out);
-    const struct finding *leak = fastest_leak(e);
-    if (!leak || str_is(leak->device, "cpu")) return;
-    e->out->growth.limit = 0; /* the host's says nothing of this leak */
-    for (const struct device *device = devices; device < devices + count; device++)
-        if (str_is(device->name, leak->device)) aim_forecast(e, device, leak->bytes_per_step);
 }

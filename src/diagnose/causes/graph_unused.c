@@ -2,14 +2,26 @@
  * no_grad. One that is kept without bound has a holder, and is found through that. */
 #include "diagnose/causes/rule.h"
 
+/* Whether its forward pass ran out of memory, as a search for the largest batch means some to. */
+static bool was_abandoned(const struct evidence *e, const struct retention *r)
+{
+    const struct rec_census *head = &r->census->head;
+    for (const struct retention *later = r; later < e->retentions + e->census_count; later++) {
+        const struct rec_census *next = &later->census->head;
+        if (next->kind == CENSUS_OUT_OF_MEMORY && next->tick == head->tick) return head->kind != CENSUS_STEP;
+    }
+    return false;
+}
+
 /* Whether the program went on long enough for a backward pass to have come. */
 static bool had_its_chance(const struct evidence *e, const struct retention *r)
 {
-    if (e->out->ended == ENDED_EXIT) return true;
     /* A model in eval mode is not being trained. */
     vec_each (anatomy, &e->trace->anatomies)
         if (anatomy->census == r->census->number && 2 * anatomy->evaluation_bytes > r->subtree[0].unused_bytes)
             return true;
+    if (was_abandoned(e, r)) return false;
+    if (e->out->ended == ENDED_EXIT) return true;
     vec_each (sample, &e->trace->samples)
         if (sample->clock < CLOCK_FIRST_LOOP && sample->tick > r->census->head.tick + 1) return true;
     return !e->trace->backwards.count && e->steps > r->census->head.step + STEPS_FOR_A_VERDICT;

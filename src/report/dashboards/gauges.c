@@ -49,10 +49,10 @@ static void add_state(struct gauges *gauges, const struct diagnosis *run)
     add(gauges, (struct gauge){"steady", "1 if the verdict is that memory is steady.", run->verdict == VERDICT_STEADY});
     add(gauges, (struct gauge){"growth_bytes_per_step", "How fast memory grows, or 0.",
                                run->verdict == VERDICT_GROWING ? figures_rate(run) : 0});
-    if (run->growth.limit && run->growth.resident)
+    if (run->growth.limit && run->growth.filled)
         add(gauges,
             (struct gauge){"headroom_bytes", "What is left of the host's memory, or of the device that is filling.",
-                           (double)excess(run->growth.limit, run->growth.resident)});
+                           (double)excess(run->growth.limit, run->growth.filled)});
     struct forecast forecast = figures_forecast(run);
     if (leader_runs && forecast.is_known && run->growth.seconds_per_step > 0)
         add(gauges,

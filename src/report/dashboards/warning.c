@@ -66,7 +66,7 @@ static void put_warning(const struct diagnosis *run, const struct finding *leak,
 bool warning_consider(struct warning *warning, const struct diagnosis *run, uint64_t last_step, struct terminal *t)
 {
     const struct finding *leak = find_threat(run, last_step);
-    struct warning first = *warning, now = {run->steps, run->growth.resident};
+    struct warning first = *warning, now = {run->steps, run->growth.filled};
     if (!leak) {
         *warning = (struct warning){0};
         return false;

@@ -44,7 +44,7 @@ static void put_forecast(struct json *json, const struct diagnosis *d)
     struct forecast forecast = figures_forecast(d);
     if (!forecast.is_known) return;
     json_open(json, "forecast", '{');
-    json_count(json, "from", d->growth.resident);
+    json_count(json, "from", d->growth.filled);
     json_count(json, "step", forecast.step);
     json_rounded(json, "seconds", forecast.seconds);
     json_string(json, "wait", units_seconds(forecast.seconds).s);
