@@ -5,25 +5,10 @@
 #define CAULK_GATE_H
 
 #include "diagnose/diagnosis.h"
+#include "gate/rules.h"
 #include "report/terminal.h"
 
-struct err;
-
-enum { EXIT_GATE_FAILED = 3, EXIT_GATE_UNDECIDED = 4, MAX_GATE_LIMITS = 16 };
-
-enum fail_on { FAIL_ON_NOTHING, FAIL_ON_LEAK, FAIL_ON_WASTE };
-
-struct gate_limit {
-    char scope[16]; /* "" for all in use, "tensors", a kind of device such as "cuda", or one such as "cuda:1" */
-    uint64_t bytes;
-};
-
-struct gate_rules {
-    enum fail_on fail_on;
-    struct gate_limit limits[MAX_GATE_LIMITS];
-    size_t limit_count;
-    bool must_fit, allows_inconclusive;
-};
+enum { EXIT_GATE_FAILED = 3, EXIT_GATE_UNDECIDED = 4 };
 
 /* From the best to the worst. */
 enum gate_outcome { GATE_PASSED, GATE_UNDECIDED, GATE_FAILED };
@@ -43,11 +28,6 @@ struct gate {
     VEC(struct gate_check) checks;
     struct arena arena;
 };
-
-/* The values of --fail-on and --max-peak. Each adds to what was asked before. */
-int gate_add_fail_on(struct gate_rules *rules, const char *text, struct err *err);
-int gate_add_limit(struct gate_rules *rules, const char *text, struct err *err);
-bool gate_is_on(const struct gate_rules *rules);
 
 /* Completes one process's diagnosis with what only its trace knows: folders, the highest points, and comments. */
 void gate_read_trace(struct diagnosis *process, const struct trace *trace);

@@ -1,5 +1,4 @@
-/* rules.c: what the gate is asked to check, from the text of its options. */
-#include "gate/gate.h"
+#include "gate/rules.h"
 
 #include <ctype.h>
 #include <errno.h>

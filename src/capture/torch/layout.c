@@ -62,7 +62,7 @@ static struct chase chase_from(struct chase chase, size_t end)
     guard_give_up();
 }
 
-static const void *tensor_of(const struct exam *exam, const char *name)
+static const void *specimen_tensor(const struct exam *exam, const char *name)
 {
     return pointer_at(specimen(exam, name), layout.object_tensor);
 }
@@ -88,18 +88,22 @@ static void find_tensors(void *context)
     layout.tensor_numel = offset_of(flat, layout.tensor_storage_pointer, 256, number(exam, "numel"));
     layout.tensor_dtype = layout.tensor_numel + WORD;
     guard_need((uint16_t)word_at(flat, layout.tensor_dtype) == FLOAT32 &&
-               (uint16_t)word_at(tensor_of(exam, "shorts"), layout.tensor_dtype) == INT16);
+               (uint16_t)word_at(specimen_tensor(exam, "shorts"), layout.tensor_dtype) == INT16);
     *(got_function **)&layout.undefined_tensor = got_lookup("libc10.so", "_ZN3c1019UndefinedTensorImpl10_singletonE");
     guard_need(layout.undefined_tensor != NULL);
 
-    struct chase grad = {
-        tensor_of(exam, "leaf"), layout.tensor_storage_pointer + WORD, 1, (uintptr_t)tensor_of(exam, "grad"), 96, 0};
+    struct chase grad = {specimen_tensor(exam, "leaf"),
+                         layout.tensor_storage_pointer + WORD,
+                         1,
+                         (uintptr_t)specimen_tensor(exam, "grad"),
+                         96,
+                         0};
     grad = chase_from(grad, layout.tensor_storage_pointer + 4 * WORD);
     layout.tensor_autograd = grad.offset;
     layout.autograd_grad = grad.inner;
-    const void *view = pointer_at(tensor_of(exam, "view"), layout.tensor_autograd);
+    const void *view = pointer_at(specimen_tensor(exam, "view"), layout.tensor_autograd);
     layout.view_autograd_class = pointer_at(view, 0);
-    layout.autograd_base = offset_of(view, layout.autograd_grad, 512, (uintptr_t)tensor_of(exam, "product"));
+    layout.autograd_base = offset_of(view, layout.autograd_grad, 512, (uintptr_t)specimen_tensor(exam, "product"));
     guard_need(*((const char *)view + layout.autograd_base + 6 * WORD) == 1); /* the optional's "engaged" flag */
     layout.reads_tensors = true;
 }
@@ -109,7 +113,7 @@ static void find_graphs(void *context)
     const struct exam *exam = context;
     layout.object_node = layout.object_saved = sizeof(PyObject);
     const void *first = node_of(exam, "product_node"), *second = node_of(exam, "square_node");
-    const void *autograd = pointer_at(tensor_of(exam, "product"), layout.tensor_autograd);
+    const void *autograd = pointer_at(specimen_tensor(exam, "product"), layout.tensor_autograd);
     layout.autograd_node = offset_of(autograd, layout.autograd_grad, 128, (uintptr_t)first);
 
     layout.node_sequence = offset_of(second, WORD, 64, number(exam, "square_sequence"));
@@ -127,7 +131,7 @@ static void find_graphs(void *context)
     const void *saved = pointer_at(specimen(exam, "first_saved"), layout.object_saved);
     layout.saved_size = word_at(specimen(exam, "second_saved"), layout.object_saved) - (uintptr_t)saved;
     guard_need(layout.saved_size >= 4 * WORD && layout.saved_size <= 256 && layout.saved_size % WORD == 0);
-    guard_need(pointer_at(saved, 0) == tensor_of(exam, "leaf"));
+    guard_need(pointer_at(saved, 0) == specimen_tensor(exam, "leaf"));
     layout.node_wrapper_traverse = Py_TYPE(specimen(exam, "product_node"))->tp_traverse;
     layout.reads_graphs = true;
 }
@@ -135,7 +139,7 @@ static void find_graphs(void *context)
 /* The rank comes before the sizes. */
 static void find_sizes(void *context)
 {
-    const void *flat = tensor_of(context, "flat");
+    const void *flat = specimen_tensor(context, "flat");
     size_t sizes = offset_of(flat, layout.tensor_autograd, layout.tensor_numel, FLAT_ROWS);
     guard_need(word_at(flat, sizes - WORD) == 2 && word_at(flat, sizes + WORD) * FLAT_ROWS == number(context, "numel"));
     layout.tensor_sizes = sizes;
@@ -143,15 +147,15 @@ static void find_sizes(void *context)
 
 static void find_object(void *context)
 {
-    layout.tensor_object = offset_of(tensor_of(context, "flat"), layout.tensor_autograd, layout.tensor_numel,
+    layout.tensor_object = offset_of(specimen_tensor(context, "flat"), layout.tensor_autograd, layout.tensor_numel,
                                      (uintptr_t)specimen(context, "flat"));
 }
 
 /* It is the first flag after a run of pointers, whose low bytes are never 1. */
 static void find_requires_grad(void *context)
 {
-    const uint8_t *leaf = pointer_at(tensor_of(context, "leaf"), layout.tensor_autograd);
-    const uint8_t *frozen = pointer_at(tensor_of(context, "frozen"), layout.tensor_autograd);
+    const uint8_t *leaf = pointer_at(specimen_tensor(context, "leaf"), layout.tensor_autograd);
+    const uint8_t *frozen = pointer_at(specimen_tensor(context, "frozen"), layout.tensor_autograd);
     size_t offset = layout.autograd_node;
     while (leaf[offset] != 1 || frozen[offset]) guard_need((offset += WORD) < layout.autograd_base);
     layout.autograd_requires_grad = offset;
@@ -161,14 +165,15 @@ static void find_leaves(void *context)
 {
     const struct exam *exam = context;
     layout.leaf_variable =
-        offset_of(node_of(exam, "leaf_node"), layout.node_edges, 1024, (uintptr_t)tensor_of(exam, "leaf"));
+        offset_of(node_of(exam, "leaf_node"), layout.node_edges, 1024, (uintptr_t)specimen_tensor(exam, "leaf"));
 }
 
 static void find_contexts(void *context)
 {
     const struct exam *exam = context;
     PyObject *ctx = specimen(exam, "ctx");
-    const void *node = pointer_at(pointer_at(tensor_of(exam, "custom"), layout.tensor_autograd), layout.autograd_node);
+    const void *node =
+        pointer_at(pointer_at(specimen_tensor(exam, "custom"), layout.tensor_autograd), layout.autograd_node);
     size_t size = (size_t)layout.context_type->tp_basicsize;
     layout.context_saved = offset_of(ctx, WORD, size, word_at(specimen(exam, "first_saved"), layout.object_saved));
     layout.context_node = offset_of(ctx, WORD, size, (uintptr_t)node);
