@@ -247,6 +247,15 @@ static bool can_hold(const struct retention *r, uint32_t vertex)
     return retention_group(r, retention_root(r, vertex))->edge != EDGE_GARBAGE;
 }
 
+/* Threads that hold little are a finding themselves. An object with a few attributes seems to gain them as shorter
+ * paths to them come and go, as they do with a server's requests. */
+static bool is_seldom_a_holder(const struct holder *holder)
+{
+    const struct rec_group *group = retention_group(holder->r, holder->vertex);
+    return holder->is_in_threads ||
+           (!(group->flags & (VALUES | GROUP_CONTAINER)) && group->fanout < MANY_ITEMS && !holder->is_probed);
+}
+
 struct holders holders_find(const struct evidence *e)
 {
     enum { MAX_HOLDERS_JUDGED = 1000 };
@@ -265,8 +274,7 @@ struct holders holders_find(const struct evidence *e)
             struct holder holder = judge(e, &history, (struct sighting){r, v});
             struct seen_growth seen = {holder.before_climb, holder.trend.onset, holder.rate, holder.is_probed,
                                        is_seen_twice};
-            /* With less, the threads themselves are the finding. */
-            if (holder.is_in_threads && holder.rate < LEAST_LOOSE_RATE) continue;
+            if (holder.rate < LEAST_LOOSE_RATE && is_seldom_a_holder(&holder)) continue;
             if (trend_grows(holder.trend) && !confirm_growth(e, seen)) continue;
             if (holder.trend.shape != SHAPE_FLAT && holder.risen >= LEAST_HOLDER_BYTES)
                 holders.at[holders.count++] = holder;

@@ -138,6 +138,13 @@ uint64_t lines_that_compiles(const struct evidence *e)
     return 0;
 }
 
+bool lines_mention(const struct evidence *e, const char *word)
+{
+    vec_each (source, &e->trace->sources)
+        if (source_find_word(trace_string(e->trace, source->text), word)) return true;
+    return false;
+}
+
 void lines_keep_at(const struct evidence *e, struct finding *finding, uint64_t site)
 {
     finding->kept_at = evidence_location(e, site);

@@ -14,6 +14,8 @@ struct location lines_that_reads(const struct evidence *e, const char *name);
 struct location lines_that_hands_over(const struct evidence *e, const char *function);
 /* The last line that was seen to call TorchScript's compiler, or 0. */
 uint64_t lines_that_compiles(const struct evidence *e);
+/* Whether the word is in any of the user's files. */
+bool lines_mention(const struct evidence *e, const char *word);
 /* Makes the site the finding's keeping line, with the package's beneath it. */
 void lines_keep_at(const struct evidence *e, struct finding *finding, uint64_t site);
 /* Sets the finding's keeping line: the one seen, else one that stores into the holder's name, else `fallback_site`.

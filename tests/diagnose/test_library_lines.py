@@ -9,7 +9,7 @@ from harness import kept_at, marked_line, names_in, thorough
 from nursery import workspace_in
 
 PACKAGE = dedent("""
-    import torch
+    import atexit, functools, torch
 
     class Recorder:
         def __init__(self):
@@ -75,6 +75,22 @@ PACKAGE = dedent("""
             return gradient * tensor.sign()
 
         tensor.register_hook(hook)  # registers
+        return tensor
+
+    class Viewer:
+        def __init__(self, data):
+            self.data = data
+            atexit.register(self.close)  # exits
+
+        def close(self):
+            pass
+
+    def forget(memo, *gradients):
+        memo.clear()
+
+    def remember(tensor):
+        callback = functools.partial(forget, {"value": tensor})
+        tensor.grad_fn.register_hook(callback)  # hands over
         return tensor
 
     def add(total, term):
@@ -219,10 +235,16 @@ CYCLE = """
     [
         ("model(gadgets.Batch(torch.ones(3000, 64)).read())", "closes", "cycle-uncollected"),
         thorough("gadgets.Gate.apply(model(torch.ones(3000, 64)))", "saves", "graph-cycle"),
+        thorough("model(gadgets.Viewer(torch.ones(3000, 64)).data)", "exits", "tensors-stored"),
+        thorough(
+            "gadgets.remember(model(torch.ones(3000, 64)))",
+            "hands over",
+            "graph-cycle",
+        ),
         thorough("gadgets.watch_gradient(model(torch.ones(3000, 64)))", "registers", "graph-cycle"),
     ],
 )
-def test_a_cycle_names_the_line_that_closes_it(workspace, call, mark, cause):
+def test_what_no_name_reaches_has_the_packages_line_too(workspace, call, mark, cause):
     source = CYCLE.format(call)
     run = run_with_package(workspace, source)
     finding = finding_at(run, source, "calls")

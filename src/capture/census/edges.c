@@ -267,6 +267,11 @@ int edges_of_running_frame(struct py_frame *frame, enum edge edge, edge_visit *v
 
 PyFunctionObject *edges_function_of(PyObject *object)
 {
+    const PyMemberDef *member =
+        str_is(Py_TYPE(object)->tp_name, "functools.partial") ? Py_TYPE(object)->tp_members : NULL;
+    while (member && member->name && !str_is(member->name, "func")) member++;
+    if (member && member->name) object = *(PyObject **)((char *)object + member->offset);
+    if (!object) return NULL;
     if (PyMethod_Check(object)) object = PyMethod_GET_FUNCTION(object);
     return PyFunction_Check(object) ? (PyFunctionObject *)object : NULL;
 }

@@ -88,12 +88,19 @@ static int find_instance(PyObject *name, PyObject *local, void *context)
 static void look_at_attribute(struct search *search, struct attribute *attribute, struct py_frame *frame, uint32_t site)
 {
     struct lookup lookup = {attribute, {.frame = search->event == PY_EVENT_LINE ? frame : NULL, .site = site}};
-    py_frame_locals(frame, find_instance, &lookup);
+    if (attribute->callback) {
+        lookup.found.instance = attribute->callback;
+        lookup.found.value = (const void *)(uintptr_t)attribute->callback->ob_refcnt;
+    } else {
+        py_frame_locals(frame, find_instance, &lookup);
+    }
     struct glance *before = &attribute->glances[hash_mix(0, (uintptr_t)frame) % FRAME_SLOTS];
     if (!lookup.found.instance) return;
+    bool has_changed = attribute->callback
+                           ? (uintptr_t)lookup.found.value > (uintptr_t)before->value
+                           : lookup.found.value && lookup.found.value != Py_None && before->value != lookup.found.value;
     /* A sighting since this frame's last event was in a function that it called, and that one has the blame. */
-    if (before->frame == frame && before->instance == lookup.found.instance && lookup.found.value &&
-        lookup.found.value != Py_None && before->value != lookup.found.value &&
+    if (before->frame == frame && before->instance == lookup.found.instance && has_changed &&
         before->sightings == attribute->sightings && attribute->sightings < 16 * (uint64_t)SIGHTINGS_NEEDED) {
         attribute->sightings++;
         blame(search, attribute->holder_key, before->site, attribute->key);
@@ -170,22 +177,31 @@ static bool on_event(enum py_event event, void *context)
     return true;
 }
 
-void search_attribute(struct search *search, const struct tree *tree, uint32_t twig, uint64_t holder_key)
+static void add_attribute(struct search *search, uint64_t twig_key, struct attribute attribute)
 {
-    const struct twig *target = TWIG(tree, twig);
-    if (map_get(&search->attributes_done, target->key)) return;
+    if (map_get(&search->attributes_done, twig_key)) return;
     for (struct attribute *slot = search->attributes; slot < search->attributes + MAX_ATTRIBUTES; slot++) {
         if (slot->key) continue;
-        const struct twig *owner = TWIG(tree, target->parent);
-        *slot = (struct attribute){holder_key,
-                                   target->key,
-                                   label_hash(&target->label),
-                                   owner->type,
-                                   .is_in_library = !(owner->flags & GROUP_USER),
-                                   .steps_left = STEPS_FOR_ATTRIBUTE};
-        map_put(&search->attributes_done, target->key, 1);
+        *slot = attribute;
+        slot->steps_left = STEPS_FOR_ATTRIBUTE;
+        map_put(&search->attributes_done, twig_key, 1);
         return;
     }
+}
+
+void search_attribute(struct search *search, const struct tree *tree, uint32_t twig, uint64_t holder_key)
+{
+    const struct twig *target = TWIG(tree, twig), *owner = TWIG(tree, target->parent);
+    add_attribute(search, target->key,
+                  (struct attribute){holder_key, target->key, label_hash(&target->label), owner->type,
+                                     .is_in_library = !(owner->flags & GROUP_USER)});
+}
+
+void search_callback(struct search *search, const struct tree *tree, uint32_t twig, uint64_t holder_key)
+{
+    const PyObject *function = (const PyObject *)edges_function_of(TWIG(tree, twig)->first);
+    add_attribute(search, TWIG(tree, twig)->key,
+                  (struct attribute){holder_key, holder_key, .callback = function, .is_in_library = true});
 }
 
 /* An attribute is sought for as long as its holder's own line is, and for a few steps at least. */

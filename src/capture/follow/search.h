@@ -19,6 +19,7 @@ struct glance {
 struct attribute {
     uint64_t holder_key, key, label;
     const PyTypeObject *owner; /* only compared */
+    const PyObject *callback;  /* in place of an attribute: a function, of which only the references are counted */
     bool is_in_library;
     uint64_t sightings, steps_left;
     struct glance glances[FRAME_SLOTS];
@@ -43,6 +44,9 @@ struct search {
 
 /* Also looks for the line that writes the attribute leading to this twig, on any instance of its owner's type. */
 void search_attribute(struct search *search, const struct tree *tree, uint32_t twig, uint64_t holder_key);
+/* Also looks for the line that makes the bound methods or partials in this twig, which native code keeps. Each is one
+ * more reference to their function. Its blames have the holder's key as that of the attribute. */
+void search_callback(struct search *search, const struct tree *tree, uint32_t twig, uint64_t holder_key);
 /* Starts or stops tracing as needed. Called after probes were read, and at each step while it is tracing; `steps` is
  * how many have ended at once, as a loop's turns do while another thread has the GIL. */
 void search_step(struct search *search, uint64_t steps);

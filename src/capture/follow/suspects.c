@@ -51,6 +51,19 @@ static void examine_cycles(struct search *search, struct tree *tree, struct map 
     }
 }
 
+/* A closure's code says where it is made. A bound method or a partial is made by some line that has to be found. */
+static void examine_callbacks(struct search *search, const struct tree *tree)
+{
+    enum { DEEPEST_CALLBACK = 3 }; /* a tensor, its hooks, and one of them */
+    for (uint32_t i = 1; i < tree->twigs.count; i++) {
+        const struct twig *twig = TWIG(tree, i), *root = TWIG(tree, twig->root);
+        if (root->label.edge == EDGE_NATIVE && twig->depth <= DEEPEST_CALLBACK && twig->count >= 4 &&
+            twig->total >= 64 * KB && 2 * twig->total >= root->total && twig->first && !PyFunction_Check(twig->first) &&
+            edges_function_of(twig->first))
+            search_callback(search, tree, i, root->key);
+    }
+}
+
 /* In a linked list, the twig into which the far end has been folded is the one that grows. Returns its near end. */
 static uint32_t start_of_chain(const struct tree *tree, uint32_t twig)
 {
@@ -114,6 +127,7 @@ void suspects_follow(struct suspects *suspects, struct search *search, struct tr
         uint64_t twig = probe->facts.key ? map_get(&tree->twig_of_key, probe->facts.key) : 0;
         if (twig) guard_need(map_put(wanted, twig, 1));
     }
+    if (tree->beyond) examine_callbacks(search, tree);
     if (tree->beyond) examine_cycles(search, tree, wanted);
 }
 

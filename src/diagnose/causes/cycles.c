@@ -50,12 +50,31 @@ static struct orphans find_orphans(const struct evidence *e, enum edge edge)
 static struct location registration_of(const struct evidence *e, uint64_t site)
 {
     const struct rec_site *defined = trace_site(e->trace, site);
-    struct location hook = evidence_location(e, site);
-    for (uint64_t n = 0; hook.file && n < LOOP_BODY_LINES && hook.function[0] != '<'; n++) {
-        struct location at = evidence_line(e, defined->file ? defined->file : defined->package_file, hook.line + n, 0);
-        if (at.file && strstr(at.code, "register_") && source_find_word(at.statement, hook.function)) return at;
+    uint64_t file = defined->package_file ? defined->package_file : defined->file;
+    struct location hook = defined->package_file ? libraries_line(e, site).at : evidence_location(e, site);
+    if (!hook.file) return hook;
+    struct store_parts made = source_split_store(source_body(hook.statement));
+    const char *name = made.kind == STORE_ASSIGN && !strstr(hook.statement, "register")
+                           ? arena_copy(e->arena, made.target.start, (size_t)span_length(made.target))
+                       : str_starts(hook.code, "def ") || hook.code[0] == '@' ? hook.function
+                                                                              : "";
+    for (uint64_t n = 0; name[0] && n < LOOP_BODY_LINES; n++) {
+        struct location at = evidence_line(e, file, hook.line + n, 0);
+        if (at.file && strstr(at.code, "register") && source_find_word(at.statement, name)) return at;
     }
     return hook;
+}
+
+static void move_to_registration(const struct evidence *e, struct finding *finding, uint64_t site)
+{
+    *(finding->kept_in.at.file ? &finding->kept_in.at : &finding->kept_at) = registration_of(e, site);
+}
+
+/* The line that was seen to make the bound methods or partials that the orphans hang from, or 0. */
+static uint64_t callbacks_made_at(const struct evidence *e, const struct orphans *o)
+{
+    uint64_t key = retention_group(o->r, o->root)->key, attribute, site = lines_that_writes(e, key, &attribute);
+    return attribute == key ? site : 0;
 }
 
 /* Where a package's function is defined, no line of the user's is running. Their call is the one that made the data. */
@@ -88,11 +107,17 @@ static void report_graph_cycle(const struct evidence *e, const struct orphans *o
 {
     uint32_t grad = find_on_cycle(o, 0, EDGE_GRAD), context = find_on_cycle(o, GROUP_CONTEXT, 0);
     uint64_t hook = retention_group(o->r, find_on_cycle(o, GROUP_FUNCTION, 0))->code_site;
+    if (!hook) hook = callbacks_made_at(e, o);
+    /* Only what a pack hook has returned leads from a node straight to a tensor's Python object. */
+    bool is_packed = retention_group(o->r, o->root)->flags & GROUP_TENSOR &&
+                     retention_parent(o->r, o->closer) == o->root &&
+                     retention_group(o->r, o->closer)->edge == EDGE_GRAPH && lines_mention(e, "saved_tensors_hooks");
     uint64_t attribute, site = lines_that_writes(e, retention_group(o->r, o->root)->key, &attribute);
-    struct message what = {hook      ? FINDING_HOOK_CYCLE
-                           : context ? FINDING_CONTEXT_CYCLE
-                           : grad    ? FINDING_GRADIENT_CYCLE
-                                     : FINDING_GRAPH_CYCLE};
+    struct message what = {hook        ? FINDING_HOOK_CYCLE
+                           : context   ? FINDING_CONTEXT_CYCLE
+                           : grad      ? FINDING_GRADIENT_CYCLE
+                           : is_packed ? FINDING_PACKED_CYCLE
+                                       : FINDING_GRAPH_CYCLE};
     what.name = o->closer && retention_label(o->r, o->closer)[0] ? retention_label(o->r, o->closer) : "output";
     uint32_t graph = context || grad ? retention_child_by_edge(o->r, context ? context : grad, EDGE_GRAPH) : c->graph;
     uint64_t head_site = retention_group(o->r, graph)->head_site;
@@ -100,7 +125,7 @@ static void report_graph_cycle(const struct evidence *e, const struct orphans *o
     finding->is_structural = true;
     if (hook) {
         keep_at_definition(e, finding, hook, head_site);
-        *(finding->kept_in.at.file ? &finding->kept_in.at : &finding->kept_at) = registration_of(e, hook);
+        move_to_registration(e, finding, hook);
     } else if (what.kind == FINDING_GRADIENT_CYCLE) {
         finding->kept_at = evidence_location(e, head_site);
         finding->kept_in = libraries_line_with(e, head_site, "create_graph");
@@ -131,18 +156,24 @@ static void report_native_references(const struct evidence *e, const struct orph
 {
     const struct rec_group *root = retention_group(o->r, o->root);
     const char *function = retention_label(o->r, o->root), *name = str_after_last(function, '.');
-    struct location handover = name[0] == '<' ? evidence_location(e, root->code_site)
-                               : name[0]      ? lines_that_hands_over(e, name)
-                                              : (struct location){0};
+    uint64_t seen = callbacks_made_at(e, o), site = seen ? seen : root->flags & GROUP_FUNCTION ? root->code_site : 0;
+    bool is_at_site = seen || name[0] == '<' || trace_site(e->trace, site)->package_file;
+    struct location handover = is_at_site ? registration_of(e, site)
+                               : name[0]  ? lines_that_hands_over(e, name)
+                                          : (struct location){0};
     uint64_t compiler = root->flags & GROUP_TENSOR ? lines_that_compiles(e) : 0;
     struct message what = {handover.file ? FINDING_CALLBACKS
                            : compiler    ? FINDING_SCRIPT_CONSTANTS
                                          : FINDING_NATIVE_REFERENCES,
-                           .part = name, .flag = handover.file && strstr(handover.statement, "atexit")};
+                           .part = name[0] ? name : retention_type(o->r, o->root),
+                           .flag = handover.file && strstr(handover.statement, "atexit")};
     struct finding *finding = add_orphans(e, o, c, what);
     finding->cause = are_tensors ? CAUSE_TENSORS_STORED : CAUSE_OBJECTS_STORED;
     finding->kept_at = handover.file ? handover : evidence_location(e, compiler ? compiler : c->made_site);
-    finding->line_is_inferred = finding->kept_at.file != NULL;
+    finding->line_is_inferred = finding->kept_at.file && !seen;
+    if (!is_at_site || !site) return;
+    keep_at_definition(e, finding, site, c->made_site);
+    move_to_registration(e, finding, site);
 }
 
 /* Whether the heaps have fallen by so much of the rise that the collector is seen to keep up with it. */
@@ -180,6 +211,10 @@ static double report_orphans(const struct evidence *e, const struct orphans *o, 
     struct contents c = contents_of(&holder);
     bool through_graph = find_on_cycle(o, GROUP_CONTEXT, 0) || find_on_cycle(o, 0, EDGE_GRAPH) ||
                          (o->closer && retention_group(o->r, o->root)->flags & GROUP_TENSOR && all->nodes);
+    /* A ctx may also be one of several plain objects that refer to each other. */
+    const struct rec_group *closer = retention_group(o->r, o->closer);
+    if (is_garbage && !grows && o->closer && !(closer->flags & GROUP_TENSOR) && !find_on_cycle(o, 0, EDGE_GRAPH))
+        through_graph = false;
     if (all->nodes && (through_graph || !is_garbage))
         report_graph_cycle(e, o, &c);
     else if (is_garbage)

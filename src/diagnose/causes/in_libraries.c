@@ -30,6 +30,8 @@ static enum message_kind way_around(const struct finding *finding)
     const struct message *usual = finding_remedy(finding);
     bool is_differentiated =
         usual->kind == REMEDY_RESTART_TOTAL || (finding->cause == CAUSE_GRAPH_CARRIED && usual->flag);
+    /* The registry has everybody's finalizers. */
+    if (usual->kind == REMEDY_FREE_FINALIZER) return REMEDY_LIBRARY_ALONE;
     switch (finding->cause) {
     case CAUSE_HOOKS_PILED:
         return REMEDY_LIBRARY_REUSE;

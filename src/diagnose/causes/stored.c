@@ -20,6 +20,7 @@ static enum message_kind known_remedy(const struct contents *c)
     if (passes_through(c, "cycle")) return REMEDY_REPEAT_LOADER;
     if (passes_through(c, "_lru_cache_wrapper")) return REMEDY_BOUND_CACHE;
     if (passes_through(c, "Queue")) return REMEDY_BOUND_QUEUE;
+    if (str_is(c->name, "weakref.finalize._registry")) return REMEDY_FREE_FINALIZER;
     if (are_futures(c, c->holder->vertex) || are_futures(c, c->element)) return REMEDY_DROP_FUTURES;
     return str_starts(retention_type(c->r, c->element), "FigureManager") ? REMEDY_CLOSE_FIGURES : MESSAGE_NONE;
 }
@@ -33,6 +34,7 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
     /* Futures that were all made at once gain their results one by one. */
     what.name =
         are_futures(c, c->holder->vertex) ? paths_short(c->r, retention_parent(c->r, c->holder->vertex)) : c->name;
+    if (are_futures(c, c->holder->vertex)) what.count = c->all->storages;
     struct finding *finding = contents_finding(e, c, what, c->payload);
     finding->cause = catalogue_row(kind)->cause;
     contents_blame(e, c, finding);
