@@ -93,7 +93,7 @@ foreach(name page.js page.css)
   embed(${name}.sha256 ${hash})
 endforeach()
 
-sources(analysis_sources base trace graph diagnose snapshot report gate diff fix)
+sources(analysis_sources base trace graph diagnose snapshot report gate diff fix fit)
 list(FILTER analysis_sources EXCLUDE REGEX "/mem_pages\\.c$")
 file(GLOB card_sources CONFIGURE_DEPENDS src/card/*.c)
 add_library(analysis STATIC ${analysis_sources} ${card_sources})

@@ -94,14 +94,7 @@ static int check_original(struct sandbox *sandbox, const struct trial *original,
     vec_each (finding, &original->diagnosis.findings)
         if (search_wants(finding)) return 0;
     if (!original->failure) return 0;
-    struct terminal t = terminal_for(STDERR_FILENO);
-    struct arena arena = {0};
-    for (char *rest = arena_printf(&arena, "\n%s", original->errors), *line; (line = strsep(&rest, "\n"));) {
-        terminal_put(&t, STYLE_PLAIN, line);
-        terminal_end_line(&t);
-    }
-    terminal_flush(&t, STDERR_FILENO);
-    arena_free(&arena);
+    trials_show_errors(original);
     const char *refused = isolation_refused(&sandbox->isolation);
     if (refused && !diagnosis_died(&original->diagnosis))
         return err_set(err, -1, "the program fails in a trial, which refused %s; `--allow-network` permits it",
@@ -113,7 +106,7 @@ static int check_original(struct sandbox *sandbox, const struct trial *original,
     return err_set(err, -1,
                    diagnosis_died(&original->diagnosis)
                        ? "the program runs out of memory, but keeps none that a patch could free; `caulk "
-                         "run` shows what would make it fit"
+                         "fit` finds what makes it fit"
                        : "the program fails as it is, so there is nothing to hold a patch to");
 }
 

@@ -101,7 +101,7 @@ static void add_knobs(struct counsel *c)
     if (is_evaluation && peak->moment.evaluation_bytes) add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD));
     add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
     add_switch(c, KNOB_CHECKPOINTING,
-               MESSAGE(peak->heaviest_stack ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->heaviest_stack));
+               MESSAGE(peak->stack.path ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path));
     if (peak->moment.phase == PHASE_FORWARD && !peak->moment.after_backward)
         add_switch(c, KNOB_ZERO_GRAD, MESSAGE(LOWER_BY_ZERO_GRAD));
     bool has_two_buffers = peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS];

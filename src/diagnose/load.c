@@ -74,7 +74,12 @@ static double share_of(const struct load *load, const struct plan *plan, enum mo
     case PORTION_LOSS:
         return batch_share(plan, moment) * if_turned(plan, KNOB_LOSS, CHUNKED_LOSS);
     case PORTION_BATCH:
-        return activation_share(plan, moment) * (moment == MOMENT_EVALUATION ? if_turned(plan, KNOB_NO_GRAD, 0.5) : 1);
+        if (moment != MOMENT_EVALUATION) return activation_share(plan, moment);
+        /* Outputs that are gathered are copied to be joined, and the copy counts here. */
+        return activation_share(plan, moment) * if_turned(plan, KNOB_NO_GRAD, 0.5) *
+               if_turned(plan, KNOB_GATHERING, 0.7);
+    case PORTION_CASTS:
+        return if_turned(plan, KNOB_HALF_WEIGHTS, TRACE_LEFT);
     case PORTION_STEP:
         return width * shard * (is_lean ? TRACE_LEFT : 1);
     case PORTION_KEPT:
@@ -123,13 +128,9 @@ uint64_t load_predict(const struct load *load, const struct plan *from, const st
 void load_take_as_evaluation(struct load *load)
 {
     if (load->highest != MOMENT_PASS) return;
-    uint64_t *evaluation = memcpy(load->at[MOMENT_EVALUATION], load->at[MOMENT_PASS], sizeof load->at[MOMENT_PASS]);
+    memcpy(load->at[MOMENT_EVALUATION], load->at[MOMENT_PASS], sizeof load->at[MOMENT_PASS]);
     memset(load->at[MOMENT_PASS], 0, sizeof load->at[MOMENT_PASS]);
     load->highest = MOMENT_EVALUATION;
-    /* What lies outside the blocks is one batch's outputs, or those of all the batches so far. */
-    uint64_t half = evaluation[PORTION_BATCH] / 2;
-    evaluation[PORTION_BATCH] -= half;
-    evaluation[PORTION_KEPT] += half;
     load->at[MOMENT_STEP][PORTION_KEPT] = 0;
 }
 

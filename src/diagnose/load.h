@@ -20,6 +20,7 @@ enum portion {
     PORTION_LOSS,
     PORTION_BATCH, /* the other activations, a pass's temporaries, and the batch */
     PORTION_STEP,  /* the optimizer's temporaries */
+    PORTION_CASTS, /* autocast's copies of the weights */
     PORTION_KEPT,  /* by earlier steps */
     PORTION_QUEUED,
     PORTION_STRANDED, /* reserved and free, in pieces */

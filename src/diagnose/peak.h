@@ -98,7 +98,6 @@ struct peak {
     struct sized_texts remedies; /* the cures and the knobs, the best first */
     struct load load;
     uint64_t tensor_room, stranded; /* what tensors may take there, or 0; and what was reserved but free at a failure */
-    const char *heaviest_stack;     /* the list of blocks that has the most activations, or NULL */
     struct table tables[TABLE_COUNT];
     struct rec_anatomy first_step, steady_step; /* `step` is 0 where there is none */
     struct named_phase *named_phases;           /* in the order in which they first ran */

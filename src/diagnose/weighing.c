@@ -16,33 +16,27 @@ static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *b
     return stack;
 }
 
-struct scales {
-    const struct evidence *e;
-    const struct rec_anatomy *anatomy;
-    struct sized_texts stacks, blocks;
-};
-
 static bool is_of_loss(const struct evidence *e, const struct rec_part *part)
 {
     const struct rec_site *site = trace_site(e->trace, part->site);
-    return str_ends(trace_string(e->trace, site->library_file), "/loss_utils.py") ||
+    return str_ends(trace_string(e->trace, site->package_file), "/loss_utils.py") ||
+           str_ends(trace_string(e->trace, site->library_file), "/loss_utils.py") ||
            str_is(trace_string(e->trace, site->library_function), "cross_entropy");
 }
 
-static enum portion portion_of_activation(struct scales *scales, const struct rec_part *part)
+static enum portion portion_of_activation(const struct evidence *e, const struct rec_anatomy *anatomy,
+                                          const struct rec_part *part)
 {
-    if (is_of_loss(scales->e, part)) return PORTION_LOSS;
-    struct sighting module = anatomy_find(scales->e, scales->anatomy, part->module);
+    if (is_of_loss(e, part)) return PORTION_LOSS;
+    struct sighting module = anatomy_find(e, anatomy, part->module);
     uint32_t block = 0, stack = module.r ? stack_of(module.r, module.vertex, &block) : 0;
     /* A bare layer's output is the next one's input, so checkpointing each of those saves nothing. */
     if (!stack || (block == module.vertex && !(retention_group(module.r, block)->flags & GROUP_USER)))
         return PORTION_BATCH;
-    sized_add(&scales->stacks, (struct sized_text){part->at_peak, paths_full(module.r, stack)});
-    sized_add(&scales->blocks, (struct sized_text){part->at_peak, paths_full(module.r, block)});
     return strstr(retention_type(module.r, module.vertex), "Attention") ? PORTION_ATTENTION : PORTION_BLOCKS;
 }
 
-static enum portion portion_of(struct scales *scales, const struct rec_part *part)
+static enum portion portion_of(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part)
 {
     switch (part->category) {
     case CATEGORY_PARAMETERS:
@@ -51,16 +45,16 @@ static enum portion portion_of(struct scales *scales, const struct rec_part *par
         return PORTION_GRADIENTS;
     case CATEGORY_STATE:
         return PORTION_STATE;
+    case CATEGORY_KV_CACHE:
+        return PORTION_BATCH;
     case CATEGORY_REMAINS:
         return PORTION_KEPT;
     case CATEGORY_INPUTS:
         return part->is_old ? PORTION_REST : PORTION_BATCH;
     case CATEGORY_ACTIVATIONS:
-        return portion_of_activation(scales, part);
+        return portion_of_activation(e, anatomy, part);
     case CATEGORY_TEMPORARIES:
-        return part->phase == PHASE_OPTIMIZER ? PORTION_STEP
-               : is_of_loss(scales->e, part)  ? PORTION_LOSS
-                                              : PORTION_BATCH;
+        return part->phase == PHASE_OPTIMIZER ? PORTION_STEP : is_of_loss(e, part) ? PORTION_LOSS : PORTION_BATCH;
     default:
         return PORTION_REST;
     }
@@ -98,22 +92,19 @@ static void infer_step(struct load *load, const struct rec_anatomy *anatomy)
     if (measured) step[PORTION_GRADIENTS] -= min_u64(load->trainable, excess(load_bytes(load, MOMENT_STEP), measured));
 }
 
-static void add_what_was_to_come(struct load *load, const struct scales *scales)
+static void add_what_was_to_come(struct load *load, const struct evidence *e, const struct rec_anatomy *anatomy)
 {
-    const struct settings *settings = &scales->e->out->settings;
-    const struct rec_anatomy *anatomy = scales->anatomy;
+    const struct settings *settings = &e->out->settings;
     uint64_t *at = load->at[load->highest], *step = load->at[MOMENT_STEP];
     at[load->highest == MOMENT_STEP ? PORTION_STEP
        : at[PORTION_LOSS]           ? PORTION_LOSS
                                     : PORTION_BATCH] += anatomy->requested;
-    /* The anatomy does not name every block of a long stack, but the largest tells what each of them takes. */
-    uint64_t in_blocks = at[PORTION_BLOCKS] + at[PORTION_ATTENTION];
-    if (load->highest == MOMENT_PASS && anatomy->phase == PHASE_FORWARD && scales->stacks.count == 1 &&
-        scales->blocks.count > 1 && !at[PORTION_LOSS]) {
-        double more = (double)scales->blocks.at[1].bytes * (double)load->blocks / (double)in_blocks;
-        for (enum portion portion = PORTION_BLOCKS; portion <= PORTION_ATTENTION && more > 1; portion++)
-            at[portion] = to_u64((double)at[portion] * more);
-    }
+    /* The blocks that the pass had not reached would have taken as much as the others. */
+    const struct stack *stack = &e->out->peak.stack;
+    if (load->highest == MOMENT_PASS && anatomy->phase == PHASE_FORWARD && stack->active > 1 && !at[PORTION_LOSS])
+        for (enum portion portion = PORTION_BLOCKS; portion <= PORTION_ATTENTION; portion++)
+            at[portion] += to_u64((double)min_u64(at[portion], stack->activations) *
+                                  (double)excess(stack->copies, stack->active) / (double)stack->active);
     if (!load_bytes(load, MOMENT_STEP)) return;
     uint64_t state = to_u64((double)settings_fact(settings, "buffers") * (double)load->trainable);
     if (anatomy->step <= 1 && state > step[PORTION_STATE]) {
@@ -165,12 +156,16 @@ void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
     struct peak *peak = &e->out->peak;
     struct load *load = &peak->load;
     const struct settings *settings = &e->out->settings;
-    struct scales scales = {e, anatomy, anatomy_new_list(e, anatomy), anatomy_new_list(e, anatomy)};
     load->highest = anatomy->phase == PHASE_OPTIMIZER ? MOMENT_STEP : MOMENT_PASS;
     uint64_t *at = load->at[load->highest];
     const struct rec_part *parts = trace_parts(e->trace, anatomy);
     for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++)
-        if (part->at_peak) at[portion_of(&scales, part)] += part->at_peak;
+        if (part->at_peak) at[portion_of(e, anatomy, part)] += part->at_peak;
+    for (enum portion portion = PORTION_BLOCKS; portion <= PORTION_BATCH; portion++) {
+        uint64_t casts = portion == PORTION_LOSS ? 0 : min_u64(at[portion], peak->roles[ROLE_CAST] - at[PORTION_CASTS]);
+        at[portion] -= casts;
+        at[PORTION_CASTS] += casts;
+    }
     /* While the loss's tensors are alive, a backward pass has got no further than the loss. */
     if (anatomy->phase == PHASE_BACKWARD && at[PORTION_LOSS]) {
         uint64_t temporaries = min_u64(at[PORTION_BATCH], peak->parts[CATEGORY_TEMPORARIES]);
@@ -179,10 +174,7 @@ void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
     }
     if (!anatomy->device)
         at[PORTION_QUEUED] = to_u64((double)settings_fact(settings, "queued") * (double)anatomy->batch_bytes);
-    sized_sort(&scales.stacks);
-    sized_sort(&scales.blocks);
-    peak->heaviest_stack = scales.blocks.count > 1 ? say(e, "%s", scales.stacks.at->text) : NULL;
-    load->blocks = max_u64(settings_fact(settings, "blocks"), scales.blocks.count);
+    load->blocks = max_u64(settings_fact(settings, "blocks"), peak->stack.copies);
     load->trainable =
         max_u64(at[PORTION_GRADIENTS], min_u64(settings_fact(settings, "trainable"), at[PORTION_WEIGHTS]));
     load->ranks = settings_fact(settings, "ranks");
@@ -194,6 +186,6 @@ void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
     else if (load->trainable)
         infer_step(load, anatomy);
     if (is_evaluation(e, anatomy)) load_take_as_evaluation(load);
-    if (anatomy->kind == ANATOMY_OUT_OF_MEMORY) add_what_was_to_come(load, &scales);
+    if (anatomy->kind == ANATOMY_OUT_OF_MEMORY) add_what_was_to_come(load, e, anatomy);
     find_room(e, anatomy, peak);
 }

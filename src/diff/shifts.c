@@ -7,7 +7,7 @@
 #include "base/vec.h"
 
 /* A module's change is its children's if one of them has most of it. */
-#define MOST 0.7
+#define MOST_OF_IT 0.7
 
 static double size_of(struct shift shift)
 {
@@ -75,7 +75,7 @@ static void compare(struct comparison *c, struct twins twins, bool is_root)
         if (!find_like(twins.after, child, twins.before)) (void)vec_add(&children, (struct twins){child, NULL});
     struct shift shift = shift_of(twins);
     bool is_below = is_root;
-    vec_each (child, &children) is_below |= size_of(shift_of(*child)) >= fmax(c->least, MOST * size_of(shift));
+    vec_each (child, &children) is_below |= size_of(shift_of(*child)) >= fmax(c->least, MOST_OF_IT * size_of(shift));
     vec_each (child, &children) {
         struct shift part = shift_of(*child);
         if (!is_below || size_of(part) < c->least) continue;

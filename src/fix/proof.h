@@ -23,6 +23,7 @@ struct trial {
     const char *failure; /* why it did not end well, or NULL */
     const char *errors;  /* the end of its stderr */
     bool was_stopped;    /* at the bound on its steps */
+    bool was_cut;        /* by the clock, or at the trial's own word */
     double seconds, processor_seconds;
     struct arena arena;
 };

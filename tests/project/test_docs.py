@@ -18,7 +18,7 @@ pytestmark = pytest.mark.xdist_group("recordings")
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 BUILDS = re.compile(r"^(pip|scripts/\w+|python -m build|cibuildwheel)\b", re.MULTILINE)
-IMPORTS_TORCH = re.compile(r"caulk (run|fix)|python|pytest")
+IMPORTS_TORCH = re.compile(r"caulk (run|fix|fit)|python|pytest")
 
 
 @dataclass

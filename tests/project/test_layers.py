@@ -19,7 +19,8 @@ MAY_USE = {
     "trial": ["base"],
     "card": ["base"],
     "fix": ["base", "diagnose"],
-    "cli": ["base", "card", "fix", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
+    "fit": ["base", "diagnose", "fix"],
+    "cli": ["base", "card", "fix", "fit", "trace", "diagnose", "snapshot", "report", "gate", "diff"],
 }
 CAPTURE_ORDER = [
     "cpython",

@@ -82,7 +82,9 @@ def begin_call(model: Any, inputs: object) -> None:
         elements += batch.numel() * (call is leader)
         rows += len(batch) * (call is leader)
     if is_new:
-        caulk_survey.write(list(calls.values()), leader)
+        facts["rows"] = sum(known.rows for known in calls.values())
+        facts["is_half"] = int(leader.has_autocast or "16" in leader.model["dtype"])
+        caulk_survey.write(list(calls.values()), leader, call is leader and not facts["steps"])
     if is_new or call.is_evaluation:
         write_facts()
 
@@ -134,7 +136,7 @@ def after_optimizer(*_: Any) -> None:
     facts["steps"] += 1
     facts.setdefault("samples", rows)
     if facts["steps"] == 1:
-        caulk_survey.write(list(calls.values()), leader)
+        caulk_survey.write(list(calls.values()), leader, False)
     caulk_shortcuts.after_step(int(facts["steps"]))
     note_progress()
 
@@ -147,7 +149,7 @@ def finish() -> None:
     if calls:
         note_peak()
         write_facts()
-        caulk_survey.write(list(calls.values()), leader)
+        caulk_survey.write(list(calls.values()), leader, False)
 
 
 def attach(module: Any) -> None:

@@ -41,14 +41,10 @@ class Reading:
 
 def plain(value: Any) -> object:
     if any(kind.__name__ == "Enum" for kind in type(value).__mro__):
-        value = value._value_ if caulk_inputs.is_plain(value._value_) and isinstance(value, str) else value._name_
-    return (
-        value
-        if caulk_inputs.is_plain(value)
-        else str(value)
-        if type(value).__name__ == "dtype"
-        else type(value).__name__
-    )
+        value = field(value, "_value_" if issubclass(type(value), str) else "_name_")
+    if caulk_inputs.is_plain(value):
+        return value
+    return str(value) if type(value).__name__ == "dtype" else type(value).__name__
 
 
 def spelled(value: object) -> str:

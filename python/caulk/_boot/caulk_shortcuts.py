@@ -22,10 +22,13 @@ if TYPE_CHECKING:
 
 LEAST_STEPS = int(os.environ["CAULK_FIT"])
 COMPARED_STEPS = 2  # their gradients are held to the original's, so they keep their batches
-SECONDS_TO_SCAN, SECONDS_TO_SCAN_EQUALS = 3, 0.3
+SECONDS_TO_SCAN = 3  # of the processor's time
 # Training is cut short after the first of these if it has more than the second to go, and else after the third.
 SECONDS_AT_LEAST, SECONDS_TO_GO, SECONDS_AT_MOST = 5, 25, 30
 LARGE_CHECKPOINT = 1_000_000_000
+
+# A simulated card's work is the processor's, which a busy machine does not stretch.
+now = time.process_time if "CAULK_CARD" in os.environ else time.monotonic
 
 facts: dict[str, float] = {}
 steps, least_steps, began, steps_to_go = 0, LEAST_STEPS, 0.0, 0.0
@@ -45,17 +48,16 @@ def size_of(item: Any) -> int:
 def longest(dataset: Any, count: int) -> list[int]:
     """The positions of its largest items, or none if all are of one size. A large one is only sampled."""
     sizes: dict[int, int] = {}
-    distinct: set[int] = set()
-    start = time.monotonic()
+    start = time.thread_time()
     for position in random.Random(0).sample(range(len(dataset)), min(len(dataset), 1_000_000)):
         sizes[position] = size_of(dataset[position])
-        distinct.add(sizes[position])
-        if time.monotonic() - start > (SECONDS_TO_SCAN if len(distinct) > 1 else SECONDS_TO_SCAN_EQUALS):
+        if time.thread_time() - start > SECONDS_TO_SCAN:
             break
-    if len(distinct) < 2:
-        return []
     facts["items_seen"] = facts.get("items_seen", 0) + len(sizes)
     facts["items"] = facts.get("items", 0) + len(dataset)
+    if len(set(sizes.values())) < 2:
+        return []
+    facts["had_longest"] = 1
     return sorted(sizes, key=sizes.__getitem__, reverse=True)[:count]
 
 
@@ -104,14 +106,16 @@ def hasten(trainers: list[Any]) -> None:
 
 def after_step(step: int) -> None:
     global steps, began
-    steps, began = step, began or time.monotonic()
+    steps, began = step, began or now()
     if not LEAST_STEPS or "hastened" in facts or not may_take_shortcuts():
         return
-    seconds = time.monotonic() - began
+    seconds = now() - began
     trainers = [trainer for reference in caulk_survey.trainers if (trainer := reference()) is not None]
     totals = (caulk_frameworks.field(trainer, "state.max_steps") for trainer in trainers)
-    to_go = max([steps_to_go, *(total - steps for total in totals if type(total) is int)]) * seconds / max(steps - 1, 1)
-    is_long = seconds > SECONDS_AT_MOST or (seconds > SECONDS_AT_LEAST and to_go > SECONDS_TO_GO)
+    in_all: list[float] = [total - steps for total in totals if type(total) is int]
+    to_go = max(in_all or [steps_to_go]) * seconds / max(steps - 1, 1)
+    # Only transformers' Trainer tells how many epochs are to come.
+    is_long = (seconds > SECONDS_AT_MOST and not in_all) or (seconds > SECONDS_AT_LEAST and to_go > SECONDS_TO_GO)
     if steps >= least_steps and is_long and (trainers or steps_to_go):
         hasten(trainers)
         for trainer in trainers:

@@ -31,8 +31,8 @@ loaders: list[dict[str, Any]] = []
 optimizers: list[Stack] = []
 trainers: list[weakref.ref[Any]] = []
 files: dict[str, None] = {}
-largest_model = 0
-first_readings: list[dict[str, Any]] = []
+largest_model, loss_is_summed = 0, False
+readings: list[dict[str, Any]] = []
 
 
 @cache
@@ -157,14 +157,16 @@ def sums_its_loss(trainer: Any) -> bool:
     return is_stock and known.field(trainer, "model_accepts_loss_kwargs") is True
 
 
-def write(calls: list[Call], leader: Call | None) -> None:
+def write(calls: list[Call], leader: Call | None, reads_settings: bool) -> None:
+    """The settings are those of the leader's first call: an evaluation has another loader, and the end has none."""
+    global loss_is_summed
     program = caulk_settings.Program()
     inputs = caulk_inputs.find(parsers, namespaces, opened)
     found = [*program.instances(known.TRAINER), *program.instances(known.LIGHTNING)]
-    trainers[:] = map(weakref.ref, found)
-    # An evaluation has another loader.
-    if not first_readings or (leader and leader is calls[-1]):
-        first_readings[:] = map(vars, caulk_settings.read(program, inputs))
+    if reads_settings:
+        trainers[:] = map(weakref.ref, found)
+        loss_is_summed = any(map(sums_its_loss, found))
+        readings[:] = map(vars, caulk_settings.read(program, inputs))
         running = known.field(program.running_loader(), "dataset")
         for loader in loaders:
             loader["is_main"] = loader["dataset"] == id(running)
@@ -174,7 +176,7 @@ def write(calls: list[Call], leader: Call | None) -> None:
     )
     cuda = sys.modules["torch"].cuda
     survey = {
-        "settings": first_readings,
+        "settings": readings,
         "inputs": [
             vars(given) | {"knobs": list(filter(given.is_for, (*caulk_inputs.NAMES, "eval-batch")))} for given in inputs
         ],
@@ -183,7 +185,7 @@ def write(calls: list[Call], leader: Call | None) -> None:
         "leader": calls.index(leader) if leader else None,
         "loaders": loaders,
         "optimizers": optimizers,
-        "sums_its_loss": any(map(sums_its_loss, found)),
+        "sums_its_loss": loss_is_summed,
         "has_bfloat16": not cuda.is_initialized() or cuda.get_device_capability()[0] >= 8,
         "has_bitsandbytes": known.is_installed("bitsandbytes"),
     }

@@ -28,22 +28,6 @@ static const char *shown(struct search *search, const char *words)
     return secrets_without(&search->arena, words, secrets_hide);
 }
 
-static void put_diff(struct terminal *t, const char *diff, int indent)
-{
-    for (const char *at = diff, *end; *at; at = end + (*end != 0)) {
-        end = strchrnul(at, '\n');
-        bool is_name = str_starts(at, "--- ") || str_starts(at, "+++ ");
-        enum style style = is_name ? STYLE_BOLD : *at == '-' ? STYLE_BAD : *at == '+' ? STYLE_GOOD : STYLE_PLAIN;
-        struct text line = {0};
-        for (const char *c = at; c < end; c++)
-            if (*c != '\r' || c + 1 < end) text_add(&line, *c == '\t' ? "    " : c, *c == '\t' ? 4 : 1);
-        terminal_printf(t, STYLE_PLAIN, "%*s", indent, "");
-        terminal_put(t, *at == '@' ? STYLE_FRAME : style, text_str(&line));
-        terminal_end_line(t);
-        text_free(&line);
-    }
-}
-
 static void put_row(struct terminal *t, const char *label, enum style style, const char *text)
 {
     if (!text) return;
@@ -160,7 +144,7 @@ static void put_upstream(struct arena *arena, struct terminal *t, const struct u
     terminal_end_line(t);
     put_row(t, "upstream", STYLE_PLAIN,
             arena_printf(arena, "this patch to %s cures it with no change on your side", package));
-    put_diff(t, upstream->diffs.shown, LABEL_WIDTH);
+    diffs_put(t, upstream->diffs.shown, LABEL_WIDTH);
     put_proof(t, packages_proof(arena, upstream));
 }
 
@@ -190,7 +174,7 @@ static void put_suggestion(struct search *search, struct terminal *t, const stru
         put_row(t, "rejected", STYLE_PLAIN, shown(search, arena_printf(arena, "%s: %s", r->title, r->reason)));
     put_row(t, "you could", STYLE_PLAIN, advice_of(arena, suggestion));
     if (!suggestion->title) return;
-    put_diff(t, suggestion->diffs.brief, LABEL_WIDTH);
+    diffs_put(t, suggestion->diffs.brief, LABEL_WIDTH);
     put_row(t, "but", STYLE_WARN, shown(search, suggestion->changes));
     put_row(t, "tried", STYLE_PLAIN, suggestion->was_measured ? "yes, and it frees the memory" : "no");
 }
@@ -222,7 +206,7 @@ int present_text(struct search *search, bool with_diff, struct err *err)
         if (with_diff && !is_exact) {
             struct terminal screen = terminal_for(STDOUT_FILENO);
             terminal_end_line(&screen);
-            put_diff(&screen, search->diffs.shown, 0);
+            diffs_put(&screen, search->diffs.shown, 0);
             terminal_flush(&screen, STDOUT_FILENO);
         } else if (is_exact && (fwrite(text_str(&diff), 1, diff.count, stdout) < diff.count || fflush(stdout))) {
             return err_errno(err, "cannot write the diff");

@@ -52,3 +52,19 @@ int diffs_make_from(struct sandbox *sandbox, struct arena *arena, const struct p
     out->has_secret = folders_get_file(arena, sandbox_scratch_path(sandbox, "secrets"), KB).count > 0;
     return 0;
 }
+
+void diffs_put(struct terminal *t, const char *diff, int indent)
+{
+    for (const char *at = diff, *end; *at; at = end + (*end != 0)) {
+        end = strchrnul(at, '\n');
+        bool is_name = str_starts(at, "--- ") || str_starts(at, "+++ ");
+        enum style style = is_name ? STYLE_BOLD : *at == '-' ? STYLE_BAD : *at == '+' ? STYLE_GOOD : STYLE_PLAIN;
+        struct text line = {0};
+        for (const char *c = at; c < end; c++)
+            if (*c != '\r' || c + 1 < end) text_add(&line, *c == '\t' ? "    " : c, *c == '\t' ? 4 : 1);
+        terminal_printf(t, STYLE_PLAIN, "%*s", indent, "");
+        terminal_put(t, *at == '@' ? STYLE_FRAME : style, text_str(&line));
+        terminal_end_line(t);
+        text_free(&line);
+    }
+}

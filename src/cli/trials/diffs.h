@@ -4,6 +4,7 @@
 
 #include "cli/trials/sandbox.h"
 #include "fix/patch.h"
+#include "report/terminal.h"
 
 struct diffs {
     struct text exact;         /* the files' own bytes, for `git apply` and `patch -p1` */
@@ -17,5 +18,7 @@ int diffs_make(struct sandbox *sandbox, struct arena *arena, const struct patch 
 /* The same, as if `folder` were the current one. */
 int diffs_make_from(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, const char *folder,
                     struct diffs *out, struct err *err);
+/* In colour, with each line indented. */
+void diffs_put(struct terminal *t, const char *diff, int indent);
 
 #endif

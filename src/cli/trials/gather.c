@@ -75,6 +75,12 @@ static int sketch_binaries(struct sandbox *sandbox, const struct gathering *gath
     return 0;
 }
 
+void gather_results(struct sandbox *sandbox, struct trial *out)
+{
+    folders_visit(sandbox_path(sandbox, "results"), add_results, out);
+    results_sort(&out->results);
+}
+
 int gather_outputs(struct sandbox *sandbox, const char *errors, struct trial *out, struct err *err)
 {
     struct arena *arena = &out->arena;
@@ -90,8 +96,6 @@ int gather_outputs(struct sandbox *sandbox, const char *errors, struct trial *ou
     gathering.mirror_length = strlen(sandbox->trial) + 1;
     folders_visit(sandbox_path(sandbox, "pending"), add_file, &gathering);
     folders_visit(sandbox_path(sandbox, "tmp"), add_file, &gathering);
-    folders_visit(sandbox_path(sandbox, "results"), add_results, out);
-    results_sort(&out->results);
     int result = gathering.names.count ? sketch_binaries(sandbox, &gathering, err) : 0;
     text_free(&gathering.binaries);
     vec_free(&gathering.names);

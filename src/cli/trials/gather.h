@@ -5,7 +5,8 @@
 #include "cli/trials/sandbox.h"
 #include "fix/proof.h"
 
-/* `errors` is its stderr. It fails only if caulk is interrupted. */
+void gather_results(struct sandbox *sandbox, struct trial *out);
+/* The rest. `errors` is its stderr. It fails only if caulk is interrupted. */
 int gather_outputs(struct sandbox *sandbox, const char *errors, struct trial *out, struct err *err);
 
 #endif

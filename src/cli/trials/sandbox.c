@@ -179,7 +179,8 @@ int sandbox_run(struct sandbox *sandbox, const struct sandbox_command *command, 
                 struct sandbox_outcome *out, struct err *err)
 {
     bool is_simulated = sandbox->machine.card_option;
-    struct machine_run card = {sandbox_path(sandbox, "card"), sandbox_path(sandbox, "card/notes")};
+    struct machine_run card = {sandbox_path(sandbox, "card"), sandbox_path(sandbox, "card/notes"),
+                               sandbox->is_unlimited, sandbox->withheld};
     int result = is_simulated ? machine_prepare(&sandbox->arena, &sandbox->install, &card, err) : 0;
     if (result) return result;
     pid_t pid = start_child(sandbox, sandbox->trial);

@@ -18,6 +18,8 @@ struct sandbox {
     const char *folder;          /* the current one */
     struct install install;
     struct machine machine; /* zeroed for the real one */
+    bool is_unlimited;      /* these two as in struct machine_run, for the next trial */
+    uint64_t withheld;
     bool allows_network;
     struct isolation isolation; /* of the latest trial */
     double tool_seconds;        /* how long sandbox_run_tool waits */

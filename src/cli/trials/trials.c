@@ -69,11 +69,24 @@ void trials_tell(const struct trial *trial, bool is_good, const char *outcome)
     arena_free(&arena);
 }
 
+void trials_show_errors(const struct trial *trial)
+{
+    struct terminal t = terminal_for(STDERR_FILENO);
+    struct arena arena = {0};
+    for (char *rest = arena_printf(&arena, "\n%s", trial->errors), *line; (line = strsep(&rest, "\n"));) {
+        terminal_put(&t, STYLE_PLAIN, line);
+        terminal_end_line(&t);
+    }
+    terminal_flush(&t, STDERR_FILENO);
+    arena_free(&arena);
+}
+
 struct running {
     struct trials *trials;
     const struct trial *trial;
     const char *traces, *enough;
     int second;
+    steer_test *is_enough; /* NULL once it has held */
     /* As of the last look for refusals. */
     double looked;
     size_t refusals;
@@ -101,7 +114,9 @@ static bool should_end(void *context, double seconds)
     if ((int)seconds > run->second) {
         run->second = (int)seconds;
         show_progress(run->trial, units_seconds(seconds).s, STYLE_PLAIN, false);
-        if (!trials->patience && !trials->last_step) trials->last_step = steer_stop_when(run->traces, has_run_enough);
+        uint64_t last_step = run->is_enough ? steer_stop_when(run->traces, run->is_enough) : 0;
+        if (last_step && run->is_enough == has_run_enough) trials->last_step = last_step;
+        if (last_step) run->is_enough = NULL;
     }
     return run->idle_looks == MAX_IDLE_LOOKS || !access(run->enough, F_OK) || steer_has_stopped(run->traces) ||
            (trials->patience && seconds > trials->patience);
@@ -127,7 +142,9 @@ static int run_variant(struct trials *trials, const struct variant *variant, str
 {
     struct sandbox *sandbox = &trials->sandbox;
     *trial = (struct trial){++trials->count, variant->label};
-    struct running run = {trials, trial, sandbox_path(sandbox, "traces"), sandbox_path(sandbox, "enough"), -1};
+    struct running run = {
+        trials, trial, sandbox_path(sandbox, "traces"), sandbox_path(sandbox, "enough"), -1, variant->is_enough};
+    if (!run.is_enough && !trials->patience && !trials->last_step) run.is_enough = has_run_enough;
     struct sandbox_command command = {variant->program ? variant->program : &trials->program, variant->environment,
                                       trials->records_outputs};
     int result = sandbox_reset(sandbox, err);
@@ -186,13 +203,16 @@ int trials_run(struct trials *trials, const struct variant *variant, struct tria
     out->errors = secrets_without(arena, last_lines(&errors, SHOWN_ERROR_LINES), secrets_hide);
     out->seconds = outcome.seconds;
     out->processor_seconds = outcome.processor_seconds;
-    result = gather_outputs(sandbox, errors.at, out, err);
+    out->was_cut = outcome.was_cut;
+    gather_results(sandbox, out);
+    if (!variant->ignores_files) result = gather_outputs(sandbox, errors.at, out, err);
     if (result) return result;
 
     bool is_seen =
         !runs_diagnose_ended(sandbox_path(sandbox, "traces"), &outcome.end, variant->patch, &out->diagnosis, err);
     accept_by_config(&out->diagnosis, &trials->config);
     vec_each (member, &out->diagnosis.members) out->was_stopped |= member->ended == ENDED_STOPPED;
+    out->was_cut &= !out->was_stopped;
     /* A stop kills the program, so its status says nothing. */
     if (!out->was_stopped) out->failure = describe_failure(out, &outcome, &errors);
     if (!is_seen && !out->failure) out->failure = "no Python process of it could be watched";

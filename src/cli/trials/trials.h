@@ -4,6 +4,7 @@
 #define CAULK_TRIALS_H
 
 #include "cli/config.h"
+#include "cli/steer.h"
 #include "cli/trials/sandbox.h"
 #include "fix/patch.h"
 #include "fix/proof.h"
@@ -32,6 +33,8 @@ struct variant {
     const struct patch *marked;     /* runs in its place: the same with caulk's marks, which no finding quotes */
     const struct program *program;  /* other arguments */
     const char *const *environment; /* NAME=VALUE, up to a NULL */
+    steer_test *is_enough;          /* stops it before the last step */
+    bool ignores_files;             /* what it printed and wrote is not read */
 };
 
 /* The caller closes *out whatever the result. See sandbox_open and sandbox_close for what becomes of signals. */
@@ -47,5 +50,7 @@ int trials_run(struct trials *trials, const struct variant *variant, struct tria
 int trials_probe(struct trials *trials, const char *label, const struct patch *probed, struct err *err);
 /* Prints the trial's line on stderr, in place of its progress. */
 void trials_tell(const struct trial *trial, bool is_good, const char *outcome);
+/* Prints the end of what it wrote on stderr. */
+void trials_show_errors(const struct trial *trial);
 
 #endif

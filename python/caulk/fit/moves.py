@@ -1,0 +1,63 @@
+"""Every move that the program allows, with those first that a user would make first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from caulk.fit import batches, loops, models
+from caulk.fit.changes import Change, Conflict, Variable
+from caulk.fit.places import set_input, set_setting
+from caulk.fit.program import Move, Program
+
+# What a knob does to training. Any other changes it.
+EFFECTS = {
+    **dict.fromkeys(("gathering", "bucket-views", "prefetch"), "same"),
+    **dict.fromkeys(("fused-step", "sharding", "loss"), "rounding"),
+}
+NEED_TRAINING = ("checkpointing", "autocast")
+
+
+def effect_of(program: Program, knob: str) -> tuple[str, str]:
+    return models.effect_of_checkpointing(program) if knob == "checkpointing" else (EFFECTS.get(knob, "changed"), "")
+
+
+def is_open(program: Program, knob: str) -> bool:
+    if knob == "checkpointing":
+        return program.trains and not program.leader["model"]["is_checkpointed"]
+    return knob != "autocast" or (program.survey["has_bfloat16"] and not program.leader["has_autocast"])
+
+
+def own_switches(program: Program) -> Iterator[Move]:
+    for knob in filter(lambda knob: is_open(program, knob), NEED_TRAINING):
+        for given in program.inputs_for(knob)[:2]:
+            value = {False: True, "no": "bf16", "fp32": "bf16"}.get(given["value"])
+            if value and (change := set_input(program, given, value)):
+                yield Move(
+                    knob, change, *effect_of(program, knob), setting="model.checkpointing" * (knob != "autocast")
+                )
+
+
+def frameworks_switches(program: Program) -> Iterator[Move]:
+    for setting in program.survey["settings"]:
+        knob, better = setting["knob"], setting["edit"].get("better")
+        if knob == "allocator" and setting["advice"]:
+            yield Move(knob, Change(setting["advice"], [Variable(setting["advice"])]), "same")
+        elif setting["advice"] and better is not None and is_open(program, knob):
+            for change in set_setting(program, setting, better):
+                yield Move(knob, change, *effect_of(program, knob), setting=setting["name"])
+
+
+def all_of(program: Program) -> list[Move]:
+    finders: list[Callable[[Program], Iterator[Move]]] = [own_switches, frameworks_switches, batches.moves]
+    finders += [models.by_own_switch, models.by_wrapping_blocks] * is_open(program, "checkpointing")
+    finders += [loops.autocast_moves] * is_open(program, "autocast")
+    finders += [loops.zero_grad_moves, loops.no_grad_moves, models.chunked_loss, models.attention]
+    finders += [models.lighter_weights, models.other_optimizers]
+    found: list[Move] = []
+    for finder in finders:
+        with suppress(Conflict):
+            for move in finder(program):
+                if all(other.change.edits != move.change.edits for other in found):
+                    found.append(move)
+    return found

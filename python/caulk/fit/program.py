@@ -1,0 +1,70 @@
+"""What a trial saw of the program, which _boot/caulk_survey.py wrote, together with its files."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from caulk.fit.changes import Change
+from caulk.fit.sources import Source, key_of
+
+Seen = dict[str, Any]
+
+
+@dataclass
+class Move:
+    """One way to turn a knob. src/fit/moves.h says what the fields mean."""
+
+    knob: str
+    change: Change
+    training: str
+    reason: str = ""
+    turn: float = 1
+    accumulates: bool = False
+    setting: str = ""
+
+
+class Program:
+    def __init__(self, survey: Seen, patched: dict[str, str]):
+        self.survey, self.patched = survey, patched
+        self.inputs: list[Seen] = survey["inputs"]
+        self.calls: list[Seen] = survey["calls"]
+        self.leader = self.calls[survey["leader"]]
+        self.trains = bool(survey["optimizers"]) or self.leader["is_used"]
+        self.sources: dict[str, Source] = {}
+        self.scripts: list[Source] = []
+        for path in survey["files"]:
+            with suppress(OSError, SyntaxError, ValueError):
+                self.scripts += [self.source(path)] * bool(self.source(path).tree.body)
+
+    def source(self, path: str) -> Source:
+        if path not in self.sources:
+            self.sources[path] = Source(path, Path(self.patched.get(path, path)).read_bytes())
+        return self.sources[path]
+
+    def settings(self, knob: str) -> list[Seen]:
+        return [setting for setting in self.survey["settings"] if setting["knob"] == knob]
+
+    def inputs_for(self, knob: str) -> list[Seen]:
+        return [given for given in self.inputs if knob in given["knobs"]]
+
+    def nodes(self) -> Iterator[tuple[Source, ast.AST]]:
+        return ((source, node) for source in self.scripts for node in ast.walk(source.tree))
+
+    def calls_named(self, *names: str) -> list[tuple[Source, ast.Call]]:
+        calls = ((source, node) for source, node in self.nodes() if isinstance(node, ast.Call))
+        return [(source, call) for source, call in calls if key_of(call.func) in names]
+
+    def call_on(self, stack: list[tuple[str, int]], *endings: str) -> tuple[Source, ast.Call] | None:
+        """The innermost call on a recorded stack whose name ends so."""
+        calls = ((self.source(file), call) for file, line in stack for call in self.source(file).calls_at(line))
+        return next(((source, call) for source, call in calls if key_of(call.func).endswith(endings)), None)
+
+
+def where(source: Source, node: ast.stmt | ast.expr) -> str:
+    return f"{os.path.basename(source.path)}:{node.lineno}"

@@ -1,0 +1,64 @@
+"""A job that does not fit is advised in its own settings, and fails the gate."""
+
+import pytest
+
+from simulated import needs_cuda_build, simulate
+
+pytestmark = needs_cuda_build
+
+CARD = "cc=8.6,mib=8192,sms=82"
+
+LOOP = """\
+    import argparse
+
+    import torch
+    from torch import nn
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--batch-size", type=int, default=64)
+    args = parser.parse_args()
+    with torch.device("cuda"):
+        blocks = [nn.Sequential(nn.Linear(2048, 4096), nn.GELU(), nn.Linear(4096, 2048)) for _ in range(6)]
+    model = nn.Sequential(*blocks).eval()
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    for positions in torch.utils.data.DataLoader(range(3 * 64), args.batch_size):
+        model(torch.randn(len(positions), 1024, 2048, device="cuda")).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+"""
+
+TRAINER = """\
+    import torch
+    from transformers import AutoModelForCausalLM, LlamaConfig, Trainer, TrainingArguments
+
+    config = LlamaConfig(hidden_size=2048, intermediate_size=8192, num_hidden_layers=8, use_cache=False)
+    with torch.device("cuda"):
+        model = AutoModelForCausalLM.from_config(config)
+    texts = [{"input_ids": row, "labels": row} for row in torch.randint(1000, (3, 64))]
+    settings = TrainingArguments("out", per_device_train_batch_size=1, gradient_checkpointing=True, num_train_epochs=1,
+                                 save_strategy="no")
+    Trainer(model, settings, train_dataset=texts).train()
+"""
+
+
+def remedies(run):
+    return {remedy["what"]: remedy["outcome"] for remedy in run.report["peak"]["remedies"]}
+
+
+def test_a_full_card_gets_a_batch_that_is_enough_and_fails_the_gate(workspace):
+    workspace.write("train.py", LOOP)
+    run = simulate(workspace, CARD, "--must-fit", "train.py")
+    assert run.status == 3 and "gate failed: it does not fit" in run.prose
+    [batch] = [what for what in remedies(run) if what.startswith("batch_size=")]
+    assert batch.startswith("batch_size=16 (now 64, from --batch-size), with the gradients of 4 batches")
+    assert remedies(run)[batch] == "enough"
+    for needless in "no_grad", "fused", "expandable_segments", "fragmented":
+        assert needless not in run.stderr.partition("\ncaulk: ")[2].rpartition("caulk: out of memory")[2]
+
+
+@pytest.mark.thorough
+def test_what_is_on_already_or_cannot_help_is_not_advised(workspace):
+    workspace.write("train.py", TRAINER)
+    found = remedies(simulate(workspace, CARD, "train.py"))
+    assert found['optim="adafactor" (now adamw_torch_fused), which changes the results'] == "enough"
+    assert not any("checkpoint" in what or "batch" in what for what in found)

@@ -1,0 +1,118 @@
+"""The edits of `caulk fit`, from made-up surveys: each is made where the user would make it."""
+
+import sys
+from textwrap import dedent
+
+import pytest
+
+from caulk._start import BOOT_FOLDER
+from caulk.fit.changes import Change, make
+from caulk.fit.moves import all_of
+from caulk.fit.program import Program
+
+MODEL = {
+    **dict.fromkeys(("has_batch_norm", "has_dropout", "has_experts", "has_causal_loss", "is_checkpointed"), False),
+    "dtype": "float32",
+    "trainable": 1,
+    "place": None,
+    "pretrained": None,
+    "switches": [],
+    "blocks": [],
+    "layers": 0,
+}
+BATCH = {"knob": "batch", "name": "Args.size", "value": 8, "advice": "size", "source": ""}
+
+
+def moves_in(folder, source, line=1, inputs=(), settings=(), batches=None):
+    script = folder / "train.py"
+    script.write_bytes(dedent(source).encode())
+    call = {"stack": [[str(script), line]], "batches": [batches or {}], "rows": 8, "model": MODEL, "generates": False}
+    call |= dict.fromkeys(("trains", "is_training", "is_used", "is_on_card"), True)
+    call |= dict.fromkeys(("has_autocast", "is_evaluation"), False)
+    survey = {"files": [str(script)], "calls": [call], "leader": 0, "loaders": [], "optimizers": [[]]}
+    survey |= {"inputs": [given | {"knobs": []} for given in inputs], "settings": settings}
+    return all_of(Program(survey | {"sums_its_loss": True, "has_bfloat16": True, "has_bitsandbytes": False}, {}))
+
+
+def halved(folder, source, inputs=(), words=("train.py",)):
+    setting = BATCH | {"edit": {"call": "Args", "keywords": ["size"], "better": None}}
+    files, words, _ = make(moves_in(folder, source, inputs=inputs, settings=[setting])[0].change, list(words))
+    return [data.decode() for data in files.values()], words
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Args(size=8)\n",
+        "OTHER, SIZE = 1, 8\r\nArgs(size=SIZE)  # é\r\n",
+        "def make(n):\n    Args(size=int(n))\nmake(8)\n",
+        "class Data:\n    def __init__(self, n=8):\n        self.n = n\n    def f(self):\n        Args(size=self.n)\n",
+        'config = {"é": 1, "size": 8}\nArgs(**config)\n',
+    ],
+)
+def test_a_value_is_changed_where_it_is_written(tmp_path, source):
+    assert halved(tmp_path, source)[0] == [source.replace("8", "4")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Args()", "Args(size=4)"),
+        ("Args((a),)", "Args((a),size=4)"),
+        ("Args(\n  a=1,\n)", "Args(\n  a=1,\n  size=4,\n)"),
+    ],
+)
+def test_a_default_gets_a_keyword(tmp_path, before, after):
+    assert halved(tmp_path, before)[0] == [after]
+
+
+@pytest.mark.parametrize(("typed", "then"), [("", "--bs 4"), ("-b 8 x", "--bs 4 x"), ("--bs=8", "--bs=4")])
+def test_a_flag_comes_before_the_source(tmp_path, typed, then):
+    flag = {"kind": "flag", "key": "bs", "value": 8, "label": "--bs", "place": {"spellings": ["-b", "--bs"]}}
+    assert halved(tmp_path, "Args(size=args.bs)", [flag], ["t.py", *typed.split()]) == ([], ["t.py", *then.split()])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.yaml", "eval:\n  n: 8\ntrain:\n  n: {}  # mine\n"),
+        ("c.json", '{{\n "eval": {{"n": 8}},\n "train": {{"n": {}}}\n}}'),
+        ("c.toml", "[eval]\nn = 8\n[train]\nn = {}\n"),
+    ],
+)
+def test_a_config_file_changes_in_the_section_that_is_read(tmp_path, monkeypatch, name, text):
+    monkeypatch.setattr(sys, "path", [*sys.path, BOOT_FOLDER])
+    (tmp_path / name).write_text(text.format(8))
+    inputs = map(vars, __import__("caulk_inputs").entries(str(tmp_path / name)))
+    assert halved(tmp_path, 'Args(size=config["train"]["n"])', inputs)[0] == [text.format(4)]
+
+
+STEP = """\
+    for x in data:
+        out = model(x)
+        optimizer.zero_grad()
+        loss = out.mean()
+        (loss / 2).backward()
+        optimizer.step()"""
+
+
+def test_changes_to_one_step_nest(tmp_path):
+    moves = moves_in(tmp_path, STEP, 2, batches={"x": ""})
+    chosen = (next(move.change for move in moves if move.knob == knob) for knob in ("batch", "zero-grad", "autocast"))
+    [text] = make(sum(chosen, Change("")), ["train.py"])[0].values()
+    assert text.decode() == dedent("""\
+        import torch
+        for x in data:
+            optimizer.zero_grad()
+            for start in range(0, len(x), 4):
+                x_part = x[start : start + 4]
+                with torch.autocast("cuda", dtype=torch.bfloat16):
+                    out = model(x_part)
+                    loss = out.mean()
+                ((loss / 2) * len(x_part) / len(x)).backward()
+            optimizer.step()""")
+
+
+def test_a_step_whose_outputs_are_read_later_is_not_sliced(tmp_path):
+    moves = moves_in(tmp_path, STEP + "\n        score(out)", 2, batches={"x": ""})
+    assert not any(move.accumulates for move in moves)
