@@ -29,6 +29,17 @@ static const char *name_of(struct markdown *m, struct location at)
     return location_name(&m->arena, &at);
 }
 
+static void put_packages(struct markdown *m, const struct settings *settings)
+{
+    struct text list = {0};
+    vec_each (package, settings) {
+        bool is_named_already = str_is(package->name, "torch") || str_is(package->name, "python");
+        if (package->knob == KNOB_PACKAGE && settings_shows(settings, package) && !is_named_already)
+            text_printf(&list, "%s%s %s", list.count ? ", " : "", package->name, package->value);
+    }
+    put_item(m, "packages", markdown_prose, arena_take(&m->arena, &list));
+}
+
 /* Only a process knows its versions, and the one that started the job knows the command. */
 static void put_versions(struct markdown *m, const struct diagnosis *d, const char *version)
 {
@@ -41,11 +52,9 @@ static void put_versions(struct markdown *m, const struct diagnosis *d, const ch
     struct text versions = {0};
     if (leader && leader->python[0]) text_printf(&versions, "Python %s, ", leader->python);
     if (leader && leader->torch[0]) text_printf(&versions, "PyTorch %s, ", leader->torch);
-    vec_each (package, &d->settings)
-        if (package->knob == KNOB_PACKAGE && settings_shows(&d->settings, package) && !str_is(package->name, "torch"))
-            text_printf(&versions, "%s %s, ", package->name, package->value);
     text_printf(&versions, "caulk %s", version);
     put_item(m, "versions", markdown_prose, arena_take(&m->arena, &versions));
+    put_packages(m, &d->settings);
     if (!main) main = leader;
     if (main && main->command[0] && !str_starts(main->command, "-c "))
         put_item(m, "command", markdown_code,

@@ -40,7 +40,7 @@ def test_it_has_the_versions_the_growth_the_line_and_the_holder(recordings):
     markdown = bug_report(recordings, recordings.trace("before"))
     _, _, text = parse(markdown)
     assert re.search(r"memory is growing by [\d.]+ kB a step", text)
-    assert re.search(r"Python 3\.\d+\.\d+, PyTorch 2\.\S+, (.*, )?caulk \d", text)
+    assert re.search(r"Python 3\.\d+\.\d+, PyTorch 2\.\S+, caulk \d", text)
     assert f"src/train.py:{recordings.line('before', 'halved')}" in text
     assert "```python\nhalved.append(output.repeat(2, 1))\n```" in markdown
     assert "**holder:** `halved[*]" in markdown
@@ -63,7 +63,7 @@ def test_a_run_that_does_not_fit_has_its_peak_and_its_settings(workspace):
     _, _, text = parse(bug_report(workspace, trace.save(workspace)))
     assert "5.1 GB on cuda:0: activations 5 GB" in text.replace(".00", "").replace(".10", ".1")
     assert "train.py:9" in text
-    assert "peft 0.17.1, caulk" in text
+    assert "peft 0.17.1" in text
     assert "batch_size=64" in text
     assert "/app" not in text
 
