@@ -71,6 +71,7 @@ def test_the_file_follows_the_job_which_is_warned_once(workspace):
         assert abs(values.pop("updated_timestamp_seconds") - time.time()) < TIMEOUT
         expected = {"running": 1, "growing": 1, "steady": 0, "growth_bytes_per_step": MB, "until_full_seconds": 900}
         assert {name: values[name] for name in expected} == pytest.approx(expected, rel=0.01)
+        assert values["headroom_bytes"] == pytest.approx(900 * MB, rel=0.01)
         assert {sample.labels["run"] for sample in samples_in(first)} == {"lm"}
         assert not (workspace.folder / "run/warning.given").exists()
         os.killpg(job.process.pid, signal.SIGUSR1)
@@ -122,7 +123,7 @@ def test_two_processes_on_one_device_and_an_odd_name(workspace):
         "cuda:1": MB,
     }
     roles = {sample.labels["role"]: sample.value for sample in samples if sample.name == "caulk_peak_bytes"}
-    assert (roles["parameters"], roles["activations"], roles["optimizer_state"]) == (100 * MB, 5000 * MB, 0)
+    assert (roles["parameters"], roles["activations"], roles["optimizer_state"]) == (100 * MB, 3000 * MB, 0)
 
 
 def alert_test(text, fires, *, hours_left=5, is_fresh=True, accepted="false"):

@@ -9,7 +9,7 @@ enum { MINUTE = 60, HOUR = 3600, DAY = 24 * HOUR };
 /* It takes a step a second, and has 100 GB of room. */
 struct job {
     uint64_t full_at, ends_at, last_step;
-    uint64_t level_from, stands_from; /* its resident size, and its steps; 0 for never */
+    uint64_t level_from, stands_from; /* the memory that it fills, and its steps; 0 for never */
     double accepted_share;
     bool is_worker, is_loading, is_fickle;
 };
@@ -34,8 +34,7 @@ static uint64_t warned_at(struct job job, struct terminal *t)
             .clock = job.is_loading || job.is_worker ? CLOCK_FIRST_LOOP : CLOCK_OPTIMIZER,
             .process = {.worker = job.is_worker ? 0 : -1},
             .growth = {rate, .limit = 101 * GB, .seconds_per_step = 1,
-                       .resident =
-                           GB + to_u64(rate * (double)(job.level_from ? min_u64(steps, job.level_from) : steps))},
+                       .filled = GB + to_u64(rate * (double)(job.level_from ? min_u64(steps, job.level_from) : steps))},
             .findings = {findings, job.accepted_share < 1 ? 2 : 1},
         };
         if (warning_consider(&warning, &run, job.last_step, t)) return now;

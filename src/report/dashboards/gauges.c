@@ -49,10 +49,6 @@ static void add_state(struct gauges *gauges, const struct diagnosis *run)
     add(gauges, (struct gauge){"steady", "1 if the verdict is that memory is steady.", run->verdict == VERDICT_STEADY});
     add(gauges, (struct gauge){"growth_bytes_per_step", "How fast memory grows, or 0.",
                                run->verdict == VERDICT_GROWING ? figures_rate(run) : 0});
-    if (run->growth.limit && run->growth.filled)
-        add(gauges,
-            (struct gauge){"headroom_bytes", "What is left of the host's memory, or of the device that is filling.",
-                           (double)excess(run->growth.limit, run->growth.filled)});
     struct forecast forecast = figures_forecast(run);
     if (leader_runs && forecast.is_known && run->growth.seconds_per_step > 0)
         add(gauges,
@@ -65,12 +61,13 @@ static void add_memory(struct gauges *gauges, const struct diagnosis *run, const
     if (trainer->growth.last_in_use)
         add(gauges, (struct gauge){"in_use_bytes", "Tensors and heaps between two steps.",
                                    (double)trainer->growth.last_in_use});
-    for (enum category c = 0; c < CATEGORY_COUNT && trainer->peak.is_known; c++) {
-        char *role = arena_printf(&gauges->arena, "%s", peak_category_name(c));
-        for (char *space; (space = strchr(role, ' '));) *space = '_';
+    for (enum category c = 0; c < CATEGORY_COUNT && trainer->peak.is_known; c++)
         add(gauges, (struct gauge){"peak_bytes", "Tensors at the highest peak so far, by role.",
-                                   (double)trainer->peak.parts[c], "role", role});
-    }
+                                   (double)trainer->peak.parts[c], "role", peak_category_key(c)});
+    vec_each (memory, &run->memories)
+        if (memory->limit)
+            add(gauges, (struct gauge){"headroom_bytes", "What is left below the limit of one kind of memory.",
+                                       (double)excess(memory->limit, memory->filled), "memory", memory->name});
     vec_each (device, &run->devices)
         add(gauges, (struct gauge){"allocated_bytes", "Allocated on the device, by the process that has the most.",
                                    (double)device->allocated, "device", device->name});
