@@ -49,7 +49,7 @@ static struct room room_at(const struct evidence *e, const struct rec_anatomy *a
     }
     if (!room.limit) return (struct room){0};
     if (anatomy->requested)
-        room.missing = excess(room.allocated + anatomy->requested, room.limit);
+        room.missing = excess(room.allocated + room.cached + anatomy->requested, room.limit);
     else if (anatomy->kind != ANATOMY_OUT_OF_MEMORY)
         room.headroom = excess(room.limit, room.allocated);
     return room;

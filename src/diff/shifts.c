@@ -6,9 +6,6 @@
 #include "base/util.h"
 #include "base/vec.h"
 
-/* A module's change is its children's if one of them has most of it. */
-#define MOST_OF_IT 0.7
-
 static double size_of(struct shift shift)
 {
     return fabs(shift.after - shift.before);
@@ -74,8 +71,9 @@ static void compare(struct comparison *c, struct twins twins, bool is_root)
     for (const struct branch *child = twins.before ? twins.before->first : NULL; child; child = child->next)
         if (!find_like(twins.after, child, twins.before)) (void)vec_add(&children, (struct twins){child, NULL});
     struct shift shift = shift_of(twins);
+    /* A change lies in a module as a whole, unless one of its children has most of it. */
     bool is_below = is_root;
-    vec_each (child, &children) is_below |= size_of(shift_of(*child)) >= fmax(c->least, MOST_OF_IT * size_of(shift));
+    vec_each (child, &children) is_below |= size_of(shift_of(*child)) >= fmax(c->least, MOST * size_of(shift));
     vec_each (child, &children) {
         struct shift part = shift_of(*child);
         if (!is_below || size_of(part) < c->least) continue;

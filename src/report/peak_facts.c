@@ -6,12 +6,22 @@
 #include "base/util.h"
 #include "base/vec.h"
 
+/* Wrappers make a path long, and its end says the most. */
+static const char *short_path(struct arena *arena, const char *path)
+{
+    enum { LONGEST = 30 };
+    const char *tail = strlen(path) > LONGEST ? strchr(path + strlen(path) - LONGEST, '.') : NULL;
+    return tail ? arena_printf(arena, "…%s", tail + 1) : path;
+}
+
 const char *peak_facts_tensor(struct arena *arena, const struct tensor *tensor)
 {
     struct text text = {0};
     text_put(&text, tensor->shape.text ? tensor->shape.text : "a block");
     if (tensor->op) text_printf(&text, " from %s()", tensor->op);
-    if (tensor->module) text_printf(&text, " %s %s", tensor->category <= CATEGORY_STATE ? "of" : "in", tensor->module);
+    if (tensor->module)
+        text_printf(&text, " %s %s", tensor->category <= CATEGORY_STATE ? "of" : "in",
+                    short_path(arena, tensor->module));
     if (tensor->at) text_printf(&text, ", at %s", tensor->at);
     return arena_take(arena, &text);
 }
@@ -28,9 +38,9 @@ static const char *card_at_failure(struct arena *arena, const struct peak *peak)
 
 static const char *shortfall(struct arena *arena, const struct peak *peak)
 {
-    if (peak->room.missing)
-        return arena_printf(arena, "%s for this request, and more for the rest of the step", BYTES(peak->room.missing));
-    return "nothing for this request, but what is unused lies in smaller pieces; the rest of the step may need more";
+    if (!peak->room.missing) return NULL;
+    return arena_printf(arena, "%s for this request%s, and more for the rest of the step", BYTES(peak->room.missing),
+                        peak->room.cached >= peak->room.missing ? " (no cached piece is large enough)" : "");
 }
 
 static const char *headroom(struct arena *arena, const struct peak *peak)

@@ -8,7 +8,14 @@
 #include "report/report_remedies.h"
 #include "report/report_tables.h"
 
-enum { SHOWN_DETAILS = 3, SHOWN_REMEDIES = 5, BAR_WIDTH = 20, TEXT_COLUMN = 13, HEADLINE_INDENT = 7 };
+enum {
+    SHOWN_DETAILS = 3,
+    SHOWN_REMEDIES = 5,
+    BAR_WIDTH = 20,
+    TEXT_COLUMN = 13,
+    DETAIL_COLUMN = 35,
+    HEADLINE_INDENT = 7
+};
 enum { SHOWN_MODULES = 20, BRIEF_MODULES = 6, SHOWN_TENSORS = 8, BRIEF_TENSORS = 2 };
 
 static void put_moment(const struct diagnosis *d, struct terminal *t)
@@ -62,11 +69,15 @@ static void put_part(const struct peak *peak, enum category category, bool is_br
     terminal_printf(t, STYLE_BOLD, "  %-16s %9s", peak_category_name(category), BYTES(peak->parts[category]));
     terminal_printf(t, STYLE_PLAIN, " %3.0f%%  ", 100 * share);
     for (int i = 0; i < (int)(share * BAR_WIDTH + 0.5); i++) terminal_put(t, STYLE_FRAME, "█");
-    terminal_end_line(t);
     const struct sized_text *details = peak->details[category].at;
-    for (size_t i = 0; i < notable_details(peak, category); i++)
-        if (!is_brief || (!i && 2 * details->bytes >= peak->parts[category] && share >= 0.05))
-            terminal_item(t, STYLE_PLAIN, details[i].text, STYLE_PLAIN, "  %26s       ", BYTES(details[i].bytes));
+    size_t count = notable_details(peak, category);
+    if (is_brief && count && 2 * details->bytes >= peak->parts[category]) {
+        terminal_put(t, STYLE_PLAIN, REACHES(details->bytes, 0.99, peak->parts[category]) ? "  " : "  mostly ");
+        terminal_wrap(t, STYLE_PLAIN, DETAIL_COLUMN, details->text);
+    }
+    terminal_end_line(t);
+    for (size_t i = 0; !is_brief && i < count; i++)
+        terminal_item(t, STYLE_PLAIN, details[i].text, STYLE_PLAIN, "  %26s       ", BYTES(details[i].bytes));
 }
 
 /* A brief report leaves the weights to the modules' rows. */

@@ -60,11 +60,10 @@ def about(size):
 
 
 def branches(modules):
-    return {
-        path: found
-        for branch in modules
-        for path, found in [(branch["path"], branch), *branches(branch["children"]).items()]
-    }
+    found = {branch["path"]: branch for branch in modules}
+    for branch in modules:
+        found |= branches(branch["children"])
+    return found
 
 
 DEEP = """

@@ -188,6 +188,7 @@ def test_the_peak_and_its_tables_have_the_reports_figures(leak, show):
     cells, readout = page.locator(".icicle button"), page.locator(".icicle + .readout")
     expect(readout).to_contain_text("all tensors")
     assert size_in(readout.inner_text()) == pytest.approx(peak["bytes"], rel=0.01)
+    press(page, "Kind", "[aria-label='Group by']")
     state = page.locator(".icicle button[aria-label^='optimizer state']")
     share = state.bounding_box()["width"] / cells.first.bounding_box()["width"]
     assert share == pytest.approx(peak["parts"]["optimizer_state"] / peak["bytes"], abs=0.005)
@@ -211,10 +212,13 @@ def test_the_peak_and_its_tables_have_the_reports_figures(leak, show):
     assert [size_in(text) for text in column(page, "#parts", 2) if "B" in text] == descending[::-1]
 
     press(page, "Step 1")
-    expect(page.locator(".profile .phase")).to_have_text(["forward", "backward", "optimizer"])
+    expect(page.locator(".timeline")).to_contain_text("backward")
     first = peak["by"]["phase"][0]
-    figures = [size_in(text) for text in page.locator(".profile .figure").all_text_contents()]
-    assert (figures[-1], max(figures)) == pytest.approx((first["after_step"], first["optimizer_peak"]), rel=0.02)
+    readout = page.locator(".timeline + .readout")
+    expect(readout).to_contain_text("at the peak, in optimizer")
+    assert size_in(readout.inner_text()) == pytest.approx(first["optimizer_peak"], rel=0.02)
+    page.locator(".timeline").hover(position={"x": 200, "y": 100})
+    expect(readout).to_contain_text("in forward")
 
 
 def test_dark_and_light_on_a_phone(leak, show):
@@ -222,7 +226,7 @@ def test_dark_and_light_on_a_phone(leak, show):
     expect(page.locator(".icicle button").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     cut_off = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth).map(node => node.textContent)"
-    assert page.locator(".icicle button, .plot, .profile, .table, .finding").evaluate_all(cut_off) == []
+    assert page.locator(".icicle button, .plot, .timeline, .table, .finding").evaluate_all(cut_off) == []
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
     press(page, "Light / dark", "header")
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")

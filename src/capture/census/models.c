@@ -6,7 +6,7 @@
 #include "capture/core/names.h"
 
 /* Two bare layers of a type are seldom alike, and a few numbered names, such as layer1 to layer4, are stages. */
-enum { REPEATED_BLOCKS = 2, REPEATED_LAYERS = 4, REPEATED_NAMES = 5, MAX_MODEL_DEPTH = 64 };
+enum { REPEATED_BLOCKS = 2, REPEATED_LAYERS = 4, REPEATED_NAMES = 5, MAX_WRAPPERS = 3, MAX_MODEL_DEPTH = 64 };
 
 struct search {
     const char *name;
@@ -47,10 +47,10 @@ static void add(struct models *models, struct member member)
 }
 
 /* Breadth first, so that a module with two parents gets the shorter path. */
-static void add_tree(struct models *models, const struct pending *root)
+static void add_tree(struct models *models, struct member root)
 {
     size_t next = models->members.count;
-    add(models, (struct member){(PyObject *)root->thing, .twig = root->twig});
+    add(models, root);
     for (; next < models->members.count; next++) {
         PyObject *children = models_table(models->members.at[next].module, "_modules"), *name, *child;
         for (Py_ssize_t at = 0; children && PyDict_Next(children, &at, &name, &child);)
@@ -100,21 +100,51 @@ static void fold_repeats(struct models *models)
     }
 }
 
+/* The module that a twig's objects lie in without being its children, such as those in a plain dict; or NULL. */
+static PyObject *host_of(const struct tree *tree, uint32_t twig)
+{
+    do twig = TWIG(tree, twig)->parent;
+    while (twig && !(TWIG(tree, twig)->flags & GROUP_MODULE));
+    return TWIG(tree, twig)->first;
+}
+
+/* A framework's own wrapper, such as DDP, gives way to the model in it if the user has a name for that. */
+static struct member unwrapped(struct tree *tree, const struct pending *met)
+{
+    PyObject *module = (PyObject *)met->thing;
+    for (int depth = 0; depth < MAX_WRAPPERS; depth++) {
+        uint32_t twig = tree_owner(tree, module);
+        if (TWIG(tree, twig)->flags & GROUP_NAMED) return (struct member){module, .twig = twig};
+        PyObject *children = models_table(module, "_modules");
+        Py_ssize_t at = 0;
+        if (!children || PyDict_GET_SIZE(children) != 1 || !PyDict_Next(children, &at, NULL, &module)) break;
+        if (!is_module(module)) break;
+    }
+    return (struct member){(PyObject *)met->thing, .twig = met->twig};
+}
+
+static void add_root(struct models *models, struct tree *tree, const struct pending *met)
+{
+    struct member root = unwrapped(tree, met);
+    PyObject *name = TWIG(tree, root.twig)->label.name;
+    uint32_t host = name ? models_find(models, host_of(tree, root.twig)) : 0;
+    add_tree(models, host ? (struct member){root.module, name, host} : root);
+}
+
 void models_gather(struct models *models, struct tree *tree)
 {
-    /* For now, `repeats` has the modules that are another's child. */
     vec_each (met, &tree->actors) {
         PyObject *children = models_table((PyObject *)met->thing, "_modules"), *child;
         for (Py_ssize_t at = 0; children && PyDict_Next(children, &at, NULL, &child);)
-            guard_need(map_put(&models->repeats, (uintptr_t)child, 1));
+            guard_need(map_put(&models->children, (uintptr_t)child, 1));
     }
     vec_each (met, &tree->actors)
-        if (is_module((PyObject *)met->thing) && !map_get(&models->repeats, (uintptr_t)met->thing))
-            add_tree(models, met);
-    /* Modules that contain each other have no root. */
+        if (is_module((PyObject *)met->thing) && !map_get(&models->children, (uintptr_t)met->thing))
+            add_root(models, tree, met);
+    /* What is left are those wrappers, and modules that contain each other. */
     vec_each (met, &tree->actors)
-        if (is_module((PyObject *)met->thing)) add_tree(models, met);
-    map_free(&models->repeats);
+        if (is_module((PyObject *)met->thing))
+            add_tree(models, (struct member){(PyObject *)met->thing, .twig = met->twig});
     fold_repeats(models);
 }
 
@@ -122,6 +152,7 @@ void models_free(struct models *models)
 {
     vec_free(&models->members);
     map_free(&models->positions);
+    map_free(&models->children);
     map_free(&models->repeats);
     map_free(&models->patterns);
 }

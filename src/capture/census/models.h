@@ -17,7 +17,7 @@ struct member {
 /* A zeroed one is empty. */
 struct models {
     VEC(struct member) members;
-    struct map positions, repeats, patterns;
+    struct map positions, children, repeats, patterns;
 };
 
 void models_gather(struct models *models, struct tree *tree);
