@@ -72,7 +72,7 @@ struct passage peak_facts_of_fit(struct arena *arena, const struct peak *peak)
     return facts;
 }
 
-struct passage peak_facts(struct arena *arena, const struct peak *peak)
+struct passage peak_facts(struct arena *arena, const struct peak *peak, bool is_brief)
 {
     struct passage facts = {0}, more = peak_facts_of_fit(arena, peak);
     const struct tensor *request = &peak->request;
@@ -83,7 +83,7 @@ struct passage peak_facts(struct arena *arena, const struct peak *peak)
         passage_add(&facts, "missing", shortfall(arena, peak));
     }
     vec_each (line, &more) passage_add(&facts, line->label, line->text);
-    if (!peak->batch.varies && peak->batch.shape.text && peak->moment.phase != PHASE_OPTIMIZER)
+    if (!is_brief && !peak->batch.varies && peak->batch.shape.text && peak->moment.phase != PHASE_OPTIMIZER)
         passage_add(&facts, "batch", arena_printf(arena, "the model's input was %s", peak->batch.shape.text));
     return facts;
 }

@@ -6,7 +6,7 @@
 #include "report/passage.h"
 
 /* The request that failed, the card at that moment, what is missing or to spare, and the batch. */
-struct passage peak_facts(struct arena *arena, const struct peak *peak);
+struct passage peak_facts(struct arena *arena, const struct peak *peak, bool is_brief);
 /* Of those, what a run that has not died needs to hear: its headroom, and a peak that depends on the data. */
 struct passage peak_facts_of_fit(struct arena *arena, const struct peak *peak);
 /* "4 × 4096 × 128256 float32 from to() in model, at transformers/loss/loss_utils.py:55" */

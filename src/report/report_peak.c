@@ -84,10 +84,13 @@ static void put_part(const struct peak *peak, enum category category, bool is_br
 static void put_largest(struct arena *arena, const struct peak *peak, bool is_brief, struct terminal *t)
 {
     size_t shown = 0;
+    uint64_t last_bytes = 0;
     vec_each (tensor, &peak->largest) {
-        bool is_minor = tensor->category <= CATEGORY_STATE || tensor->bytes * tensor->count < peak->moment.bytes / 50;
+        bool is_minor = tensor->category <= CATEGORY_STATE || tensor->bytes == last_bytes ||
+                        tensor->bytes * tensor->count < peak->moment.bytes / 50;
         if (!tensor->shape.text || (is_brief && is_minor) || shown == (is_brief ? BRIEF_TENSORS : SHOWN_TENSORS))
             continue;
+        last_bytes = tensor->bytes;
         if (!shown++) {
             terminal_end_line(t);
             terminal_paragraph(t, STYLE_BOLD,
@@ -147,7 +150,7 @@ void report_peak_text(const struct diagnosis *d, bool is_brief, struct terminal 
     if (report_peak_is_missing(peak, t)) return;
     struct arena arena = {0};
     put_moment(d, t);
-    put_facts(peak_facts(&arena, peak), 2, t);
+    put_facts(peak_facts(&arena, peak, is_brief), 2, t);
     put_remedies(d, t);
     put_composition(&arena, peak, is_brief, t);
     arena_free(&arena);

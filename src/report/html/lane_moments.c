@@ -101,7 +101,7 @@ static void put_instants(struct gallery *g, const struct rec_anatomy *anatomy)
 /* What the diagnosis says of its own moment. */
 static void put_described(struct gallery *g, const struct peak *peak)
 {
-    struct passage facts = peak_facts(g->e->arena, peak);
+    struct passage facts = peak_facts(g->e->arena, peak, false);
     json_open(g->json, "facts", '[');
     vec_each (line, &facts) {
         json_open(g->json, NULL, '[');

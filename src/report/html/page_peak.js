@@ -102,7 +102,8 @@ function treeOf(parts, framesOf) {
 
 // A module that only wraps another shares its row.
 function joinWrappers(node) {
-  for (let [only] = node.children.values(); node.type && only?.type && only.bytes === node.bytes && node.type[0] !== "×";) {
+  let [only] = node.children.values();
+  while (node.type && node.type[0] !== "×" && only?.type && only.bytes === node.bytes) {
     Object.assign(node, only, { name: node.name + only.name, parent: node.parent });
     [only] = node.children.values();
   }
@@ -113,7 +114,8 @@ function joinWrappers(node) {
 // The kinds that a cell has, side by side.
 function stripes(frame) {
   let done = 0;
-  const stop = (size, kind) => `var(--kind-${kind}) ${(100 * done) / frame.bytes}% ${(100 * (done += size)) / frame.bytes}%`;
+  const stop = (size, kind) =>
+    `var(--kind-${kind}) ${(100 * done) / frame.bytes}% ${(100 * (done += size)) / frame.bytes}%`;
   const stops = frame.byCategory.flatMap((size, kind) => (size ? [stop(size, kind)] : []));
   return stops.length ? `linear-gradient(to right, ${stops})` : "var(--mixed)";
 }
@@ -144,7 +146,8 @@ function icicle(root) {
     // A label is shown whole or not at all. This is the width of a character in the cells' font.
     const fits = (label) => 7.3 * label.join(" ").length + 14 < pixels;
     const [size, short] = [bytes(frame.bytes), frame.name.split(/[/\\]/).at(-1)];
-    const labels = [[frame.name, `${frame.type ?? ""} ${size}`.trim()], [frame.name, `${frame.type?.match(/^×\S+ /) ?? ""}${size}`], [short, size], [short]];
+    const labels = [[frame.name, `${frame.type ?? ""} ${size}`.trim()],
+      [frame.name, `${frame.type?.match(/^×\S+ /) ?? ""}${size}`], [short, size], [short]];
     const [name, aside] = labels.find(fits) ?? [];
     replace(frame.button, name, aside && html("span", {}, ` ${aside}`));
     return html("div", { style: { width: `${pixels}px` } }, frame.button, html("div", { class: "row" }, children));
@@ -164,8 +167,7 @@ function icicle(root) {
   node.addEventListener("pointerleave", () => describe(focus));
   node.addEventListener("keydown", (event) => event.key === "Escape" && zoom(focus.parent ?? root));
   const key = (name, i) =>
-    root.byCategory[i] && html("li", {}, html("i", { class: "patch", style: { "--colour": `var(--kind-${i})` } }),
-      `${name} `, html("b", {}, bytes(root.byCategory[i])));
+    root.byCategory[i] && html("li", {}, patch(i), `${name} `, html("b", {}, bytes(root.byCategory[i])));
   return [html("ul", { class: "key" }, run.categories.map(key)), whenResized(node, draw), readout];
 }
 
@@ -192,7 +194,8 @@ function momentView(lane, moment) {
       html("b", {}, moment.requested ? `${bytes(moment.requested)} more was asked for, with ${held},` : `${held},`),
       !run.isSnapshot && ` in step ${count(moment.step)}'s ${phase}`, moment.where && ` at ${moment.where} `,
       moment.code && html("code", {}, moment.code)),
-    moment.facts?.length && html("dl", { class: "facts" }, moment.facts.map(([label, text]) => [html("dt", {}, label), html("dd", {}, text)])),
+    moment.facts?.length && html("dl", { class: "facts" },
+      moment.facts.map(([label, text]) => [html("dt", {}, label), html("dd", {}, text)])),
     heading("h3", "What it is made of", chooser("Group by", VIEWS, showTree)),
     tree,
     steps && html("div", { class: "steps" }, steps),
