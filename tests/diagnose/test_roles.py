@@ -123,6 +123,7 @@ for _ in range(4):
 """
 
 
+@pytest.mark.thorough
 def test_frozen_quantised_master_and_averaged_weights(workspace):
     peak = peak_of(workspace, COPIES)
     assert peak["roles"] == {
@@ -180,6 +181,7 @@ train(model, torch.optim.SGD(model.parameters()), steps=1)
 """
 
 
+@pytest.mark.thorough
 def test_another_threads_batch_is_no_part_of_the_backward_pass(workspace):
     peak = peak_of(workspace, THREADS)
     assert peak["by"]["phase"][0]["forward_allocated"] > 20_000_000 + 8 * 2048 * WIDTH * 4
@@ -233,6 +235,7 @@ def test_the_request_that_failed_in_the_first_step(workspace):
     assert "request 1048576 × 1048576 × 1024 float16 from new_zeros() in model[1]" in run.prose
 
 
+@pytest.mark.thorough
 def test_a_diff_names_the_module_and_the_operator(workspace):
     source = "model = nn.Sequential(Net(), Block())\n%s\ntrain(model, torch.optim.SGD(model.parameters()))"
     for name, change in [("before", ""), ("after", "model[1].inner = nn.Sequential(*[nn.GELU(), nn.GELU()] * 6)")]:
@@ -252,6 +255,7 @@ model = Net()
 """
 
 
+@pytest.mark.thorough
 def test_ddps_buckets_are_not_the_gradients(workspace):
     source = "model = nn.parallel.DistributedDataParallel(model)\ntrain(model, torch.optim.Adam(model.parameters()))"
     parts = peak_of(workspace, DISTRIBUTED + source)["parts"]

@@ -216,7 +216,7 @@ def test_the_peak_and_its_tables_have_the_reports_figures(leak, show):
     first = peak["by"]["phase"][0]
     readout = page.locator(".timeline + .readout")
     expect(readout).to_contain_text("at the peak, in optimizer")
-    assert size_in(readout.inner_text()) == pytest.approx(first["optimizer_peak"], rel=0.02)
+    assert size_in(readout.locator("b").inner_text()) == pytest.approx(first["optimizer_peak"], rel=0.02)
     page.locator(".timeline").hover(position={"x": 200, "y": 100})
     expect(readout).to_contain_text("in forward")
 

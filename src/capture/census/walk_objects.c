@@ -171,6 +171,17 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
     count_native_part(tree, twig, object, shape);
 }
 
+/* A subclass such as DTensor keeps its data in its Python object. */
+static void count_gradient(struct tree *tree, uint32_t twig, const void *tensor)
+{
+    const void *storage = tensor_storage(tensor);
+    PyObject *wrapper = storage && storage_read(storage).data ? NULL : tensor_object(tensor);
+    if (wrapper && tree_claim_object(tree, wrapper, twig))
+        count_object(tree, twig, wrapper);
+    else
+        walk_tensor(tree, twig, tensor, TENSOR_VISIBLE);
+}
+
 /* The object itself, and when that has come, the table that it points to. GCC drops a call that only prefetches. */
 static inline __attribute__((always_inline)) void fetch_ahead(const struct tree *tree)
 {
@@ -202,7 +213,7 @@ void walk_objects(struct tree *tree)
         struct pending next = tree->queue.at[tree->queue_start];
         fetch_ahead(tree);
         if (next.is_tensor)
-            walk_tensor(tree, next.twig, next.thing, TENSOR_VISIBLE);
+            count_gradient(tree, next.twig, next.thing);
         else
             count_object(tree, next.twig, (PyObject *)next.thing);
         while (tree->queue_start + 1 == tree->queue.count && tree->arrived < tree->sent) follow_oldest(tree);

@@ -91,12 +91,6 @@ uint64_t walk_storage(struct tree *tree, uint32_t twig, const void *storage)
 static void reach_grad(struct tree *tree, uint32_t twig, const void *grad)
 {
     if (!grad) return;
-    /* A subclass such as DTensor keeps its data in its Python object. */
-    const void *storage = tensor_storage(grad);
-    if (tensor_object(grad) && !(storage && storage_read(storage).data)) {
-        walk_reach(tree, twig, &(struct label){.edge = EDGE_GRAD}, tensor_object(grad));
-        return;
-    }
     uint32_t child = tree_child(tree, twig, &(struct label){.edge = EDGE_GRAD}, NULL);
     TWIG(tree, child)->count++;
     guard_need(vec_add(&tree->queue, (struct pending){grad, child, true}));
