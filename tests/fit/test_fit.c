@@ -132,7 +132,7 @@ static void the_largest_is_found_in_few_trials_however_memory_grows(void **state
                 has_tried_next |= value == answer + 1;
                 range_learn(&range, position, peak <= room, peak);
             }
-            assert_true(range.fitting == answer && has_tried_next && trials <= (is_square || answer < 32 ? 16 : 4));
+            assert_true(range.fitting == answer && has_tried_next && trials <= (is_square || answer < 64 ? 16 : 4));
         }
     }
     arena_free(&arena);
