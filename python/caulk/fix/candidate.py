@@ -239,7 +239,9 @@ class Candidate:
 def _with_first_import(module: cst.Module, new: cst.BaseStatement, position: int) -> cst.Module:
     blank = cst.EmptyLine(indent=False)
     following, *rest = module.body[position:]
-    if not following.leading_lines:
+    if isinstance(following, cst.SimpleStatementLine) and isinstance(following.body[0], cst.Import):
+        following = following.with_changes(leading_lines=[line for line in following.leading_lines if line.comment])
+    elif not following.leading_lines:
         following = following.with_changes(leading_lines=[blank, blank])
     new = new.with_changes(leading_lines=[blank] if position else [])
     return module.with_changes(body=[*module.body[:position], new, following, *rest])

@@ -177,7 +177,7 @@ def remove_when_dropped(evidence: Evidence) -> Iterator[Candidate]:
     candidate = Candidate(
         project, f"remove the hooks of each `{owner.name.value}` once nothing else refers to it", risk=RISK
     )
-    candidate.remark = f"a `{owner.name.value}` then has to be kept for as long as its hooks are wanted"
+    candidate.remark = f"each `{owner.name.value}` then has to be kept for as long as its hooks are wanted"
     weakref, functools = candidate.imported(owner, "weakref"), candidate.imported(owner, "functools")
     for call in found:
         method, handle = call.args[0].value, project.fresh_name(call, "handle")
