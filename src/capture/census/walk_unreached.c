@@ -150,6 +150,16 @@ static bool holds_its_own_graph(PyObject *object)
     return node && edges_each(object, shape, &(struct edge_sink){.visit = is_own_output, .context = (void *)node});
 }
 
+/* A node's hooks, of which the first is bound to some object. The ctx and the saved tensors of the graph that this
+ * keeps are held by native code too, and would else be taken for the start. */
+static bool are_bound_hooks(const struct unreached *entry)
+{
+    PyObject *key, *hook;
+    return entry->references && PyODict_CheckExact(entry->object) &&
+           PyDict_Next(entry->object, &(Py_ssize_t){0}, &key, &hook) && !PyFunction_Check(hook) &&
+           edges_function_of(hook);
+}
+
 /* A function's name keeps it apart from the others, so that its group can say where it was defined. */
 static void reach_start(struct tree *tree, enum edge edge, PyObject *object)
 {
@@ -202,6 +212,8 @@ void walk_unreached(struct tree *tree)
     vec_each (entry, &tree->unreached)
         if (entry->may_hold_graph && tree_has_time(tree) && holds_its_own_graph(entry->object))
             reach_start(tree, EDGE_NATIVE, entry->object);
+    vec_each (entry, &tree->unreached)
+        if (tree_has_time(tree) && are_bound_hooks(entry)) reach_start(tree, EDGE_NATIVE, entry->object);
     walk_drain(tree);
     walk_garbage(tree);
     walk_held(tree);

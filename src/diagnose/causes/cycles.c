@@ -129,7 +129,7 @@ static void report_graph_cycle(const struct evidence *e, const struct orphans *o
     } else if (what.kind == FINDING_GRADIENT_CYCLE) {
         finding->kept_at = evidence_location(e, head_site);
         finding->kept_in = libraries_line_with(e, head_site, "create_graph");
-    } else if (site || context) {
+    } else if (site || (context && retention_label(o->r, o->closer)[0])) {
         lines_keep_at(e, finding, site ? site : head_site);
     } else {
         finding->kept_at = evidence_location(e, head_site);
