@@ -115,3 +115,17 @@ def test_a_pack_hook_that_returns_an_output(workspace):
                 score = model(torch.randn(128, 256)).relu().mean().item()
     """)
     assert (run.faults[0]["cause"], run.faults[0]["fix"]) == ("graph-cycle", "let the pack hook return tensor.detach()")
+
+
+def test_a_loop_that_builds_a_model_for_each_call_has_steps(workspace):
+    run = workspace.diagnose("""
+        import torch
+
+        loaded = []
+        for _ in range(60):
+            model = torch.nn.Linear(256, 256).requires_grad_(False)
+            model(torch.randn(4, 256))
+            loaded.append(model)
+    """)
+    assert run.report["steps"] >= 55
+    assert run.faults[0]["cause"] == "models-kept"

@@ -157,7 +157,9 @@ struct loop_turn loops_observe(struct loops *loops, struct py_stack stack)
     remember(loops, last, stack, common);
 
     unsigned all = last->traits[stack.depth], above = last->traits[next];
-    if (!(all & TRAIT_USER) || all & TRAIT_BUILDS) return (struct loop_turn){0};
+    /* A loop that builds a model and then calls it turns into the building of the next. */
+    bool only_builds = all & TRAIT_BUILDS && !(turns && !(all & TRAIT_MODEL) && spans_call(last->call, stack, common));
+    if (!(all & TRAIT_USER) || only_builds) return (struct loop_turn){0};
     if (was_in_model && above & TRAIT_MODEL) return observe_in_model(loops, last, stack, common, turns);
     if (all & TRAIT_MODEL) {
         loops->has_seen_model = true;
