@@ -21,7 +21,8 @@ LOOP = """\
         blocks = [nn.Sequential(nn.Linear(2048, 4096), nn.GELU(), nn.Linear(4096, 2048)) for _ in range(6)]
     model = nn.Sequential(*blocks).eval()
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    for positions in torch.utils.data.DataLoader(range(3 * 64), args.batch_size):
+    loader = torch.utils.data.DataLoader(range(3 * 64), args.batch_size)
+    for positions in loader:
         model(torch.randn(len(positions), 1024, 2048, device="cuda")).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -53,7 +54,7 @@ def test_a_full_card_gets_a_batch_that_is_enough_and_fails_the_gate(workspace):
     assert batch.startswith("batch_size=16 (now 64, from --batch-size), with the gradients of 4 batches")
     assert remedies(run)[batch] == "enough"
     for needless in "no_grad", "fused", "expandable_segments", "fragmented":
-        assert needless not in run.stderr.partition("\ncaulk: ")[2].rpartition("caulk: out of memory")[2]
+        assert needless not in run.stderr.rpartition("caulk: out of memory")[2]
 
 
 @pytest.mark.thorough

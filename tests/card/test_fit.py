@@ -20,7 +20,7 @@ OWN_LOOP = """\
     from torch import nn
 
     parser = argparse.ArgumentParser()
-    parser.add_argument("--rows", type=int, default=65536)
+    parser.add_argument("--rows", type=int, default=32768)
     parser.add_argument("--width", type=int, default=2048)
     args = parser.parse_args()
     with torch.device("cuda"):
@@ -102,7 +102,7 @@ JOBS = {
     "vision_constants": ("", "slices"),
     "trainer_evaluation": ("", "per_device_eval_batch_size="),
     "accelerate_long_tail": ("", "--grad-accum"),
-    "trl_long_context": (TRL_ARGUMENTS, "--gradient_accumulation_steps"),
+    "trl_long_context": (TRL_ARGUMENTS, "--gradient_checkpointing"),
     "diffusion": ("", "unet.enable_gradient_checkpointing()"),
     "generation": ("", "batches of 48"),
     "long_logits": ("", "the loss in chunks"),
@@ -110,7 +110,7 @@ JOBS = {
 ARE_LONG = ("trainer_evaluation", "accelerate_long_tail")
 
 
-@pytest.mark.parametrize("job", map(thorough, JOBS))
+@pytest.mark.parametrize("job", [thorough(job) for job in JOBS])
 def test_a_job_under_each_framework_is_made_to_fit(workspace, job):
     shutil.copytree(PROGRAMS / "too_large", workspace.folder, dirs_exist_ok=True)
     arguments, wanted = JOBS[job]

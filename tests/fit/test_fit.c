@@ -120,6 +120,8 @@ static void gradients_overrule_a_claim(void **state)
 static void the_largest_is_found_in_few_trials_however_memory_grows(void **state)
 {
     (void)state;
+    /* The lowest, three to find the magnitude, three guesses, and ten halvings. */
+    enum { AT_WORST = 1 + 3 + 3 + 10 };
     struct arena arena = {0};
     for (uint64_t answer = 0; answer <= 1024; answer++) {
         for (int is_square = 0; is_square < 2; is_square++) {
@@ -132,7 +134,8 @@ static void the_largest_is_found_in_few_trials_however_memory_grows(void **state
                 has_tried_next |= value == answer + 1;
                 range_learn(&range, position, peak <= room, peak);
             }
-            assert_true(range.fitting == answer && has_tried_next && trials <= (is_square || answer < 64 ? 16 : 4));
+            assert_true(range.fitting == answer && has_tried_next &&
+                        trials <= (is_square || answer < 64 ? AT_WORST : 4));
         }
     }
     arena_free(&arena);

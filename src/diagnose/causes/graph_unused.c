@@ -16,7 +16,11 @@ static bool was_abandoned(const struct evidence *e, const struct retention *r)
 /* Whether the program went on long enough for a backward pass to have come. */
 static bool had_its_chance(const struct evidence *e, const struct retention *r)
 {
-    /* A model in eval mode is not being trained. */
+    /* A pretrained model comes in eval mode, and many are trained in it. */
+    if (diagnosis_died(e->out) && !e->trace->backwards.count && settings_mode_is(&e->out->settings, "training") &&
+        settings_fact(&e->out->settings, "trainable"))
+        return false;
+    /* Any other model in eval mode is not being trained. */
     vec_each (anatomy, &e->trace->anatomies)
         if (anatomy->census == r->census->number && 2 * anatomy->evaluation_bytes > r->subtree[0].unused_bytes)
             return true;
