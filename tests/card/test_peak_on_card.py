@@ -99,4 +99,6 @@ with torch.no_grad():
 
 
 def test_a_cuda_graphs_output_lies_in_its_pool(workspace):
-    assert peak_of(workspace, GRAPHED)["roles"]["cuda_graph_pools"] == 4 * 8192 * 2048
+    peak = peak_of(workspace, GRAPHED)
+    # cuBLAS makes its workspace during the capture too.
+    assert peak["roles"]["cuda_graph_pools"] == 4 * 8192 * 2048 + peak["parts"]["workspaces"]

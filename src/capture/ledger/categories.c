@@ -34,7 +34,10 @@ enum category categories_of(const struct peak *peak, struct origins *origins, co
     enum role role = categories_role(origins, block);
     if (role_category(role) != CATEGORY_COUNT) return role_category(role);
     bool is_old = block->serial <= peak->window_serial;
-    if (block->device && block->address && !block->holder && (is_old || step_has_ended)) return CATEGORY_UNOWNED;
+    /* A loop's turn is seen at an allocation, whose tensor has no name yet. */
+    if (block->device && block->address && !block->holder &&
+        (is_old || (step_has_ended && !origins_dimensions(origins, block->origin, block->bytes).rank)))
+        return CATEGORY_UNOWNED;
     if (is_old) return category_of_old(peak, block);
     if (block->phase != PHASE_FORWARD) return CATEGORY_TEMPORARIES;
 
