@@ -57,7 +57,8 @@ def test_the_first_option_is_applied_and_passes_the_gate(workspace):
     assert (run.status, run.report["fits"], run.report["largest"], run.report["applied"]) == (0, False, None, True)
     assert run.report["needed"] > 8 << 30 > option["peak_reserved"]
     assert (option["training"], option["fits"], option["not_reached"]) == ("same", True, [])
-    assert 120 < option["work_percent"] < 140
+    # Of three passes, half of one is made again: the second layer of a block saves only its input.
+    assert option["work_percent"] == 117
     assert "checkpoint" in option["diff"] and "checkpoint" in (workspace.folder / "train.py").read_text()
     assert not (workspace.folder / "result.txt").exists()
     assert_fits_on_its_own(workspace, "train.py", option)
