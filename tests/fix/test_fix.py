@@ -337,6 +337,9 @@ SMOOTHING = """
 
 def install_smoother(workspace):
     workspace.write("installed/smoother-1.2.dist-info/RECORD", "smoother.py,,\n")
+    workspace.write(
+        "installed/smoother-1.2.dist-info/METADATA", "Metadata-Version: 2.1\nName: smoother\nVersion: 1.2\n"
+    )
     return workspace.write("installed/smoother.py", SMOOTHER)
 
 
