@@ -137,7 +137,7 @@ void memories_judge(const struct evidence *e)
     struct course *courses = arena_alloc(e->arena, 2 + out->devices.count, sizeof *courses);
     courses[0] = host_course(e);
     courses[1] = pinned_course(e, &courses->memory);
-    size_t count = courses[1].memory.peak ? 2 : 1;
+    size_t count = courses[1].memory.peak >= NOTABLE_BYTES ? 2 : 1;
     vec_each (device, &out->devices) courses[count++] = device_course(e, device);
     struct course *end = courses + count;
     for (struct course *course = courses; course < end; course++)

@@ -212,6 +212,7 @@ void snapshot_diagnose(struct diagnosis *out, const struct trace *trace)
     if (snapshot_has_history(is)) summarise_history(&e, is);
     judge_lines(&e, facts);
     judge_reserve(&e, facts);
+    if (is->pinned_bytes >= NOTABLE_BYTES) finding_add(&e, MESSAGE(FINDING_PINNED_HOST, .bytes = is->pinned_bytes));
     verdict_settle(out);
     evidence_close(&e);
     arena_free(&work);

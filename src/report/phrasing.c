@@ -131,7 +131,10 @@ static struct headline plain_headline(struct arena *arena, const struct diagnosi
         return (struct headline){STYLE_BAD,
                                  arena_printf(arena, "%s%s%s", d->signal ? "killed for memory" : "out of memory", when,
                                               name_process(arena, &d->process, "on")),
-                                 phrasing_died_level(d) ? ", though nothing grows from step to step" : "", ""};
+                                 phrasing_died_level(d) && d->activity != ACTIVITY_EVALUATION
+                                     ? ", though nothing grows from step to step"
+                                     : "",
+                                 ""};
     }
     if (d->verdict == VERDICT_INCONCLUSIVE) return (struct headline){STYLE_WARN, "no verdict: ", d->reason, steps};
     if (!d->findings.count || d->findings.at->severity != SEVERITY_WASTE)

@@ -179,6 +179,17 @@ static void read_histories(struct reader *r, pickle_id histories)
     }
 }
 
+/* Since record_pinned_host_memory=True. */
+static void read_host_segments(struct reader *r, pickle_id segments)
+{
+    for (size_t i = 0; i < pickle_length(r->pickle, segments); i++) {
+        pickle_id segment = pickle_item(r->pickle, segments, i);
+        if (!begin_record(r, segment, "a host segment")) return;
+        r->layout->pinned_bytes +=
+            read_size_or(r, segment, pickle_get(r->pickle, segment, "size") ? "size" : "total_size", 0);
+    }
+}
+
 int layout_read(struct layout *layout, const struct pickle *pickle, struct err *err)
 {
     struct reader r = {layout, pickle, stacks_new(&layout->stacks, &layout->sites, pickle), .err = err};
@@ -190,6 +201,8 @@ int layout_read(struct layout *layout, const struct pickle *pickle, struct err *
         read_segment(&r, pickle_item(pickle, segments, i));
     pickle_id histories = pickle_get(pickle, root, "device_traces");
     if (histories) read_histories(&r, read_list(&r, histories, "device_traces"));
+    pickle_id on_host = pickle_get(pickle, root, "host_segments");
+    if (on_host) read_host_segments(&r, read_list(&r, on_host, "host_segments"));
     stacks_free(r.stacks);
     return r.result;
 }

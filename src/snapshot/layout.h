@@ -18,6 +18,7 @@ struct device_history {
 
 struct layout {
     struct device_history devices[SNAPSHOT_MAX_DEVICES];
+    uint64_t pinned_bytes;
     stack_list stacks;
     struct trace sites; /* with their strings, and no other record */
 };

@@ -227,10 +227,12 @@ int snapshot_read(const char *path, trace_visitor *visitor, void *context, struc
     for (size_t i = 0; i < SNAPSHOT_MAX_DEVICES && !result; i++) {
         struct snapshot *snapshot = &layout->devices[i].snapshot;
         if (!snapshot->reserve.segments && !snapshot->events.count) continue;
+        if (is_empty) snapshot->pinned_bytes = layout->pinned_bytes;
         snapshot->device = SNAPSHOT_FIRST_DEVICE + i;
         visit_device(layout, &layout->devices[i], visitor, context);
         is_empty = false;
     }
+    if (is_empty) layout->devices->snapshot.pinned_bytes = layout->pinned_bytes;
     if (!result && is_empty) visit_device(layout, layout->devices, visitor, context);
     layout_free(layout);
     mem_release(layout, sizeof *layout);

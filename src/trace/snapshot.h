@@ -90,7 +90,8 @@ struct snapshot {
     VEC(struct snapshot_line) lines;    /* largest at the peak first. They add up to the peak, and to what is held. */
     uint32_t callers[SNAPSHOT_CALLERS]; /* sites, then 0: the user's lines outwards from the first of those */
     uint64_t steps;
-    bool is_one_pass; /* the steps never leave one pass over the model, so they may be its layers */
+    uint64_t pinned_bytes; /* on the host, if the snapshot lists them; only the first device has them */
+    bool is_one_pass;      /* the steps never leave one pass over the model, so they may be its layers */
     bool has_stacks;
 };
 

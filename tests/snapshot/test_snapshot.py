@@ -77,6 +77,12 @@ def test_a_leak_names_the_allocating_line_and_no_holder(report, protocol):
     assert "caulk run" in text
 
 
+def test_pinned_host_memory_is_added_up(report):
+    snapshot = leaking().snapshot() | {"host_segments": [{"size": 64 * MIB}, {"size": 32 * MIB}]}
+    [note] = [finding for finding in report(snapshot)[0]["findings"] if "pinned" in finding["title"]]
+    assert note["bytes"] == 96 * MIB
+
+
 def test_a_leak_shows_when_the_history_begins_in_mid_step(report):
     result, _ = report(leaking(40).snapshot(last_events=1000))
     assert (result["verdict"], result["growth"]["bytes_per_step"]) == ("growing", MIB)

@@ -128,12 +128,15 @@ static void report_gathering(const struct evidence *e, const struct retention *r
     contents_blame(e, &contents, contents_finding(e, &contents, MESSAGE(FINDING_TENSORS), contents.payload));
 }
 
+/* The last two names are those under which the Trainer joins them. */
 static bool mentions_logits(const struct finding *finding)
 {
     const char *const texts[] = {finding->what.name, finding->holders[0], finding->kept_at.statement,
                                  finding->allocated_at.statement};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        if (texts[i] && (strcasestr(texts[i], "logit") || strstr(texts[i], "all_preds"))) return true;
+        if (texts[i] &&
+            (strcasestr(texts[i], "logit") || strstr(texts[i], "all_preds") || strstr(texts[i], "nested_concat")))
+            return true;
     return false;
 }
 
