@@ -50,6 +50,7 @@ struct finding {
     uint64_t bytes, step; /* what it held, and at which step if that is known */
     double bytes_per_step;
     const char *holders[MAX_HOLDERS];
+    const char *way_to_self; /* what `self` stands for in a holder, or NULL. An accepted finding may name that too. */
     size_t holder_count, more_holders; /* more: how many others the same line fills */
     struct location kept_at, allocated_at;
     struct library_line kept_in; /* where kept_at only calls a package, and that keeps the memory */

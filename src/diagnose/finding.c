@@ -64,6 +64,8 @@ void finding_add_path(const struct evidence *e, struct finding *finding, const s
 {
     const char *scope = paths_scope(r, vertex), *classes = paths_classes(r, vertex), *path = paths_full(r, vertex);
     const char *remark = scope && classes ? arena_printf(e->arena, "%s; %s", scope, classes) : scope ? scope : classes;
+    const char *way = paths_before_self(r, vertex);
+    if (way && !finding->way_to_self) finding->way_to_self = say(e, "%s", way);
     finding_add_holder(e, finding, remark ? arena_printf(e->arena, "%s  (%s)", path, remark) : path);
 }
 

@@ -121,7 +121,7 @@ static bool matches_holder(const char *name, const struct finding *finding)
 {
     for (size_t i = 0; i < finding->holder_count; i++)
         if (source_find_word(finding->holders[i], name)) return true;
-    return false;
+    return finding->way_to_self && source_find_word(finding->way_to_self, name);
 }
 
 static bool matches(struct arena *arena, const struct config *config, const struct config_entry *entry,

@@ -137,6 +137,17 @@ static bool same_step(const struct retention *r, uint32_t a, uint32_t b)
     return x->edge == y->edge && x->label == y->label && x->type == y->type;
 }
 
+const char *paths_before_self(const struct retention *r, uint32_t vertex)
+{
+    uint32_t steps[MAX_STEPS] = {0};
+    size_t start = own_start(r, steps, list_steps(r, vertex, steps));
+    if (!start) return NULL;
+    struct text out = {0};
+    put_root(r, steps[0], &out);
+    for (size_t i = 1; i <= start; i++) put_step(r, steps[i], false, &out);
+    return arena_take(r->arena, &out);
+}
+
 const char *paths_full(const struct retention *r, uint32_t vertex)
 {
     uint32_t steps[MAX_STEPS] = {0};

@@ -9,7 +9,9 @@
 
 /* Such as `model[3]._forward_hooks[*].__self__.heat`. An arrow marks a step that Python has no syntax for. */
 const char *paths_full(const struct retention *r, uint32_t vertex);
-/* The same, cut to its last steps where it is long, for use inside a sentence. */
+/* The part of the way that `self` stands for, or NULL. */
+const char *paths_before_self(const struct retention *r, uint32_t vertex);
+/* The full path, cut to its last steps where it is long, for use inside a sentence. */
 const char *paths_short(const struct retention *r, uint32_t vertex);
 /* The last name on the path, or "". */
 const char *paths_last_name(const struct retention *r, uint32_t vertex);

@@ -86,9 +86,9 @@ static void find_tensors(void *context)
     guard_need((word_at(storage, layout.storage_device) & 0xffff) == 0xff00); /* type CPU, index -1 */
 
     layout.tensor_numel = offset_of(flat, layout.tensor_storage_pointer, 256, number(exam, "numel"));
-    layout.tensor_dtype = layout.tensor_numel + WORD;
-    guard_need((uint16_t)word_at(flat, layout.tensor_dtype) == FLOAT32 &&
-               (uint16_t)word_at(specimen_tensor(exam, "shorts"), layout.tensor_dtype) == INT16);
+    layout.tensor_type_index = layout.tensor_numel + WORD;
+    guard_need((uint16_t)word_at(flat, layout.tensor_type_index) == FLOAT32 &&
+               (uint16_t)word_at(specimen_tensor(exam, "shorts"), layout.tensor_type_index) == INT16);
     *(got_function **)&layout.undefined_tensor = got_lookup("libc10.so", "_ZN3c1019UndefinedTensorImpl10_singletonE");
     guard_need(layout.undefined_tensor != NULL);
 

@@ -19,7 +19,7 @@ extern struct layout {
     PyCodeObject *module_call; /* of Module._call_impl */
 
     size_t object_tensor, object_storage, object_node;
-    size_t tensor_storage_pointer, tensor_numel, tensor_dtype, tensor_autograd;
+    size_t tensor_storage_pointer, tensor_numel, tensor_type_index, tensor_autograd;
     size_t storage_data, storage_bytes, storage_device;
     size_t autograd_grad, autograd_node, autograd_base;
     const void *view_autograd_class;

@@ -56,7 +56,7 @@ bool tensor_requires_grad(const void *tensor)
 
 unsigned tensor_dtype(const void *tensor)
 {
-    return (uint16_t)word_at(tensor, layout.tensor_dtype);
+    return (uint16_t)word_at(tensor, layout.tensor_type_index);
 }
 
 struct dimensions tensor_dimensions(const void *tensor)
