@@ -1,5 +1,6 @@
 """Dependencies point one way, as docs/architecture.md lays them out."""
 
+import graphlib
 import re
 
 import pytest
@@ -68,3 +69,26 @@ def test_a_layer_uses_only_those_below_it(layer):
 def test_a_part_of_capture_uses_only_those_before_it(part):
     allowed = CAPTURE_ORDER[: CAPTURE_ORDER.index(part) + 1]
     assert included_folders(f"capture/{part}", r'#include "capture/(\w+)/') <= set(allowed)
+
+
+def uses_between_files(layer):
+    """x.c and x.h count as one file. It uses the headers that it includes, and the files whose functions it names."""
+    texts = {}
+    for path in (ROOT / "src" / layer).rglob("*.[ch]"):
+        texts[path.relative_to(ROOT / "src")] = re.sub(r"(?s)/\*.*?\*/", "", path.read_text())
+    functions = {path: set(re.findall(r"(?m)^(?!static)\w[\w *]*\b(\w+)\(", text)) for path, text in texts.items()}
+    declared = set().union(*(names for path, names in functions.items() if path.suffix == ".h"))
+    uses = {str(path.with_suffix("")): set() for path in texts}
+    for path, text in texts.items():
+        words = set(re.findall(r"(?<![.>])\b(?:\w+_\w+|\w+(?=\())", text)) & declared - functions[path]
+        used = {str(other.with_suffix("")) for other in texts if other.suffix == ".c" and words & functions[other]}
+        name = str(path.with_suffix(""))
+        uses[name] |= (used | set(re.findall(r'#include "(.*)\.h"', text))) - {name}
+    return uses
+
+
+@pytest.mark.parametrize("layer", MAY_USE)
+def test_no_files_use_each_other_in_a_circle(layer):
+    uses = uses_between_files(layer)
+    assert any(uses.values())
+    graphlib.TopologicalSorter(uses).prepare()
