@@ -254,3 +254,11 @@ def test_the_example(workspace):
     assert run.report["verdict"] == "growing"
     assert [(fault["cause"], fault["fix"]) for fault in run.faults] == [("graph-accumulated", "total += loss.item()")]
     assert "`caulk fix" in run.prose
+
+
+@pytest.mark.parametrize("name", [case("wild/lesion-masks-lightning")])
+def test_an_accepted_holder_may_name_the_way_to_self(name, watched):
+    workspace, run = watched(name)
+    assert run.faults[0]["holders"][0].startswith("self.val_outputs")
+    workspace.write("accepting.toml", '[tool.caulk]\naccept = [{ holder = "_datahook_selector" }]\n')
+    assert workspace.caulk("report", "--fail-on", "leak", "--config", "accepting.toml").status == 0

@@ -80,7 +80,9 @@ def uses_between_files(layer):
     declared = set().union(*(names for path, names in functions.items() if path.suffix == ".h"))
     uses = {str(path.with_suffix("")): set() for path in texts}
     for path, text in texts.items():
-        words = set(re.findall(r"(?<![.>])\b(?:\w+_\w+|\w+(?=\())", text)) & declared - functions[path]
+        # A function may be passed by its name, but in a header a bare name is a field's.
+        pattern = r"(?<![.>])\b\w+(?=\()" if path.suffix == ".h" else r"(?<![.>])\b(?:\w+_\w+|\w+(?=\())"
+        words = set(re.findall(pattern, text)) & declared - functions[path]
         used = {str(other.with_suffix("")) for other in texts if other.suffix == ".c" and words & functions[other]}
         name = str(path.with_suffix(""))
         uses[name] |= (used | set(re.findall(r'#include "(.*)\.h"', text))) - {name}
