@@ -19,6 +19,12 @@ PROGRAM = """\
     optimizer = torch.optim.AdamW(model.parameters())
     loader = torch.utils.data.DataLoader(range(8), args.bs, num_workers=1)
     known, reader = sys.modules["caulk_frameworks"], sys.modules["caulk_settings"]
+    woken = []
+    lazy = type("Lazy", (type(sys),), {"__dict__": property(lambda _: woken.append(1) or {})})
+    sys.modules["lazy"] = lazy("lazy")
+    list(reader.packages())
+    del sys.modules["lazy"]
+    assert not woken
 
     def check(table, owner, remake=None, holder=None):
         rows = list(reader.table_readings(table, holder or owner))

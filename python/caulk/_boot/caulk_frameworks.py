@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from importlib.machinery import PathFinder
+from types import ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ MISSING = object()
 
 
 def attributes(thing: object) -> dict[str, Any]:
+    # A lazy module's __dict__ may be a property that imports all of it.
+    if issubclass(type(thing), ModuleType):
+        thing = vars(ModuleType)["__dict__"].__get__(thing)
     try:
         found = thing if type(thing) is dict else object.__getattribute__(thing, "__dict__")
     except AttributeError:
@@ -37,7 +41,7 @@ def field(thing: object, path: str) -> Any:
                 break
         else:
             return MISSING
-    return MISSING if isinstance(thing, property) else thing
+    return MISSING if issubclass(type(thing), property) else thing
 
 
 def is_installed(package: str) -> bool:

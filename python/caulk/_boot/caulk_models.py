@@ -44,7 +44,8 @@ def is_list(module: object) -> bool:
 
 def local_bytes(tensor: Any) -> int:
     tensor = getattr(tensor, "_local_tensor", tensor) if type(tensor).__name__ == "DTensor" else tensor
-    return int(tensor.numel() * tensor.element_size())
+    # Under torch.jit.trace, numel() would be recorded and would warn.
+    return int(tensor.nbytes) if tensor.layout is sys.modules["torch"].strided else 0
 
 
 def is_block(module: object) -> bool:

@@ -222,10 +222,13 @@ def packages() -> Iterator[Reading]:
     """Those that are imported. A lazy module hides its version, which the name of its dist-info folder has too."""
     installed: dict[str, dict[str, str]] = {}
     for name, module in list(sys.modules.items()):
-        version, file = attributes(module).get("__version__"), attributes(module).get("__file__")
         if "." in name or name in sys.stdlib_module_names or name.startswith(("_", "caulk")):
             continue
-        if not isinstance(version, str) and isinstance(file, str) and file.endswith("__init__.py"):
+        # isinstance would ask a proxy for its __class__.
+        names = attributes(module) if issubclass(type(module), type(sys)) else {}
+        version: Any = names.get("__version__")
+        file = names.get("__file__")
+        if not issubclass(type(version), str) and type(file) is str and file.endswith("__init__.py"):
             folder = os.path.dirname(os.path.dirname(file))
             if folder not in installed:
                 installed[folder] = {}
@@ -233,7 +236,7 @@ def packages() -> Iterator[Reading]:
                     stems = (entry[:-10] for entry in os.listdir(folder) if entry.endswith(".dist-info"))
                     installed[folder] = {stem.partition("-")[0].lower(): stem.partition("-")[2] for stem in stems}
             version = installed[folder].get(name.lower())
-        if isinstance(version, str):
+        if issubclass(type(version), str):
             yield Reading("package", name, str.__str__(version))
     yield Reading("package", "python", sys.version.split()[0])
 
