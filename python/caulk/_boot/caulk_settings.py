@@ -7,7 +7,9 @@ fact is a figure that the savings need, and `training` marks what must stay as i
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import traceback
 from contextlib import suppress
 
 import caulk_frameworks as known
@@ -243,10 +245,9 @@ def packages() -> Iterator[Reading]:
 
 def is_the_programs(error: BaseException) -> bool:
     """A signal's handler may run inside any Python code."""
-    trace = error.__traceback__
-    while trace and not sys.modules["caulk._capture"].is_user_file(trace.tb_frame.f_code.co_filename):
-        trace = trace.tb_next
-    return trace is not None
+    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
+    codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(code in handlers or sys.modules["caulk._capture"].is_user_file(code.co_filename) for code in codes)
 
 
 def for_the_trace() -> list[tuple[str, str, str, str, str]]:
