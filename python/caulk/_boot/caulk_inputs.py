@@ -34,9 +34,10 @@ class Input:
         self.kind, self.key, self.value, self.label, self.place = kind, key, value, label, place
 
     def is_for(self, knob: str) -> bool:
-        is_of_evaluation = bool(re.search(EVALUATION, f"{self.place.get('section', '')} {self.key}"))
         pattern = NAMES.get(knob.removeprefix("eval-"))
-        return bool(pattern and re.search(pattern, self.key)) and is_of_evaluation == knob.startswith("eval-")
+        if not pattern or not re.search(pattern, self.key):
+            return False
+        return bool(re.search(EVALUATION, f"{self.place.get('section', '')} {self.key}")) == knob.startswith("eval-")
 
 
 def is_plain(value: object) -> bool:

@@ -198,11 +198,13 @@ def with_inputs(readings: list[Reading], inputs: list[caulk_inputs.Input]) -> li
     """An input feeds a setting if it has its value, and its name or one that is usual for the knob."""
     for row in readings:
         keyword = row.name.rpartition(".")[2]
-        named = (given for given in inputs if given.key == keyword or given.is_for(row.knob))
-        feeds = (given for given in named if type(given.value) is type(row.value) and given.value == row.value)
+        equal = (given for given in inputs if type(given.value) is type(row.value) and given.value == row.value)
+        feeds = (given for given in equal if given.key == keyword or given.is_for(row.knob))
         row.source = next((given.label for given in feeds), "") if row.advice else ""
+    # A counter, such as that of `for batch in range(n)`, is still 0 at the first step.
+    sizes = [given for given in inputs if type(given.value) is int and given.value > 0]
     for knob in SIZES:
-        own = next((given for given in inputs if given.is_for(knob) and type(given.value) is int), None)
+        own = next((given for given in sizes if given.is_for(knob)), None)
         if own and not any(row.knob == knob for row in readings):
             readings.append(Reading(knob, own.label, own.value, own.label))
     # Text may be a secret or a path, and is in the command anyway.
