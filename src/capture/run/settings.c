@@ -57,7 +57,9 @@ static void write_row(struct writer *writer, PyObject *row, uint64_t reading)
 void settings_publish(struct capture *capture, enum settings_moment moment)
 {
     unsigned served = capture->settings_moments;
-    if (served >> moment & 1 || (moment == SETTINGS_AT_END && served)) return;
+    /* A pool's many children would each read their parent's heap, while it waits for them. */
+    bool is_needless = moment == SETTINGS_AT_END && (served || capture->recorder.process.is_forked);
+    if (served >> moment & 1 || is_needless) return;
     PyObject *reader = PyDict_GetItemString(PyImport_GetModuleDict(), "caulk_settings");
     if (!reader || capture->recorder.process.role == ROLE_WORKER || py_is_collecting()) return;
     capture->settings_moments |= 1U << moment;
