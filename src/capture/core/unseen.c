@@ -7,6 +7,8 @@
 #define PyThreadState_LeaveTracing(thread) ((thread)->tracing--)
 #endif
 
+static bool has_paused_collector;
+
 static int raise_again(void *exception)
 {
     PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
@@ -42,12 +44,19 @@ PyObject *unseen_call(PyObject *(*call)(const void *context), const void *contex
 {
     PyThreadState *thread = PyThreadState_Get();
     int was_collecting = PyGC_Disable();
+    if (was_collecting) has_paused_collector = true;
     PyThreadState_EnterTracing(thread);
     PyObject *compiler = set_compiler(Py_None), *result = call(context);
     if (!result) settle_error();
     Py_XDECREF(set_compiler(compiler));
     Py_XDECREF(compiler);
     PyThreadState_LeaveTracing(thread);
-    if (was_collecting) PyGC_Enable();
+    if (was_collecting) unseen_resume_collector();
     return result;
+}
+
+void unseen_resume_collector(void)
+{
+    if (has_paused_collector) PyGC_Enable();
+    has_paused_collector = false;
 }

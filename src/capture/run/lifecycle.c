@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "capture/core/unseen.h"
 #include "capture/places/operators.h"
 #include "capture/run/ending.h"
 #include "capture/run/hooks.h"
@@ -71,6 +72,7 @@ bool lifecycle_attach(const char *version, PyObject *make_specimens)
 
 void lifecycle_forked(void)
 {
+    unseen_resume_collector();
     if (!capture_current || !capture_current->was_on_at_fork) return;
     struct capture *capture = capture_start(text_str(&capture_current->recorder.folder));
     if (capture) identity_write(&capture->identity, &capture->recorder);
