@@ -82,7 +82,8 @@ struct py_frame *py_frame_top(PyThreadState *thread)
 #if PY_MINOR_VERSION >= 13
     return first_complete(thread->current_frame);
 #else
-    return first_complete(thread->cframe->current_frame);
+    /* A native thread's state is listed a moment before it is filled in, without the GIL. */
+    return thread->cframe ? first_complete(thread->cframe->current_frame) : NULL;
 #endif
 }
 

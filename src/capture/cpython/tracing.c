@@ -19,7 +19,7 @@ static int swap_on_all_threads(Py_tracefunc from, Py_tracefunc to)
     int swapped = 0;
     PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
     for (; thread; thread = PyThreadState_Next(thread)) {
-        if (thread->c_tracefunc != from) continue;
+        if (thread->c_tracefunc != from || !thread->cframe) continue;
         /* Not through PyEval_SetTrace, which would run the program's audit hooks. */
         thread->c_tracefunc = to;
         bool is_traced = !thread->tracing && (to || thread->c_profilefunc);
