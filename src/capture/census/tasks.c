@@ -54,7 +54,9 @@ void tasks_list_first(struct coroutines *out)
         if (!key || !PyWeakref_CheckRef(key)) continue;
         PyObject *object = ((PyWeakReference *)key)->wr_object;
         struct task task = Py_REFCNT(object) > 0 ? read_task(object) : (struct task){0};
-        if (task.number <= FIRST_TASKS) first[task.number] = task.coroutine;
+        /* The number of one that has ended may be its result. */
+        if (task.number <= FIRST_TASKS && task.coroutine && py_frame_of_coroutine(task.coroutine))
+            first[task.number] = task.coroutine;
     }
     out->count = 0;
     for (size_t number = 1; number <= FIRST_TASKS; number++)
