@@ -234,17 +234,25 @@ static uint64_t site_key(const struct roles *roles, const struct block *block)
     return origins_get(&roles->tree->ledger->origins, block->origin)->site + UINT64_C(1);
 }
 
+/* A leak's million blocks have one holder, and the lock is held. */
+static enum role role_of_holder(struct roles *roles, uint64_t holder)
+{
+    uint32_t twig = (uint32_t)map_get(&roles->tree->twig_of_key, holder);
+    uint64_t *known = twig ? map_ensure(&roles->by_twig, twig) : NULL;
+    if (known && !*known) *known = role_by_path(roles->tree, twig) + UINT64_C(1);
+    return known ? (enum role)(*known - 1) : ROLE_NONE;
+}
+
 static void assign_blocks(struct roles *roles)
 {
-    struct tree *tree = roles->tree;
-    struct blocks *blocks = &tree->ledger->blocks;
+    struct blocks *blocks = &roles->tree->ledger->blocks;
     vec_each (block, &blocks->table) {
         if (!block->address) continue;
         const struct claim *claim = roles_claim(roles, block);
         if (claim)
             block->role = claim->role;
         else if (block->census == blocks->census && !block->role)
-            block->role = role_by_path(tree, (uint32_t)map_get(&tree->twig_of_key, block->holder));
+            block->role = role_of_holder(roles, block->holder);
         if (is_like_a_weight(roles, block))
             map_put(&roles->suspects, site_key(roles, block), map_get(&roles->suspects, site_key(roles, block)) + 1);
     }
@@ -278,6 +286,7 @@ void roles_free(struct roles *roles)
     map_free(&roles->optimised);
     map_free(&roles->weights);
     map_free(&roles->suspects);
+    map_free(&roles->by_twig);
 }
 
 const struct claim *roles_claim(const struct roles *roles, const struct block *block)

@@ -19,6 +19,7 @@ struct roles {
     struct map positions;         /* a block's address -> its claim, from 1 */
     struct map members;           /* a parameter -> its module's position, plus 1 */
     struct map optimised;         /* the parameters that an optimizer has */
+    struct map by_twig;           /* a twig -> the role that its path gives, plus 1 */
     struct map weights, suspects; /* hashes of what the weights are like; and tallies of blocks like them, by site */
     uint64_t trainable, awaiting_masters; /* parameters; and elements of narrow ones that no optimizer has */
     struct tree *tree;
