@@ -14,6 +14,7 @@ PROGRAM = """\
     parser = argparse.ArgumentParser()
     parser.add_argument("--bs", type=int, default=4)
     parser.add_argument("--password", default="hunter2")
+    parser.add_argument("--db-password", type=int, default=4711)
     args = parser.parse_args()
     model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4))
     optimizer = torch.optim.AdamW(model.parameters())
@@ -90,7 +91,7 @@ def test_settings_reach_the_report_and_the_diff(workspace):
     assert (batch["name"], batch["value"], batch["source"]) == ("DataLoader.batch_size", 2, "--bs")
     settings, packages = run.report["settings"], run.report["packages"]
     assert (settings["DataLoader.batch_size"], settings["--bs"], settings["model.dtype"]) == ("2", "2", "float32")
-    assert "hunter2" not in json.dumps(settings)
+    assert "hunter2" not in json.dumps(settings) and "--db-password" not in settings
     assert packages["torch"].startswith(importlib.metadata.version("torch").partition("+")[0])
 
     earlier = run.report | {"settings": settings | {"--bs": "8"}, "packages": packages | {"torch": "2.4.0"}}

@@ -1,5 +1,6 @@
 #include "capture/run/settings.h"
 
+#include "base/credentials.h"
 #include "capture/core/names.h"
 #include "capture/core/unseen.h"
 
@@ -44,11 +45,21 @@ static PyObject *read_rows(const void *reader)
     return PyObject_CallMethod((PyObject *)reader, "for_the_trace", NULL);
 }
 
+/* The writer gets the two as separate strings, and so cannot tell. */
+static bool is_credential(PyObject *row)
+{
+    char name[NAME_SIZE], value[NAME_SIZE];
+    names_utf8(PyTuple_GET_ITEM(row, 1), name);
+    names_utf8(PyTuple_GET_ITEM(row, 2), value);
+    return name[0] == '-' && credentials_is_secret((struct span){value, value + strlen(value)},
+                                                   credentials_of_name((struct span){name, name + strlen(name)}));
+}
+
 static void write_row(struct writer *writer, PyObject *row, uint64_t reading)
 {
     uint64_t strings[FIELDS];
     char text[NAME_SIZE];
-    if (!PyTuple_Check(row) || PyTuple_GET_SIZE(row) != FIELDS) return;
+    if (!PyTuple_Check(row) || PyTuple_GET_SIZE(row) != FIELDS || is_credential(row)) return;
     for (Py_ssize_t i = 0; i < FIELDS; i++)
         strings[i] = writer_string(writer, names_utf8(PyTuple_GET_ITEM(row, i), text));
     writer_setting(writer, &(struct rec_setting){reading, strings[0], strings[1], strings[2], strings[3], strings[4]});
