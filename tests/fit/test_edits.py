@@ -25,7 +25,7 @@ BATCH = {"knob": "batch", "name": "Args.size", "value": 8, "advice": "size", "so
 
 def moves_in(folder, source, line=1, inputs=(), settings=(), batches=None):
     script = folder / "train.py"
-    script.write_bytes(dedent(source).encode())
+    script.write_bytes(source if isinstance(source, bytes) else dedent(source).encode())
     call = {"stack": [[str(script), line]], "batches": [batches or {}], "rows": 8, "model": MODEL, "generates": False}
     call |= dict.fromkeys(("trains", "is_training", "is_used", "is_on_card"), True)
     call |= dict.fromkeys(("has_autocast", "is_evaluation"), False)
@@ -76,13 +76,14 @@ def test_a_flag_comes_before_the_source(tmp_path, typed, then):
     ("name", "text"),
     [
         ("c.yaml", "eval:\n  n: 8\ntrain:\n  n: {}  # mine\n"),
+        ("c.yml", "# é, n: 8\r\ntrain:  # {{n: 8}}\r\n  name: 'é #1'  # so, n: 8\r\n  n: {}\r\n"),
         ("c.json", '{{\n "eval": {{"n": 8}},\n "train": {{"n": {}}}\n}}'),
         ("c.toml", "[eval]\nn = 8\n[train]\nn = {}\n"),
     ],
 )
 def test_a_config_file_changes_in_the_section_that_is_read(tmp_path, monkeypatch, name, text):
     monkeypatch.setattr(sys, "path", [*sys.path, BOOT_FOLDER])
-    (tmp_path / name).write_text(text.format(8))
+    (tmp_path / name).write_bytes(text.format(8).encode())
     inputs = map(vars, __import__("caulk_inputs").entries(str(tmp_path / name)))
     assert halved(tmp_path, 'Args(size=config["train"]["n"])', inputs)[0] == [text.format(4)]
 
@@ -116,3 +117,42 @@ def test_changes_to_one_step_nest(tmp_path):
 def test_a_step_whose_outputs_are_read_later_is_not_sliced(tmp_path):
     moves = moves_in(tmp_path, STEP + "\n        score(out)", 2, batches={"x": ""})
     assert not any(move.accumulates for move in moves)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "knobs"),
+    [
+        ("optimizer.zero_grad()", "if due: optimizer.zero_grad()", ["autocast"]),
+        ("optimizer.zero_grad()", "log(model.weight.grad)\n        optimizer.zero_grad()", ["autocast"]),
+        ("optimizer.step()", "schedule.step(loss)", ["autocast", "zero-grad"]),
+    ],
+)
+def test_a_step_keeps_its_order_where_that_matters(tmp_path, old, new, knobs):
+    assert [move.knob for move in moves_in(tmp_path, STEP.replace(old, new), 2, batches={"x": ""})] == knobs
+
+
+def test_a_file_keeps_its_encoding_and_its_first_lines(tmp_path):
+    top = "#!/usr/bin/env python\r\n# coding: latin-1\r\n"
+    text = top + "for x in data:\r\n\tloss = model(x, 'é')\r\n\tloss.backward()"
+    [move] = moves_in(tmp_path, text.encode("latin-1"), 4)
+    [after] = make(move.change, ["train.py"])[0].values()
+    assert after.decode("latin-1") == top + (
+        'import torch\r\nfor x in data:\r\n\twith torch.autocast("cuda", dtype=torch.bfloat16):\r\n'
+        "\t\tloss = model(x, 'é')\r\n\tloss.backward()"
+    )
+
+
+def test_an_installed_config_file_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, BOOT_FOLDER])
+    (config := tmp_path / "site-packages" / "c.yaml").parent.mkdir()
+    config.write_text("n: 8\n")
+    inputs = map(vars, __import__("caulk_inputs").entries(str(config)))
+    assert halved(tmp_path, 'Args(size=config["n"])', inputs)[0] == ["Args(size=4)"]
+
+
+def test_checkpointing_takes_no_name_that_a_function_uses(tmp_path, monkeypatch):
+    place = {"file": str(tmp_path / "train.py"), "line": 3, "name": "net", "expression": "net"}
+    monkeypatch.setitem(MODEL, "place", place)
+    monkeypatch.setitem(MODEL, "blocks", [(".block.layers", 4)])
+    moves = moves_in(tmp_path, "def main(block):\n    net = Net()\n    net(data[:block])\n", 3)
+    assert b"for each_block in net.block.layers:" in make(moves[0].change, [])[0][place["file"]]

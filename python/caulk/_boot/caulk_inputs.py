@@ -18,6 +18,7 @@ CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 LARGEST_CONFIG, MOST_CONFIGS = 100_000, 8
 # YAML, JSON and TOML all write a plain value after its key, and an edit must keep the rest of the file as it is.
 ENTRY = r"""(?m)(?:^|[{,])[ \t-]*["'\[]?([\w.-]+)["']?[ \t]*[:=\]][ \t]*("[^"\n]*"|'[^'\n]*'|[^\s,#}\[{]*)"""
+COMMENT = r"""(?:[^"'#]|"[^"]*"|'[^']*')*#"""
 EVALUATION = r"(?i)(?<![a-z])(eval|val|test|dev(?!ice)|infer|predict)"
 # What programs call the inputs for each knob.
 NAMES = {
@@ -103,6 +104,8 @@ def entries(path: str) -> Iterator[Input]:
     sections: list[tuple[int, str]] = []
     for found in re.finditer(ENTRY, text):
         column = found.start(1) - text.rfind("\n", 0, found.start(1))
+        if not path.endswith(".json") and re.match(COMMENT, text[found.start(1) - column + 1 : found.start(1)]):
+            continue
         while sections and sections[-1][0] >= column:
             sections.pop()
         if not found[2]:

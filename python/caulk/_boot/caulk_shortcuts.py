@@ -5,6 +5,7 @@ CAULK_FIT holds the steps that must run first, or 0 where the job is to take its
 
 from __future__ import annotations
 
+import linecache
 import os
 import random
 import sys
@@ -61,12 +62,17 @@ def longest(dataset: Any, count: int) -> list[int]:
     return sorted(sizes, key=sizes.__getitem__, reverse=True)[:count]
 
 
+def is_asked_by_next() -> bool:
+    """A program that counts its steps itself does not expect the data to end."""
+    return any("next(" in linecache.getline(*place) for place in caulk_survey.user_stack()[:1])
+
+
 def next_index(iterator: Any, original: Callable[[Any], Any]) -> Any:
     global least_steps, steps_to_go
     given, first_step = vars(iterator).get("caulk_progress", (0, steps))
     iterator.caulk_progress = given + 1, first_step
     if steps > first_step:
-        if "hastened" in facts:
+        if "hastened" in facts and not is_asked_by_next():
             raise StopIteration
         with suppress(TypeError):
             steps_to_go = (len(iterator._index_sampler) - given) * (steps - first_step) / given

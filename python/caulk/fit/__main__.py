@@ -23,7 +23,8 @@ def describe(move: Move) -> dict[str, Any]:
 
 
 def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
-    moves = all_of(Program(json.loads((folder / "fit-survey.json").read_bytes()), request["patched"]))
+    survey = json.loads((folder / "fit-survey.json").read_bytes())
+    moves = all_of(Program(survey, request["patched"])) if survey["calls"] else []
     if "chosen" not in request:
         return {"moves": list(map(describe, moves))}
     try:

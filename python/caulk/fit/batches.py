@@ -13,6 +13,7 @@ from caulk.fit.sources import calls_of
 
 MOST_SIZES = 8
 SMALLER = "each step sees fewer samples"
+OTHER_THINGS = "the program may then compute other things, or fewer"
 
 
 def halves(size: int) -> list[int]:
@@ -75,7 +76,7 @@ def evaluation_moves(program: Program) -> Iterator[Move]:
     idle = [call for call in program.calls if not program.trains or call["is_evaluation"]]
     is_plain = not any(call["generates"] for call in idle)
     effect = ("same", "") if program.trains else ("rounding", "") if is_plain else ("changed", "samples are drawn anew")
-    unknown = effect if program.trains else ("changed", "the program may then compute other things, or fewer")
+    unknown = effect if program.trains else ("changed", OTHER_THINGS)
     framework = [setting for setting in program.settings("eval-batch") if "call" in setting["edit"]]
     for setting in framework:
         for size in halves(setting["value"]):
@@ -97,19 +98,18 @@ def evaluation_moves(program: Program) -> Iterator[Move]:
             if own := set_input(program, given, size):
                 yield Move("eval-batch", own, *unknown, size / given["value"])
     for call in sorted(idle, key=lambda call: -call["rows"])[:1]:
-        yield from moves_by_value(program, call, unknown)
+        yield from moves_by_value(program, call)
 
 
-def moves_by_value(program: Program, call: Seen, effect: tuple[str, str]) -> Iterator[Move]:
+def moves_by_value(program: Program, call: Seen) -> Iterator[Move]:
     """Where no name tells which number is the batch's. With guidance, a diffusion model sees each sample twice."""
     if program.trains and call["rows"] == program.leader["rows"]:
         return
     for rows in (call["rows"], call["rows"] // 2):
         with suppress(Conflict):
             for size in halves(rows):
-                yield Move(
-                    "eval-batch", loops.batch_literals(program, call | {"rows": rows}, size), *effect, size / rows
-                )
+                literals = loops.batch_literals(program, call | {"rows": rows}, size)
+                yield Move("eval-batch", literals, "changed", OTHER_THINGS, size / rows)
         for given in [given for given in program.inputs if type(given["value"]) is int and given["value"] == rows][:2]:
             for size in halves(rows):
                 if change := set_input(program, given, size):

@@ -110,7 +110,9 @@ def import_lines(edit: Import) -> list[Lines]:
     if any(f"{alias.name}.".startswith(f"{edit.module}.") for alias in plain):
         return []
     earlier = imports or body[: ast.get_docstring(edit.source.tree) is not None]
-    return [Lines(edit.source, last_line(earlier[-1]) + 1 if earlier else 1, "", (f"import {edit.module}",))]
+    # The lines that name the interpreter and the encoding count only at the top.
+    top = min(node.lineno for node in (body[0], *getattr(body[0], "decorator_list", ())))
+    return [Lines(edit.source, last_line(earlier[-1]) + 1 if earlier else top, "", (f"import {edit.module}",))]
 
 
 def lay_out(source: Source, added: list[Lines], replacements: list[Replacement]) -> list[Replacement]:

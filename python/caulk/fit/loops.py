@@ -28,8 +28,15 @@ class Step:
     def backward(self) -> ast.Call:
         return calls_of("backward", self.region[-1])[0]
 
+    @property
+    def zero_grads(self) -> list[ast.stmt]:
+        """Those that can go first, since nothing on the way uses the old gradients."""
+        if calls_of("step", *self.region) or any(key_of(node) == "grad" for node in within(*self.region)):
+            return []
+        return [line for line in self.region if isinstance(line, ast.Expr) and calls_of("zero_grad", line)]
+
     def moved_zero_grad(self) -> list[Edit]:
-        found = [line for line in self.region if isinstance(line, ast.Expr) and calls_of("zero_grad", line)]
+        found = self.zero_grads
         moved = [before(self.source, self.region[0], self.source.code(line)) for line in found]
         return [*moved, *(remove(self.source, line) for line in found)]
 
@@ -50,6 +57,10 @@ def in_parts(step: Step, size: int) -> Change:
     split = sorted(names(ast.Load, *region) & step.batches.keys())
     loss = call.args[0] if call.args else getattr(call.func, "value", call.func)
     is_simple = len(calls_of("backward", *region)) == 1 and not calls_of("step", *region)
+    # One that stayed among the slices would drop the earlier ones' gradients.
+    is_simple &= len(calls_of("zero_grad", *region)) == len(step.zero_grads)
+    # A schedule that is given the loss would go by the last slice's.
+    is_simple &= not names(ast.Store, *region) & names(ast.Load, *calls_of("step", *step.rest))
     # What follows would see only the last slice's, which is tolerable for a loss that is logged.
     outputs = (names(ast.Store, *region) - names(ast.Load, loss)) & (
         names(ast.Load, *step.rest) - names(ast.Store, *step.rest)
@@ -83,7 +94,7 @@ def zero_grad_moves(program: Program) -> Iterator[Move]:
     for source, call in program.calls_named("zero_grad"):
         for value in (keyword.value for keyword in call.keywords if literal(keyword.value) is False):
             change = Change(f"set_to_none=True ({where(source, call)})", [replace(source, value, "True")])
-            yield Move("zero-grad", change, "unproven", "a weight that gets no gradient in a step is no longer updated")
+            yield Move("zero-grad", change, "changed", "a weight that gets no gradient in a step is no longer updated")
 
 
 def under(source: Source, statements: list[ast.stmt], context: str) -> Change:

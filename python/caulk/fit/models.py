@@ -70,14 +70,16 @@ def by_wrapping_blocks(program: Program) -> Iterator[Move]:
     if blocks and name and (len(blocks) > 1 or blocks[0][0] == "*"):
         listed = f"({', '.join(blocks)})" if len(blocks) > 1 else blocks[0][1:]
         label = f"checkpoint the blocks of {name if len(blocks) > 1 else listed}"
-        lines = [f"for block in {listed}:", "\tblock.forward = " + CHECKPOINTED.format(", block.forward")]
+        taken = {
+            node.id for node in ast.walk(program.source(model["place"]["file"]).tree) if isinstance(node, ast.Name)
+        }
+        each = "each_block" if "block" in taken else "block"
+        lines = [f"for {each} in {listed}:", f"\t{each}.forward = " + CHECKPOINTED.format(f", {each}.forward")]
     elif model["layers"] > 3:
         label = f"checkpoint {name} in segments"
         lines = [f"{name}.forward = " + CHECKPOINTED.format(f"_sequential, {name}, {round(model['layers'] ** 0.5)}")]
     else:
         return
-    if "block" in names(ast.Load, *program.source(model["place"]["file"]).tree.body):
-        lines = [line.replace("block ", "each_block ").replace("block.", "each_block.") for line in lines]
     change = once_it_exists(program, model["place"], label, lines, "functools", "torch.utils.checkpoint")
     yield Move("checkpointing", change, *effect_of_checkpointing(program))
 

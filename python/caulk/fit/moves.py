@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from caulk.fit import batches, loops, models
-from caulk.fit.changes import Change, Conflict, Variable
+from caulk.fit.changes import Change, Conflict, Flag, Variable
 from caulk.fit.places import set_input, set_setting
 from caulk.fit.program import Move, Program
+from caulk.fix.sources import is_users
 
 # What a knob does to training. Any other changes it.
 EFFECTS = {
@@ -48,6 +51,12 @@ def frameworks_switches(program: Program) -> Iterator[Move]:
                 yield Move(knob, change, *effect_of(program, knob), setting=setting["name"])
 
 
+def is_the_users_to_make(change: Change) -> bool:
+    """An argument may name a package's config file, and a package's command is a script."""
+    paths = {edit.source.path for edit in change.edits if not isinstance(edit, (Flag, Variable))}
+    return all(is_users(path) and os.path.dirname(path) != sysconfig.get_path("scripts") for path in paths)
+
+
 def all_of(program: Program) -> list[Move]:
     finders: list[Callable[[Program], Iterator[Move]]] = [own_switches, frameworks_switches, batches.moves]
     finders += [models.by_own_switch, models.by_wrapping_blocks] * is_open(program, "checkpointing")
@@ -56,8 +65,11 @@ def all_of(program: Program) -> list[Move]:
     finders += [models.lighter_weights, models.other_optimizers]
     found: list[Move] = []
     for finder in finders:
-        with suppress(Conflict):
+        # A file that the trial saw may have been its own, and be gone.
+        with suppress(Conflict, OSError, SyntaxError, UnicodeError):
             for move in finder(program):
-                if all(other.change.edits != move.change.edits for other in found):
+                if is_the_users_to_make(move.change) and all(
+                    other.change.edits != move.change.edits for other in found
+                ):
                     found.append(move)
     return found
