@@ -166,6 +166,10 @@ static void put_floor(const struct writing *w)
         terminal_printf(w->t, STYLE_PLAIN, "    %-16s %9s", peak_category_name(category), BYTES(peak->parts[category]));
         terminal_end_line(w->t);
     }
+    if (peak->moment.requested) {
+        terminal_printf(w->t, STYLE_PLAIN, "    %-16s %9s", "refused request", BYTES(peak->moment.requested));
+        terminal_end_line(w->t);
+    }
     if (floor) put_smallest_card(w, "So changed", m);
     put_sharding(w, m);
 }
