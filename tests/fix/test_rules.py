@@ -191,3 +191,35 @@ def test_an_installed_package_is_never_patched(tmp_path):
         reply = answer({**request, "patched": {}, "kept_at": [path, 1]}, tmp_path)
         assert reply["candidates"] == []
         assert "installed package" in reply["obstacle"]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "refused"),
+    [
+        ("a thread that feeds a loop which breaks off", "break", "if len(x): break", "islice"),
+        ("a thread that feeds a loop which breaks off", "print(x.sum())", "if n < 0: continue", "islice"),
+        (
+            "a list of futures that is gone through once",
+            "print(future.result().sum())",
+            "if future.exception(): futures.append(pool.submit(int))",
+            "pop(0)",
+        ),
+    ],
+)
+def test_a_loop_that_may_take_more_in_another_run_is_not_cut_short(propose, name, old, new, refused):
+    example = EXAMPLES[name]
+    candidates = propose(sides(example.diff)[0].replace(old, new), example.cause, example.holder)
+    assert not any(refused in candidate["path"].read_text() for candidate in candidates)
+
+
+def test_keys_that_the_next_epoch_looks_up_again_need_a_whole_run(propose):
+    source = PRELUDE + dedent("""
+        features = {}
+        for n, x in enumerate(data):
+            features[n] = x + 1  # kept
+        for epoch in range(1):
+            for key in list(features):
+                print(features[key].sum())
+        """)
+    popping = [c for c in propose(source, "tensors-stored", "features[*]") if "drop each entry" in c["title"]]
+    assert popping and all("needs_whole_run" in candidate for candidate in popping)

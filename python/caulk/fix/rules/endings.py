@@ -65,7 +65,17 @@ def cancel_pending(evidence: Evidence) -> Iterator[Candidate]:
 def is_only_asked(project: Project, read: cst.CSTNode) -> bool:
     call = project.enclosing(read, cst.Call)
     is_waited_for = bool(call and last_name(call) == "wait" and project.is_inside(call, project.line_of(read)))
-    return is_waited_for or isinstance(project.parents[read], (cst.Attribute, cst.Comparison, cst.ComparisonTarget))
+    parent = project.parents[read]
+    is_asked = isinstance(parent, (cst.Attribute, cst.Comparison, cst.ComparisonTarget))
+    return is_waited_for or (is_asked and last_name(parent) != "add_done_callback")
+
+
+def is_sure_to_break(project: Project, loop: cst.For, choice: cst.If) -> bool:
+    """Nothing leads round the `if`, or round the `break` in it."""
+    lines = [project.line_of(end) for end in find(choice.body, cst.Break)]
+    skips = (leap for leap in find(loop.body, cst.Continue) if project.loops_around(leap)[0] is loop)
+    is_skipped = any(project.number_of(leap) <= project.positions[choice].end.line for leap in skips)
+    return not is_skipped and not loop.orelse and any(choice.body in (line, project.parents[line]) for line in lines)
 
 
 def turns_before_break(project: Project, loop: cst.For) -> cst.BaseExpression | None:
@@ -74,6 +84,8 @@ def turns_before_break(project: Project, loop: cst.For) -> cst.BaseExpression | 
         return None
     counter = code(targets(loop)[0])
     for choice in (line for line in loop.body.body if isinstance(line, cst.If) and find(line.body, cst.Break)):
+        if not is_sure_to_break(project, loop, choice):
+            continue
         test = choice.test
         if (
             not isinstance(test, cst.Comparison)

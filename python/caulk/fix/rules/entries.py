@@ -37,6 +37,11 @@ def binds(loop: cst.CSTNode, key: cst.CSTNode) -> bool:
     return any(code(target) in names_in(key) for node in descendants(loop) for target in targets(node))
 
 
+def is_run_once_for(project: Project, loop: cst.For, container: Container) -> bool:
+    is_beside = project.function_of(loop) is project.function_of(container.node)
+    return is_beside and project.loops_around(loop) == project.loops_around(container.node)
+
+
 def drop_after_last_read(evidence: Evidence) -> Iterator[Candidate]:
     """At the look-up after which the probes saw no other for the same key."""
     project, container = evidence.project, holding_container(evidence)
@@ -52,6 +57,8 @@ def drop_after_last_read(evidence: Evidence) -> Iterator[Candidate]:
         if later and not (same_key and all(project.is_inside(other, same_key[-1]) for other in later)):
             continue
         own_loops = [loop for loop in project.loops_around(read) if isinstance(loop, cst.For)]
+        # A loop that is begun again, as in the next epoch, comes to the same keys.
+        own_loops = [loop for loop in own_loops if is_run_once_for(project, loop, container)]
         is_unique = any(mentions(loop.iter, name) and code(loop.target) == code(key) for loop in own_loops)
         drop = statement("X[K] = None" if look_ups[read].is_list else "X.pop(K, None)", X=read, K=key)
         title = f"drop each entry of `{name}` after {project.where(read)}, the last line that reads it"
@@ -80,7 +87,8 @@ def consume_in_loop(evidence: Evidence) -> Iterator[Candidate]:
     if not isinstance(loop, cst.For) or len(made) != 1 or project.line_of(made[0]) not in project.block_of(loop):
         return
     is_read_elsewhere = any(project.function_of(read) is not project.function_of(last) for read in container.reads)
-    if not project.is_inside(last, loop.iter) or is_read_elsewhere:
+    is_refilled = any(project.is_inside(use, loop.body) for use in project.occurrences(container.variable))
+    if not project.is_inside(last, loop.iter) or is_read_elsewhere or is_refilled:
         return
     candidate = Candidate(project, f"take each item out of `{code(last)}` as the loop at {project.where(loop)} gets it")
     source = next((r for r in container.reads if project.is_inside(r, loop.iter)), last)

@@ -186,4 +186,4 @@ def remove_when_dropped(evidence: Evidence) -> Iterator[Candidate]:
         )
         keep_handle(candidate, call, handle, None)
         candidate.insert_after(call, statement(f"{weakref}.finalize(self, {handle}.remove)"))
-    yield candidate
+    yield candidate.require_calls(project.calls_of(owner.name.value), "it may count on hooks that outlive the object")
