@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -55,7 +56,7 @@ def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
             for candidate in rule(evidence):
                 if request["stage"] != "probe" and installed and not candidate.paths() <= installed:
                     continue
-                if request["stage"] != "probe" and rule not in SUIT_ANY_CALLER:
+                if request["stage"] != "probe" and not installed and rule not in SUIT_ANY_CALLER:
                     candidate.check_outside_callers()
                 entry = write_versions(candidate, folder, len(patches))
                 if (patch := [(folder / name).read_bytes() for name in entry["patch"].values()]) not in patches:
@@ -70,6 +71,7 @@ def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 if __name__ == "__main__":
     sys.setrecursionlimit(10_000)  # LibCST recurses on long expressions
+    gc.disable()  # the trees live to the end, and each collection would walk them
     here = Path.cwd()
     reply = answer(json.loads((here / "request.json").read_bytes()), here)
     (here / "answer").write_bytes(b"".join(encode(reply)))

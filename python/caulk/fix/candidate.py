@@ -213,14 +213,21 @@ class Candidate:
         if self.changes:
             self.marks, self.recorded_reads = {}, []
         edited = self.paths()
+        touched = (*self.rewrites, *self.before, *self.after, *self.marks, *self.recorded_reads)
+        on_the_way = {above for node in touched for above in (node, *self.project.ancestors(node))}
+
+        def is_closed(node: cst.CSTNode) -> bool:
+            """A walk through all of a large file takes seconds."""
+            return isinstance(node, cst.FunctionDef) and node in self.project.parents and node not in on_the_way
+
         for path in sorted(edited | {self.project.path_of(node) for node in (*self.marks, *self.recorded_reads)}):
             module = self.project.modules[path]
             if module.bytes != self.project.sources.texts[path]:
                 raise Unpatchable(f"LibCST would not keep the layout of {self.project.short(path)}")
             # Marks go in afterwards, so that a rewrite meets the nodes that it expects.
-            applier = _Apply(self.rewrites, self.before, self.after)
+            applier = _Apply(self.rewrites, self.before, self.after, is_closed)
             patched = module.visit(applier)
-            left = set(descendants(patched))
+            left = set(descendants(patched, is_closed))
             extras: dict[cst.CSTNode, list[Rewrite]] = defaultdict(list)
             for node in (*self.marks, *self.recorded_reads):
                 if (new := applier.successors.get(node)) in left and not extras[new]:
@@ -228,10 +235,10 @@ class Candidate:
                     extras[new] += [record_read] if node in self.recorded_reads else []
             if path in edited:
                 versions["patch"][path] = patched.bytes
-            versions["marked"][path] = patched.visit(_Apply(extras, {}, {})).bytes
+            versions["marked"][path] = patched.visit(_Apply(extras, {}, {}, is_closed)).bytes
             if self.recorded_reads:
                 versions["control"][path] = module.visit(
-                    _Apply({w: [record_read] for w in self.recorded_reads}, {}, {})
+                    _Apply({w: [record_read] for w in self.recorded_reads}, {}, {}, is_closed)
                 ).bytes
         return versions
 
@@ -257,8 +264,9 @@ class _Apply(cst.CSTTransformer):
         rewrites: dict[cst.CSTNode, list[Rewrite]],
         before: dict[cst.CSTNode, list[cst.BaseStatement]],
         after: dict[cst.CSTNode, list[cst.BaseStatement]],
+        is_closed: Callable[[cst.CSTNode], bool],
     ) -> None:
-        self.rewrites, self.before, self.after = rewrites, before, after
+        self.rewrites, self.before, self.after, self.is_closed = rewrites, before, after, is_closed
         self.successors: dict[cst.CSTNode, Any] = {}
         # The comments and blank lines above a statement that is removed go to the next one.
         self.orphans: list[cst.EmptyLine] = []
@@ -267,7 +275,7 @@ class _Apply(cst.CSTTransformer):
     def on_visit(self, node: cst.CSTNode) -> bool:
         if self.orphans and isinstance(node, cst.BaseStatement):
             self.heirs[node], self.orphans = self.orphans, []
-        return True
+        return not self.is_closed(node)
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         new = self.successors[original_node] = updated_node

@@ -103,11 +103,11 @@ class Project:
             raise Unpatchable(f"LibCST cannot read {self.short(path)}: {str(error).splitlines()[0]}") from None
         wrapper = metadata.MetadataWrapper(module, unsafe_skip_copy=True)
         self.parents.update(wrapper.resolve(metadata.ParentNodeProvider))
-        self.positions.update(wrapper.resolve(metadata.PositionProvider))
+        self.positions.update(positions := wrapper.resolve(metadata.PositionProvider))
         self.scopes.update(wrapper.resolve(metadata.ScopeProvider))
         self.contexts.update(wrapper.resolve(metadata.ExpressionContextProvider))
         self.modules[path] = module
-        for name in find(module, cst.Name):
+        for name in (node for node in positions if isinstance(node, cst.Name)):
             self.names[path, name.value].append(name)
 
     @remembered
@@ -252,8 +252,12 @@ class Project:
     def statement_at(self, path: str, line: int, hint: Collection[str] = ()) -> cst.CSTNode | None:
         """The innermost that covers the line. Between semicolons, one that has a word of the hint."""
         kinds = (cst.BaseSmallStatement, cst.BaseCompoundStatement)
-        found = [node for node in descendants(self.module(path)) if isinstance(node, kinds)]
-        found = [node for node in found if self.positions[node].start.line <= line <= self.positions[node].end.line]
+
+        def covers(node: cst.CSTNode) -> bool:
+            return self.positions[node].start.line <= line <= self.positions[node].end.line
+
+        near = descendants(self.module(path), lambda node: isinstance(node, cst.FunctionDef) and not covers(node))
+        found = [node for node in near if isinstance(node, kinds) and covers(node)]
         small = (node for node in found if isinstance(node, cst.BaseSmallStatement))
         hinted = [node for node in small if any(name.value in hint for name in find(node, cst.Name))]
         return (hinted or found)[-1] if found else None

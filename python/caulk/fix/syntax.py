@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TypeVar
 
@@ -12,13 +12,13 @@ import libcst as cst
 Node = TypeVar("Node", bound=cst.CSTNode)
 
 
-def descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+def descendants(node: cst.CSTNode, is_closed: Callable[[cst.CSTNode], bool] = lambda _: False) -> Iterator[cst.CSTNode]:
     """In the order of the source, beginning with the node itself."""
     stack = [node]
     while stack:
         node = stack.pop()
         yield node
-        stack.extend(reversed(node.children))
+        stack.extend(() if is_closed(node) else reversed(node.children))
 
 
 def find(node: cst.CSTNode, kind: type[Node]) -> list[Node]:
