@@ -16,6 +16,7 @@ enum code_trait {
     TRAIT_SETS_UP = 1 << 3,   /* its loops go over the layers or the weights */
     TRAIT_BUILDS = 1 << 4,    /* what it allocates is a layer, whoever's loop it is in */
     TRAIT_EVALUATES = 1 << 5,
+    TRAIT_STARTS_PROCESS = 1 << 6, /* the frames above it are a forked child's copy of its parent's, and never return */
 };
 
 enum { PY_STACK_DEPTH = 96 };

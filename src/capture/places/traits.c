@@ -21,6 +21,7 @@ static const struct {
     {"deepcopy", "", TRAIT_SETS_UP},
     {"fully_shard", "", TRAIT_SETS_UP},
     {"prepare_model*", "", TRAIT_SETS_UP},
+    {"_bootstrap", "/multiprocessing/process.py", TRAIT_STARTS_PROCESS},
     {"eval*", NULL, TRAIT_EVALUATES},
     {"_evaluat*", "", TRAIT_EVALUATES},
     {"validat*", NULL, TRAIT_EVALUATES},
@@ -57,7 +58,8 @@ unsigned traits_of(struct traits *known, struct sites *sites, PyCodeObject *code
 enum activity traits_activity(struct traits *known, struct sites *sites, const PyCodeObject *module_call)
 {
     unsigned all = 0;
-    for (struct py_frame *frame = py_frame_current(); frame; frame = py_frame_caller(frame))
+    for (struct py_frame *frame = py_frame_current(); frame && !(all & TRAIT_STARTS_PROCESS);
+         frame = py_frame_caller(frame))
         all |= traits_of(known, sites, py_frame_place(frame).code, module_call);
     return all & TRAIT_GENERATES                                    ? ACTIVITY_GENERATION
            : all & TRAIT_EVALUATES                                  ? ACTIVITY_EVALUATION

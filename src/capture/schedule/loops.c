@@ -19,6 +19,7 @@ static void remember(const struct loops *loops, struct last_stack *last, struct 
     for (int d = common; d < now.depth; d++) {
         unsigned above = last->traits[d];
         unsigned own = (above & ALL_KNOWN) == ALL_KNOWN ? 0 : loops->traits(loops->context, now.places[d].code);
+        if (own & TRAIT_STARTS_PROCESS) above &= TRAIT_USER;
         last->traits[d + 1] = (uint8_t)(above | (above & TRAIT_MODEL ? own & TRAIT_USER : own));
         last->places[d] = now.places[d];
     }
