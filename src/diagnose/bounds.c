@@ -1,8 +1,9 @@
 #include "diagnose/bounds.h"
 
+#include "diagnose/lines.h"
 #include "diagnose/source.h"
 
-enum { GUARDED_LINES = 4 };
+enum { GUARDED_LINES = 4, NEAR_LINES = 12 };
 
 /* A library's object may have such a number for something else, so its class must be one that is made to be bounded. */
 static bool is_bounded_class(const char *type, const char *container, const char *bound)
@@ -61,12 +62,23 @@ static bool enforces(const struct evidence *e, const char *start, const char *na
     return false;
 }
 
-static uint64_t bound_in_source(const struct evidence *e, const char *source, const char *name,
+/* Whether a run through the line that adds also passes the guard: no line between the two is indented less. */
+static bool is_on_the_way(const char *guard, const char *adding)
+{
+    const char *line = guard < adding ? guard : adding, *last = guard < adding ? adding : guard;
+    for (int n = 0; line && line <= last; n++, line = source_find_line(line, 2)) {
+        size_t indent = strspn(line, " \t");
+        if (n > NEAR_LINES || (!strchr("#\r\n", line[indent]) && indent < strspn(guard, " \t"))) return false;
+    }
+    return true;
+}
+
+static uint64_t bound_in_source(const struct evidence *e, const char *source, const char *adding, const char *name,
                                 const struct rec_group *group)
 {
     const char *closing = arena_printf(e->arena, "%s)", name);
     for (const char *start = source_find_line(source, 1); start; start = source_find_line(start, 2)) {
-        if (!memmem(start, strcspn(start, "\n"), closing, strlen(closing))) continue;
+        if (!memmem(start, strcspn(start, "\n"), closing, strlen(closing)) || !is_on_the_way(start, adding)) continue;
         const char *code = source_line(e->arena, start), *word = source_find_word(code, name);
         if (!(str_starts(code, "if len(") || str_starts(code, "while len(")) || !word || !str_starts(word, closing))
             continue;
@@ -88,10 +100,13 @@ uint64_t bounds_stated(const struct evidence *e, struct sighting container)
     if (!is_users && (is_bounded_class(retention_type(r, owner), name, bound_name) ||
                       is_bounded_class(retention_type(r, container.vertex), name, bound_name)))
         return group->stated_bound;
+    const struct rec_site *site = trace_site(e->trace, lines_that_adds(e, group->key));
     vec_each (source, &e->trace->sources) {
         const char *text = trace_string(e->trace, source->text);
-        uint64_t bound = name[0] ? bound_in_source(e, text, name, group) : 0;
-        if (!bound && group->flags & GROUP_USER) bound = bound_in_source(e, text, "self", group);
+        const char *adding = source->file == site->file ? source_find_line(text, site->line) : NULL;
+        if (!adding) continue;
+        uint64_t bound = name[0] ? bound_in_source(e, text, adding, name, group) : 0;
+        if (!bound && group->flags & GROUP_USER) bound = bound_in_source(e, text, adding, "self", group);
         if (bound && group->length <= bound + 1) return bound;
     }
     return 0;

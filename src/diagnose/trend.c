@@ -83,6 +83,13 @@ static struct trend measure(struct arena *arena, struct series readings, struct 
     if (trend.gains < LEAST_GAINS) return trend;
     /* The first part of a climb may have a cache filling in it. */
     double settled = trend.gains > LEAST_GAINS ? fmax(rise.at[1].step, trend.onset + span / STRETCHES) : trend.onset;
+    /* A floor with so few points would spread a jump at its start over the whole first half. */
+    struct series closer = series_from(series_kept(arena, readings), trend.onset + span / STRETCHES);
+    while (closer.count && series_last(closer).step > trend.last_seen) closer.count--;
+    if (trend.gains == LEAST_GAINS && closer.count > rise.count) {
+        rise = closer;
+        settled = closer.at->step;
+    }
     trend.rate = series_floor_slope(arena, series_from(readings, settled));
     compare_halves(arena, rise, settled, &trend);
     return trend;

@@ -39,7 +39,10 @@ static void doubt_bytes(const struct evidence *e, const struct holders *holders,
 {
     struct trend rise = left_open(e, total, NOTABLE_BYTES);
     if (rise.rate < LEAST_LEAK_RATE || 2 * accounted_since(e, holders, rise.onset) >= rise.risen) return;
-    if (total == TOTAL_MAPPED && 2 * left_open(e, TOTAL_OWN, NOTABLE_BYTES).risen < rise.risen) return;
+    /* Address space that is never written costs nothing. */
+    struct series own = e->totals[TOTAL_OWN];
+    if (total == TOTAL_MAPPED && (!own.count || 2 * (series_last(own).value - series_at(own, rise.onset)) < rise.risen))
+        return;
     verdict_doubt_rise(e->out, e->steps,
                        MESSAGE(ROSE_MEMORY, .name = name_gainer(holders, rise), .size = to_u64(rise.risen)), rise.onset,
                        rise.period);
