@@ -41,6 +41,13 @@ static inline uint64_t hash_mix(uint64_t seed, uint64_t value)
     return (h ^ h >> 32) | UINT64_C(1) << 63;
 }
 
+static inline uint64_t hash_numbers(const uint64_t *numbers, size_t count)
+{
+    uint64_t h = count;
+    for (size_t i = 0; i < count; i++) h = hash_mix(h, numbers[i]);
+    return h;
+}
+
 static inline uint64_t hash_bytes(const void *bytes, size_t size)
 {
     uint64_t h = UINT64_C(0xcbf29ce484222325);

@@ -59,6 +59,7 @@ enum {
     THREAD_BYTES = 100000,         /* that a thread takes from malloc once it has run an operator */
     LEAST_RISE_BYTES = 400000,     /* of a total, which is noisier than a holder's count; or of a bounded rise */
     NOTABLE_BYTES = 1000000,       /* one of Python's arenas, or half of a driver's page: totals move by that unasked */
+    MAPPING_NOISE_BYTES = 1500000, /* a new arena of Python's is mapped whole, and so is a table of caulk's */
     PROCESS_NOISE_BYTES = 2000000, /* a huge page, by which a process's size can move at any time */
     LARGE_BYTES = 4000000,         /* two of those: for a rise that has no holder or caller to name */
     LEAST_WASTE_BYTES = 8000000,   /* that stand still. Also what a parent's own writes leave its child as copies. */

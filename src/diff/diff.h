@@ -37,7 +37,7 @@ struct diff {
     VEC(struct diff_figure) figures;
     VEC(struct diff_pair) pairs;
     VEC(struct diff_setting) settings; /* those that differ. They do not count toward the outcome. */
-    struct shifts modules, operators; /* empty unless the peak has changed */
+    struct shifts modules, operators;  /* empty unless the peak has changed */
     VEC(const char *) caveats;
     struct arena arena;
 };

@@ -61,7 +61,7 @@ static void write_text(const struct input *in)
     struct diagnosis run = diagnose_run(in);
     struct terminal t = {.width = in->options & 4 ? 40 : 100};
     report_text(&run, &t);
-    report_peak_text(&run, &t);
+    report_peak_text(&run, in->options & 1, &t);
     report_table_text(&run, tables[in->options % COUNT_OF(tables)], &t);
     finish_text(&t.out);
     diagnosis_free(&run);

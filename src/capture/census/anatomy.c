@@ -13,7 +13,7 @@ static uint64_t key_of(const struct rec_part *part)
 {
     const uint64_t kind[] = {part->site,     part->op,   part->owner,  part->phase,
                              part->category, part->role, part->holder, part->is_old};
-    return hash_bytes(kind, sizeof kind);
+    return hash_numbers(kind, COUNT_OF(kind));
 }
 
 static void absorb(struct draft *sum, const struct draft *more)

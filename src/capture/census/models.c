@@ -191,7 +191,8 @@ uint64_t models_publish(const struct models *models, uint32_t position, const st
         struct rec_module record = {number, writer_string(writer, names_utf8(member->name, name)),
                                     writer_string(writer, Py_TYPE(member->module)->tp_name), member->copies,
                                     member->parent ? 0 : TWIG(tree, member->twig)->key};
-        uint64_t *known = map_ensure(written, hash_bytes(&record, sizeof record));
+        uint64_t *known =
+            map_ensure(written, hash_numbers((const uint64_t *)&record, sizeof record / sizeof(uint64_t)));
         if (!known) return number;
         if (!*known) {
             writer_module(writer, &record);

@@ -48,7 +48,8 @@ static void mark_storage(struct marking marking, const void *tensor)
     bool is_piece = tensor_shown_bytes(tensor) < view.bytes;
     struct claim claim = {marking.role, marking.member, is_piece ? (struct dimensions){0} : tensor_dimensions(tensor)};
     uint64_t *position = map_ensure(&roles->positions, (uintptr_t)view.data);
-    guard_need(position && (*position || vec_add(&roles->claims, claim)));
+    if (!position) guard_give_up();
+    guard_need(*position || vec_add(&roles->claims, claim));
     if (!*position) *position = roles->claims.count;
     struct claim *first = &roles->claims.at[*position - 1];
     if (is_piece && marking.member) first->member = models_common(roles->models, first->member, marking.member);

@@ -150,6 +150,7 @@ static bool skips_call(const struct loops *loops, uint64_t name, struct py_stack
 struct loop_turn loops_observe(struct loops *loops, struct py_stack stack)
 {
     struct last_stack *last = &loops->last_stacks[stack.thread % LOOPS_THREADS];
+    if (stack.depth < 0 || last->depth < 0) __builtin_unreachable();
     int common = common_depth(last, stack), next = common + (common < stack.depth);
     bool turns = has_turned(last, stack, common), was_in_model = last->traits[last->depth] & TRAIT_MODEL;
     struct py_place left = common < last->depth ? last->places[common] : (struct py_place){0};

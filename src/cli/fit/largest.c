@@ -80,7 +80,7 @@ int largest_find(struct fitting *fitting, struct err *err)
 {
     vec_each (range, &fitting->ranges) {
         /* Its lowest value has run with the answer for the name before. */
-        if (fitting->fits) range_learn(range, 0, true, fitting->original->demand.allocated);
+        if (fitting->fits && fitting->original) range_learn(range, 0, true, fitting->original->demand.allocated);
         fitting->next_up = NULL;
         for (uint64_t position; range_next(range, fitting->original ? fitting->original->room : 0, &position);) {
             int result = try_value(fitting, range, position, err);

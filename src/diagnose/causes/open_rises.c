@@ -37,7 +37,7 @@ static struct trend left_open(const struct evidence *e, enum total total, double
 
 static void doubt_bytes(const struct evidence *e, const struct holders *holders, enum total total)
 {
-    struct trend rise = left_open(e, total, NOTABLE_BYTES);
+    struct trend rise = left_open(e, total, total == TOTAL_MAPPED ? MAPPING_NOISE_BYTES : NOTABLE_BYTES);
     if (rise.rate < LEAST_LEAK_RATE || 2 * accounted_since(e, holders, rise.onset) >= rise.risen) return;
     /* Address space that is never written costs nothing. */
     struct series own = e->totals[TOTAL_OWN];

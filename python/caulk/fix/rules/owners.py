@@ -92,9 +92,9 @@ def detach_held(evidence: Evidence) -> Iterator[Candidate]:
             loop = f"for {each} in {holders[0].network}.buffers():\n    {each}.detach_()"
             candidates.insert(0, adding(project, f"{title}, with the other buffers", place, [loop], holders))
         for method in methods(holders, DETACHING)[:1]:
-            own = adding(project, f"call `{method}()` after each step", place, [f"{method}()"], holders)
-            own.is_callers_duty = True
-            candidates.insert(0 if "detach" in method else len(candidates), own)
+            call = adding(project, f"call `{method}()` after each step", place, [f"{method}()"], holders)
+            call.is_callers_duty = True
+            candidates.insert(0 if "detach" in method else len(candidates), call)
         for candidate in candidates:
             candidate.risk = TRUNCATION
             yield candidate.require_runs(live_backward_calls(project), "it may need the history that is cut")
