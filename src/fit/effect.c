@@ -35,7 +35,8 @@ static struct effect claim_of(struct arena *arena, const struct choice *choice)
         if (move->training >= TRAINING_UNPROVEN)
             text_printf(&reasons, "%s%s", reasons.count ? "; " : "", reason_of(move));
     }
-    claim.reason = reasons.count ? arena_take(arena, &reasons) : NULL;
+    const char *joined = arena_take(arena, &reasons);
+    claim.reason = joined[0] ? joined : NULL;
     return claim;
 }
 
