@@ -36,6 +36,8 @@ static inline bool budget_allows(struct budget budget, uint64_t spent_us, uint64
 #define DRIVER_READINGS     BUDGET(250, 0.5)   /* NVML may take milliseconds on a busy host */
 #define TRACING             BUDGET(8000, 3)    /* of running traced, which is only a fraction slower than running free */
 #define LIGHT_TRACING       BUDGET(1000, 0.4)  /* the same, for holders that have hardly grown */
+#define EARLY_DESCENTS      BUDGET(150, 0.1)   /* between packages' lines, many times slower; a key/value cache climbs too */
+#define DESCENTS            BUDGET(1500, 0.5)  /* the same, for a climb that has lasted */
 
 enum {
     /* Which allocations get a look at their stack. */
@@ -133,6 +135,7 @@ enum {
     LIGHT_HOLDER = 16384,         /* has grown by less, and gets the smaller budget */
     HEAVY_HOLDER = 256000,        /* grows by a whole model perhaps only a few times, so its second is not waited for */
     LIBRARY_CYCLES = 256000,      /* libraries leave less than this in cycles as a matter of course */
+    LASTING_CLIMB = 18,           /* rises with no drop: nearly all of the shortest run that is advised */
     SOUGHT_DROPS = 3,             /* a line that three whole climbs have not shown is not the user's */
     SOUGHT_RISES = 32,            /* nor is one that so many rises have not; each doubling of them gets a few more tries */
     SOUGHT_STEPS = 128,           /* for any holder, and then one step in as many; more while it may be a leak worth reporting */

@@ -241,9 +241,10 @@ uint64_t probes_next_step(const struct probes *probes, uint64_t clock)
 void probes_step(struct probes *probes, uint64_t clock, uint64_t step, bool is_main_work)
 {
     for (struct probe *probe = probes->at; probe < probes->at + probes->count; probe++) {
+        /* A probe from before the first step waits for an optimizer, which a program may not have. */
         if (probe->facts.clock == clock)
             probe->neglect = 0;
-        else if (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock))
+        else if (!clock_is_loop(clock) || clock_is_loop(probe->facts.clock) || !probe->facts.step)
             probe->neglect += is_main_work ? TURNS_IN_A_STEP : 1;
     }
     if (step >= probes_next_step(probes, clock)) guard_run(read_due, &(struct round){probes, clock, step});

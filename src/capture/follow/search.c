@@ -132,7 +132,9 @@ static bool charge(struct search *search)
 {
     uint64_t wall = recorder_elapsed_us(search->recorder), processor = process_time_us();
     uint64_t running_us = min_u64(wall - search->charged_wall_us, processor - search->charged_processor_us);
-    if (search->is_tracing) search->spent_us += min_u64(running_us, search->chargeable_us);
+    uint64_t cost_us = search->is_tracing ? min_u64(running_us, search->chargeable_us) : 0;
+    search->spent_us += cost_us;
+    if (search->looks_beneath) search->spent_beneath_us += cost_us;
     search->chargeable_us = 0;
     search->charged_wall_us = wall;
     search->charged_processor_us = processor;
@@ -215,6 +217,12 @@ static bool settle_attribute(const struct search *search, struct attribute *attr
     return attribute->key && attribute->steps_left;
 }
 
+static bool can_descend(const struct search *search, bool has_lasted)
+{
+    return budget_allows(has_lasted ? DESCENTS : EARLY_DESCENTS, search->spent_beneath_us,
+                         recorder_elapsed_us(search->recorder));
+}
+
 void search_step(struct search *search, uint64_t steps)
 {
     bool wanted = false, beneath = false;
@@ -226,20 +234,25 @@ void search_step(struct search *search, uint64_t steps)
     for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++) {
         if (is_found(probe)) probe->blamed = true;
         if (!is_sought(search, probe)) continue;
+        bool may_descend = can_descend(search, !probe->facts.drops && probe->facts.rises >= LASTING_CLIMB);
+        /* The user's line is known, and the package's has to wait. */
+        if (!may_descend && probe->vague_sightings >= SIGHTINGS_NEEDED) continue;
         wanted = true;
-        beneath |= probe->vague_sightings || (probe->is_in_library && probe->weight >= LIGHT_HOLDER);
+        beneath |= may_descend && (probe->vague_sightings || (probe->is_in_library && probe->weight >= LIGHT_HOLDER));
         if (search->is_tracing) probe->traced_steps += steps;
         probe->traced_highest = probe->traced.length;
     }
     for (struct attribute *attribute = search->attributes; attribute < search->attributes + MAX_ATTRIBUTES;
          attribute++) {
         if (!attribute->key || !settle_attribute(search, attribute)) continue;
-        wanted = true;
-        beneath |= attribute->is_in_library;
+        bool may_descend = attribute->is_in_library && can_descend(search, true);
+        wanted |= may_descend || !attribute->is_in_library;
+        beneath |= may_descend;
     }
-    search->looks_beneath = beneath;
     if (!wanted && !search->is_tracing) return;
-    if (!charge(search) || !wanted) {
+    bool can_pay = charge(search);
+    search->looks_beneath = beneath;
+    if (!can_pay || !wanted) {
         search_stop(search);
     } else if (!search->is_tracing && (search->is_tracing = py_tracing_start(on_event, search))) {
         for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++)

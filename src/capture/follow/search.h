@@ -32,7 +32,7 @@ struct search {
     struct recorder *recorder;
     struct map attributes_done;
     bool is_tracing, looks_beneath, spares_light_holders;
-    uint64_t blames, spent_us, charged_wall_us, charged_processor_us, chargeable_us;
+    uint64_t blames, spent_us, spent_beneath_us, charged_wall_us, charged_processor_us, chargeable_us;
     uint64_t looks, library_events, detours; /* the second since the last step */
     /* The event being looked at, and the user's line that has been running since the last, on which thread. */
     enum py_event event;
