@@ -14,7 +14,10 @@
 #include "base/util.h"
 #include "base/vec.h"
 
-enum { MAX_DESCENDANTS = 1 << 16 };
+enum {
+    MAX_DESCENDANTS = 1 << 16,
+    STATUS_SIZE = 16384, /* the user's groups come before the sizes, and a directory service may give a thousand */
+};
 
 struct path {
     char s[64];
@@ -43,7 +46,7 @@ static uint64_t bytes_of(const char *text, const char *field)
 
 bool proc_read_status(pid_t pid, struct proc_status *out)
 {
-    char text[8192];
+    char text[STATUS_SIZE];
     *out = (struct proc_status){0};
     if (!file_peek(path_of(pid, "status").s, text, sizeof text)) return false;
     const char *name = value_of(text, "Name:");
@@ -60,6 +63,28 @@ bool proc_read_status(pid_t pid, struct proc_status *out)
     out->libraries = bytes_of(text, "\nVmLib:");
     out->threads = strtoull(value_of(text, "\nThreads:"), NULL, 10);
     out->caught_signals = strtoull(value_of(text, "\nSigCgt:"), NULL, 16);
+    return true;
+}
+
+static uint64_t last_number(const char *text, const char *field, int base)
+{
+    const char *line = value_of(text, field), *tab = memrchr(line, '\t', strcspn(line, "\n"));
+    return strtoull(tab ? tab : line, NULL, base);
+}
+
+bool proc_read_identity(pid_t pid, struct proc_identity *out)
+{
+    char text[STATUS_SIZE];
+    *out = (struct proc_identity){0};
+    if (!file_peek(path_of(pid, "status").s, text, sizeof text)) return false;
+    /* Kernels before 4.1 have no NSpid. */
+    out->inner_pid = (pid_t)last_number(text, strstr(text, "\nNSpid:") ? "\nNSpid:" : "\nPid:", 10);
+    out->leader = (pid_t)last_number(text, "\nTgid:", 10);
+    out->tracer = (pid_t)last_number(text, "\nTracerPid:", 10);
+    out->uid = (uid_t)last_number(text, "\nUid:", 10);
+    out->gid = (gid_t)last_number(text, "\nGid:", 10);
+    out->permitted = last_number(text, "\nCapPrm:", 16);
+    out->effective = last_number(text, "\nCapEff:", 16);
     return true;
 }
 
@@ -94,7 +119,7 @@ uint64_t proc_count_descriptors(pid_t pid)
 
 struct mapping_scan {
     struct proc_mappings all;
-    proc_address_visitor *visit; /* may be NULL */
+    proc_file_visitor *visit; /* may be NULL */
     void *context;
 };
 
@@ -107,7 +132,8 @@ static void add_mapping(struct mapping_scan *scan, const char *line)
     bool is_writable = rest[2] == 'w', is_shared = rest[4] == 's';
     const char *file = strchr(rest, '/');
     bool is_memory = !file || str_starts(file, "/dev/") || str_ends(file, " (deleted)");
-    if (file && scan->visit) scan->visit(start, scan->context);
+    if (file && scan->visit)
+        scan->visit(&(struct proc_mapped_file){start, strtoull(rest + strlen(" rwxp"), NULL, 16), file}, scan->context);
     all->count += file != NULL;
     all->read_only_files += is_shared && !is_writable;
     if (is_shared && is_memory) all->shared_bytes += end - start;
@@ -129,23 +155,24 @@ static int take_mappings(struct text *held, void *scan, struct err *err)
     return 0;
 }
 
-static struct proc_mappings scan_mappings(pid_t pid, struct mapping_scan scan)
+static bool scan_mappings(pid_t pid, struct mapping_scan *scan)
 {
     struct text held = {0};
     struct err err;
-    int failure = file_scan(path_of(pid, "maps").s, SIZE_MAX, &held, take_mappings, &scan, &err);
+    int failure = file_scan(path_of(pid, "maps").s, SIZE_MAX, &held, take_mappings, scan, &err);
     text_free(&held);
-    return failure ? (struct proc_mappings){0} : scan.all;
+    return !failure;
 }
 
 struct proc_mappings proc_read_mappings(pid_t pid)
 {
-    return scan_mappings(pid, (struct mapping_scan){0});
+    struct mapping_scan scan = {0};
+    return scan_mappings(pid, &scan) ? scan.all : (struct proc_mappings){0};
 }
 
-void proc_each_mapped_file(pid_t pid, proc_address_visitor *visit, void *context)
+bool proc_each_mapped_file(pid_t pid, proc_file_visitor *visit, void *context)
 {
-    scan_mappings(pid, (struct mapping_scan){.visit = visit, .context = context});
+    return scan_mappings(pid, &(struct mapping_scan){.visit = visit, .context = context});
 }
 
 struct proc_sharing proc_read_sharing(pid_t pid)

@@ -18,6 +18,15 @@ struct proc_status {
     uint64_t caught_signals; /* bit 0 is signal 1 */
 };
 
+struct proc_identity {
+    pid_t inner_pid; /* what it calls itself, in its own namespace */
+    pid_t leader;    /* differs from the id that was asked for if that is a thread's */
+    pid_t tracer;
+    uid_t uid; /* these two as files see them */
+    gid_t gid;
+    uint64_t permitted, effective; /* capabilities */
+};
+
 struct proc_mappings {
     uint64_t count;           /* of files and of shared memory. Anonymous ones merge, and malloc has many. */
     uint64_t read_only_files; /* as a data set is mapped */
@@ -31,14 +40,20 @@ struct proc_sharing {
 
 /* False if the process is gone. Takes some 15 µs. */
 bool proc_read_status(pid_t pid, struct proc_status *out);
+bool proc_read_identity(pid_t pid, struct proc_identity *out);
 /* These give 0 for what may not be read. The second takes about 1 ms, and the third 17 ms for each resident GB. */
 uint64_t proc_count_descriptors(pid_t pid);
 struct proc_mappings proc_read_mappings(pid_t pid);
 struct proc_sharing proc_read_sharing(pid_t pid);
 
-/* The start of each mapping that proc_read_mappings counts. */
-typedef void proc_address_visitor(uint64_t address, void *context);
-void proc_each_mapped_file(pid_t pid, proc_address_visitor *visit, void *context);
+struct proc_mapped_file {
+    uint64_t address, offset;
+    const char *path;
+};
+
+/* Each mapping that proc_read_mappings counts. False if they may not be read. */
+typedef void proc_file_visitor(const struct proc_mapped_file *file, void *context);
+bool proc_each_mapped_file(pid_t pid, proc_file_visitor *visit, void *context);
 
 /* Parents come before their children. */
 typedef void proc_visitor(pid_t pid, const struct proc_status *status, void *context);

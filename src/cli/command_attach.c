@@ -36,7 +36,7 @@ static int parse_process(const struct arguments *arguments, struct remote *root)
     if (!pid || pid > INT_MAX) return cli_fail("attach takes a process id, not '%s'", text);
     if (!remote_identify(root, (pid_t)pid))
         return cli_fail("there is no process %s here; a job in a container has another id outside it", text);
-    if (root->leader != root->pid) return cli_fail("%s is a thread; its process is %d", text, root->leader);
+    if (root->id.leader != root->pid) return cli_fail("%s is a thread; its process is %d", text, root->id.leader);
     return root->pid == getpid() ? cli_fail("%s is this command itself", text) : 0;
 }
 

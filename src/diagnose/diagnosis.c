@@ -18,6 +18,13 @@ struct finding *diagnosis_first(const struct diagnosis *diagnosis, enum severity
     return NULL;
 }
 
+double diagnosis_found_rate(const struct diagnosis *diagnosis)
+{
+    double rate = 0;
+    vec_each (finding, &diagnosis->findings) rate += finding->bytes_per_step;
+    return rate;
+}
+
 static int by_cost(const void *a, const void *b)
 {
     const struct finding *x = a, *y = b;

@@ -184,6 +184,8 @@ void diagnosis_conclude(struct diagnosis *run);
 bool diagnosis_died(const struct diagnosis *diagnosis);
 /* The first finding of that severity, or NULL. */
 struct finding *diagnosis_first(const struct diagnosis *diagnosis, enum severity severity);
+/* The bytes a step of all its findings. */
+double diagnosis_found_rate(const struct diagnosis *diagnosis);
 /* After the wording. */
 void diagnosis_sort(struct diagnosis *diagnosis);
 void diagnosis_free(struct diagnosis *diagnosis);

@@ -162,12 +162,59 @@ static bool adds_one(const struct search *s)
            (store.kind == STORE_ASSIGN && store.target.end[-1] == ']');
 }
 
+/* Statements that follow each other at one indentation, and what they do to a counter and to the container. */
+struct stretch {
+    size_t level;
+    bool adds, counts, resets, empties;
+};
+
+static void note_statement(const struct search *s, const char *line, const char *counter, struct stretch *stretch)
+{
+    const char *code = source_body(source_statement(s->arena, line)).start;
+    struct span rest = {code, code + strlen(code)}, targets = source_take_until(&rest, "=");
+    bool assigns = span_length(rest), is_whole = str_starts(line + stretch->level, code);
+    bool counts = str_is(code, arena_printf(s->arena, "%s += 1", counter)) ||
+                  str_is(code, arena_printf(s->arena, "%s = %s + 1", counter, counter));
+    if (!assigns) targets = source_split_store((struct span){code, rest.end}).target;
+    stretch->adds |= line == s->adding;
+    stretch->counts |= counts && is_whole;
+    stretch->resets |= !counts && source_has_word(targets, str_after_last(counter, '.'));
+    stretch->empties |= removal_in(s, code) == REMOVES_ENOUGH ||
+                        (assigns && source_has_word(targets, s->name) && targets.end[-1] != ']');
+}
+
+/* A counter stands for the length if it is raised beside the line that adds, and otherwise set only where the container
+ * is made or emptied. */
+static bool counts_items(const struct search *s, const char *counter)
+{
+    struct stretch stretch = {0};
+    for (const char *line = s->source;; line = next_statement(line)) {
+        if (!line || indent_of(line) != stretch.level) {
+            if ((stretch.adds && !stretch.counts) || (stretch.resets && !stretch.empties)) return false;
+            if (!line) return true;
+            stretch = (struct stretch){indent_of(line)};
+        }
+        note_statement(s, line, counter, &stretch);
+    }
+}
+
+/* `if count < N:` around the line that adds. */
+static struct guard counter_on(const struct search *s, const char *line, const char *code)
+{
+    struct span rest = {code + strlen("if "), code + strlen(code)}, counter = source_take_until(&rest, "<");
+    if (!span_length(rest) || !source_is_primary(counter)) return (struct guard){0};
+    struct way way = way_between(s, line);
+    bool keeps_pace = way.is_within && way.is_single && adds_one(s) &&
+                      counts_items(s, arena_printf(s->arena, "%.*s", span_length(counter), counter.start));
+    return keeps_pace ? limited_by(s, line, rest.start, ":") : (struct guard){0};
+}
+
 static struct guard guard_on(const struct search *s, const char *line)
 {
     struct guard none = {0};
     const char *code = source_statement(s->arena, line), *test = after_name(s, code, ")");
     bool repeats = str_starts(code, "while len(");
-    if (!source_find_word(code, s->name)) return none;
+    if (!source_find_word(code, s->name)) return str_starts(code, "if ") ? counter_on(s, line, code) : none;
     struct way way = way_between(s, line);
     if (!way.is_open) return none;
     if (!test || !(repeats || str_starts(code, "if len(")))

@@ -30,13 +30,13 @@ struct location keepers_autocast(const struct evidence *e, const struct location
 struct location keepers_profiler(const struct evidence *e, const struct location *near)
 {
     struct location made = lines_that_calls(e, "profile", near);
-    return made.file ? made : lines_with_words(e, "profiler", "profiler", near);
+    return made.file ? made : lines_with_word(e, "profiler", near);
 }
 
 struct location keepers_pack_hook(const struct evidence *e, const struct location *near)
 {
     static const char *const names[] = {"pack", "pack_hook", "_pack", "_pack_hook", "pack_tensor"};
-    struct location install = lines_with_words(e, "saved_tensors_hooks", "saved_tensors_hooks", near);
+    struct location install = lines_with_word(e, "saved_tensors_hooks", near);
     for (size_t i = 0; install.file && i < COUNT_OF(names); i++) {
         struct location result = find_in_block(e, lines_with_words(e, "def", names[i], &install), "return ");
         if (result.file) return result;

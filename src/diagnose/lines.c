@@ -181,6 +181,11 @@ struct location lines_with_words(const struct evidence *e, const char *word, con
     return evidence_line(e, best_file, best_line, 0);
 }
 
+struct location lines_with_word(const struct evidence *e, const char *word, const struct location *near)
+{
+    return lines_with_words(e, word, word, near);
+}
+
 struct location lines_that_calls(const struct evidence *e, const char *function, const struct location *near)
 {
     return lines_with_words(e, function, NULL, near);

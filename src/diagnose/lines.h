@@ -12,7 +12,9 @@ uint64_t lines_that_writes(const struct evidence *e, uint64_t key, uint64_t *att
 struct location lines_that_reads(const struct evidence *e, const char *name);
 /* From the source alone: the line that passes the function to a call, without calling it. */
 struct location lines_that_hands_over(const struct evidence *e, const char *function);
-/* From the source alone, and nearest to `near`: a line of code that has both words, and one that calls the function. */
+/* From the source alone, and nearest to `near`: a line of code that has the word, one that has both, and one that calls
+ * the function. */
+struct location lines_with_word(const struct evidence *e, const char *word, const struct location *near);
 struct location lines_with_words(const struct evidence *e, const char *word, const char *other,
                                  const struct location *near);
 struct location lines_that_calls(const struct evidence *e, const char *function, const struct location *near);

@@ -61,12 +61,10 @@ static void carry_on(const struct evidence *e)
 void usage_set_rates(const struct evidence *e, const struct holders *holders, double beyond_ledger)
 {
     if (!diagnosis_first(e->out, SEVERITY_LEAK)) return;
-    double explained = 0, found = 0, onset = INFINITY;
-    vec_each (finding, &e->out->findings) {
-        found += finding->bytes_per_step;
+    double explained = 0, found = diagnosis_found_rate(e->out), onset = INFINITY;
+    vec_each (finding, &e->out->findings)
         if (finding->cause != CAUSE_HEAP_FRAGMENTED && finding->cause != CAUSE_UNEXPLAINED)
             explained += finding->bytes_per_step;
-    }
     /* The total is measured on its own, from where the main leak began and the last cache was full. */
     double settled = WARM_UP_STEPS;
     vec_each (holder, holders) {

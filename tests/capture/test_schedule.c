@@ -188,6 +188,27 @@ TEST(a_step_is_looked_at_from_a_new_high_or_a_new_size_on)
     attention_free(&attention);
 }
 
+static bool gets_census(struct schedule *schedule, uint64_t time_us, bool is_asked)
+{
+    struct course course = {0};
+    struct rec_sample sample = {.step = 1, .tick = 1, .time_us = time_us};
+    struct occasion occasion = {.peak_bytes = schedule->recorded_peak + 900 * MB, .is_asked = is_asked};
+    struct readings readings = schedule_readings(schedule, &course, &sample, &occasion);
+    return schedule_census(schedule, &course, &sample, &occasion, readings).work != WORK_NONE;
+}
+
+TEST(long_pauses_do_not_join_up)
+{
+    struct schedule schedule = {0};
+    schedule_rest_after(&schedule, 5000, 1000000);
+    assert_true(gets_census(&schedule, 1000000, false));
+    schedule_rest_after(&schedule, 700000, 2000000);
+    assert_false(gets_census(&schedule, 2010000, false));
+    assert_false(schedule_affords_midway(&schedule, 1, 2010000));
+    assert_true(gets_census(&schedule, 2010000, true));
+    assert_true(gets_census(&schedule, 2200000, false));
+}
+
 TEST(two_optimizers_make_one_step)
 {
     struct step_ends ends = {0};
@@ -211,6 +232,7 @@ int main(void)
         cmocka_unit_test(a_workers_private_size_is_followed_only_while_it_writes_to_pages),
         cmocka_unit_test(stacks_are_looked_at_in_sampled_steps_and_while_blocks_or_nodes_pile_up),
         cmocka_unit_test(a_step_is_looked_at_from_a_new_high_or_a_new_size_on),
+        cmocka_unit_test(long_pauses_do_not_join_up),
         cmocka_unit_test(two_optimizers_make_one_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

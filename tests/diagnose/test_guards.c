@@ -30,6 +30,9 @@ static void guards_that_keep_pace_are_bounds(void **state)
         "for v in u:\n    print(v)\nx.append(v) #+\nif len(x) > 50:\n    x.pop(0)\n",
         "if len(x) < 50:\n    x.append(v) #+\nelse:\n    x[i] = v\n",
         "if len(x) < 50: x.append(v) #+\n",
+        "x, n = [], 0\nfor v in w:\n    if n < 50:\n        x.append(v) #+\n        n += 1\n",
+        "def reset(self):\n    self.x = deque()\n    self.n = 0\ndef add(self, v):\n    if self.n < 50:\n"
+        "        self.n = self.n + 1\n        self.x.append(v) #+\n    else:\n        self.x[i] = v\n",
         "x.extend(v) #+\nx = x[-50:]\n",
         "self.x += v #+\nself.x[:] = self.x[-50:]\n",
         "x.append(v) #+\ndel x[:-50]\n",
@@ -60,6 +63,14 @@ static void guards_that_can_fall_behind_are_none(void **state)
         "x.append(v) #+\nmean[x] = mean(x[-50:])\n",
         "if len(x) < 50:\n    x.append(u)\nelse:\n    x.append(v) #+\n",
         "if len(x) < 50:\n    warm_up()\nx.append(v) #+\n",
+        "if n < 50:\n    x.append(v) #+\n",
+        "if n < 50:\n    x.extend(v) #+\n    n += 1\n",
+        "if n < 50:\n    x.append(v) #+\n    if good: n += 1\n",
+        "if n < 50:\n    n += 1\nx.append(v) #+\n",
+        "if n < 50:\n    n += 1\n    for v in w:\n        x.append(v) #+\n",
+        "x = []\nfor e in epochs:\n    n = 0\n    for v in w:\n        if n < 50:\n            x.append(v) #+\n        "
+        "    n += 1\n",
+        "if self.n < 50:\n    self.x.append(v) #+\n    self.n += 1\ndef take(self):\n    self.n -= 1\n",
         "def add(v):\n    x.append(v) #+\ndef trim():\n    if len(x) > 50:\n        x.pop(0)\n",
     };
     for (size_t i = 0; i < COUNT_OF(sources); i++)

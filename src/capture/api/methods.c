@@ -69,7 +69,12 @@ static PyObject *adopt(PyObject *module, PyObject *args)
     (void)module;
     PyObject *probes;
     if (!PyArg_ParseTuple(args, "O!", &PyList_Type, &probes)) return NULL;
-    if (watching()) adopt_storages(&capture_current->ledger, &capture_current->recorder, probes);
+    struct capture *capture = watching();
+    if (!capture) Py_RETURN_NONE;
+    uint64_t start_us = thread_time_us();
+    adopt_storages(&capture->ledger, &capture->recorder, probes);
+    if (capture->recorder.is_guest)
+        schedule_rest_after(&capture->schedule, thread_time_us() - start_us, recorder_elapsed_us(&capture->recorder));
     Py_RETURN_NONE;
 }
 

@@ -14,8 +14,9 @@ const char *owners_release_method(PyTypeObject *type)
 
 static bool names_a_bound(PyObject *name)
 {
-    static const char *const endings[] = {"maxsize",   "max_size",    "capacity",   "maxlen",      "max_len",
-                                          "max_items", "max_entries", "cache_size", "buffer_size", "limit"};
+    static const char *const endings[] = {"maxsize",     "max_size",  "capacity",    "maxlen",
+                                          "max_len",     "max_items", "max_entries", "cache_size",
+                                          "buffer_size", "pool_size", "memory_size", "limit"};
     char buffer[NAME_SIZE];
     names_utf8(name, buffer);
     for (size_t i = 0; i < COUNT_OF(endings); i++)

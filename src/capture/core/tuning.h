@@ -104,6 +104,7 @@ enum {
     COPIED_PAGES = 8000000,       /* of a forked process, before a census looks for the objects on them */
     LONGEST_WALK_US = 800000,     /* the longest pause that a census may cause */
     LONGEST_ADOPTION_US = 400000, /* the same for each of the two walks with which `caulk attach` begins */
+    SHORT_PAUSE_US = 150000,      /* after a longer one, `caulk attach` lets the job run for as long: pauses must not join up */
 
     /* Censuses that no budget holds back, because the totals that cost nothing have climbed. */
     OVERDUE_RISE = 256000,        /* more than warming up adds to the ledger's floor */

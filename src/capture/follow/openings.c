@@ -28,6 +28,11 @@ static void list_name(const char *name, void *listing)
     list_number(strtoull(name, NULL, 10), listing);
 }
 
+static void list_mapping(const struct proc_mapped_file *file, void *listing)
+{
+    list_number(file->address, listing);
+}
+
 static int lowest_free_descriptor(void)
 {
     int descriptor = open("/", O_PATH | O_CLOEXEC);
@@ -39,7 +44,7 @@ static void list_open(struct openings *openings, uint32_t site)
 {
     struct listing listing = {openings, site};
     if (openings->kind == HANDLE_MAPPINGS)
-        proc_each_mapped_file(0, list_number, &listing);
+        proc_each_mapped_file(0, list_mapping, &listing);
     else
         proc_each_name(openings->kind == HANDLE_THREADS ? "/proc/self/task" : "/proc/self/fd", list_name, &listing);
     /* The listing has shown its own. */

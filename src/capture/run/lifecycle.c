@@ -39,6 +39,8 @@ void lifecycle_start(const char *folder, const char *command, struct late_start 
     recorder->process.is_forked = late.is_forked;
     /* The job's own output is not a guest's to write to. */
     capture->pressure.host.has_warned = capture->pressure.accelerator.has_warned = late.is_guest;
+    /* Until it has adopted the older storages. */
+    if (late.is_guest) capture->schedule.rests_until_us = UINT64_MAX;
     /* The kernel's high-water mark may be older than the watch. */
     capture->earlier_peak_resident = totals_peak_resident();
     text_put(&capture->identity.command, command);

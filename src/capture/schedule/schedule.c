@@ -90,10 +90,11 @@ struct readings schedule_readings(struct schedule *schedule, struct course *cour
                                   const struct occasion *occasion)
 {
     bool is_record = occasion->peak_bytes > schedule_record_bytes(schedule);
+    bool is_rested = sample->time_us >= schedule->rests_until_us;
     bool is_counted = occasion->is_asked || is_record || sample->step >= schedule_next_sample(course);
     struct readings readings = {0};
-    readings.demands_census =
-        occasion->is_asked || (is_counted && occasion->is_main_work && is_overdue(schedule, course, sample));
+    readings.demands_census = occasion->is_asked || (is_rested && is_counted && occasion->is_main_work &&
+                                                     is_overdue(schedule, course, sample));
     readings.is_judged = readings.demands_census || is_record || schedule_may_judge(schedule, course, sample->step);
     if (is_counted) {
         course->sampled_step = sample->step;
@@ -115,7 +116,8 @@ struct readings schedule_readings(struct schedule *schedule, struct course *cour
     if (is_due || readings.heaps || is_next(sample->step, schedule->survey_step, SURVEYS_PER_DOUBLING))
         readings.survey = plan_kernel(schedule, WORK_SURVEY, sample, &schedule->survey_step);
     readings.sharing = plan_sharing(schedule, sample, occasion);
-    readings.is_judged = readings.is_judged || (is_counted && readings.sharing);
+    readings.is_judged =
+        readings.demands_census || (is_rested && (readings.is_judged || (is_counted && readings.sharing)));
     return readings;
 }
 
@@ -195,9 +197,15 @@ void schedule_note_census(struct schedule *schedule, struct course *course, cons
     overdue_note_census(&course->overdue, sample);
 }
 
+void schedule_rest_after(struct schedule *schedule, uint64_t pause_us, uint64_t now_us)
+{
+    schedule->rests_until_us = pause_us > SHORT_PAUSE_US ? now_us + SHORT_PAUSE_US : 0;
+}
+
 bool schedule_affords_midway(const struct schedule *schedule, uint64_t step, uint64_t now_us)
 {
-    return affords(schedule, WORK_MIDWAY_CENSUS, step ? MIDWAY_CENSUSES : SETUP_CENSUSES, now_us);
+    return now_us >= schedule->rests_until_us &&
+           affords(schedule, WORK_MIDWAY_CENSUS, step ? MIDWAY_CENSUSES : SETUP_CENSUSES, now_us);
 }
 
 bool schedule_has_copied(struct schedule *schedule, uint64_t private_bytes)

@@ -35,6 +35,7 @@ struct schedule {
     bool is_alert, heap_is_large, is_on_device;
     bool has_larger_input;                  /* in this step than in any before; set under the lock */
     uint64_t census_cost_us, census_end_us; /* of the last that was not full */
+    uint64_t rests_until_us;                /* no census is taken before, unless it is asked for or urgent */
     uint64_t kernel_step, survey_step, own_at_heaps;
     uint64_t sharing_tick, written_at_sharing, first_private, copied_bytes;
 };
@@ -86,6 +87,8 @@ struct census_order schedule_census(struct schedule *schedule, struct course *co
 void schedule_note_census(struct schedule *schedule, struct course *course, const struct rec_sample *sample,
                           const struct rec_census *census, bool rising);
 
+/* For a guest, after each walk of the heap. */
+void schedule_rest_after(struct schedule *schedule, uint64_t pause_us, uint64_t now_us);
 /* Whether there is time for a census in the middle of this step. */
 bool schedule_affords_midway(const struct schedule *schedule, uint64_t step, uint64_t now_us);
 /* Whether a forked process has copied markedly more of its parent's pages since this last said so. That raises its

@@ -5,21 +5,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/folders.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "base/util.h"
 
 enum { MAX_SEGMENTS = 64, MAX_TAGS = 512, MAX_SYMBOLS = 1 << 21, MAX_NAMES = 1 << 27 };
 
-/* "start-end permissions offset device inode path" */
-static void add_mapping(struct images *images, char *line)
+static void add_image(const struct proc_mapped_file *file, void *context)
 {
-    const char *path = strchr(line, '/');
-    char *offset = strchr(line, ' ');
-    if (offset) offset = strchr(offset + 1, ' ');
-    if (!path || !offset || strtoull(offset, NULL, 16)) return;
-    (void)vec_add(&images->all, (struct image){strtoull(line, NULL, 16), str_after_last(path, '/'),
-                                               str_is(path, images->executable)});
+    struct images *images = context;
+    if (file->offset) return;
+    const char *name = arena_printf(&images->arena, "%s", str_after_last(file->path, '/'));
+    (void)vec_add(&images->all, (struct image){file->address, name, str_is(file->path, images->executable)});
 }
 
 bool images_list(struct images *images, pid_t pid)
@@ -28,9 +25,7 @@ bool images_list(struct images *images, pid_t pid)
     char executable[PATH_MAX] = "";
     (void)!readlink(arena_printf(&images->arena, "/proc/%d/exe", pid), executable, sizeof executable - 1);
     images->executable = arena_printf(&images->arena, "%s", executable);
-    struct text map = folders_get_file(&images->arena, arena_printf(&images->arena, "/proc/%d/maps", pid), 256 * MB);
-    for (char *rest = map.at, *line; (line = strsep(&rest, "\n"));) add_mapping(images, line);
-    return !map.failed;
+    return proc_each_mapped_file(pid, add_image, images);
 }
 
 void images_free(struct images *images)

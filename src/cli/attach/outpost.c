@@ -140,7 +140,7 @@ uint64_t outpost_key(const struct remote *remote)
     snprintf(path, sizeof path, "/proc/%d/root", remote->pid);
     stat(path, &root);
     const uint64_t facts[] = {remote_namespace(remote->pid, "mnt"), remote_namespace(remote->pid, "pid"), root.st_dev,
-                              root.st_ino, remote->uid};
+                              root.st_ino, remote->id.uid};
     return hash_numbers(facts, COUNT_OF(facts));
 }
 
@@ -148,7 +148,7 @@ int outpost_open(struct outpost *outpost, struct arena *arena, const struct remo
                  pid_t first_pid, struct err *err)
 {
     static const char *const places[] = {"/tmp", "/var/tmp", "/dev/shm"};
-    *outpost = (struct outpost){outpost_key(remote), remote->uid, remote->gid, -1, -1, -1};
+    *outpost = (struct outpost){outpost_key(remote), remote->id.uid, remote->id.gid, -1, -1, -1};
     for (size_t i = 0; i < 2 * COUNT_OF(places) && outpost->folder < 0; i++)
         make_folder(outpost, arena, remote->pid, places[i % COUNT_OF(places)], i < COUNT_OF(places));
     if (outpost->folder < 0)

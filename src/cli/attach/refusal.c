@@ -29,14 +29,20 @@ static bool is_undumpable(const struct remote *remote)
     char path[64];
     struct stat status;
     snprintf(path, sizeof path, "/proc/%d/mem", remote->pid);
-    return !stat(path, &status) && status.st_uid != remote->uid;
+    return !stat(path, &status) && status.st_uid != remote->id.uid;
+}
+
+static uint64_t own_capabilities(void)
+{
+    struct proc_identity own;
+    return proc_read_identity(0, &own) ? own.effective : 0;
 }
 
 static int explain_lack_of_capability(const struct remote *remote, enum yama yama, struct err *err)
 {
-    if (remote->uid != geteuid() || remote->gid != getegid())
+    if (remote->id.uid != geteuid() || remote->id.gid != getegid())
         return err_set(err, -EPERM, "it belongs to user %u and group %u; attach as those, or with " WITH_CAPABILITY,
-                       remote->uid, remote->gid);
+                       remote->id.uid, remote->id.gid);
     if (is_undumpable(remote))
         return err_set(err, -EPERM,
                        "it is not dumpable (it changed its user, or called prctl's PR_SET_DUMPABLE), so attaching "
@@ -46,7 +52,7 @@ static int explain_lack_of_capability(const struct remote *remote, enum yama yam
                        "kernel.yama.ptrace_scope is %d, so attaching takes " WITH_CAPABILITY
                        ", or an administrator's `sysctl kernel.yama.ptrace_scope=0`",
                        yama);
-    if (remote_status(remote->pid, "CapPrm", 16) & ~remote_status(getpid(), "CapEff", 16))
+    if (remote->id.permitted & ~own_capabilities())
         return err_set(err, -EPERM, "it has capabilities that caulk lacks, so attaching takes " WITH_CAPABILITY);
     return 0;
 }
@@ -54,14 +60,16 @@ static int explain_lack_of_capability(const struct remote *remote, enum yama yam
 int refusal_explain(const struct remote *remote, int code, struct err *err)
 {
     struct proc_status status;
-    pid_t tracer = (pid_t)remote_status(remote->pid, "TracerPid", 10);
+    /* It may have come since the process was identified. */
+    struct proc_identity now;
+    pid_t tracer = proc_read_identity(remote->pid, &now) ? now.tracer : 0;
     if (tracer && proc_read_status(tracer, &status))
         return err_set(err, -EPERM, "it is traced by process %d (%s), and a process can have only one tracer", tracer,
                        status.name);
     enum yama yama = read_yama();
     if (yama >= YAMA_NOBODY)
         return err_set(err, -EPERM, "kernel.yama.ptrace_scope is %d, which lets nobody attach until a reboot", yama);
-    bool is_capable = remote_status(getpid(), "CapEff", 16) >> CAP_SYS_PTRACE & 1;
+    bool is_capable = own_capabilities() >> CAP_SYS_PTRACE & 1;
     if (!is_capable && explain_lack_of_capability(remote, yama, err)) return -EPERM;
     return err_set(err, -EPERM, "the system refuses to let caulk trace it (%s): %s", strerror(-code),
                    is_capable ? "see the seccomp filter, or SELinux's or AppArmor's rules"

@@ -3,40 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/err.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "base/util.h"
-
-uint64_t remote_status(pid_t pid, const char *field, int base)
-{
-    char path[64], label[32];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
-    snprintf(label, sizeof label, "\n%s:", field);
-    struct text status = {0};
-    file_read(path, MB, &status, &(struct err){0});
-    char *line = status.at ? strstr(status.at, label) : NULL;
-    if (line) line[1 + strcspn(line + 1, "\n")] = '\0';
-    uint64_t number = line ? strtoull(str_after_last(line, '\t'), NULL, base) : 0;
-    text_free(&status);
-    return number;
-}
-
 bool remote_identify(struct remote *remote, pid_t pid)
 {
-    pid_t inner_pid = (pid_t)remote_status(pid, "NSpid", 10);
-    *remote = (struct remote){.pid = pid,
-                              .inner_pid = inner_pid ? inner_pid : pid,
-                              .uid = (uid_t)remote_status(pid, "Uid", 10),
-                              .gid = (gid_t)remote_status(pid, "Gid", 10),
-                              .memory = -1};
-    remote->leader = (pid_t)remote_status(pid, "Tgid", 10);
-    return remote->leader != 0;
+    *remote = (struct remote){.pid = pid, .memory = -1};
+    return proc_read_identity(pid, &remote->id);
 }
 
 uint64_t remote_namespace(pid_t pid, const char *kind)

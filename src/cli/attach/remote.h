@@ -8,21 +8,17 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/types.h>
+
+#include "base/proc.h"
 
 struct remote {
     pid_t pid;
-    pid_t inner_pid; /* what it calls itself, in its own namespace */
-    pid_t leader;    /* differs from `pid` if that is a thread's */
-    uid_t uid;
-    gid_t gid;
+    struct proc_identity id;
     int memory; /* -1 until remote_open */
 };
 
 /* False if there is no such process. */
 bool remote_identify(struct remote *remote, pid_t pid);
-/* The last number on that line of its status, such as "TracerPid", or 0. */
-uint64_t remote_status(pid_t pid, const char *field, int base);
 /* A number for its namespace of that kind, such as "mnt". */
 uint64_t remote_namespace(pid_t pid, const char *kind);
 /* The processor time of all its threads. */

@@ -48,7 +48,7 @@ static bool shares_ids(const struct remote *a, const struct remote *b)
 static int add_outpost(struct roster *roster, struct entrant *entrant, struct err *err)
 {
     struct outpost outpost;
-    pid_t first_pid = (shares_ids(&roster->root, &entrant->remote) ? &roster->root : &entrant->remote)->inner_pid;
+    pid_t first_pid = (shares_ids(&roster->root, &entrant->remote) ? &roster->root : &entrant->remote)->id.inner_pid;
     int result = outpost_open(&outpost, &roster->arena, &entrant->remote, roster->package, first_pid, err);
     if (result) return result;
     (void)vec_add(&roster->outposts, outpost);
@@ -60,7 +60,7 @@ static void read_answer(struct roster *roster, struct entrant *entrant)
 {
     char answer[PATH_MAX + 16];
     const struct outpost *outpost = outpost_of(roster, entrant);
-    if (!outpost || !outpost_read_answer(outpost, entrant->remote.inner_pid, answer, sizeof answer)) return;
+    if (!outpost || !outpost_read_answer(outpost, entrant->remote.id.inner_pid, answer, sizeof answer)) return;
     if (str_starts(answer, "failed ")) {
         refuse(roster, entrant, answer + strlen("failed "));
     } else if (str_starts(answer, "shared ")) {
@@ -132,7 +132,7 @@ static void advance(struct roster *roster, struct entrant *entrant, double now)
 
 static void forget(struct roster *roster, struct entrant *entrant)
 {
-    if (entrant->outpost) outpost_forget_answer(outpost_of(roster, entrant), entrant->remote.inner_pid);
+    if (entrant->outpost) outpost_forget_answer(outpost_of(roster, entrant), entrant->remote.id.inner_pid);
     remote_close(&entrant->remote);
 }
 

@@ -46,7 +46,7 @@ static void survey(struct visit *visit, double now)
     double age = now - visit->start, before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     bool is_thorough = now >= visit->next_thorough;
     vec_each (entrant, &visit->roster.entrants) {
-        struct rec_outside record = {.pid = (uint64_t)entrant->remote.inner_pid, .time_us = to_u64(age * 1e6)};
+        struct rec_outside record = {.pid = (uint64_t)entrant->remote.id.inner_pid, .time_us = to_u64(age * 1e6)};
         /* A container's first process has an id that one outside it may have too. */
         if (entrant->standing != STANDING_INSIDE) record.pid = (uint64_t)entrant->remote.pid;
         survey_one(&visit->survey, entrant->remote.pid, &entrant->status, record,

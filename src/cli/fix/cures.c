@@ -119,13 +119,19 @@ static double resident_growth(const struct attempt *attempt, const struct versio
     return proof_resident_growth(&version->trial->diagnosis, attempt->goal);
 }
 
+static bool reports_holes(const struct diagnosis *diagnosis)
+{
+    vec_each (finding, &diagnosis->findings)
+        if (search_wants(finding) && finding->cause == CAUSE_HEAP_FRAGMENTED) return true;
+    return false;
+}
+
 /* Whether the best candidate leaves the heap so still that no other could do noticeably better. */
 static bool is_settled(const struct attempt *attempt)
 {
     if (!attempt->best.trial) return false;
     const struct diagnosis *diagnosis = &attempt->best.trial->diagnosis;
-    vec_each (finding, &diagnosis->findings)
-        if (search_wants(finding) && finding->cause == CAUSE_HEAP_FRAGMENTED) return false;
+    if (reports_holes(diagnosis)) return false;
     double growth = resident_growth(attempt, &attempt->best);
     return growth <= attempt->goal->bytes_per_step / 10 || growth * (double)diagnosis->steps < 4e6;
 }
@@ -319,11 +325,8 @@ static const struct finding *next_goal(const struct search *search)
 static void note_holes(struct search *search)
 {
     const struct diagnosis *after = &search->best.trial->diagnosis;
-    double in_use = 0;
-    vec_each (finding, &after->findings) {
-        if (search_wants(finding) && finding->cause == CAUSE_HEAP_FRAGMENTED) return;
-        in_use += finding->bytes_per_step;
-    }
+    if (reports_holes(after)) return;
+    double in_use = diagnosis_found_rate(after);
     vec_each (cure, &search->cures) {
         double rate = proof_resident_growth(after, cure->finding) - in_use, cured = cure->finding->bytes_per_step;
         if (2 * rate < cured || rate > 2 * cured || rate * (double)after->steps < 12e6) continue;

@@ -28,8 +28,7 @@ static bool is_settling(const struct holders *holders)
 void cause_heap_fragmented(const struct evidence *e, struct rises *rises)
 {
     const struct holders *holders = &rises->holders;
-    double in_use = 0;
-    vec_each (other, &e->out->findings) in_use += other->bytes_per_step;
+    double in_use = diagnosis_found_rate(e->out);
     struct trend resident = evidence_trend(e, TOTAL_RESIDENT, in_use), unused = evidence_trend(e, TOTAL_MALLOC_FREE, 0);
     const struct holder *survivors = find_survivors(holders);
     if (fmin(resident.risen, unused.risen) < (survivors ? LEAST_HOLES_BYTES : HUGE_BYTES)) return;

@@ -33,7 +33,7 @@ static bool has_own_loop(const struct evidence *e, const struct location *call)
 {
     EACH_CENSUS (r, e)
         if (evidence_is_step(e, r) && r->census->head.outer_turn) return true;
-    return lines_with_words(e, "while", "while", call).file;
+    return lines_with_word(e, "while", call).file;
 }
 
 /* Whether the history comes in through the arguments of a call whose result is dropped, as in `meter.update(loss)`. No

@@ -123,8 +123,7 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
         return;
     }
     /* A little of PyTorch's own comes with most leaks of tensors and graphs, and goes with their cure. */
-    double found = 0;
-    vec_each (finding, &e->out->findings) found += finding->bytes_per_step;
+    double found = diagnosis_found_rate(e->out);
     if ((!is_named || is_pytorchs(e, caller)) && !REACHES(rise.rate, NOTABLE_SHARE, found)) return;
     if (is_named)
         report_caller(e, caller, rise);

@@ -35,12 +35,11 @@ static struct trend left_open(const struct evidence *e, enum total total, double
     return trend_at_end(e->arena, series_from(e->totals[total], warm), least);
 }
 
-static void doubt_bytes(const struct evidence *e, const struct rises *rises, enum total total)
+static void doubt_bytes(const struct evidence *e, const struct rises *rises, enum total total, struct trend rise)
 {
     const struct holders *holders = &rises->holders;
-    struct trend rise = left_open(e, total, total == TOTAL_MAPPED ? MAPPING_NOISE_BYTES : NOTABLE_BYTES);
-    if (rise.rate < LEAST_LEAK_RATE || 2 * accounted_since(e, holders, rise.onset) >= rise.risen) return;
-    if (total == TOTAL_IN_USE && 2 * rises->bounded_rate * ((double)e->steps - rise.onset) >= rise.risen) return;
+    double bounded = total == TOTAL_IN_USE ? rises->bounded_rate * ((double)e->steps - rise.onset) : 0;
+    if (rise.rate < LEAST_LEAK_RATE || 2 * (accounted_since(e, holders, rise.onset) + bounded) >= rise.risen) return;
     /* Address space that is never written costs nothing. */
     struct series own = e->totals[TOTAL_OWN];
     if (total == TOTAL_MAPPED && (!own.count || 2 * (series_last(own).value - series_at(own, rise.onset)) < rise.risen))
@@ -48,17 +47,6 @@ static void doubt_bytes(const struct evidence *e, const struct rises *rises, enu
     verdict_doubt_rise(e->out, e->steps,
                        MESSAGE(ROSE_MEMORY, .name = name_gainer(holders, rise), .size = to_u64(rise.risen)), rise.onset,
                        rise.period);
-}
-
-/* Their total is exact, so even a small rise is real. On a large heap, too few censuses may have seen its holder. */
-static void doubt_tensors(const struct evidence *e, const struct holders *holders)
-{
-    struct trend rise = evidence_trend(e, TOTAL_TENSORS, 0);
-    if (!trend_grows(rise) || rise.rate < LEAST_LEAK_RATE || rise.risen < LEAST_RISE_BYTES ||
-        2 * accounted_since(e, holders, rise.onset) >= rise.risen)
-        return;
-    verdict_doubt_rise(e->out, e->steps, MESSAGE(ROSE_MEMORY, .size = to_u64(rise.risen)), rise.onset,
-                       (double)e->steps);
 }
 
 static uint64_t bytes_in(const struct retention *r, uint64_t key)
@@ -118,8 +106,14 @@ void cause_open_rises(const struct evidence *e, struct rises *rises)
     vec_each (finding, &e->out->findings)
         if (finding->severity == SEVERITY_LEAK || finding->cause == CAUSE_CYCLE_UNCOLLECTED) return;
     static const enum total totals[] = {TOTAL_TENSORS, TOTAL_IN_USE, TOTAL_MAPPED, TOTAL_SHM_FILES, TOTAL_PINNED};
-    for (size_t i = 0; i < COUNT_OF(totals); i++) doubt_bytes(e, rises, totals[i]);
-    doubt_tensors(e, holders);
+    for (size_t i = 0; i < COUNT_OF(totals); i++)
+        doubt_bytes(e, rises, totals[i],
+                    left_open(e, totals[i], totals[i] == TOTAL_MAPPED ? MAPPING_NOISE_BYTES : NOTABLE_BYTES));
+    /* Their total is exact, so even a small rise is real. On a large heap, too few censuses may have seen its holder.
+     */
+    struct trend tensors = evidence_trend(e, TOTAL_TENSORS, 0);
+    tensors.period = (double)e->steps;
+    if (trend_grows(tensors) && tensors.risen >= LEAST_RISE_BYTES) doubt_bytes(e, rises, TOTAL_TENSORS, tensors);
     doubt_filling(e);
     const struct retention *end = &e->retentions[e->census_count - 1];
     for (uint32_t v = 1; v < end->size; v++) doubt_short_list(e, end, v);
