@@ -243,12 +243,27 @@ static void keep_in_decorator(const struct evidence *e, struct finding *finding,
     }
 }
 
+void lines_enter_compiled(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder)
+{
+    const struct location *seen = &finding->kept_at;
+    const char *name = paths_last_name(r, holder);
+    if (!seen->file || finding->kept_in.at.file || !name[0] ||
+        !(seen->code[0] == '@' || str_starts(seen->code, "def ")))
+        return;
+    struct rec_site header = {.file = file_of(e, seen), .line = seen->line};
+    struct location store = find_store(e, name, retention_group(r, holder)->flags & GROUP_CONTAINER, &header);
+    if (!store.file || !str_is(store.file, seen->file) || store.line <= seen->line) return;
+    finding->kept_at = store;
+    finding->line_is_inferred = true;
+}
+
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,
                  uint64_t fallback_site)
 {
     lines_keep_at(e, finding, lines_that_adds(e, retention_group(r, holder)->key));
     if (retention_group(r, holder)->flags & GROUP_CONTAINER)
         keep_in_decorator(e, finding, retention_group(r, holder)->code_site);
+    lines_enter_compiled(e, finding, r, holder);
     if (finding->kept_at.file) return;
     /* A linked list that grows at its far end. */
     uint64_t attribute, written_at = lines_that_writes(e, retention_group(r, holder)->key, &attribute);

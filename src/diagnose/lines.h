@@ -28,6 +28,10 @@ uint64_t lines_that_opens(const struct evidence *e, enum handle_kind kind);
 uint64_t lines_that_compiles(const struct evidence *e);
 /* Makes the site the finding's keeping line, with the package's beneath it. */
 void lines_keep_at(const struct evidence *e, struct finding *finding, uint64_t site);
+/* Code from torch.compile does all its storing on its function's first line. If that is the keeping line, moves it to
+ * the statement that stores into the holder's name. */
+void lines_enter_compiled(const struct evidence *e, struct finding *finding, const struct retention *r,
+                          uint32_t holder);
 /* Sets the finding's keeping line: the one seen, else one that stores into the holder's name, else `fallback_site`.
  * The last two are marked as inferred. */
 void lines_blame(const struct evidence *e, struct finding *finding, const struct retention *r, uint32_t holder,

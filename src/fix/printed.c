@@ -157,6 +157,14 @@ static bool starts_warning(const char *line)
     return at - line >= 3 && at[-2] == ':' && is_digit(at[-3]);
 }
 
+/* `W1231 09:17:59.171000 30869 torch/_dynamo/convert_frame.py:1994] ...`, perhaps after a rank. These quote the source,
+ * and so differ with any patch. */
+static bool is_pytorchs_warning(const char *line)
+{
+    const char *file = strstr(line, " torch/"), *stamp = strchr(line, 'W');
+    return file && stamp && stamp < file && skip_pattern(stamp, "W9999 99:99:99.999999");
+}
+
 void printed_parse(printed *out, struct arena *arena, const char *text)
 {
     bool is_in_warning = false;
@@ -167,7 +175,7 @@ void printed_parse(printed *out, struct arena *arena, const char *text)
         bool is_warning = is_in_warning || starts_warning(line);
         is_in_warning = is_warning && line[0] != ' ' && strncmp(text + strlen(line), "\n\n", 2) != 0 &&
                         (!is_in_warning || (*end && end[1] == ' '));
-        if (is_warning) continue;
+        if (is_warning || is_pytorchs_warning(line)) continue;
         if (!strchr(line, '\r')) add_line(out, arena, line);
         for (char *rest = strchr(line, '\r') ? line : NULL; rest;) {
             char *drawing = strsep(&rest, "\r");

@@ -139,6 +139,9 @@ TEST(printed_results_count_and_printed_costs_do_not)
                                 "2026-01-02 10:12:00,001 loss 0.5 in 0.9s, rss: 200, 40 it/s, 0.2 GB at 0x55aa\n"));
     assert_true(prints_the_same("tensor(1.5, grad_fn=<AddBackward0>)\n", "tensor(1.5)\n"));
     assert_true(prints_the_same("a.py:3: UserWarning: one\ntwo\n  float(x)\nb\na\n 1%\r 9%\n", "a\r\nb\r\n"));
+    assert_true(
+        prints_the_same("[rank0]:W1231 09:17:59.171000 308 torch/_dynamo/a.py:19] [0/8] # keep(x)\nb\n", "b\n"));
+    assert_false(prints_the_same("W1231 09:17:59.171000 308 train.py:19] loss 1\nb\n", "b\n"));
     assert_false(prints_the_same("a.py:3: UserWarning: one\n  float(x)\nloss 1\n", "loss 2\n"));
     assert_false(prints_the_same("loss 0.5001 after 3 steps\n", "loss 0.5002 after 3 steps\n"));
     assert_false(prints_the_same("loss -0.5\n", "loss 0.5\n"));

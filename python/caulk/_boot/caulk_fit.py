@@ -9,15 +9,14 @@ from __future__ import annotations
 import os
 import sys
 import time
-from functools import wraps
 
 import caulk_shortcuts
 import caulk_survey
+from caulk_compiler import eagerly, unless_tracing
 from caulk_probe import FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 MOST_CALL_SITES = 32
@@ -93,20 +92,18 @@ def in_backward() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
+@unless_tracing
 def before_module(module: Any, arguments: Any) -> None:
-    if torch.compiler.is_compiling():
-        return
     running.append(id(module))
     if len(running) == 1 and not in_backward() and next(module.parameters(), None) is not None:
         # A global hook is not given the keywords.
-        begin_call(module, [arguments, sys._getframe(1).f_locals.get("kwargs")])
+        begin_call(module, [arguments, sys._getframe(2).f_locals.get("kwargs")])
 
 
+@unless_tracing
 def after_module(module: Any, _: Any, output: Any) -> None:
     """Counts the multiplications of each layer that has a matrix of weights, also those of its backward pass."""
     global work
-    if torch.compiler.is_compiling():
-        return
     if running[-1:] == [id(module)]:
         running.pop()
     weight, owner = module._parameters.get("weight"), call
@@ -129,6 +126,7 @@ def after_module(module: Any, _: Any, output: Any) -> None:
         output.register_hook(count_backward)
 
 
+@eagerly
 def after_optimizer(*_: Any) -> None:
     if call:
         call.is_evaluation = False
@@ -139,10 +137,6 @@ def after_optimizer(*_: Any) -> None:
         caulk_survey.write(list(calls.values()), leader, False)
     caulk_shortcuts.after_step(int(facts["steps"]))
     note_progress()
-
-
-def unless_compiling(hook: Callable[..., None]) -> Callable[..., None]:
-    return wraps(hook)(lambda *arguments: None if torch.compiler.is_compiling() else hook(*arguments))
 
 
 def finish() -> None:
@@ -162,5 +156,5 @@ def attach(module: Any) -> None:
     home = torch.nn.modules.module
     home.register_module_forward_pre_hook(before_module)
     home.register_module_forward_hook(after_module, always_call=True)
-    sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(unless_compiling(after_optimizer))
+    sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_optimizer)
     __import__("atexit").register(finish)

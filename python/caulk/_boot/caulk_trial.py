@@ -12,10 +12,12 @@ import random
 import sys
 from itertools import islice
 
+import caulk_compiler
 import caulk_holders
 import caulk_items
 import caulk_probe
 import caulk_weights
+from caulk_compiler import eagerly, is_tracing, unless_tracing
 from caulk_probe import FOLDER
 
 IS_FIT = "CAULK_FIT" in os.environ
@@ -128,6 +130,7 @@ def record_optimizer(optimizer: Any, series: int) -> None:
     record("S", (caulk_weights.sample(moment, NUMBERS_OF_A_BUFFER) for moment in moments), steps, series)
 
 
+@eagerly
 def after_optimizer(optimizer: Any, *_: Any) -> None:
     global steps, has_optimizer
     steps, has_optimizer = steps + 1, True
@@ -155,21 +158,29 @@ def notice_update() -> None:
         record_weights(with_buffers=False)
 
 
+@eagerly
+def before_backward(outputs: Any) -> None:
+    global passes
+    if is_tracing():
+        return
+    passes += 1
+    if not has_optimizer and not sys.modules["torch"]._C._are_functorch_transforms_active():
+        notice_update()
+    for output in outputs:
+        if hasattr(output, "numel") and output.numel() == 1:
+            record("L", [output], steps + 1)
+    caulk_probe.note_progress(passes)
+
+
 def wrap_backward(original: Any) -> Any:
     def run_backward(outputs: Any, *arguments: Any, **keywords: Any) -> Any:
-        global passes
-        passes += 1
-        if not has_optimizer and not sys.modules["torch"]._C._are_functorch_transforms_active():
-            notice_update()
-        for output in outputs:
-            if hasattr(output, "numel") and output.numel() == 1:
-                record("L", [output], steps + 1)
-        caulk_probe.note_progress(passes)
+        before_backward(outputs)
         return original(outputs, *arguments, **keywords)
 
     return run_backward
 
 
+@unless_tracing
 def after_module(module: Any, inputs: Any, output: Any) -> None:
     global module_calls
     module_calls += 1
@@ -177,6 +188,7 @@ def after_module(module: Any, inputs: Any, output: Any) -> None:
         record("O", [output], 0)
 
 
+@eagerly
 def ran(number: int, value: Any, times: int) -> Any:
     count = marks_run[number] = marks_run.get(number, 0) + 1
     if count == times:
@@ -185,6 +197,7 @@ def ran(number: int, value: Any, times: int) -> Any:
     return value
 
 
+@eagerly
 def record_read(value: Any) -> Any:
     record("R", [value], steps)
     return value
@@ -200,6 +213,7 @@ def seed_numpy() -> None:
 
 
 def attach(torch: Any) -> None:
+    caulk_compiler.attach(torch)
     torch.manual_seed(SEED)
     if "numpy" in sys.modules:
         seed_numpy()
@@ -213,5 +227,5 @@ def attach(torch: Any) -> None:
 
 
 random.seed(SEED)
-vars(builtins).update(__caulk_ran__=ran, __caulk_record_read__=record_read, __caulk_see__=caulk_probe.see)
+vars(builtins).update(__caulk_ran__=ran, __caulk_record_read__=record_read, __caulk_see__=eagerly(caulk_probe.see))
 vars(builtins).update(__caulk_holders__=caulk_holders, __caulk_items__=caulk_items)

@@ -7,6 +7,8 @@ import sys
 import weakref
 import zlib
 
+from caulk_compiler import unless_tracing
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -34,6 +36,7 @@ class Numbered:
 modules, optimizers = Numbered(), Numbered()
 
 
+@unless_tracing
 def note_module(module: Any, *_: Any) -> None:
     modules.add(module)
 

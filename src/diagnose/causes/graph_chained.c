@@ -16,6 +16,7 @@ static struct finding *add_chain(const struct evidence *e, const struct contents
         finding->kept_in = libraries_line_with(e, graph->link_site, "create_graph");
         return finding;
     }
+    lines_enter_compiled(e, finding, c->r, c->holder->vertex);
     if (2 * c->all->retained_bytes > finding->bytes)
         finding_detail(e, finding, MESSAGE(DETAIL_CHAIN_RETAINED, .at = evidence_where(e, graph->retained_site)));
     else if (2 * c->all->unused_bytes > finding->bytes)

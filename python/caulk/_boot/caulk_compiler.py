@@ -1,0 +1,40 @@
+"""Keeps a trial's hooks out of what torch.compile traces. There, tensors have no data, and code runs only once."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+torch: Any = None
+
+
+def is_tracing() -> bool:
+    if torch.compiler.is_compiling():
+        return True
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+
+
+def unless_tracing(hook: Callable[..., None]) -> Callable[..., None]:
+    """For hooks that compiled code meets all the time: it stays in one piece, and does without them."""
+    return lambda *arguments: None if is_tracing() else hook(*arguments)
+
+
+def eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For what a proof rests on: compiled code is cut in two around it."""
+
+    def call(*arguments: Any) -> Any:
+        # Importing the compiler takes a second, and without it nothing is compiled.
+        if torch is None or "torch._dynamo" not in sys.modules:
+            return function(*arguments)
+        return torch._disable_dynamo(function)(*arguments)
+
+    return call
+
+
+def attach(module: Any) -> None:
+    global torch
+    torch = module
