@@ -51,9 +51,13 @@ HEAPS = {
     "little": ("", STORE),
     "500,000 tensors": ("history += [torch.zeros(4) for _ in range(500_000)]", STORE),
     "5,000,000 objects": ("kept = [[] for _ in range(5_000_000)]", STORE),
-    "1,000,000 autograd nodes": (
-        "total = torch.zeros((), requires_grad=True)\nfor _ in range(1_000_000): total = total + 1",
+    "3,000,000 autograd nodes": (
+        "total = torch.zeros((), requires_grad=True)\nfor _ in range(3_000_000): total = total + x[0, 0]",
         "global total; total = total + loss",
+    ),
+    "2,000,000 tensors": (
+        "history += [torch.zeros(4) for _ in range(2_000_000)]",
+        "history.extend(x[0, :4] + n for n in range(9))",
     ),
 }
 
@@ -71,7 +75,7 @@ def run(setup: str, keep: str, steps: int, names: list[str]) -> tuple[list[list[
                 if any(job.poll() is not None for job in jobs):
                     sys.exit("the program has failed")
                 time.sleep(0.1)
-            command = [CAULK, "attach", "--steps", "300", "--json", "-", str(jobs[0].pid)]
+            command = [CAULK, "attach", "--steps", "2500", "--json", "-", str(jobs[0].pid)]
             report = json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
             (folder / "measure").touch()
             times = [json.loads(job.communicate()[0]) for job in jobs]

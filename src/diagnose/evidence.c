@@ -107,6 +107,14 @@ struct location evidence_line(const struct evidence *e, uint64_t file, uint64_t 
                              source_line(&e->out->arena, start), source_statement(&e->out->arena, start)};
 }
 
+const struct rec_probe *evidence_probe(const struct evidence *e, uint64_t key)
+{
+    const struct rec_probe *latest = NULL;
+    vec_each (probe, &e->trace->probes)
+        if (probe->key == key && probe->clock == e->clock) latest = probe;
+    return latest;
+}
+
 struct location evidence_location(const struct evidence *e, uint64_t site)
 {
     const struct rec_site *s = trace_site(e->trace, site);

@@ -39,6 +39,8 @@ void evidence_count_by(struct evidence *e, uint64_t clock, uint64_t steps);
 struct series evidence_total(const struct evidence *e, enum total total);
 /* Its trend, once `tilt`, a rate that is already explained, is taken out. */
 struct trend evidence_trend(const struct evidence *e, enum total total, double tilt);
+/* The last record of the probe on that group, or NULL. */
+const struct rec_probe *evidence_probe(const struct evidence *e, uint64_t key);
 /* How far tensors fall, if their floor does not rise; else 0. Censuses and readings of the heaps are sparse, and can
  * land a little higher on such a tooth each time. */
 double evidence_tensor_teeth(const struct evidence *e);

@@ -2,6 +2,7 @@
 
 #include "diagnose/bounds.h"
 #include "diagnose/causes/rule.h"
+#include "diagnose/oversized.h"
 #include "diagnose/usage.h"
 
 /* The last rule takes any holder. */
@@ -115,6 +116,7 @@ static void judge_holder(const struct evidence *e, const struct holder *holder, 
         finding_detail(e, finding,
                        MESSAGE(DETAIL_BOUND_TOO_LARGE, .limit = holder->unfit_bound, .size = bounds_room(e, seen),
                                .whole = bounds_when_full(seen, holder->unfit_bound)));
+    if (oversized_is_cut(holder->r, holder->vertex)) finding_detail(e, finding, MESSAGE(DETAIL_COUNTED_IN_PART));
     finding->step = holder->r->census->head.step;
     if (is_too_early_to_tell(e, finding, holder)) {
         finding->severity = SEVERITY_NOTE;

@@ -2,6 +2,7 @@
 
 #include "diagnose/bounds.h"
 #include "diagnose/confirm.h"
+#include "diagnose/oversized.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
 
@@ -42,6 +43,7 @@ static void gather(const struct evidence *e, const struct rec_group *last, struc
         uint64_t flags = r->census->head.flags;
         if (!evidence_is_step(e, r)) continue;
         struct sighting seen = {r, retention_find(r, last->key)};
+        if (seen.vertex && oversized_is_cut(r, seen.vertex)) continue;
         bool is_same = group_of(seen)->count == last->count || is_in_threads(e, last);
         if (seen.vertex && !is_same) history->count = 0;
         bool would_show = !(flags & CENSUS_PARTIAL) && (flags & CENSUS_FULL || !(last->flags & GROUP_BEYOND));
@@ -67,15 +69,6 @@ static bool has_gained(const struct history *history, bool is_value)
 static bool climbs_unbroken(const struct rec_probe *probe)
 {
     return probe && probe->rises >= LEAST_GAINS && !probe->drops;
-}
-
-/* One census is enough if a probe then saw it go on. */
-static bool has_climbed_since(const struct evidence *e, uint64_t key)
-{
-    const struct rec_probe *latest = NULL;
-    vec_each (probe, &e->trace->probes)
-        if (probe->key == key && probe->clock == e->clock) latest = probe;
-    return climbs_unbroken(latest);
 }
 
 /* The probe's lengths, each at the step at which it was reached. Returns its last record, or NULL. */
@@ -317,10 +310,25 @@ bool holders_is_thread_local(const struct holder *holder)
     return str_is(retention_type(r, is_table ? retention_parent(r, holder->vertex) : holder->vertex), "_local");
 }
 
+/* It takes the place of what too few whole censuses have made of it. */
+static void add_oversized(const struct evidence *e, struct holders *holders)
+{
+    double explained = 0;
+    vec_each (holder, holders)
+        if (trend_goes_on(holder->trend)) explained += holder->rate;
+    struct holder large = oversized_find(e, explained), *place = holders->at;
+    if (!large.vertex) return;
+    while (place < holders->at + holders->count && place->key != large.key) place++;
+    if (trend_goes_on(place->trend)) return;
+    if (!large.bound) large.bound = bounds_stated(e, (struct sighting){large.r, large.vertex});
+    holders->count += place == holders->at + holders->count;
+    *place = large;
+}
+
 struct holders holders_find(const struct evidence *e)
 {
     enum { MAX_HOLDERS_JUDGED = 1000 };
-    struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED, sizeof *holders.at), 0};
+    struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED + 1, sizeof *holders.at), 0};
     struct history history = {arena_alloc(e->arena, e->census_count, sizeof *history.at), 0};
     struct map done = {0};
     for (size_t c = e->census_count; c-- > 0;) {
@@ -331,7 +339,8 @@ struct holders holders_find(const struct evidence *e)
             map_put(&done, group->key, 1);
             gather(e, group, &history);
             bool is_seen_twice = has_gained(&history, group->flags & VALUES);
-            if (!is_seen_twice && !has_climbed_since(e, group->key)) continue;
+            /* One census is enough if a probe then saw it go on. */
+            if (!history.count || (!is_seen_twice && !climbs_unbroken(evidence_probe(e, group->key)))) continue;
             struct holder holder = judge(e, &history, (struct sighting){r, v});
             struct seen_growth seen = {holder.before_climb, holder.trend.onset, holder.rate, holder.is_probed,
                                        is_seen_twice};
@@ -345,6 +354,7 @@ struct holders holders_find(const struct evidence *e)
     drop_what_comes_with_items(&holders);
     count_inner_growth_once(&holders);
     drop_mere_owners(&holders);
+    add_oversized(e, &holders);
     vec_sort(&holders, by_rate);
     return holders;
 }

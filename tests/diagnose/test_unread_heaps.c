@@ -55,6 +55,33 @@ TEST(a_small_rise_of_tensors_that_no_census_has_seen_is_not_steady)
     assert_int_equal(verdict(2000, 0, 2), VERDICT_INCONCLUSIVE);
 }
 
+/* The heaps are read in every step, and gain 3 kB in each. */
+static int verdict_after_censuses(uint64_t later_flags)
+{
+    struct writer w = writer_in_memory();
+    writer_process(&w, &(struct rec_process){.pid = 1, .torch = writer_string(&w, "2"), .memory_limit = 64000 * MB});
+    for (uint64_t step = 1; step <= STEPS; step++) {
+        struct rec_sample sample = {.step = step, .tick = step, .time_us = 1000 * step, .resident = 900 * MB};
+        sample.malloc_used = 500 * MB + 3 * KB * step;
+        writer_sample(&w, &sample);
+        if (step % 100 == 1)
+            writer_census(&w, &(struct rec_census){.flags = step > 1 ? later_flags : 0, .step = step, .tick = step});
+    }
+    writer_end(&w, &(struct rec_end){.how = ENDED_EXIT});
+    struct trace trace = trace_written_by(&w);
+    struct diagnosis diagnosis;
+    diagnosis_of_process(&diagnosis, &trace, NULL);
+    int result = diagnosis.verdict;
+    diagnosis_free(&diagnosis);
+    trace_free(&trace);
+    return result;
+}
+
+TEST(a_small_rise_of_a_heap_that_was_walked_only_in_part_is_not_steady)
+{
+    assert_int_equal(verdict_after_censuses(CENSUS_PARTIAL), VERDICT_INCONCLUSIVE);
+}
+
 TEST(level_totals_are_steady)
 {
     assert_int_equal(verdict(0, 0, 2), VERDICT_STEADY);
@@ -66,6 +93,7 @@ int main(void)
         cmocka_unit_test(rising_tensors_are_a_leak_with_its_rate),
         cmocka_unit_test(a_rising_resident_size_is_not_steady_unless_the_heaps_say_so),
         cmocka_unit_test(a_small_rise_of_tensors_that_no_census_has_seen_is_not_steady),
+        cmocka_unit_test(a_small_rise_of_a_heap_that_was_walked_only_in_part_is_not_steady),
         cmocka_unit_test(level_totals_are_steady),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

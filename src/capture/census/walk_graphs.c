@@ -121,6 +121,18 @@ static void link_to_node(struct tree *tree, uint32_t from, const void *node, uin
     tree_link(tree, from, owner, &GRAPH, !group->links || oldest_reached(tree, node) <= group->oldest);
 }
 
+/* A walk that was cut short still tells whether the newest nodes make a chain. */
+static void climb_back(struct tree *tree, uint32_t twig)
+{
+    enum { NEWEST_NODES = 16384 };
+    uint32_t oldest = UNDATED;
+    for (size_t i = min_u64(tree->descents.count, NEWEST_NODES); i-- > 0;) {
+        oldest = tree->descents.at[i].oldest = (uint32_t)min_u64(tree->descents.at[i].oldest, oldest);
+        leave(tree, twig, tree->descents.at[i]);
+    }
+    tree->descents.count = 0;
+}
+
 static void descend(struct tree *tree, uint32_t twig, const void *head)
 {
     tree_claim(tree, head, twig);
@@ -144,6 +156,7 @@ static void descend(struct tree *tree, uint32_t twig, const void *head)
             top->oldest = (uint32_t)min_u64(top->oldest, oldest_reached(tree, finished));
         }
     }
+    climb_back(tree, twig);
 }
 
 static int by_age(const void *a, const void *b)

@@ -111,6 +111,17 @@ static bool is_heavy_collection(const struct twig *twig, const struct rec_census
            4 * twig->total >= head->tensor_bytes && twig->label.edge != EDGE_ITEM;
 }
 
+/* A walk that was cut short has no sizes to compare, but what took its time may be what grows. */
+static void follow_oversized(struct search *search, struct tree *tree, const struct rec_census *head)
+{
+    for (uint32_t i = 1; i < tree->twigs.count; i++) {
+        const struct twig *twig = TWIG(tree, i);
+        if (twig->flags & (GROUP_TENSOR | GROUP_CONTAINER) && twig->count == 1 &&
+            4 * twig->total >= TWIG(tree, 0)->total)
+            probes_offer(search->probes, tree, i, twig->key, twig->total, head);
+    }
+}
+
 void suspects_follow(struct suspects *suspects, struct search *search, struct tree *tree, const struct rec_census *head,
                      struct map *wanted)
 {
@@ -136,6 +147,7 @@ void suspects_follow(struct suspects *suspects, struct search *search, struct tr
         if (start != i && is_attribute_of(tree, i, USERS | GROUP_LIBRARY)) search_attribute(search, tree, i, twig.key);
         if (!(twig.flags & VALUES) && growth >= 4 * KB && examined++ < 16) examine_contents(search, tree, i);
     }
+    if (!is_comparable && head->kind == CENSUS_STEP) follow_oversized(search, tree, head);
     for (struct probe *probe = search->probes->at; probe < search->probes->at + search->probes->count; probe++) {
         uint64_t twig = probe->facts.key ? map_get(&tree->twig_of_key, probe->facts.key) : 0;
         if (twig) guard_need(map_put(wanted, twig, 1));

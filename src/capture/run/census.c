@@ -69,7 +69,7 @@ static void work(void *context)
     struct taking *taking = context;
     struct tree *tree = &taking->tree;
     struct rec_census *head = &taking->job->head;
-    tree_init(tree, thread_time_us() + LONGEST_WALK_US);
+    tree_init(tree, thread_time_us() + (taking->capture->recorder.is_guest ? LONGEST_GUEST_WALK_US : LONGEST_WALK_US));
     tree->spares_marks = true;
     tree->seeks_unreached = head->flags & CENSUS_FULL;
     walk_from_user(tree, head->kind == CENSUS_OUT_OF_MEMORY);

@@ -49,6 +49,15 @@ static void doubt_bytes(const struct evidence *e, const struct rises *rises, enu
                        rise.period);
 }
 
+/* The tensors' total is exact, so even a small rise is real. One of the heaps' is left to the censuses, unless they
+ * could not see everything. */
+static void doubt_slow_rise(const struct evidence *e, const struct rises *rises, enum total total)
+{
+    struct trend rise = evidence_trend(e, total, 0);
+    rise.period = (double)e->steps;
+    if (trend_grows(rise) && rise.risen >= LEAST_RISE_BYTES) doubt_bytes(e, rises, total, rise);
+}
+
 static uint64_t bytes_in(const struct retention *r, uint64_t key)
 {
     uint32_t vertex = retention_find(r, key);
@@ -109,11 +118,10 @@ void cause_open_rises(const struct evidence *e, struct rises *rises)
     for (size_t i = 0; i < COUNT_OF(totals); i++)
         doubt_bytes(e, rises, totals[i],
                     left_open(e, totals[i], totals[i] == TOTAL_MAPPED ? MAPPING_NOISE_BYTES : NOTABLE_BYTES));
-    /* Their total is exact, so even a small rise is real. On a large heap, too few censuses may have seen its holder.
-     */
-    struct trend tensors = evidence_trend(e, TOTAL_TENSORS, 0);
-    tensors.period = (double)e->steps;
-    if (trend_grows(tensors) && tensors.risen >= LEAST_RISE_BYTES) doubt_bytes(e, rises, TOTAL_TENSORS, tensors);
+    doubt_slow_rise(e, rises, TOTAL_TENSORS);
+    bool is_heap_large = false;
+    EACH_CENSUS (r, e) is_heap_large |= (r->census->head.flags & (CENSUS_PARTIAL | CENSUS_FULL)) == CENSUS_PARTIAL;
+    if (is_heap_large) doubt_slow_rise(e, rises, TOTAL_IN_USE);
     doubt_filling(e);
     const struct retention *end = &e->retentions[e->census_count - 1];
     for (uint32_t v = 1; v < end->size; v++) doubt_short_list(e, end, v);
