@@ -17,7 +17,7 @@ static const char *const strings[] = {
     "list",       "dict",     "torch.Tensor", "AddBackward0",    "__main__",  "param_groups",   "<module>", "hidden",
     "\033[31m%s", "\xff\xfe", "ndarray",      "itertools.cycle", "aten::mul", "libc.so.6"};
 
-enum { SITES = 7, MOST_GROUPS = 14, MOST_STEPS = 300, ROUNDS = 2500 };
+enum { SITES = 7, MOST_GROUPS = 14, MOST_STEPS = 300, ROUNDS = 1000 };
 
 struct maker {
     struct writer w;

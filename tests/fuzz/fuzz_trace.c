@@ -181,8 +181,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (first.type == RECORD_PADDING && first.size == CHOICE_SIZE)
         run_stage(&trace, first.payload);
     else
-        for (uint8_t i = 0; i < 3 * STAGE_COUNT; i++)
-            run_stage(&trace, (uint8_t[]){i, i / STAGE_COUNT, i / STAGE_COUNT});
+        for (unsigned i = 0; i < 3 * STAGE_COUNT; i++)
+            run_stage(&trace, (uint8_t[]){(uint8_t)i, (uint8_t)(i / STAGE_COUNT), (uint8_t)(i / STAGE_COUNT)});
     trace_free(&trace);
     return 0;
 }

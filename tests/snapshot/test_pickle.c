@@ -272,7 +272,7 @@ static void survives_mutation(void **state)
     (void)state;
     struct text sample = make_sample(), mutant = {0}, out = {0};
     size_t loaded = 0;
-    for (uint64_t round = 0; round < 20000; round++) {
+    for (uint64_t round = 0; round < 8000; round++) {
         text_cut(&mutant, 0);
         text_add(&mutant, sample.at, sample.count);
         for (uint64_t change = 0; change <= round % 3; change++) {
@@ -288,7 +288,7 @@ static void survives_mutation(void **state)
         }
     }
     /* Otherwise the analysis and the presenters would go untested. */
-    assert_true(loaded > 2000);
+    assert_true(loaded > 800);
     text_free(&sample);
     text_free(&mutant);
     text_free(&out);

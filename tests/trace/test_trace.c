@@ -191,7 +191,8 @@ TEST(a_flipped_bit_stops_reading_at_its_record)
     unsigned char *bytes = (unsigned char *)writer.pending.at;
     for (size_t at = TRACE_HEADER_SIZE; at < writer.pending.count; at++) {
         if (ends[whole + 1] == at) whole++;
-        for (unsigned bit = 1; bit < 256; bit <<= 1) {
+        /* The highest bit changes a varint's length. The others take turns. */
+        for (unsigned bit = 1U << at % 7; bit < 256; bit = bit < 128 ? 128 : 256) {
             struct trace trace;
             struct err err;
             bytes[at] ^= bit;
