@@ -1,4 +1,4 @@
-"""Keeps a trial's hooks out of what torch.compile traces. There, tensors have no data, and code runs only once."""
+"""Keeps a trial's hooks out of what PyTorch's compilers trace. There, tensors may have no data, and code runs once."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ torch: Any = None
 
 
 def is_tracing() -> bool:
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return True
-    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    keys = torch._C._TorchDispatchModeKey
+    return any(torch._C._get_dispatch_mode(key) is not None for key in (keys.FAKE, keys.PROXY))
 
 
 def unless_tracing(hook: Callable[..., None]) -> Callable[..., None]:

@@ -12,7 +12,7 @@ import time
 
 import caulk_shortcuts
 import caulk_survey
-from caulk_compiler import eagerly, unless_tracing
+from caulk_compiler import eagerly, is_tracing, unless_tracing
 from caulk_probe import FOLDER
 
 TYPE_CHECKING = False
@@ -106,7 +106,8 @@ def after_module(module: Any, _: Any, output: Any) -> None:
     global work
     if running[-1:] == [id(module)]:
         running.pop()
-    weight, owner = module._parameters.get("weight"), call
+    # A TorchScript module's table is no dict.
+    weight, owner = dict(module._parameters.items()).get("weight"), call
     if not running and not in_backward():
         note_peak()
     if weight is None or weight.ndim < 2 or not isinstance(output, torch.Tensor) or output.is_nested or not owner:
@@ -128,6 +129,8 @@ def after_module(module: Any, _: Any, output: Any) -> None:
 
 @eagerly
 def after_optimizer(*_: Any) -> None:
+    if is_tracing():
+        return
     if call:
         call.is_evaluation = False
     note_peak()

@@ -121,7 +121,7 @@ def describe_model(root: Any, frames: list[tuple[FrameType, dict[str, Any]]]) ->
         "dtype": model.dtype,
         "place": named and named[1],
         "blocks": list(caulk_models.blocks(named[0])) if named else [],
-        "layers": len(named[0]) if named and type(named[0]).__name__ == "Sequential" else 0,
+        "layers": len(named[0]) if named and type(named[0]) is sys.modules["torch"].nn.Sequential else 0,
         "is_checkpointed": model.is_checkpointed(),
         "switches": [(reach(module, frames), method) for module, method in model.checkpointing_switches()],
         "pretrained": reach(pretrained, frames) if pretrained is not None else None,

@@ -133,6 +133,8 @@ def record_optimizer(optimizer: Any, series: int) -> None:
 @eagerly
 def after_optimizer(optimizer: Any, *_: Any) -> None:
     global steps, has_optimizer
+    if is_tracing():
+        return
     steps, has_optimizer = steps + 1, True
     if IS_FIT and steps > COMPARED_STEPS:
         return

@@ -55,7 +55,8 @@ def attach(torch: Any) -> None:
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    is_lazy = sys.modules["torch"].nn.parameter.is_lazy
+    return [parameter for group in optimizer.param_groups for parameter in group["params"] if not is_lazy(parameter)]
 
 
 def is_plain(tensor: Any) -> bool:
