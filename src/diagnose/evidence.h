@@ -47,6 +47,8 @@ double evidence_tensor_teeth(const struct evidence *e);
 
 /* Whether the census was taken at a step of the clock. */
 bool evidence_is_step(const struct evidence *e, const struct retention *r);
+/* Whether the census ran out of time in that group. */
+bool evidence_is_cut(const struct retention *r, uint32_t vertex);
 /* Whether a backward pass later went through the graph at this vertex. */
 bool evidence_was_used(const struct evidence *e, const struct retention *r, uint32_t graph);
 /* The latest record for the backward call at this site; never NULL. */

@@ -116,7 +116,7 @@ static void judge_holder(const struct evidence *e, const struct holder *holder, 
         finding_detail(e, finding,
                        MESSAGE(DETAIL_BOUND_TOO_LARGE, .limit = holder->unfit_bound, .size = bounds_room(e, seen),
                                .whole = bounds_when_full(seen, holder->unfit_bound)));
-    if (oversized_is_cut(holder->r, holder->vertex)) finding_detail(e, finding, MESSAGE(DETAIL_COUNTED_IN_PART));
+    if (evidence_is_cut(holder->r, holder->vertex)) finding_detail(e, finding, MESSAGE(DETAIL_COUNTED_IN_PART));
     finding->step = holder->r->census->head.step;
     if (is_too_early_to_tell(e, finding, holder)) {
         finding->severity = SEVERITY_NOTE;
@@ -206,6 +206,7 @@ static void judge_holders(const struct evidence *e, const struct holders *holder
 void growth_judge(const struct evidence *e)
 {
     struct rises rises = {.holders = holders_find(e)};
+    oversized_add(e, &rises.holders);
     rises.hidden_rate = weigh_against_totals(e, &rises.holders);
     weigh_hidden_tensors(e, &rises.holders);
     rises.beyond = beyond_measure(e, &rises.holders);

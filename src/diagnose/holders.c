@@ -2,7 +2,6 @@
 
 #include "diagnose/bounds.h"
 #include "diagnose/confirm.h"
-#include "diagnose/oversized.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
 
@@ -43,7 +42,7 @@ static void gather(const struct evidence *e, const struct rec_group *last, struc
         uint64_t flags = r->census->head.flags;
         if (!evidence_is_step(e, r)) continue;
         struct sighting seen = {r, retention_find(r, last->key)};
-        if (seen.vertex && oversized_is_cut(r, seen.vertex)) continue;
+        if (seen.vertex && evidence_is_cut(r, seen.vertex)) continue;
         bool is_same = group_of(seen)->count == last->count || is_in_threads(e, last);
         if (seen.vertex && !is_same) history->count = 0;
         bool would_show = !(flags & CENSUS_PARTIAL) && (flags & CENSUS_FULL || !(last->flags & GROUP_BEYOND));
@@ -287,6 +286,11 @@ static int by_rate(const void *a, const void *b)
     return x->rate != y->rate ? ORDER(y->rate, x->rate) : ORDER(x->key, y->key);
 }
 
+void holders_sort(struct holders *holders)
+{
+    vec_sort(holders, by_rate);
+}
+
 static bool can_hold(const struct retention *r, uint32_t vertex)
 {
     const struct rec_group *group = retention_group(r, vertex);
@@ -308,21 +312,6 @@ bool holders_is_thread_local(const struct holder *holder)
     const struct retention *r = holder->r;
     bool is_table = retention_group(r, holder->vertex)->edge == EDGE_INNER;
     return str_is(retention_type(r, is_table ? retention_parent(r, holder->vertex) : holder->vertex), "_local");
-}
-
-/* It takes the place of what too few whole censuses have made of it. */
-static void add_oversized(const struct evidence *e, struct holders *holders)
-{
-    double explained = 0;
-    vec_each (holder, holders)
-        if (trend_goes_on(holder->trend)) explained += holder->rate;
-    struct holder large = oversized_find(e, explained), *place = holders->at;
-    if (!large.vertex) return;
-    while (place < holders->at + holders->count && place->key != large.key) place++;
-    if (trend_goes_on(place->trend)) return;
-    if (!large.bound) large.bound = bounds_stated(e, (struct sighting){large.r, large.vertex});
-    holders->count += place == holders->at + holders->count;
-    *place = large;
 }
 
 struct holders holders_find(const struct evidence *e)
@@ -354,7 +343,6 @@ struct holders holders_find(const struct evidence *e)
     drop_what_comes_with_items(&holders);
     count_inner_growth_once(&holders);
     drop_mere_owners(&holders);
-    add_oversized(e, &holders);
-    vec_sort(&holders, by_rate);
+    holders_sort(&holders);
     return holders;
 }

@@ -30,8 +30,10 @@ struct holders {
     size_t count;
 };
 
-/* The fastest growing first. What a holder gains through a holder inside it is counted for the inner one. */
+/* The fastest growing first. What a holder gains through a holder inside it is counted for the inner one. There is room
+ * for one more. */
 struct holders holders_find(const struct evidence *e);
+void holders_sort(struct holders *holders);
 /* Whether it is a threading.local, or its table of threads. */
 bool holders_is_thread_local(const struct holder *holder);
 

@@ -1,12 +1,6 @@
 #include "diagnose/oversized.h"
 
-bool oversized_is_cut(const struct retention *r, uint32_t vertex)
-{
-    /* A full census is cut among the libraries, after the user's names. */
-    bool was_last = !(r->census->head.flags & CENSUS_FULL) || retention_group(r, vertex)->flags & GROUP_BEYOND;
-    return r->census->head.flags & CENSUS_PARTIAL && was_last &&
-           REACHES(retention_bytes(r, vertex), LARGE_SHARE, retention_bytes(r, 0));
-}
+#include "diagnose/bounds.h"
 
 /* Even if all memory were its items, a long log of numbers would gain too little with each. */
 static bool could_explain(const struct evidence *e, const struct rec_probe *probe, struct trend rise)
@@ -30,7 +24,8 @@ static bool keeps_gaining(const struct evidence *e, const struct retention *r, u
     return retention_group(r, retention_child_by_edge(r, vertex, EDGE_GRAPH))->links;
 }
 
-struct holder oversized_find(const struct evidence *e, double explained)
+/* Its vertex is 0 if there is none. */
+static struct holder find(const struct evidence *e, double explained)
 {
     struct holder holder = {0};
     /* Large heaps are read seldom. The other two are in every sample. */
@@ -40,7 +35,7 @@ struct holder oversized_find(const struct evidence *e, double explained)
         rise = evidence_trend(e, totals[i], explained);
     EACH_CENSUS (r, e) {
         for (uint32_t v = 1; v < r->size && trend_grows(rise) && evidence_is_step(e, r); v++) {
-            if (!oversized_is_cut(r, v) || !keeps_gaining(e, r, v, rise)) continue;
+            if (!evidence_is_cut(r, v) || !keeps_gaining(e, r, v, rise)) continue;
             const struct rec_group *group = retention_group(r, v);
             holder = (struct holder){group->key,
                                      r,
@@ -55,4 +50,19 @@ struct holder oversized_find(const struct evidence *e, double explained)
         }
     }
     return holder;
+}
+
+void oversized_add(const struct evidence *e, struct holders *holders)
+{
+    double explained = 0;
+    vec_each (holder, holders)
+        if (trend_goes_on(holder->trend)) explained += holder->rate;
+    struct holder large = find(e, explained), *place = holders->at;
+    if (!large.vertex) return;
+    while (place < holders->at + holders->count && place->key != large.key) place++;
+    if (trend_goes_on(place->trend)) return;
+    if (!large.bound) large.bound = bounds_stated(e, (struct sighting){large.r, large.vertex});
+    holders->count += place == holders->at + holders->count;
+    *place = large;
+    holders_sort(holders);
 }

@@ -7,9 +7,8 @@
 
 #include "diagnose/holders.h"
 
-/* Whether the census ran out of time in that group. */
-bool oversized_is_cut(const struct retention *r, uint32_t vertex);
-/* The one that gains what the totals show beyond `explained`, a rate. Its vertex is 0 if there is none. */
-struct holder oversized_find(const struct evidence *e, double explained);
+/* Adds the one that gains what the others leave of the totals' rise, in place of what too few whole censuses made of
+ * it. */
+void oversized_add(const struct evidence *e, struct holders *holders);
 
 #endif

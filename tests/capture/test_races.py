@@ -65,6 +65,7 @@ def build_extension(folder):
     shutil.copy(*folder.glob("build/_capture*.so"), folder / "caulk")
 
 
+@pytest.mark.thorough
 def test_the_hooks_and_the_ledger_have_no_races(workspace):
     runtime = subprocess.check_output(["cc", "-print-file-name=libtsan.so"], text=True).strip()
     # The sanitizer cannot run where addresses are randomized widely. PyTorch and Python are not instrumented.

@@ -111,11 +111,18 @@ def run(workspace, *arguments, patience=TIMEOUT, **options):
 class QuickWorkspace(Workspace):
     """Watches train.py in the nursery, unless that needs an option of the launcher's or another environment."""
 
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.first_env = dict(self.env)
+
     def watch(self, *arguments, stdin=""):
-        if arguments[0] != "train.py" or stdin or self.env != Workspace(self.folder).env:
+        if arguments[0] != "train.py" or stdin or self.env != self.first_env:
             return super().watch(*arguments, stdin=stdin)
         result = run(self, *arguments[1:])
-        result.stderr += self.caulk("report", "traces").stdout
+        result.stderr += self.caulk("report", "--json", "report.json", "traces").stdout
+        runs = self.folder / "cache/caulk/runs"
+        runs.mkdir(parents=True, exist_ok=True, mode=0o700)
+        shutil.copytree(self.folder / "traces", runs / f"0-{len(list(runs.iterdir())):04}")
         return result
 
 

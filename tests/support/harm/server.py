@@ -20,17 +20,22 @@ def run(job):
     sys.argv = ["train.py", *job["arguments"]]
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__ = os.path.abspath("train.py")
-    with open(main.__file__) as source:
+    with open(main.__file__, "rb") as source:
         code = compile(source.read(), main.__file__, "exec")
+    statuses = [0]
     if not job["shuts_down"]:
         # Last of all. Taking the interpreter apart would cost more than most of these programs.
-        atexit.register(lambda: (sys.stdout.flush(), os._exit(int(hasattr(sys, "last_value")))))
+        atexit.register(lambda: (sys.stdout.flush(), os._exit(hasattr(sys, "last_value") or statuses[-1])))
     torch.manual_seed(0)
     exec(job["prelude"], {})
     if job["watched"]:
         os.environ["CAULK_TRACE_DIR"] = "traces"
         __import__("caulk.auto")
-    exec(code, vars(main))
+    try:
+        exec(code, vars(main))
+    except SystemExit as leaving:
+        statuses.append(leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None))
+        raise
 
 
 gc.freeze()
