@@ -60,6 +60,14 @@ def add_tensor(tensor: Any) -> None:
         add_plain_tensor(tensor.detach())
 
 
+def has_data(tensor: Any) -> bool:
+    """A wrapper has none, nor has a shard that was given up, or a tracer's stand-in."""
+    try:
+        return bool(tensor.data_ptr())
+    except RuntimeError:
+        return False
+
+
 def add_plain_tensor(tensor: Any) -> None:
     if hasattr(tensor, "to_local"):
         tensor = tensor.to_local()
@@ -71,7 +79,7 @@ def add_plain_tensor(tensor: Any) -> None:
         # A simulated card has not computed it, and any part of its stand-in tells how it was made.
         tensor = tensor[(0,) * (tensor.ndim - 1)][:4096]
     tensor = (tensor.dequantize() if tensor.is_quantized else tensor).cpu().contiguous()
-    if not tensor.data_ptr():  # a wrapper, or a shard that was given up
+    if not has_data(tensor):
         return
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
