@@ -1,10 +1,10 @@
-"""What caulk, memray, Scalene and torch.profiler cost a program's loop.
+"""What caulk, memray and torch.profiler cost a program's loop.
 
     python bench/cost.py                        # the programs in programs.py
     python bench/cost.py --gpu                  # those of them that need a GPU, and transformers
     python bench/cost.py FOLDER --tools caulk   # each FOLDER/*.py, which takes a scale and prints as those do
 
-Run it with the Python that has caulk and torch, and memray and scalene if they are wanted. A figure is the loop's
+Run it with the Python that has caulk and torch, and memray if it is wanted. A figure is the loop's
 processor time under the tool over that of a plain run beside it. The other tools record far more, so they get shorter
 loops. It fails if caulk misses a target, changes a result or misjudges a program.
 """
@@ -20,18 +20,9 @@ from pairs import UNDER_CAULK, RunError, keep_to_one_core, read_report, run_toge
 from programs import HEALTHY, LEAKING, ON_A_GPU
 
 TARGET = 1.05
-PEERS = ("memray", "scalene", "torch.profiler")
+PEERS = ("memray", "torch.profiler")
 # Under these the program leaves at once: what they do afterwards can take minutes, and is no part of the loop.
 LEAVE = "\nimport posix, sys\nsys.stdout.flush()\nposix._exit(0)\n"
-
-# Scalene also runs torch.profiler, which it restarts from its signal handler. A loop of small steps then barely moves.
-PRELUDES = {
-    "scalene": """
-import sys
-if "scalene.scalene_profiler" in sys.modules:
-    sys.modules["scalene.scalene_profiler"].Scalene._Scalene__library_profilers.stop_all()
-"""
-}
 
 PROFILER = """
 import runpy, sys, torch
@@ -43,7 +34,6 @@ LAUNCHERS = {
     "plain": [sys.executable],
     "caulk": UNDER_CAULK,
     "memray": [sys.executable, "-m", "memray", "run", "--quiet", "--follow-fork", "--output", "memray.bin"],
-    "scalene": [sys.executable, "-m", "scalene", "run", "--outfile", "scalene.json"],
     "torch.profiler": [sys.executable, "-c", PROFILER],
 }
 
@@ -59,7 +49,7 @@ def measure(tool: str, source: str, scale: float, verdict: str, timeout: float) 
     """The ratio, and the plain loop's seconds."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "train.py").write_text(PRELUDES.get(tool, "") + source + LEAVE if tool in PEERS else source)
+        (folder / "train.py").write_text(source + LEAVE if tool in PEERS else source)
         commands = ([*LAUNCHERS[launcher], "train.py", str(scale)] for launcher in ("plain", tool))
         (plain, expected), (watched, loss) = map(loop_of, run_together(folder, *commands, timeout=timeout))
         if loss != expected:
@@ -79,7 +69,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--pairs", type=int, default=5, help="for plain and caulk (default: %(default)s)")
     parser.add_argument("--scale", type=float, default=4, help="for plain and caulk (default: %(default)s)")
     parser.add_argument("--peer-pairs", type=int, default=1, help="for the other tools (default: %(default)s)")
-    parser.add_argument("--peer-scale", type=float, default=0.25, help="for the other tools (default: %(default)s)")
+    parser.add_argument("--peer-scale", type=float, default=0.5, help="for the other tools (default: %(default)s)")
     parser.add_argument("--timeout", type=float, default=900, help="seconds for one run (default: %(default)s)")
     options = parser.parse_args()
     if min(options.pairs, options.peer_pairs, options.scale, options.peer_scale) <= 0:

@@ -29,6 +29,7 @@ def keep_to_one_core() -> None:
 def run_together(folder: Path, *commands: Sequence[str], timeout: float | None = None) -> list[str]:
     """What each command printed."""
     env = {**os.environ, "OMP_NUM_THREADS": "1", "XDG_CACHE_HOME": str(folder / "cache")}
+    env["RUNS_TOGETHER"] = str(len(commands))  # a tool starts slowly, and the loops are to begin together
     pipe = subprocess.PIPE
     processes = [
         subprocess.Popen(command, cwd=folder, env=env, stdout=pipe, stderr=pipe, text=True, preexec_fn=os.setpgrp)

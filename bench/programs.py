@@ -6,7 +6,7 @@ At scale 1 a loop takes a few seconds. Its time is processor time, that of threa
 from textwrap import dedent, indent
 
 FRAME = """
-import os, sys, threading, time
+import glob, os, sys, threading, time
 
 import torch
 from torch import nn
@@ -32,8 +32,15 @@ def seconds():
     return time.process_time() + sum(os.times()[2:4])
 
 
+def wait_for_the_others():
+    open(f"ready.{{os.getpid()}}", "w").close()
+    while len(glob.glob("ready.*")) < int(os.environ.get("RUNS_TOGETHER", "1")):
+        time.sleep(0.01)
+
+
 def main():
 {setup}
+    wait_for_the_others()
     start = seconds()
 {loop}
     print(f"loop {{seconds() - start:.4f}} loss {{loss.item():.6f}}", flush=True)
