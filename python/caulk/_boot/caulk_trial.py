@@ -81,6 +81,8 @@ def add_plain_tensor(tensor: Any) -> None:
     tensor = (tensor.dequantize() if tensor.is_quantized else tensor).cpu().contiguous()
     if not has_data(tensor):
         return
+    if str(tensor.dtype).endswith("_x2"):  # two numbers in a byte, which PyTorch cannot convert
+        tensor = tensor.view(sys.modules["torch"].uint8)
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
     width = tensor.element_size()
