@@ -235,6 +235,7 @@ def test_tensors_that_get_no_marks_are_counted_once(workspace):
     assert fault["bytes_per_step"] == pytest.approx(run.report["growth"]["bytes_per_step"], rel=0.05)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("size", "causes"), [(280, []), (1200, ["native-growth"])])
 def test_malloc_is_sampled_only_for_growth_that_can_be_reported(workspace, size, causes):
     source = f"""

@@ -193,6 +193,7 @@ def test_torch_imported_late_is_watched_and_its_errors_read_the_same(workspace):
     assert run.report["verdict"] == "growing"
 
 
+@pytest.mark.thorough
 @pytest.mark.skips_import
 def test_compiled_code_is_not_compiled_again(workspace):
     run = workspace.diagnose(

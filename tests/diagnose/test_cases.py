@@ -258,6 +258,7 @@ def test_a_few_steps_are_enough(workspace, name, loop, shorter, steps):
     check_diagnosis(run, expectation(f"core/{name}"))
 
 
+@pytest.mark.thorough
 def test_the_example(workspace):
     run = workspace.watch(ROOT / "examples" / "running_loss.py")
     assert run.report["verdict"] == "growing"

@@ -79,7 +79,8 @@ def test_a_second_batch_that_does_not_fit(workspace, die):
     assert peak["remedies"][0]["what"] == "train.py:39: loss.backward()"
 
 
-@pytest.mark.parametrize("die", [thorough(until_it_raises), until_it_is_killed])
+@pytest.mark.thorough
+@pytest.mark.parametrize("die", [until_it_raises, until_it_is_killed])
 def test_a_sum_that_never_reaches_its_backward_pass(workspace, die):
     run = die(workspace, scaled("per-sample-batches"), SCALED["per-sample-batches"][1])
     check_the_anatomy_comes_first(run)

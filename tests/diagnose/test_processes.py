@@ -152,6 +152,7 @@ def test_copies_are_found_when_the_container_has_changed_its_path(workspace):
     assert fault["cause"] == "worker-copies" and fault["holders"][0].split("  ")[0].endswith(".words")
 
 
+@pytest.mark.thorough
 def test_a_job_that_caulk_did_not_start_answers_a_request_for_a_census(workspace):
     workspace.write("train.py", ENDLESS)
     workspace.env["CAULK_TRACE_DIR"] = "traces"

@@ -208,7 +208,8 @@ UNSETTLED = {
     "mappings twice": "step % 400 == 399 and kept.append(region(10 * MB))",
     "first in the warm-up": "step % 600 == 0 and kept.append(torch.ones(5 * MB))",
     "last after the steps": "step % 500 == 499 and kept.append(torch.ones(5 * MB))",
-    "late mappings": "step > 982 and kept.append(region(2 * MB if step < 1000 else 81_920))",
+    # Less later on saves memory. Far less would be a rise that slows.
+    "late mappings": "step > 982 and kept.append(region(2 * MB if step < 1000 else 409_600))",
 }
 
 

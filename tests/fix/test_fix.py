@@ -421,6 +421,7 @@ def test_a_change_of_ones_own_to_a_package_is_proven_and_never_applied(workspace
     assert run.report["upstream"][0]["diff"].startswith("--- a/smoother.py\n")
 
 
+@pytest.mark.thorough
 def test_an_interruption_on_the_packages_side_keeps_the_users_patch(workspace):
     install_smoother(workspace)
     # The package's probe trial, in which its file is longer, waits for the signal.

@@ -143,6 +143,7 @@ def place(run, moment, workspace, rank=0):
     Template((run / moment).read_bytes()).write(workspace.folder / "job", rank)
 
 
+@pytest.mark.thorough
 def test_a_pipe_gets_plain_lines_until_the_run_ends(run):
     log = (run / "log").read_text()
     lines = log.splitlines()

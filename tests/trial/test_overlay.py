@@ -352,6 +352,7 @@ def test_a_large_database_can_be_changed_after_it_was_read(workspace):
     assert (run.output, contents(workspace.folder)) == ("1 1\n2 2 2\n", before)
 
 
+@pytest.mark.thorough
 def test_a_copy_keeps_the_holes_of_a_file(workspace):
     with (workspace.folder / "data").open("wb") as file:
         file.seek(50 * LARGE)
