@@ -210,6 +210,7 @@ UNSETTLED = {
     "last after the steps": "step % 500 == 499 and kept.append(torch.ones(5 * MB))",
     # Less later on saves memory. Far less would be a rise that slows.
     "late mappings": "step > 982 and kept.append(region(2 * MB if step < 1000 else 409_600))",
+    "late small mappings": "step > 982 and kept.append(region(512_000))",
 }
 
 

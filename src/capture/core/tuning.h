@@ -80,6 +80,7 @@ enum {
     FEWEST_KERNEL_READINGS = 6,   /* per doubling, at any cost: the more there is to read, the likelier a leak */
     SURVEYS_PER_DOUBLING = 16,    /* other processes may grow while this one is level */
     JUMP = 1000000,               /* of the own size; worth a reading out of turn */
+    RISE_AFTER_JUMP = 50000,      /* a step; less would not add up to another jump before the next sample in its turn */
     SHARING_PER_DOUBLING = 6,     /* while a forked process writes to pages: only the private size shows copying */
     SHARING_WRITES = 2000000,     /* the least copying that is reported */
     SHARING_FACTOR = 16,          /* otherwise the run is this many times as long at the next reading */

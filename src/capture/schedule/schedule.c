@@ -52,12 +52,17 @@ static bool is_overdue(const struct schedule *schedule, const struct course *cou
                                       !affords(schedule, census_work(sample), LEVEL_CENSUSES, sample->time_us));
 }
 
-/* The next step tells one jump from the start of a rise, and the run may end before another sample is due. */
+/* The next steps tell one jump from the start of a rise, and the run may end before another sample is due. So while the
+ * size goes on rising, samples follow at doubling distances. */
 static void note_jump(struct course *course, const struct rec_sample *sample)
 {
     bool has_jumped = sample->own_bytes > course->most_own + JUMP;
-    if (has_jumped && !course->had_jumped && sample->step > SAMPLES_PER_DOUBLING)
-        course->sampled_step = sample->step - sample->step / SAMPLES_PER_DOUBLING;
+    if (has_jumped && !course->had_jumped && !course->jump_step) course->jump_step = sample->step;
+    uint64_t since = excess(sample->step, course->jump_step), usual = sample->step / SAMPLES_PER_DOUBLING;
+    if (since >= usual || (since && sample->own_bytes < course->last_own + since * RISE_AFTER_JUMP))
+        course->jump_step = 0;
+    if (course->jump_step) course->sampled_step = sample->step - usual + since;
+    course->last_own = sample->own_bytes;
     course->had_jumped = has_jumped;
     if (has_jumped) course->most_own = sample->own_bytes;
 }

@@ -44,6 +44,7 @@ struct schedule {
 struct course {
     uint64_t sampled_step, judged_step, census_step;
     uint64_t most_own, last_in_use, last_free, rising_censuses;
+    uint64_t jump_step, last_own; /* the first is 0 unless a jump is being followed */
     bool had_jumped;
     struct overdue overdue;
     struct hidden hidden;
