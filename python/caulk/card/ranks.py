@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import wraps
 from typing import Any
 
 import caulk_imports
@@ -37,8 +38,29 @@ def meet_nobody(c10d: Any) -> None:
 
     update = c10d._update_default_pg
     c10d.rendezvous, c10d._update_default_pg = rendezvous, update_default_group
+    c10d._new_process_group_helper = telling_size(c10d._new_process_group_helper, lambda size, *_, **__: size)
+    if hasattr(c10d, "split_group"):
+        c10d.split_group = telling_size(c10d.split_group, size_of_own_part)
     if hasattr(c10d, "ProcessGroupGloo"):
         c10d.ProcessGroupGloo = lonely_gloo(c10d.ProcessGroupGloo, native.FakeProcessGroup)
+
+
+def size_of_own_part(parent_pg: Any = None, split_ranks: list[list[int]] | None = None, *_: Any, **__: Any) -> int:
+    return next((len(part) for part in split_ranks or () if 0 in part), 1)
+
+
+def telling_size(make_group: Callable[..., Any], size_of: Callable[..., int]) -> Callable[..., Any]:
+    """While a group is being made, the card's NCCL can read how many ranks it has."""
+
+    @wraps(make_group)
+    def make(*arguments: Any, **keywords: Any) -> Any:
+        os.environ["CAULK_CARD_PART"] = str(size_of(*arguments, **keywords))
+        try:
+            return make_group(*arguments, **keywords)
+        finally:
+            os.environ.pop("CAULK_CARD_PART", None)
+
+    return make
 
 
 def lonely_gloo(gloo: Any, fake: Any) -> Any:

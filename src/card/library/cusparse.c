@@ -49,15 +49,15 @@ SHARED int change_nothing(void)
 }
 ALSO(change_nothing, cusparseSetStream, cusparseSetPointerMode, cusparseSetMatType, cusparseSetMatIndexBase,
      cusparseSetMatFillMode, cusparseSetMatDiagType, cusparseSpMatSetAttribute, cusparseCsrSetPointers,
-     cusparseCsrSetStridedBatch, cusparseDnMatSetStridedBatch);
+     cusparseCsrSetStridedBatch, cusparseCooSetStridedBatch, cusparseDnMatSetStridedBatch);
 
 SHARED int compute(void)
 {
     return machine_launch() ? CUSPARSE_ALLOC_FAILED : 0;
 }
 ALSO(compute, cusparseSpMM, cusparseSpMV, cusparseSDDMM, cusparseSDDMM_preprocess, cusparseSpSM_analysis,
-     cusparseSpSM_solve, cusparseSpSV_analysis, cusparseSpSV_solve, cusparseXcoo2csr, cusparseXcoosortByRow,
-     cusparseXcsrsort, cusparseCreateIdentityPermutation);
+     cusparseSpSM_solve, cusparseSpSV_analysis, cusparseSpSV_solve, cusparseXcoo2csr, cusparseXcsr2coo,
+     cusparseXcoosortByRow, cusparseXcsrsort, cusparseCreateIdentityPermutation);
 IN_EACH_PRECISION(compute, cusparse, bsrmm, bsrmv);
 
 /* Assumed: a product notes where each few dozen entries start, and a sort or a solver copies them all. */

@@ -175,7 +175,8 @@ EXPORT int cuModuleLoadData(uintptr_t *handle)
     return 0;
 }
 ALSO(cuModuleLoadData, cuModuleLoad, cuModuleLoadDataEx, cuModuleLoadFatBinary, cuModuleGetFunction, cuLibraryLoadData,
-     cuLibraryLoadFromFile, cuLibraryGetKernel, cuLibraryGetModule, cudaLibraryLoadData, cudaLibraryGetKernel);
+     cuLibraryLoadFromFile, cuLibraryGetKernel, cuLibraryGetModule, cudaLibraryLoadData, cudaLibraryLoadFromFile,
+     cudaLibraryGetKernel);
 
 EXPORT int cuFuncGetAttribute(int *value, int attribute, const void *kernel)
 {

@@ -50,12 +50,14 @@ EXPORT int ncclCommInitAll(struct communicator **out, int count, const int *devi
     return status;
 }
 
-/* Only the other ranks could tell how large the part is. A single rank keeps callers within their buffers. */
+/* Only the other ranks could tell how large the part is, so ranks.py does. Otherwise, a single rank keeps callers
+ * within their buffers. */
 EXPORT int ncclCommSplit(const struct communicator *whole, int colour, SKIP1, struct communicator **out)
 {
     *out = NULL;
     if (colour == NO_COLOUR) return 0;
-    return create(out, (struct communicator){1, 0, whole->device, whole->has_peers});
+    const char *part = getenv("CAULK_CARD_PART");
+    return create(out, (struct communicator){part ? strtoul(part, NULL, 10) : 1, 0, whole->device, whole->has_peers});
 }
 
 EXPORT int ncclCommDestroy(struct communicator *communicator)
@@ -126,15 +128,17 @@ EXPORT int ncclAllGather(SKIP4, struct communicator *communicator)
 {
     return communicate(communicator);
 }
-ALSO(ncclAllGather, ncclAlltoAll, ncclBcast, ncclSend, ncclRecv);
+ALSO(ncclAllGather, ncclAlltoAll, ncclBcast, ncclSend, ncclRecv, ncclAllGatherConfig, ncclAlltoAllConfig);
 
 EXPORT int ncclAllReduce(SKIP5, struct communicator *communicator)
 {
     return communicate(communicator);
 }
-ALSO(ncclAllReduce, ncclBroadcast, ncclReduceScatter, ncclGather, ncclScatter);
+ALSO(ncclAllReduce, ncclBroadcast, ncclReduceScatter, ncclGather, ncclScatter, ncclAllReduceConfig, ncclBroadcastConfig,
+     ncclReduceScatterConfig, ncclGatherConfig);
 
 EXPORT int ncclReduce(SKIP6, struct communicator *communicator)
 {
     return communicate(communicator);
 }
+ALSO(ncclReduce, ncclReduceConfig);

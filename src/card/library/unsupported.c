@@ -26,6 +26,12 @@ UNSUPPORTED(cudaGraphDebugDotPrint, CUDA_NOT_SUPPORTED);
 UNSUPPORTED(cudaStreamBeginCaptureToGraph, CUDA_NOT_SUPPORTED);
 UNSUPPORTED(cudaStreamUpdateCaptureDependencies, CUDA_NOT_SUPPORTED);
 
+/* What is inside compiled code, which is never read. */
+UNSUPPORTED(cudaLibraryGetGlobal, CUDA_NOT_SUPPORTED);
+UNSUPPORTED(cudaLibraryGetKernelCount, CUDA_NOT_SUPPORTED);
+UNSUPPORTED(cudaLibraryGetManaged, CUDA_NOT_SUPPORTED);
+UNSUPPORTED(cudaLibraryGetUnifiedFunction, CUDA_NOT_SUPPORTED);
+
 /* Parts of a card, contexts beside the primary one, and linking. */
 UNSUPPORTED(cuCtxCreate_v2, CUDA_NOT_SUPPORTED);
 UNSUPPORTED(cuCtxFromGreenCtx, CUDA_NOT_SUPPORTED);
@@ -108,3 +114,6 @@ UNSUPPORTED(ncclGetLsaMultimemDevicePointer, NCCL_NOT_SUPPORTED);
 UNSUPPORTED(ncclPutSignal, NCCL_NOT_SUPPORTED);
 UNSUPPORTED(ncclSignal, NCCL_NOT_SUPPORTED);
 UNSUPPORTED(ncclWaitSignal, NCCL_NOT_SUPPORTED);
+UNSUPPORTED(ncclGetMultimemDeviceLeInfo, NCCL_NOT_SUPPORTED);
+UNSUPPORTED(ncclGetPeerDeviceLeInfo, NCCL_NOT_SUPPORTED);
+UNSUPPORTED(ncclSetEncryption, NCCL_NOT_SUPPORTED);
