@@ -151,8 +151,10 @@ static int give_frame(struct source *source)
     /* The rest is the value stack and the caller. Leaves and globals have been given already, or are roots. */
     source->named_count = SIZE_MAX;
     source->sink->own_dicts[1] = py_frame_globals(frame);
+    /* The event loop leads to all other tasks, and what they have is not this one's. */
+    source->sink->own_dicts[0] = py_frame_loop_behind(source->object);
     if (!stop) stop = traverse(source, EDGE_INNER, NULL);
-    source->sink->own_dicts[1] = NULL;
+    source->sink->own_dicts[0] = source->sink->own_dicts[1] = NULL;
     return stop;
 }
 

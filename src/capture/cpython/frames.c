@@ -343,3 +343,20 @@ PyObject *py_frame_loop_variable(struct py_frame *frame)
     if (PY_MINOR_VERSION == 10 && loops.store_op == STORE_DEREF) loops.store_arg += code->co_nlocals;
     return loops.store_op ? local_value(frame, loops.store_arg) : NULL;
 }
+
+static int code_flags(PyFrameObject *frame)
+{
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    Py_DECREF(code); /* the frame's own reference remains */
+    return code->co_flags;
+}
+
+PyObject *py_frame_loop_behind(PyObject *owner)
+{
+    if (!PyFrame_Check(owner)) return NULL;
+    PyFrameObject *frame = (PyFrameObject *)owner, *back = frame->f_back;
+    return back && code_flags(frame) & CO_COROUTINE &&
+                   !(code_flags(back) & (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_GENERATOR))
+               ? (PyObject *)back
+               : NULL;
+}

@@ -25,6 +25,8 @@ struct py_place py_frame_place(struct py_frame *frame);
 PyObject *py_frame_globals(struct py_frame *frame);
 /* The frame inside a frame object, generator or coroutine, unless it is running or cleared. */
 struct py_frame *py_frame_at_rest(PyObject *owner);
+/* For the frame object of a task's outermost coroutine, the event loop's frame that last ran it. Else NULL. */
+PyObject *py_frame_loop_behind(PyObject *owner);
 /* A coroutine's frame, running or not, unless it has ended. */
 struct py_frame *py_frame_of_coroutine(PyObject *coroutine);
 /* Cells are looked through. */
