@@ -65,12 +65,6 @@ uint64_t bounds_stated(const struct evidence *e, struct sighting container)
     return bound_in_source(e, container);
 }
 
-uint64_t bounds_when_full(struct sighting container, uint64_t bound)
-{
-    uint64_t length = retention_group(container.r, container.vertex)->length;
-    return length ? to_u64((double)retention_bytes(container.r, container.vertex) * (double)bound / (double)length) : 0;
-}
-
 uint64_t bounds_room(const struct evidence *e, struct sighting container)
 {
     uint64_t device = 0, room = e->trace->process.memory_limit;

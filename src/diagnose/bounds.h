@@ -6,8 +6,6 @@
 
 /* 0 unless a bound is stated, and the container has kept to it so far. */
 uint64_t bounds_stated(const struct evidence *e, struct sighting container);
-/* Its bytes with that many items. */
-uint64_t bounds_when_full(struct sighting container, uint64_t bound);
 /* The size of the memory that it takes from, or UINT64_MAX. */
 uint64_t bounds_room(const struct evidence *e, struct sighting container);
 

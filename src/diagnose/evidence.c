@@ -49,10 +49,14 @@ bool evidence_is_step(const struct evidence *e, const struct retention *r)
     return head->kind == CENSUS_STEP && head->clock == e->clock;
 }
 
+bool evidence_is_cut_among_users(const struct retention *r)
+{
+    return (r->census->head.flags & (CENSUS_PARTIAL | CENSUS_FULL)) == CENSUS_PARTIAL;
+}
+
 bool evidence_is_cut(const struct retention *r, uint32_t vertex)
 {
-    /* A full census is cut among the libraries, after the user's names. */
-    bool was_last = !(r->census->head.flags & CENSUS_FULL) || retention_group(r, vertex)->flags & GROUP_BEYOND;
+    bool was_last = evidence_is_cut_among_users(r) || retention_group(r, vertex)->flags & GROUP_BEYOND;
     return r->census->head.flags & CENSUS_PARTIAL && was_last &&
            REACHES(retention_bytes(r, vertex), LARGE_SHARE, retention_bytes(r, 0));
 }

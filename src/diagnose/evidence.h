@@ -49,6 +49,8 @@ double evidence_tensor_teeth(const struct evidence *e);
 bool evidence_is_step(const struct evidence *e, const struct retention *r);
 /* Whether the census ran out of time in that group. */
 bool evidence_is_cut(const struct retention *r, uint32_t vertex);
+/* A full census that runs out of time does so among the libraries, after the user's names. */
+bool evidence_is_cut_among_users(const struct retention *r);
 /* Whether a backward pass later went through the graph at this vertex. */
 bool evidence_was_used(const struct evidence *e, const struct retention *r, uint32_t graph);
 /* The latest record for the backward call at this site; never NULL. */

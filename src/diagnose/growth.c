@@ -115,8 +115,8 @@ static void judge_holder(const struct evidence *e, const struct holder *holder, 
     if (holder->unfit_bound)
         finding_detail(e, finding,
                        MESSAGE(DETAIL_BOUND_TOO_LARGE, .limit = holder->unfit_bound, .size = bounds_room(e, seen),
-                               .whole = bounds_when_full(seen, holder->unfit_bound)));
-    if (evidence_is_cut(holder->r, holder->vertex)) finding_detail(e, finding, MESSAGE(DETAIL_COUNTED_IN_PART));
+                               .whole = holders_bytes_with(holder, holder->unfit_bound)));
+    if (evidence_is_cut(holder->r, holder->vertex)) finding_detail(e, finding, oversized_whole(holder));
     finding->step = holder->r->census->head.step;
     if (is_too_early_to_tell(e, finding, holder)) {
         finding->severity = SEVERITY_NOTE;

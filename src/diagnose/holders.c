@@ -185,13 +185,40 @@ static void date_onset(struct arena *arena, struct trend *trend, struct series b
     if (EXCEEDS(onset - trend->onset, SMALL_SHARE, trend->last_seen - trend->onset)) trend->onset = onset;
 }
 
+struct holder holders_at(const struct retention *r, uint32_t vertex)
+{
+    const struct rec_group *group = retention_group(r, vertex);
+    uint64_t bytes = retention_bytes(r, vertex);
+    return (struct holder){group->key,
+                           r,
+                           vertex,
+                           .is_value = group->flags & VALUES,
+                           .bound = group->bound,
+                           .bytes = bytes,
+                           .risen = bytes,
+                           .item_bytes = group->length ? (double)bytes / (double)group->length : 0};
+}
+
+uint64_t holders_bytes_with(const struct holder *holder, uint64_t items)
+{
+    return to_u64(holder->item_bytes * (double)items);
+}
+
+void holders_drop_unfit_bound(const struct evidence *e, struct holder *holder)
+{
+    if (!holder->bound ||
+        holders_bytes_with(holder, holder->bound) <= bounds_room(e, (struct sighting){holder->r, holder->vertex}))
+        return;
+    holder->unfit_bound = holder->bound;
+    holder->bound = 0;
+}
+
 static struct holder judge(const struct evidence *e, const struct history *history, struct sighting last)
 {
     const struct rec_group *group = group_of(last);
-    struct holder holder = {.key = group->key,
-                            .is_value = group->flags & VALUES,
-                            .is_in_threads = is_in_threads(e, group),
-                            .bound = bound_of(history, group)};
+    struct holder holder = holders_at(last.r, last.vertex);
+    holder.is_in_threads = is_in_threads(e, group);
+    holder.bound = bound_of(history, group);
     struct series bytes = series_make(e->arena, history->count), gains = series_make(e->arena, history->count), lengths;
     uint64_t fanout = 0;
     const struct rec_probe *probe = read_probe(e, group->key, &lengths);
@@ -219,10 +246,7 @@ static struct holder judge(const struct evidence *e, const struct history *histo
     if (!holder.bound && trend_goes_on(holder.trend)) holder.bound = bounds_stated(e, last);
     /* A list that was made at its full length gains bytes and no items. */
     if (holder.bound && holder.bound != group->length && do_items_grow(e->arena, history)) holder.bound = 0;
-    if (holder.bound && bounds_when_full(last, holder.bound) > bounds_room(e, last)) {
-        holder.unfit_bound = holder.bound;
-        holder.bound = 0;
-    }
+    holders_drop_unfit_bound(e, &holder);
     holder.before_climb = holder.trend.onset;
     if (!holder.trend.releases)
         date_onset(e->arena, &holder.trend, gains,

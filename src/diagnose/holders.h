@@ -19,6 +19,7 @@ struct holder {
     uint64_t bound;         /* the most elements that it will take, or 0 */
     uint64_t unfit_bound;   /* one that it has, but memory would be full first */
     uint64_t bytes, risen;  /* in that census, and since it was at its least */
+    double item_bytes;      /* for each element, or 0 */
     double rate;            /* knows more than its trend's: the probe, the holders inside it, and what the totals add */
     struct handles handles; /* that its objects own */
     double hidden_tensor_rate; /* of its rate: tensors that its objects keep in C++ */
@@ -34,6 +35,11 @@ struct holders {
  * for one more. */
 struct holders holders_find(const struct evidence *e);
 void holders_sort(struct holders *holders);
+/* As far as one census shows it: without a trend or a rate. */
+struct holder holders_at(const struct retention *r, uint32_t vertex);
+uint64_t holders_bytes_with(const struct holder *holder, uint64_t items);
+/* A bound is none if memory would be full first. */
+void holders_drop_unfit_bound(const struct evidence *e, struct holder *holder);
 /* Whether it is a threading.local, or its table of threads. */
 bool holders_is_thread_local(const struct holder *holder);
 

@@ -10,5 +10,7 @@
 /* Adds the one that gains what the others leave of the totals' rise, in place of what too few whole censuses made of
  * it. */
 void oversized_add(const struct evidence *e, struct holders *holders);
+/* What can be said of the part that was not counted. */
+struct message oversized_whole(const struct holder *holder);
 
 #endif

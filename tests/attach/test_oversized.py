@@ -1,5 +1,7 @@
 """After days of growth, a holder has more than a census can count in its time."""
 
+import re
+
 import pytest
 
 from attaching import attach, running
@@ -14,7 +16,10 @@ import torch
 model = torch.nn.Linear(32, 32)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 one = torch.ones(())
+resident = lambda: 4096 * int(pathlib.Path("/proc/self/statm").read_text().split()[1])
+empty = resident()
 {before}
+pathlib.Path("taken").write_text(str(resident() - empty))
 pathlib.Path("ready").touch()
 while True:
     loss = model(torch.randn(16, 32)).square().mean()
@@ -49,6 +54,24 @@ def test_the_holder_is_named(workspace, before, each_step, cause, holder):
     assert (leak["cause"], kept_at(leak)) == (cause, line)
     assert leak["holders"][0].startswith(holder)
     assert 2000 < leak["bytes_per_step"] < 8000  # some eight nodes or tensors of 500 B
+    assert leak["bytes_per_step"] == pytest.approx(run.report["growth"]["bytes_per_step"], rel=0.1)
+
+
+def test_the_whole_size_of_a_container_is_estimated(workspace):
+    run, _ = watch(workspace, TENSORS, "history.extend(torch.zeros(4) for _ in range(9))")
+    [leak] = run.faults
+    size, unit = re.search(r"about ([\d.]+) ([MG])B in all", " ".join(run.stdout.split())).groups()
+    whole = float(size) * {"M": 1e6, "G": 1e9}[unit]
+    assert whole == pytest.approx(int((workspace.folder / "taken").read_text()), rel=0.3)
+    assert leak["bytes"] < whole
+
+
+def test_a_bound_that_memory_cannot_reach_is_none(workspace):
+    before = TENSORS + "; import collections; history = collections.deque(history, maxlen=10**10)"
+    run, line = watch(workspace, before, "history.extend(one + n for n in range(9))")
+    [leak] = run.faults
+    assert kept_at(leak) == line
+    assert "it stops at 10,000,000,000 items" in " ".join(run.stdout.split())
 
 
 def test_a_long_log_is_not_blamed_for_what_native_code_keeps(workspace):

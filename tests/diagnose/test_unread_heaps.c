@@ -5,10 +5,26 @@
 
 enum { STEPS = 400, RATE = 50000 };
 
-static struct diagnosis diagnose(uint64_t tensor_rate, uint64_t resident_rate, uint64_t last_reading)
+static struct writer begin(void)
 {
     struct writer w = writer_in_memory();
     writer_process(&w, &(struct rec_process){.pid = 1, .torch = writer_string(&w, "2"), .memory_limit = 64000 * MB});
+    return w;
+}
+
+static struct diagnosis finish(struct writer *w)
+{
+    writer_end(w, &(struct rec_end){.how = ENDED_EXIT});
+    struct trace trace = trace_written_by(w);
+    struct diagnosis diagnosis;
+    diagnosis_of_process(&diagnosis, &trace, NULL);
+    trace_free(&trace);
+    return diagnosis;
+}
+
+static struct diagnosis diagnose(uint64_t tensor_rate, uint64_t resident_rate, uint64_t last_reading)
+{
+    struct writer w = begin();
     for (uint64_t step = 1; step <= STEPS; step++) {
         writer_sample(&w, &(struct rec_sample){.step = step,
                                                .tick = step,
@@ -18,12 +34,7 @@ static struct diagnosis diagnose(uint64_t tensor_rate, uint64_t resident_rate, u
                                                .resident = 900 * MB + resident_rate * step});
         if (step <= 2) writer_census(&w, &(struct rec_census){.step = step, .tick = step});
     }
-    writer_end(&w, &(struct rec_end){.how = ENDED_EXIT});
-    struct trace trace = trace_written_by(&w);
-    struct diagnosis diagnosis;
-    diagnosis_of_process(&diagnosis, &trace, NULL);
-    trace_free(&trace);
-    return diagnosis;
+    return finish(&w);
 }
 
 static int verdict(uint64_t tensor_rate, uint64_t resident_rate, uint64_t last_reading)
@@ -58,8 +69,7 @@ TEST(a_small_rise_of_tensors_that_no_census_has_seen_is_not_steady)
 /* The heaps are read in every step, and gain 3 kB in each. */
 static int verdict_after_censuses(uint64_t later_flags)
 {
-    struct writer w = writer_in_memory();
-    writer_process(&w, &(struct rec_process){.pid = 1, .torch = writer_string(&w, "2"), .memory_limit = 64000 * MB});
+    struct writer w = begin();
     for (uint64_t step = 1; step <= STEPS; step++) {
         struct rec_sample sample = {.step = step, .tick = step, .time_us = 1000 * step, .resident = 900 * MB};
         sample.malloc_used = 500 * MB + 3 * KB * step;
@@ -67,13 +77,9 @@ static int verdict_after_censuses(uint64_t later_flags)
         if (step % 100 == 1)
             writer_census(&w, &(struct rec_census){.flags = step > 1 ? later_flags : 0, .step = step, .tick = step});
     }
-    writer_end(&w, &(struct rec_end){.how = ENDED_EXIT});
-    struct trace trace = trace_written_by(&w);
-    struct diagnosis diagnosis;
-    diagnosis_of_process(&diagnosis, &trace, NULL);
+    struct diagnosis diagnosis = finish(&w);
     int result = diagnosis.verdict;
     diagnosis_free(&diagnosis);
-    trace_free(&trace);
     return result;
 }
 

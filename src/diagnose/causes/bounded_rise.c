@@ -19,7 +19,7 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c)
         what.kind = FINDING_EMPTIED;
     else if (holder->bound > length && length && trend->shape != SHAPE_LEVELLED)
         what = MESSAGE(FINDING_FILLING, .count = length, .limit = holder->bound,
-                       .whole = bounds_when_full((struct sighting){holder->r, holder->vertex}, holder->bound));
+                       .whole = holders_bytes_with(holder, holder->bound));
     else if (trend->shape == SHAPE_SLOWING)
         what.kind = FINDING_LEVELLING;
     else if (trend_breaks_off(trend, (double)e->steps))

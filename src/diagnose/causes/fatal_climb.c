@@ -81,18 +81,6 @@ static bool is_told(const struct evidence *e, uint64_t bytes)
     return false;
 }
 
-static struct holder holder_at(const struct retention *r, uint32_t vertex)
-{
-    const struct rec_group *group = retention_group(r, vertex);
-    return (struct holder){group->key,
-                           r,
-                           vertex,
-                           .is_value = group->flags & GROUP_TENSOR,
-                           .bound = group->bound,
-                           .bytes = retention_bytes(r, vertex),
-                           .risen = retention_bytes(r, vertex)};
-}
-
 static void report_climb(const struct evidence *e, const struct retention *r, const struct extent *extents)
 {
     struct climb climb = last_climb(e);
@@ -104,7 +92,7 @@ static void report_climb(const struct evidence *e, const struct retention *r, co
             best = better(r, best, v);
     }
     if (!best || is_told(e, data_bytes(r, best))) return;
-    struct holder holder = holder_at(r, best);
+    struct holder holder = holders_at(r, best);
     holder.rate = series_slope(e->arena, series_from(e->totals[TOTAL_TENSORS], climb.onset)).median;
     /* A holder that is large for another reason does not become a leak by a small rise beside it. */
     if (!REACHES(holder.rate * (double)(e->steps + 1), LARGE_SHARE, data_bytes(r, best))) return;
@@ -123,7 +111,7 @@ static void report_gathering(const struct evidence *e, const struct retention *r
         if (extents[v].oldest > trained_at && !r->subtree[v].with_history && can_gather(e, r, v))
             best = better(r, best, v);
     if (!best || is_told(e, data_bytes(r, best))) return;
-    struct holder holder = holder_at(r, best);
+    struct holder holder = holders_at(r, best);
     struct contents contents = contents_of(&holder);
     contents_blame(e, &contents, contents_finding(e, &contents, MESSAGE(FINDING_TENSORS), contents.payload));
 }

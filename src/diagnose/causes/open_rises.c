@@ -120,7 +120,7 @@ void cause_open_rises(const struct evidence *e, struct rises *rises)
                     left_open(e, totals[i], totals[i] == TOTAL_MAPPED ? MAPPING_NOISE_BYTES : NOTABLE_BYTES));
     doubt_slow_rise(e, rises, TOTAL_TENSORS);
     bool is_heap_large = false;
-    EACH_CENSUS (r, e) is_heap_large |= (r->census->head.flags & (CENSUS_PARTIAL | CENSUS_FULL)) == CENSUS_PARTIAL;
+    EACH_CENSUS (r, e) is_heap_large |= evidence_is_cut_among_users(r);
     if (is_heap_large) doubt_slow_rise(e, rises, TOTAL_IN_USE);
     doubt_filling(e);
     const struct retention *end = &e->retentions[e->census_count - 1];
