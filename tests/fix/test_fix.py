@@ -44,10 +44,7 @@ def step():
 
 
 def fix(workspace, source, *options):
-    workspace.write("train.py", PRELUDE + dedent(source).lstrip("\n"))
-    run = workspace.caulk("fix", "--json", "fix.json", *options, "train.py")
-    run.report = json.loads((workspace.folder / "fix.json").read_text())
-    return run
+    return workspace.fix(PRELUDE + dedent(source).lstrip("\n"), *options)
 
 
 def added(diff):

@@ -1,6 +1,5 @@
 """Trials of programs that use torch.compile. Their hooks must not reach what the compiler traces."""
 
-import json
 import re
 from textwrap import dedent
 
@@ -89,10 +88,7 @@ SUMMED_INSIDE = """
 
 
 def fix(workspace, source, *options):
-    workspace.write("train.py", PRELUDE + dedent(source))
-    run = workspace.caulk("fix", "--json", "fix.json", *options, "train.py")
-    run.report = json.loads((workspace.folder / "fix.json").read_text())
-    return run
+    return workspace.fix(PRELUDE + dedent(source), *options)
 
 
 @pytest.mark.versions
@@ -102,14 +98,20 @@ def fix(workspace, source, *options):
         pytest.param(WHOLE_MODEL, id="the model"),
         pytest.param(WHOLE_STEP, id="the step, with its optimizer", marks=pytest.mark.thorough),
         pytest.param(INFERENCE, id="inference", marks=pytest.mark.thorough),
-        pytest.param(KEPT_INSIDE, id="the line that keeps", marks=pytest.mark.thorough),
-        pytest.param(SUMMED_INSIDE, id="the line that sums", marks=pytest.mark.thorough),
     ],
 )
 def test_a_patch_is_proven(workspace, source):
     run = fix(workspace, source)
     assert run.status == 0, run.stderr
     assert len(run.report["fixed"]) == 1
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("source", [thorough(KEPT_INSIDE), thorough(SUMMED_INSIDE)], ids=["kept", "summed"])
+def test_inside_compiled_code_a_patch_that_leaves_the_graph_whole_comes_first(workspace, source):
+    run = fix(workspace, source)
+    assert run.status == 0, run.stderr
+    assert re.search(r"run 3 use `[^`]*\.detach\(\)` at train.py:\d+: proven", run.prose)
 
 
 @pytest.mark.parametrize("source", [thorough(WHOLE_MODEL), thorough(WHOLE_STEP)], ids=["the model", "the step"])

@@ -132,6 +132,12 @@ class Workspace:
         self.write("train.py", source)
         return self.watch(*options, "train.py")
 
+    def fix(self, source, *options):
+        self.write("train.py", source)
+        run = self.caulk("fix", "--json", "fix.json", *options, "train.py")
+        run.report = json.loads((self.folder / "fix.json").read_text())
+        return run
+
     def report(self, *arguments):
         run = self.caulk("report", "--json", "-", *arguments)
         assert run.status == 0

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import CodeType, FrameType
     from typing import Any
 
 torch: Any = None
+compiled: set[CodeType | None] = set()
 
 
 def is_tracing() -> bool:
@@ -20,7 +23,7 @@ def is_tracing() -> bool:
 
 
 def unless_tracing(hook: Callable[..., None]) -> Callable[..., None]:
-    """For hooks that compiled code meets all the time: it stays in one piece, and does without them."""
+    """Alone, for hooks that compiled code meets all the time: it stays in one piece, and does without them."""
     return lambda *arguments: None if is_tracing() else hook(*arguments)
 
 
@@ -36,6 +39,23 @@ def eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def noting(compile_: Callable[..., Any]) -> Callable[..., Any]:
+    def call(model: Any = None, **options: Any) -> Any:
+        compiled.add(getattr(getattr(model, "forward", model), "__code__", None))
+        return compile_(model, **options)
+
+    return call
+
+
+def would_be_compiled(frame: FrameType | None) -> bool:
+    """In the trial with probes, where the compiler is turned off."""
+    while frame and frame.f_code not in compiled:
+        frame = frame.f_back
+    return frame is not None
+
+
 def attach(module: Any) -> None:
     global torch
     torch = module
+    if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+        torch.compile = noting(torch.compile)

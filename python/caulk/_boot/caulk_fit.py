@@ -12,7 +12,7 @@ import time
 
 import caulk_shortcuts
 import caulk_survey
-from caulk_compiler import eagerly, is_tracing, unless_tracing
+from caulk_compiler import eagerly, unless_tracing
 from caulk_probe import FOLDER
 
 TYPE_CHECKING = False
@@ -128,9 +128,8 @@ def after_module(module: Any, _: Any, output: Any) -> None:
 
 
 @eagerly
+@unless_tracing
 def after_optimizer(*_: Any) -> None:
-    if is_tracing():
-        return
     if call:
         call.is_evaluation = False
     note_peak()

@@ -8,6 +8,8 @@ import time
 from contextlib import suppress
 from itertools import islice
 
+from caulk_compiler import would_be_compiled
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -126,7 +128,7 @@ def see(number: int, value: Any) -> Any:
     if count <= LOOKS:
         stack = [*map(place_of, users_frames(sys._getframe(1)))]
         list_modules()
-        write(probe=number, fact=describe(value), stack=stack)
+        write(probe=number, fact=describe(value) | {"is_compiled": would_be_compiled(sys._getframe(1))}, stack=stack)
     if number < 0 and count > hits:
         if not hits:
             first_time, first_pass = time.monotonic(), passes

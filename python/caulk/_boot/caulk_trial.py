@@ -17,7 +17,7 @@ import caulk_holders
 import caulk_items
 import caulk_probe
 import caulk_weights
-from caulk_compiler import eagerly, is_tracing, unless_tracing
+from caulk_compiler import eagerly, unless_tracing
 from caulk_probe import FOLDER
 
 IS_FIT = "CAULK_FIT" in os.environ
@@ -141,10 +141,9 @@ def record_optimizer(optimizer: Any, series: int) -> None:
 
 
 @eagerly
+@unless_tracing
 def after_optimizer(optimizer: Any, *_: Any) -> None:
     global steps, has_optimizer
-    if is_tracing():
-        return
     steps, has_optimizer = steps + 1, True
     if IS_FIT and steps > COMPARED_STEPS:
         return
@@ -171,10 +170,9 @@ def notice_update() -> None:
 
 
 @eagerly
+@unless_tracing
 def before_backward(outputs: Any) -> None:
     global passes
-    if is_tracing():
-        return
     passes += 1
     if not has_optimizer and not sys.modules["torch"]._C._are_functorch_transforms_active():
         notice_update()

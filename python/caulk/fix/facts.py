@@ -40,6 +40,7 @@ class Fact:
     is_leaf: bool = False
     is_pinning: bool = False
     is_iterator: bool = False
+    is_compiled: bool = False  # made inside torch.compile
 
     @staticmethod
     def read(entry: dict[str, Any]) -> Fact:

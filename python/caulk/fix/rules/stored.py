@@ -234,10 +234,10 @@ def cut_history(evidence: Evidence) -> Iterator[Candidate]:
 
 
 def cuts(evidence: Evidence, nodes: list[cst.BaseExpression]) -> Iterator[Candidate]:
-    for candidate in (
-        *as_numbers(evidence, nodes, has_history, detached),
-        convert(evidence, nodes, has_history, detached),
-    ):
+    candidates = [*as_numbers(evidence, nodes, has_history, detached), convert(evidence, nodes, has_history, detached)]
+    # `.item()` would cut a compiled graph in two.
+    is_compiled = any(fact.is_compiled for node in nodes for fact in evidence.facts(node))
+    for candidate in reversed(candidates) if is_compiled else candidates:
         yield require_gradients_checked(candidate, nodes)
 
 
