@@ -40,6 +40,7 @@ struct proc_sharing {
 
 /* False if the process is gone. Takes some 15 µs. */
 bool proc_read_status(pid_t pid, struct proc_status *out);
+/* All zero if the process is gone. */
 bool proc_read_identity(pid_t pid, struct proc_identity *out);
 /* These give 0 for what may not be read. The second takes about 1 ms, and the third 17 ms for each resident GB. */
 uint64_t proc_count_descriptors(pid_t pid);

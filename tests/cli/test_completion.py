@@ -119,7 +119,7 @@ def test_tab_in_a_real_shell(workspace, shell):
         os.close(theirs)
         os.write(ours, "".join(f"{line}\n" for line in [*keys, "say caulk end"]).encode())
         seen = b""
-        while b"<end>" not in seen:
+        while b"<end>\r" not in seen:
             assert select.select([ours], [], [], TIMEOUT)[0], seen
             seen += os.read(ours, 4096)
         os.close(ours)

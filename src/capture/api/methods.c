@@ -73,8 +73,7 @@ static PyObject *adopt(PyObject *module, PyObject *args)
     if (!capture) Py_RETURN_NONE;
     uint64_t start_us = thread_time_us();
     adopt_storages(&capture->ledger, &capture->recorder, probes);
-    if (capture->recorder.is_guest)
-        schedule_rest_after(&capture->schedule, thread_time_us() - start_us, recorder_elapsed_us(&capture->recorder));
+    capture_note_pause(capture, thread_time_us() - start_us);
     Py_RETURN_NONE;
 }
 

@@ -105,7 +105,7 @@ enum {
     COPIED_PAGES = 8000000,       /* of a forked process, before a census looks for the objects on them */
     LONGEST_WALK_US = 800000,     /* the longest pause that a census may cause */
     LONGEST_GUEST_WALK_US = 650000, /* under `caulk attach`, the whole pause must stay within a second */
-    LONGEST_ADOPTION_US = 400000, /* the same for each of the two walks with which `caulk attach` begins */
+    LONGEST_ADOPTION_US = 400000, /* for each of the two walks with which it begins */
     SHORT_PAUSE_US = 150000,      /* after a longer one, `caulk attach` lets the job run for as long: pauses must not join up */
 
     /* Censuses that no budget holds back, because the totals that cost nothing have climbed. */

@@ -163,3 +163,9 @@ struct tree capture_tree(struct capture *capture)
                          .library_modules = &capture->library_modules,
                          .carrier_sites = &capture->carrier_sites};
 }
+
+void capture_note_pause(struct capture *capture, uint64_t pause_us)
+{
+    if (capture->recorder.is_guest)
+        schedule_rest_after(&capture->schedule, pause_us, recorder_elapsed_us(&capture->recorder));
+}

@@ -110,5 +110,7 @@ void capture_run(void (*work)(struct capture *capture, void *context), void *con
 
 /* An empty tree that knows where to find the rest. */
 struct tree capture_tree(struct capture *capture);
+/* Under `caulk attach`, a long one is followed by a rest. */
+void capture_note_pause(struct capture *capture, uint64_t pause_us);
 
 #endif

@@ -143,8 +143,7 @@ bool census_take(struct capture *capture, struct census_job *job, enum work acco
 
     head->cost_us = thread_time_us() - start_us;
     capture->schedule.spent_us[account] += head->cost_us;
-    if (capture->recorder.is_guest)
-        schedule_rest_after(&capture->schedule, head->cost_us, recorder_elapsed_us(&capture->recorder));
+    capture_note_pause(capture, head->cost_us);
     capture->failed_censuses = done ? 0 : capture->failed_censuses + 1;
     if (capture->failed_censuses == MAX_FAULTS_IN_A_ROW)
         recorder_fail(&capture->recorder, "the heap could not be read");

@@ -100,7 +100,7 @@ struct readings schedule_readings(struct schedule *schedule, struct course *cour
     struct readings readings = {0};
     readings.demands_census = occasion->is_asked || (is_rested && is_counted && occasion->is_main_work &&
                                                      is_overdue(schedule, course, sample));
-    readings.is_judged = readings.demands_census || is_record || schedule_may_judge(schedule, course, sample->step);
+    bool is_turn = readings.demands_census || is_record || schedule_may_judge(schedule, course, sample->step);
     if (is_counted) {
         course->sampled_step = sample->step;
         overdue_look(&course->overdue, sample);
@@ -108,7 +108,7 @@ struct readings schedule_readings(struct schedule *schedule, struct course *cour
     note_jump(course, sample);
 
     /* Late in a run the next reading is far off, and the run may end before it. */
-    bool is_due = readings.is_judged || (schedule->own_at_heaps && sample->own_bytes > schedule->own_at_heaps + JUMP);
+    bool is_due = is_turn || (schedule->own_at_heaps && sample->own_bytes > schedule->own_at_heaps + JUMP);
     if (is_due) schedule->own_at_heaps = max_u64(schedule->own_at_heaps, sample->own_bytes);
     if (readings.demands_census)
         readings.heaps = WORK_DEMANDED;
@@ -121,8 +121,7 @@ struct readings schedule_readings(struct schedule *schedule, struct course *cour
     if (is_due || readings.heaps || is_next(sample->step, schedule->survey_step, SURVEYS_PER_DOUBLING))
         readings.survey = plan_kernel(schedule, WORK_SURVEY, sample, &schedule->survey_step);
     readings.sharing = plan_sharing(schedule, sample, occasion);
-    readings.is_judged =
-        readings.demands_census || (is_rested && (readings.is_judged || (is_counted && readings.sharing)));
+    readings.is_judged = readings.demands_census || (is_rested && (is_turn || (is_counted && readings.sharing)));
     return readings;
 }
 

@@ -35,7 +35,8 @@ static bool is_undumpable(const struct remote *remote)
 static uint64_t own_capabilities(void)
 {
     struct proc_identity own;
-    return proc_read_identity(0, &own) ? own.effective : 0;
+    proc_read_identity(0, &own);
+    return own.effective;
 }
 
 static int explain_lack_of_capability(const struct remote *remote, enum yama yama, struct err *err)
@@ -62,7 +63,8 @@ int refusal_explain(const struct remote *remote, int code, struct err *err)
     struct proc_status status;
     /* It may have come since the process was identified. */
     struct proc_identity now;
-    pid_t tracer = proc_read_identity(remote->pid, &now) ? now.tracer : 0;
+    proc_read_identity(remote->pid, &now);
+    pid_t tracer = now.tracer;
     if (tracer && proc_read_status(tracer, &status))
         return err_set(err, -EPERM, "it is traced by process %d (%s), and a process can have only one tracer", tracer,
                        status.name);
