@@ -152,3 +152,25 @@ def test_a_loop_that_builds_a_model_for_each_call_has_steps(workspace):
     """)
     assert run.report["steps"] >= 55
     assert run.faults[0]["cause"] == "models-kept"
+
+
+def test_a_counter_bounds_a_pool_unless_it_starts_again(workspace):
+    run = workspace.diagnose("""
+        import torch
+
+        model = torch.nn.Linear(256, 256).requires_grad_(False)
+        pool, filled = [], 0
+        samples, taken = [], 0
+        for turn in range(200):
+            output = model(torch.randn(32, 256))
+            if filled < 5000:
+                pool.append(output + 1)
+                filled += 1
+            if turn % 10 == 0:
+                taken = 0
+            if taken < 5000:
+                samples.append(output + 2)
+                taken += 1
+    """)
+    assert [fault["holders"][0] for fault in run.faults] == ["samples[*]"]
+    assert "of at most 5,000 items" in run.prose
