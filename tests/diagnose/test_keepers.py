@@ -56,6 +56,50 @@ PROGRAMS = [
         pytest.mark.versions,
     ),
     program(
+        "a sparse sum",
+        "tensors-stored",
+        "`counts` is made larger",
+        """
+        counts = torch.zeros(10**6).to_sparse()
+        for step in range(120):
+            infer()
+            seen = torch.sparse_coo_tensor(torch.randint(10**6, (1, 4000)), torch.ones(4000), [10**6])
+            counts = counts + seen  # keeps
+        """,
+    ),
+    program(
+        "compressed sparse rows",
+        "tensors-stored",
+        "path graphs[*]",
+        """
+        graphs = []
+        for step in range(120):
+            graphs.append(infer().relu().to_sparse_csr())  # keeps
+        """,
+        pytest.mark.versions,
+    ),
+    program(
+        "nested tensors, which pin nothing",
+        "tensors-stored",
+        "path batches[*]",
+        """
+        batches = []
+        for step in range(120):
+            batches.append(torch.nested.nested_tensor([infer(), infer()[1:]]))  # keeps
+        """,
+    ),
+    program(
+        "a sparse gradient",
+        "tensors-stored",
+        "the sparse gradient of `table.weight` is never cleared",
+        """
+        table = torch.nn.Embedding(10_000, 64, sparse=True)
+        for step in range(120):
+            table(torch.randint(10_000, (300,))).sum().backward()  # keeps
+        """,
+        pytest.mark.versions,
+    ),
+    program(
         "a variable of a task that waits",
         "tensors-stored",
         "path answers[*] (a local of collect())",

@@ -96,6 +96,7 @@ static void reach_grad(struct tree *tree, uint32_t twig, const void *grad)
     guard_need(vec_add(&tree->queue, (struct pending){grad, child, true}));
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a part has no parts */
 uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum tensor_use use)
 {
     uint64_t bytes = 0;
@@ -118,6 +119,9 @@ uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum 
             break;
         }
         bytes += walk_storage(tree, twig, storage);
+        const void *parts[MAX_TENSOR_PARTS];
+        for (size_t i = storage ? 0 : tensor_parts(tensor, parts); i-- > 0;)
+            bytes += walk_tensor(tree, twig, parts[i], use);
     }
     return bytes;
 }

@@ -79,6 +79,7 @@ static void find_tensors(void *context)
     const void *storage = (const void *)number(exam, "storage_address");
     layout.object_tensor = offset_of(specimen(exam, "flat"), sizeof(PyObject), 64, (uintptr_t)flat);
     layout.object_storage = offset_of(specimen(exam, "storage"), sizeof(PyObject), 64, (uintptr_t)storage);
+    layout.dense_tensor_class = pointer_at(flat, 0);
     layout.tensor_storage_pointer = offset_of(flat, WORD, 64, (uintptr_t)storage);
     layout.storage_data = offset_of(storage, WORD, 64, number(exam, "data_address"));
     layout.storage_bytes = offset_of(storage, layout.storage_data, 128, number(exam, "numel") * sizeof(float));

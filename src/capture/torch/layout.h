@@ -15,7 +15,7 @@ extern struct layout {
     PyTypeObject *tensor_type, *parameter_type, *storage_type, *module_type, *optimizer_type, *context_type;
     traverseproc node_wrapper_traverse; /* shared by the Python types of all built-in nodes */
     PyObject *node_types;               /* a dict of those types by name */
-    const void *undefined_tensor;
+    const void *undefined_tensor, *dense_tensor_class;
     PyCodeObject *module_call; /* of Module._call_impl */
 
     size_t object_tensor, object_storage, object_node;

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "base/util.h"
+#include "capture/core/guard.h"
 
 #define LARGEST_REAL_SIZE (UINT64_C(1) << 48) /* a symbolic size is a tagged pointer above this */
 
@@ -48,6 +49,26 @@ PyObject *tensor_object(const void *tensor)
     return layout.tensor_object ? (PyObject *)(word_at(tensor, layout.tensor_object) & ~(uintptr_t)1) : NULL;
 }
 
+static bool is_dense_tensor(const void *word)
+{
+    return (uintptr_t)word >= 65536 && (uintptr_t)word % sizeof(void *) == 0 && guard_can_read(word, sizeof(void *)) &&
+           pointer_at(word, 0) == layout.dense_tensor_class;
+}
+
+/* They lie in a row among the subclass's own fields. */
+size_t tensor_parts(const void *tensor, const void *parts[MAX_TENSOR_PARTS])
+{
+    if (tensor_storage(tensor) || pointer_at(tensor, 0) == layout.dense_tensor_class) return 0;
+    size_t count = 0, size = malloc_usable_size((void *)tensor);
+    for (size_t at = layout.tensor_type_index; at < size && count < MAX_TENSOR_PARTS; at += sizeof(void *)) {
+        if (is_dense_tensor(pointer_at(tensor, at)))
+            parts[count++] = pointer_at(tensor, at);
+        else if (count)
+            break;
+    }
+    return count;
+}
+
 bool tensor_requires_grad(const void *tensor)
 {
     const char *autograd = pointer_at(tensor, layout.tensor_autograd);
@@ -73,6 +94,9 @@ struct dimensions tensor_dimensions(const void *tensor)
 
 uint64_t tensor_shown_bytes(const void *tensor)
 {
+    /* A nested tensor keeps its sizes elsewhere. */
+    const void *storage = tensor_storage(tensor);
+    if (storage && pointer_at(tensor, 0) != layout.dense_tensor_class) return storage_read(storage).bytes;
     uint64_t numel = word_at(tensor, layout.tensor_numel);
     return numel < LARGEST_REAL_SIZE ? numel * dtype_width(tensor_dtype(tensor)) : 0;
 }

@@ -21,6 +21,10 @@ const void *tensor_base(const void *tensor);
 const void *tensor_node(const void *tensor);
 PyObject *tensor_object(const void *tensor);
 
+enum { MAX_TENSOR_PARTS = 3 };
+/* The dense tensors in which a sparse one has its indices and values. Returns how many. */
+size_t tensor_parts(const void *tensor, const void *parts[MAX_TENSOR_PARTS]);
+
 static inline const void *tensor_if_defined(const void *tensor)
 {
     return tensor == layout.undefined_tensor ? NULL : tensor;
@@ -30,7 +34,7 @@ bool tensor_requires_grad(const void *tensor);
 unsigned tensor_dtype(const void *tensor);
 struct dimensions tensor_dimensions(const void *tensor);
 bool tensor_has_one_owner(const void *tensor);
-/* numel times the element's size. */
+/* numel times the element's size. Other classes than the dense one count as showing all of their storage. */
 uint64_t tensor_shown_bytes(const void *tensor);
 /* What the C++ objects themselves take from malloc. */
 uint64_t tensor_shell_bytes(const void *tensor);

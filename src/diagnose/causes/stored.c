@@ -74,6 +74,13 @@ static bool gains_attributes(const struct contents *c)
            objects->count >= MANY_ITEMS && !are_futures(c, c->holder->vertex);
 }
 
+/* A dense one has the size of its tensor, however often it is added to. */
+static bool has_sparse_gradient(const struct contents *c)
+{
+    return c->holder->is_value && EXCEEDS(c->all->gradient_bytes, MOST, c->holder->risen) &&
+           2 * c->all->gradient_bytes != c->all->tensor_bytes;
+}
+
 static struct finding *stored(const struct evidence *e, const struct contents *c, enum message_kind kind,
                               const char *type)
 {
@@ -87,6 +94,7 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
     if (remedy_by_owner(c) == REMEDY_CANCEL_TIMERS) what.name = "asyncio.get_running_loop()._scheduled";
     if (kind == FINDING_HANDLE_OWNERS) what.part = handles_name(&c->holder->handles);
     if (c->holder->is_value) what.flag = !(group->flags & GROUP_TENSOR) || contents_are_joined(e, group);
+    if (has_sparse_gradient(c)) what.kind = FINDING_SPARSE_GRADIENT;
     if (gains_attributes(c))
         what = MESSAGE(FINDING_ATTRIBUTES, .part = paths_last_name(c->r, c->payload),
                        .count = retention_group(c->r, c->payload)->count);
