@@ -192,6 +192,11 @@ HEALTHY = {
     "some numbers": program("kept.extend(torch.rand(64).tolist())"),
     "a thread for each step": program("thread = threading.Thread(target=int); thread.start(); thread.join()"),
     "one late copy": program("step == 150 and kept.append(torch.ones(5 * MB))"),
+    "inputs of random lengths": program(
+        "torch.ones(int(MB * random.paretovariate(3)))", "import random; random.seed(1)"
+    ),
+    "inputs sorted by length in each epoch": program("torch.ones(step % 50 * 100_000)"),
+    "inputs that reach their full length": program("torch.ones(min(step, 120) * 50_000)"),
     "a best copy that is replaced": program("best = torch.ones(5 * MB) if step % 60 == 59 else best", "best = None"),
 }
 
@@ -200,6 +205,37 @@ HEALTHY = {
 def test_what_is_bounded_or_no_memory_of_its_own_is_steady(workspace, name):
     run = watch(workspace, HEALTHY[name])
     assert (run.report["verdict"], run.faults) == ("steady", [])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "torch.ones(20_000 * step)",
+        "kept.append(torch.ones(80_000))\n    if len(kept) > 10 + step // 6: kept.clear()",
+    ],
+    ids=["in each step", "in each epoch"],
+)
+def test_a_peak_that_rises_throughout_is_not_steady(workspace, body):
+    run = watch(workspace, program(body, steps=400))
+    assert (run.report["verdict"], run.faults) == ("inconclusive", [])
+    assert "the peak rose by" in run.report["reason"]
+
+
+BLOCKS = """
+class Block:
+    def __init__(self, previous):
+        self.items, self.previous = [], previous
+last = Block(None)
+"""
+
+
+@pytest.mark.parametrize("item", ["torch.ones(20_000)", "numpy.ones(10_000)"])
+@pytest.mark.parametrize(("steps", "verdicts"), [(400, {"inconclusive", "growing"}), thorough(1500, {"growing"})])
+def test_linked_blocks_that_fill_in_turn_are_not_steady(workspace, item, steps, verdicts):
+    body = f"last.items.append({item})\n    if len(last.items) == 60: last = Block(last)"
+    run = watch(workspace, program(body, BLOCKS, steps=steps))
+    assert run.report["verdict"] in verdicts
+    assert "`last.previous`" in run.prose
 
 
 UNSETTLED = {

@@ -11,6 +11,8 @@ static double accounted_since(const struct evidence *e, const struct holders *ho
 {
     double bytes = 0;
     vec_each (holder, holders) {
+        /* A flat one has only what the holders inside it have gained. */
+        if (holder->trend.shape == SHAPE_FLAT) continue;
         if (trend_grows(holder->trend))
             bytes += holder->rate * ((double)e->steps - fmax(onset, holder->trend.onset));
         else if (!came_too_few_times(holder) &&
@@ -49,13 +51,11 @@ static void doubt_bytes(const struct evidence *e, const struct rises *rises, enu
                        rise.period);
 }
 
-/* The tensors' total is exact, so even a small rise is real. One of the heaps' is left to the censuses, unless they
- * could not see everything. */
-static void doubt_slow_rise(const struct evidence *e, const struct rises *rises, enum total total)
+static void doubt_slow_rise(const struct evidence *e, const struct rises *rises, enum total total, double least)
 {
     struct trend rise = evidence_trend(e, total, 0);
     rise.period = (double)e->steps;
-    if (trend_grows(rise) && rise.risen >= LEAST_RISE_BYTES) doubt_bytes(e, rises, total, rise);
+    if (trend_grows(rise) && rise.risen >= least) doubt_bytes(e, rises, total, rise);
 }
 
 static uint64_t bytes_in(const struct retention *r, uint64_t key)
@@ -108,6 +108,28 @@ static void doubt_filling(const struct evidence *e)
                        (double)e->steps);
 }
 
+static struct series highest_peaks(const struct evidence *e)
+{
+    struct series peaks = series_make(e->arena, e->trace->samples.count);
+    vec_each (sample, &e->trace->samples)
+        if (sample->clock == e->clock && sample->step >= WARM_UP_STEPS)
+            series_add(&peaks, (double)sample->step, fmax(series_last(peaks).value, (double)sample->tensor_peak));
+    return peaks;
+}
+
+/* Inputs that get longer and longer fill the memory too. Those of random lengths set a record ever more seldom. */
+static void doubt_peak(const struct evidence *e)
+{
+    struct series peaks = highest_peaks(e), floor = series_kept(e->arena, evidence_total(e, TOTAL_TENSORS));
+    struct trend rise = trend_of_total(e->arena, peaks);
+    if (!trend_grows(rise) || !REACHES(rise.gains, MOST, STRETCHES - 1) || rise.risen < LEAST_WASTE_BYTES ||
+        !REACHES(rise.risen, CLEAR_SHARE, series_last(peaks).value))
+        return;
+    double kept = series_at(floor, MOST * (double)e->steps) - series_at(floor, rise.onset);
+    if (!REACHES(kept, LARGE_SHARE, rise.risen))
+        verdict_doubt(e->out, MESSAGE(DOUBT_RISING_PEAK, .size = to_u64(rise.risen), .step = to_u64(rise.onset)));
+}
+
 void cause_open_rises(const struct evidence *e, struct rises *rises)
 {
     const struct holders *holders = &rises->holders;
@@ -118,11 +140,14 @@ void cause_open_rises(const struct evidence *e, struct rises *rises)
     for (size_t i = 0; i < COUNT_OF(totals); i++)
         doubt_bytes(e, rises, totals[i],
                     left_open(e, totals[i], totals[i] == TOTAL_MAPPED ? MAPPING_NOISE_BYTES : NOTABLE_BYTES));
-    doubt_slow_rise(e, rises, TOTAL_TENSORS);
+    /* The tensors' total is exact, so even a small rise is real. A small one of the heaps' is left to the censuses,
+     * unless they could not see everything. */
+    doubt_slow_rise(e, rises, TOTAL_TENSORS, LEAST_RISE_BYTES);
     bool is_heap_large = false;
     EACH_CENSUS (r, e) is_heap_large |= evidence_is_cut_among_users(r);
-    if (is_heap_large) doubt_slow_rise(e, rises, TOTAL_IN_USE);
+    doubt_slow_rise(e, rises, TOTAL_IN_USE, is_heap_large ? LEAST_RISE_BYTES : LARGE_BYTES);
     doubt_filling(e);
+    doubt_peak(e);
     const struct retention *end = &e->retentions[e->census_count - 1];
     for (uint32_t v = 1; v < end->size; v++) doubt_short_list(e, end, v);
     vec_each (holder, holders)
