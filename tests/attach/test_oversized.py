@@ -58,7 +58,9 @@ def test_the_holder_is_named(workspace, before, each_step, cause, holder):
 
 
 def test_the_whole_size_of_a_container_is_estimated(workspace):
-    run, _ = watch(workspace, TENSORS, "history.extend(torch.zeros(4) for _ in range(9))")
+    # A fast machine counts two million in time.
+    before = TENSORS.replace("2_000_000", "5_000_000")
+    run, _ = watch(workspace, before, "history.extend(torch.zeros(4) for _ in range(9))")
     [leak] = run.faults
     size, unit = re.search(r"about ([\d.]+) ([MG])B in all", " ".join(run.stdout.split())).groups()
     whole = float(size) * {"M": 1e6, "G": 1e9}[unit]
