@@ -88,6 +88,24 @@ TEST(a_small_rise_of_a_heap_that_was_walked_only_in_part_is_not_steady)
     assert_int_equal(verdict_after_censuses(CENSUS_PARTIAL), VERDICT_INCONCLUSIVE);
 }
 
+TEST(a_jump_that_a_creep_follows_is_steady)
+{
+    for (uint64_t jump = 4; jump < STEPS / 2; jump *= 2) {
+        struct writer w = begin();
+        for (uint64_t step = 1; step <= STEPS; step++) {
+            uint64_t more = step > jump ? 50 * MB : 0;
+            struct rec_sample sample = {.step = step, .tick = step, .time_us = 1000 * step, .resident = 900 * MB};
+            sample.malloc_used = 500 * MB + more + 1500 * step;
+            sample.tensor_peak = MB + more + 100 * step;
+            writer_sample(&w, &sample);
+            if (step % 100 == 1) writer_census(&w, &(struct rec_census){.step = step, .tick = step});
+        }
+        struct diagnosis diagnosis = finish(&w);
+        assert_int_equal(diagnosis.verdict, VERDICT_STEADY);
+        diagnosis_free(&diagnosis);
+    }
+}
+
 TEST(level_totals_are_steady)
 {
     assert_int_equal(verdict(0, 0, 2), VERDICT_STEADY);
@@ -100,6 +118,7 @@ int main(void)
         cmocka_unit_test(a_rising_resident_size_is_not_steady_unless_the_heaps_say_so),
         cmocka_unit_test(a_small_rise_of_tensors_that_no_census_has_seen_is_not_steady),
         cmocka_unit_test(a_small_rise_of_a_heap_that_was_walked_only_in_part_is_not_steady),
+        cmocka_unit_test(a_jump_that_a_creep_follows_is_steady),
         cmocka_unit_test(level_totals_are_steady),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -51,11 +51,17 @@ static void doubt_bytes(const struct evidence *e, const struct rises *rises, enu
                        rise.period);
 }
 
+/* Without a jump that a mere creep has followed. */
+static double steadily_risen(struct trend rise)
+{
+    return trend_grows(rise) ? fmin(rise.risen, rise.rate * (rise.last_seen - rise.onset)) : 0;
+}
+
 static void doubt_slow_rise(const struct evidence *e, const struct rises *rises, enum total total, double least)
 {
     struct trend rise = evidence_trend(e, total, 0);
     rise.period = (double)e->steps;
-    if (trend_grows(rise) && rise.risen >= least) doubt_bytes(e, rises, total, rise);
+    if (steadily_risen(rise) >= least) doubt_bytes(e, rises, total, rise);
 }
 
 static uint64_t bytes_in(const struct retention *r, uint64_t key)
@@ -122,9 +128,8 @@ static void doubt_peak(const struct evidence *e)
 {
     struct series peaks = highest_peaks(e), floor = series_kept(e->arena, evidence_total(e, TOTAL_TENSORS));
     struct trend rise = trend_of_total(e->arena, peaks);
-    if (!trend_grows(rise) || !REACHES(rise.gains, MOST, STRETCHES - 1) || rise.risen < LEAST_WASTE_BYTES ||
-        !REACHES(rise.risen, CLEAR_SHARE, series_last(peaks).value))
-        return;
+    double least = fmax(LEAST_WASTE_BYTES, CLEAR_SHARE * series_last(peaks).value);
+    if (!REACHES(rise.gains, MOST, STRETCHES - 1) || steadily_risen(rise) < least) return;
     double kept = series_at(floor, MOST * (double)e->steps) - series_at(floor, rise.onset);
     if (!REACHES(kept, LARGE_SHARE, rise.risen))
         verdict_doubt(e->out, MESSAGE(DOUBT_RISING_PEAK, .size = to_u64(rise.risen), .step = to_u64(rise.onset)));
