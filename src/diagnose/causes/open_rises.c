@@ -98,7 +98,10 @@ static void doubt_short_list(const struct evidence *e, const struct retention *e
 static void doubt_handles(const struct evidence *e, enum total total, enum handle_kind kind)
 {
     struct trend rise = left_open(e, total, HANDLES_IN_DOUBT / 2.0);
-    if (rise.risen < HANDLES_IN_DOUBT || 2 * left_open(e, TOTAL_READ_ONLY_FILES, 1).risen >= rise.risen) return;
+    /* Each shard of a data set that is mapped has a descriptor. */
+    struct series files = series_from(e->totals[TOTAL_READ_ONLY_FILES], rise.onset);
+    double shards = kind == HANDLE_DESCRIPTORS && files.count ? series_last(files).value - files.at->value : 0;
+    if (rise.risen < HANDLES_IN_DOUBT || 2 * shards >= rise.risen) return;
     verdict_doubt_rise(e->out, e->steps, handles_rose(&(struct handles){kind, .risen = to_u64(rise.risen)}), rise.onset,
                        rise.period);
 }
