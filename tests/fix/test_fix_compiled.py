@@ -111,6 +111,7 @@ def test_a_patch_is_proven(workspace, source):
 def test_inside_compiled_code_a_patch_that_leaves_the_graph_whole_comes_first(workspace, source):
     run = fix(workspace, source)
     assert run.status == 0, run.stderr
+    assert len(run.report["fixed"]) == 1
     assert re.search(r"run 3 use `[^`]*\.detach\(\)` at train.py:\d+: proven", run.prose)
 
 

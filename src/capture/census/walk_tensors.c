@@ -120,8 +120,7 @@ uint64_t walk_tensor(struct tree *tree, uint32_t twig, const void *tensor, enum 
         }
         bytes += walk_storage(tree, twig, storage);
         const void *parts[MAX_TENSOR_PARTS];
-        for (size_t i = storage ? 0 : tensor_parts(tensor, parts); i-- > 0;)
-            bytes += walk_tensor(tree, twig, parts[i], use);
+        for (size_t i = tensor_parts(tensor, parts); i-- > 0;) bytes += walk_tensor(tree, twig, parts[i], use);
     }
     return bytes;
 }

@@ -1,5 +1,4 @@
 /* bounded_rise.c: the notes that say what a harmless rise was. */
-#include "diagnose/bounds.h"
 #include "diagnose/causes/rule.h"
 
 void cause_bounded_rise(const struct evidence *e, const struct contents *c)
