@@ -2,8 +2,11 @@
 
 #include "diagnose/bounds.h"
 #include "diagnose/confirm.h"
+#include "diagnose/trees.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
+
+enum { MAX_HOLDERS_JUDGED = 1000 };
 
 /* A vertex of 0 says that the census would have shown the group, had it been there. */
 struct history {
@@ -338,9 +341,66 @@ bool holders_is_thread_local(const struct holder *holder)
     return str_is(retention_type(r, is_table ? retention_parent(r, holder->vertex) : holder->vertex), "_local");
 }
 
+/* A tree is judged by its bytes alone: its root soon has all the children that it will get. */
+static struct holder judge_tree(const struct evidence *e, const struct history *history, struct sighting last)
+{
+    struct holder tree = holders_at(last.r, last.vertex);
+    struct series bytes = series_make(e->arena, history->count);
+    for (const struct sighting *seen = history->at; seen < history->at + history->count; seen++)
+        series_add(&bytes, step_of(*seen), (double)bytes_of(*seen));
+    tree.is_tree = true;
+    tree.trend = trend_of(e->arena, bytes, EXACT_NOISE * (double)tree.bytes);
+    choose_sighting(&tree, history);
+    tree.before_climb = tree.trend.onset;
+    date_onset(e->arena, &tree.trend, bytes, 0);
+    tree.rate = series_slope(e->arena, series_from(bytes, tree.trend.onset)).median;
+    return tree;
+}
+
+static bool is_part_of(const struct holder *holder, const struct holder *tree)
+{
+    return holder->key == tree->key || vertex_within(holder, tree);
+}
+
+/* Whether a few ordinary holders in it have its growth, and so give the better name. */
+static bool is_explained(const struct holders *holders, const struct holder *tree)
+{
+    double rate = 0, teeth = 0;
+    size_t growing = 0;
+    vec_each (holder, holders) {
+        if (holder->is_tree && vertex_within(tree, holder)) return true;
+        if (!is_part_of(holder, tree)) continue;
+        if (holder->trend.shape == SHAPE_CYCLIC) teeth += (double)holder->risen;
+        if (trend_goes_on(holder->trend)) rate += holder->rate;
+        growing += trend_grows(holder->trend) && !holder->bound;
+    }
+    return (growing < MANY_ITEMS && REACHES(rate, MOST, tree->rate)) || REACHES(teeth, MOST, tree->risen);
+}
+
+static void add_trees(const struct evidence *e, struct holders *holders, struct history *history)
+{
+    const struct retention *r = NULL;
+    EACH_CENSUS (next, e)
+        if (evidence_is_step(e, next)) r = next;
+    if (!r) return;
+    const bool *is_root = trees_roots(e->arena, r);
+    for (uint32_t v = 1; v < r->size && holders->count < MAX_HOLDERS_JUDGED; v++) {
+        if (!is_root[v] || !can_hold(r, v) || retention_bytes(r, v) < LEAST_RISE_BYTES) continue;
+        gather(e, retention_group(r, v), history);
+        if (!has_gained(history, true)) continue;
+        struct holder tree = judge_tree(e, history, (struct sighting){r, v});
+        struct seen_growth seen = {tree.before_climb, tree.trend.onset, tree.rate, .is_seen_twice = true};
+        if (!trend_grows(tree.trend) || tree.rate < LEAST_LEAK_RATE || is_explained(holders, &tree) ||
+            !confirm_growth(e, seen))
+            continue;
+        vec_each (holder, holders)
+            if (is_part_of(holder, &tree)) holder->trend.shape = SHAPE_FLAT;
+        holders->at[holders->count++] = tree;
+    }
+}
+
 struct holders holders_find(const struct evidence *e)
 {
-    enum { MAX_HOLDERS_JUDGED = 1000 };
     struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED + 1, sizeof *holders.at), 0};
     struct history history = {arena_alloc(e->arena, e->census_count, sizeof *history.at), 0};
     struct map done = {0};
@@ -367,6 +427,7 @@ struct holders holders_find(const struct evidence *e)
     drop_what_comes_with_items(&holders);
     count_inner_growth_once(&holders);
     drop_mere_owners(&holders);
+    add_trees(e, &holders, &history);
     holders_sort(&holders);
     return holders;
 }

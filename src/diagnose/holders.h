@@ -1,8 +1,8 @@
 /* holders.h: the places whose contents changed over the run, and how.
  *
  * A holder is a group that stays the same objects while what it holds grows: a collection that gains elements, or a
- * value that is replaced by a larger one or by one with a longer history. The one exception is a variable
- * that more and more threads have. */
+ * value that is replaced by a larger one or by one with a longer history. The exceptions are a variable
+ * that more and more threads have, and the root of a tree. */
 #ifndef CAULK_HOLDERS_H
 #define CAULK_HOLDERS_H
 
@@ -14,6 +14,7 @@ struct holder {
     uint32_t vertex;
     bool is_value, is_probed;
     bool is_in_threads; /* a variable that more and more threads have */
+    bool is_tree;       /* the root of one, which gains at any depth */
     struct trend trend;
     double before_climb;    /* the last step at which it was seen before its climb */
     uint64_t bound;         /* the most elements that it will take, or 0 */

@@ -3,10 +3,12 @@
 #include <math.h>
 
 #include "base/util.h"
+#include "diagnose/thresholds.h"
 
 static void add_sample(struct series *totals, const struct rec_sample *s)
 {
     uint64_t own = s->own_bytes ? s->own_bytes : s->resident; /* which is all that older traces have */
+    uint64_t tensor_peak = max_u64(s->tensor_peak, to_u64(series_last(totals[TOTAL_PEAK_TENSORS]).value));
     const struct {
         uint64_t value;
         bool was_read;
@@ -23,6 +25,8 @@ static void add_sample(struct series *totals, const struct rec_sample *s)
         [TOTAL_SHM_FILES] = {s->shm_file_bytes, s->descriptors},
         [TOTAL_COPIED] = {rec_copied_bytes(s->private_bytes, s->own_bytes), s->own_bytes && s->private_bytes},
         [TOTAL_PINNED] = {s->pinned_bytes, s->pinned_bytes},
+        [TOTAL_PEAK_TENSORS] = {tensor_peak, s->step >= WARM_UP_STEPS},
+        [TOTAL_PEAK_RESIDENT] = {s->peak_resident, s->peak_resident},
         [TOTAL_DESCRIPTORS] = {s->descriptors, s->descriptors},
         [TOTAL_MAPPINGS] = {s->mappings, s->mappings},
         [TOTAL_READ_ONLY_FILES] = {s->read_only_files, s->mappings},

@@ -18,6 +18,9 @@ enum total {
     TOTAL_SHM_FILES,
     TOTAL_COPIED, /* rises as pages that were shared with the parent turn private; its level means nothing */
     TOTAL_PINNED, /* by PyTorch's own counters */
+    /* The highest so far. */
+    TOTAL_PEAK_TENSORS, /* since the warm-up */
+    TOTAL_PEAK_RESIDENT,
     /* Counts. */
     TOTAL_DESCRIPTORS,
     TOTAL_MAPPINGS,

@@ -81,6 +81,7 @@ struct rec_sample {
     uint64_t shm_file_bytes; /* likewise: in the process's files in /dev/shm, and its unnamed ones in memory */
     uint64_t pinned_bytes;   /* read with `resident`: page-locked by PyTorch, in use or cached */
     uint64_t calls_no_model; /* the clock is a loop whose turns call none */
+    uint64_t peak_resident;  /* read with `resident`: the kernel's high-water mark */
 };
 
 /* The tensors of one device, or of the host, since the last sample. Written with each, once a device is in use. */

@@ -172,6 +172,23 @@ def test_handles_that_pile_up_are_a_leak_however_small(workspace, source, cause,
 
 DATA_SET = "numpy.ones(200 * MB, 'u1').tofile('data')\ndata = numpy.memmap('data', mode='{}')"
 SHARDS = "for n in range(20): numpy.save(f'shard{n}', numpy.ones(100_000))"
+TREE = """
+import random
+random.seed(1)
+class Node:
+    def __init__(self):
+        self.left = self.right = None
+        self.value = torch.ones(20_000)
+root = Node()
+"""
+PLANT = """at = root
+    while getattr(at, side := random.choice(["left", "right"])): at = getattr(at, side)
+    setattr(at, side, Node())"""
+TRIE = "import random\nrandom.seed(1)\nroot = {}"
+SPELL = """at = root
+    for letter in random.choices("abcd", k={letters}): at = at.setdefault(letter, {{}})
+    at["state"] = torch.ones(20_000)"""
+
 HEALTHY = {
     "a mapped data set": program("data[step * MB:][:MB].sum()", DATA_SET.format("r"), "os.remove('data')"),
     "a file written through a mapping": program(
@@ -197,6 +214,14 @@ HEALTHY = {
     ),
     "inputs sorted by length in each epoch": program("torch.ones(step % 50 * 100_000)"),
     "inputs that reach their full length": program("torch.ones(min(step, 120) * 50_000)"),
+    "arrays of random lengths": program("numpy.ones(draw.integers(8 * MB))", "draw = numpy.random.default_rng(0)"),
+    "a tree that is replaced": program(f"root = root if step % 40 else Node()\n    {PLANT}", TREE, steps=400),
+    "bounded queues in nested tables": program(
+        'tables["ab"[step % 2]]["abcde"[step % 5]]["a"].append(torch.ones(20_000))',
+        'tables = {i: {j: {"a": collections.deque(maxlen=90)} for j in "abcde"} for i in "ab"}',
+        steps=400,
+    ),
+    "a trie of few words": program(SPELL.format(letters=3), TRIE, steps=1000),
     "a best copy that is replaced": program("best = torch.ones(5 * MB) if step % 60 == 59 else best", "best = None"),
 }
 
@@ -212,13 +237,33 @@ def test_what_is_bounded_or_no_memory_of_its_own_is_steady(workspace, name):
     [
         "torch.ones(20_000 * step)",
         "kept.append(torch.ones(80_000))\n    if len(kept) > 10 + step // 6: kept.clear()",
+        "numpy.ones(40_000 * step)",
+        "kept.append(numpy.ones(300_000))\n    if len(kept) > 10 + step // 6: kept.clear()",
     ],
-    ids=["in each step", "in each epoch"],
+    ids=["in each step", "in each epoch", "arrays in each step", "arrays in each epoch"],
 )
 def test_a_peak_that_rises_throughout_is_not_steady(workspace, body):
     run = watch(workspace, program(body, steps=400))
     assert (run.report["verdict"], run.faults) == ("inconclusive", [])
     assert "the peak rose by" in run.report["reason"]
+
+
+@pytest.mark.parametrize(("body", "before"), [(PLANT, TREE), (SPELL.format(letters=8), TRIE)], ids=["tree", "trie"])
+def test_a_tree_is_one_leak_under_the_name_of_its_root(workspace, body, before):
+    run = watch(workspace, program(body, before, steps=400))
+    (leak,) = run.report["findings"]
+    assert (leak["cause"], leak["holders"][0].split("[")[0].split(".")[0]) == ("tensors-stored", "root")
+    assert "`root` keeps more and more tensors" in run.prose
+    assert leak["bytes_per_step"] == pytest.approx(80_000, rel=0.1)
+
+
+@pytest.mark.versions
+@pytest.mark.parametrize("body", ["bits <<= 160_000", "kept.append(bits << 160_000)"])
+def test_a_large_integer_counts_with_all_its_digits(workspace, body):
+    run = watch(workspace, program(body, "bits = 1"))
+    (leak,) = run.faults
+    assert (leak["cause"], leak["holders"][0][:4]) == ("objects-stored", body[:4])
+    assert leak["bytes_per_step"] == pytest.approx(160_000 / 30 * 4, rel=0.1)
 
 
 BLOCKS = """
@@ -230,12 +275,13 @@ last = Block(None)
 
 
 @pytest.mark.parametrize("item", ["torch.ones(20_000)", "numpy.ones(10_000)"])
-@pytest.mark.parametrize(("steps", "verdicts"), [(400, {"inconclusive", "growing"}), thorough(1500, {"growing"})])
-def test_linked_blocks_that_fill_in_turn_are_not_steady(workspace, item, steps, verdicts):
+@pytest.mark.parametrize("steps", [400, thorough(1500)])
+def test_linked_blocks_that_fill_in_turn_are_a_leak(workspace, item, steps):
     body = f"last.items.append({item})\n    if len(last.items) == 60: last = Block(last)"
     run = watch(workspace, program(body, BLOCKS, steps=steps))
-    assert run.report["verdict"] in verdicts
-    assert "`last.previous`" in run.prose
+    (leak,) = run.faults
+    assert leak["holders"][0].startswith("last.previous")
+    assert leak["bytes_per_step"] == pytest.approx(80_000, rel=0.2)  # the older blocks gain only once in 60 steps
 
 
 UNSETTLED = {

@@ -106,6 +106,34 @@ TEST(a_jump_that_a_creep_follows_is_steady)
     }
 }
 
+/* A file is opened in every twelfth step, and the kernel's lists are read at uneven times. */
+static int verdict_of_opened_files(unsigned seed, bool are_mapped)
+{
+    struct writer w = begin();
+    for (uint64_t step = 1, next = 1; step <= STEPS; step++) {
+        struct rec_sample sample = {.step = step, .tick = step, .time_us = 1000 * step, .resident = 900 * MB};
+        sample.malloc_used = 500 * MB;
+        if (step == next) {
+            sample.descriptors = 5 + step / 12;
+            sample.read_only_files = 1 + (are_mapped ? step / 12 : 0);
+            sample.mappings = 600 + sample.read_only_files;
+            next += 1 + (uint64_t)rand_r(&seed) % (2 + step / 4);
+        }
+        writer_sample(&w, &sample);
+        if (step % 100 == 1) writer_census(&w, &(struct rec_census){.step = step, .tick = step});
+    }
+    struct diagnosis diagnosis = finish(&w);
+    int result = diagnosis.verdict;
+    diagnosis_free(&diagnosis);
+    return result;
+}
+
+TEST(descriptors_of_mapped_shards_are_steady_whenever_they_are_read)
+{
+    for (unsigned seed = 0; seed < 100; seed++) assert_int_equal(verdict_of_opened_files(seed, true), VERDICT_STEADY);
+    assert_int_not_equal(verdict_of_opened_files(0, false), VERDICT_STEADY);
+}
+
 TEST(level_totals_are_steady)
 {
     assert_int_equal(verdict(0, 0, 2), VERDICT_STEADY);
@@ -118,6 +146,7 @@ int main(void)
         cmocka_unit_test(a_rising_resident_size_is_not_steady_unless_the_heaps_say_so),
         cmocka_unit_test(a_small_rise_of_tensors_that_no_census_has_seen_is_not_steady),
         cmocka_unit_test(a_small_rise_of_a_heap_that_was_walked_only_in_part_is_not_steady),
+        cmocka_unit_test(descriptors_of_mapped_shards_are_steady_whenever_they_are_read),
         cmocka_unit_test(a_jump_that_a_creep_follows_is_steady),
         cmocka_unit_test(level_totals_are_steady),
     };

@@ -136,6 +136,7 @@ static unsigned flags_of(PyTypeObject *type, enum form form)
         [FORM_STORAGE] = GROUP_TENSOR,      [FORM_NODE] = 0,
     };
     unsigned flags = by_form[form];
+    if (type == &PyLong_Type) flags |= GROUP_BLOB;
     if (shapes_is_user_class(type)) flags |= GROUP_USER;
     if (is_package_class(type)) flags |= GROUP_LIBRARY;
     if (derives(type, layout.module_type)) flags |= GROUP_MODULE;
@@ -232,6 +233,8 @@ uint64_t shapes_length(PyObject *object, enum form form)
     case FORM_LRU_CACHE:
         object = py_lru_cache(object, &maxsize);
         return object ? (uint64_t)PyDict_GET_SIZE(object) : 0;
+    case FORM_NUMBER:
+        return PyLong_CheckExact(object) ? py_int_size(object) : 0;
     case FORM_TEXT:
         return text_bytes(object);
     case FORM_ARRAY:
@@ -266,7 +269,7 @@ uint64_t shapes_object_bytes(PyObject *object, struct shape shape)
     else if (shape.form == FORM_TEXT)
         size = sizeof(PyASCIIObject) + shapes_length(object, FORM_TEXT);
     else if (shape.form == FORM_NUMBER)
-        size += (uint64_t)type->tp_itemsize;
+        size += shapes_length(object, FORM_NUMBER);
     else if (shape.form == FORM_ARRAY)
         size += 2 * sizeof(Py_ssize_t) * (uint64_t)((const struct numpy_array *)object)->rank;
     else if (shape.form == FORM_TUPLE || PyCode_Check(object))

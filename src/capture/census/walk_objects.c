@@ -21,7 +21,7 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object);
 /* An object that leads nowhere and is small gets no twig: it is part of what holds it. */
 static bool is_leaf(const struct tree *tree, PyObject *object, struct shape shape)
 {
-    if (shape.form == FORM_TEXT) return shapes_length(object, FORM_TEXT) < BLOB_SIZE;
+    if (shape.flags & GROUP_BLOB) return shapes_length(object, shape.form) < BLOB_SIZE;
     if (shape.form == FORM_NUMBER || shape.form == FORM_INERT) return true;
     const PyFunctionObject *function = (const PyFunctionObject *)object;
     return tree->beyond && shape.form == FORM_FUNCTION && !function->func_closure && !function->func_defaults &&
@@ -158,7 +158,7 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
             bytes += shapes_object_bytes(dict, shape_of(&PyDict_Type));
     }
     copies_consider(tree, twig, object, bytes);
-    if (shape.form == FORM_TEXT)
+    if (shape.flags & GROUP_BLOB)
         tree_details(tree, twig)->group.own.array_bytes += bytes;
     else
         TWIG(tree, twig)->object_bytes += bytes;

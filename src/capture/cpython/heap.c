@@ -93,6 +93,16 @@ bool py_is_collecting(void)
     return PyInterpreterState_Get()->gc.collecting != 0;
 }
 
+size_t py_int_size(const PyObject *number)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    size_t digits = ((const PyLongObject *)number)->long_value.lv_tag >> _PyLong_NON_SIZE_BITS;
+#else
+    size_t digits = (size_t)labs(((const PyVarObject *)number)->ob_size);
+#endif
+    return (digits ? digits : 1) * sizeof(digit);
+}
+
 size_t py_dict_size(PyObject *dict)
 {
     return (size_t)_PyDict_SizeOf((PyDictObject *)dict);

@@ -56,6 +56,8 @@ int py_attributes(PyObject *object, PyObject **dict, py_visit *visit, void *cont
 int py_tracked_objects(py_visit *visit, void *context);
 bool py_is_collecting(void);
 size_t py_dict_size(PyObject *dict);
+/* The bytes of its digits. */
+size_t py_int_size(const PyObject *number);
 /* The bytes in use in Python's small-object heap, which malloc does not see. 0 if unknown. */
 uint64_t py_heap_used(void);
 /* For a functools.lru_cache wrapper: its dict, and its maxsize or -1. */

@@ -65,6 +65,7 @@ void totals_read_sizes(struct rec_sample *sample)
     struct proc_status status;
     proc_read_status(0, &status);
     sample->resident = status.resident;
+    sample->peak_resident = status.peak_resident;
     sample->virtual_bytes = status.virtual_bytes;
     sample->own_bytes = status.own;
     sample->shared_bytes = status.shared;

@@ -117,19 +117,10 @@ static void doubt_filling(const struct evidence *e)
                        (double)e->steps);
 }
 
-static struct series highest_peaks(const struct evidence *e)
-{
-    struct series peaks = series_make(e->arena, e->trace->samples.count);
-    vec_each (sample, &e->trace->samples)
-        if (sample->clock == e->clock && sample->step >= WARM_UP_STEPS)
-            series_add(&peaks, (double)sample->step, fmax(series_last(peaks).value, (double)sample->tensor_peak));
-    return peaks;
-}
-
 /* Inputs that get longer and longer fill the memory too. Those of random lengths set a record ever more seldom. */
-static void doubt_peak(const struct evidence *e)
+static void doubt_peak(const struct evidence *e, enum total highest, enum total between_steps)
 {
-    struct series peaks = highest_peaks(e), floor = series_kept(e->arena, evidence_total(e, TOTAL_TENSORS));
+    struct series peaks = evidence_total(e, highest), floor = series_kept(e->arena, evidence_total(e, between_steps));
     struct trend rise = trend_of_total(e->arena, peaks);
     double least = fmax(LEAST_WASTE_BYTES, CLEAR_SHARE * series_last(peaks).value);
     if (!REACHES(rise.gains, MOST, STRETCHES - 1) || steadily_risen(rise) < least) return;
@@ -155,7 +146,8 @@ void cause_open_rises(const struct evidence *e, struct rises *rises)
     EACH_CENSUS (r, e) is_heap_large |= evidence_is_cut_among_users(r);
     doubt_slow_rise(e, rises, TOTAL_IN_USE, is_heap_large ? LEAST_RISE_BYTES : LARGE_BYTES);
     doubt_filling(e);
-    doubt_peak(e);
+    doubt_peak(e, TOTAL_PEAK_TENSORS, TOTAL_TENSORS);
+    doubt_peak(e, TOTAL_PEAK_RESIDENT, TOTAL_RESIDENT);
     const struct retention *end = &e->retentions[e->census_count - 1];
     for (uint32_t v = 1; v < end->size; v++) doubt_short_list(e, end, v);
     vec_each (holder, holders)

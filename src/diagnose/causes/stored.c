@@ -1,6 +1,7 @@
 /* stored.c: data that is simply kept: tensors, numbers, other objects. Only the user knows whether all of it is needed,
  * so the fixes here are suggestions. */
 #include "diagnose/causes/rule.h"
+#include "diagnose/trees.h"
 
 static bool passes_through(const struct contents *c, const char *type)
 {
@@ -92,6 +93,7 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
         are_futures(c, c->holder->vertex) ? paths_short(c->r, retention_parent(c->r, c->holder->vertex)) : c->name;
     if (are_futures(c, c->holder->vertex)) what.count = c->all->storages;
     if (remedy_by_owner(c) == REMEDY_CANCEL_TIMERS) what.name = "asyncio.get_running_loop()._scheduled";
+    if (c->holder->is_tree) what.count = trees_count(c->r, c->holder->vertex, c->payload ? c->payload : c->element);
     if (kind == FINDING_HANDLE_OWNERS) what.part = handles_name(&c->holder->handles);
     if (c->holder->is_value) what.flag = !(group->flags & GROUP_TENSOR) || contents_are_joined(e, group);
     if (has_sparse_gradient(c)) what.kind = FINDING_SPARSE_GRADIENT;
