@@ -13,6 +13,8 @@
 void *mem_grow(void *block, size_t old_size, size_t new_size);
 /* Accepts NULL. */
 void mem_release(void *block, size_t size);
+/* The bytes that are held in mappings of their own. */
+size_t mem_mapped(void);
 /* How often mem_grow has failed in this process. */
 size_t mem_failures(void);
 

@@ -22,6 +22,11 @@ void mem_release(void *block, size_t size)
     free(block);
 }
 
+size_t mem_mapped(void)
+{
+    return 0;
+}
+
 size_t mem_failures(void)
 {
     return 0;

@@ -5,8 +5,15 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-static atomic_size_t failures;
+static atomic_size_t failures, mapped;
+
+static size_t in_whole_pages(size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    return (size + page - 1) / page * page;
+}
 
 static void *map_pages(size_t size)
 {
@@ -32,14 +39,22 @@ void *mem_grow(void *block, size_t old_size, size_t new_size)
     int saved = errno;
     void *grown = block ? remap_pages(block, old_size, new_size) : map_pages(new_size);
     errno = saved;
-    if (grown != MAP_FAILED) return grown;
-    failures++;
-    return NULL;
+    if (grown == MAP_FAILED) {
+        failures++;
+        return NULL;
+    }
+    mapped += in_whole_pages(new_size) - (block ? in_whole_pages(old_size) : 0);
+    return grown;
 }
 
 void mem_release(void *block, size_t size)
 {
-    if (block) munmap(block, size);
+    if (block && !munmap(block, size)) mapped -= in_whole_pages(size);
+}
+
+size_t mem_mapped(void)
+{
+    return mapped;
 }
 
 size_t mem_failures(void)

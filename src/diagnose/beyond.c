@@ -56,7 +56,7 @@ static struct trend measure_mappings(const struct evidence *e)
     double share = fmin(1, written / mapped.rate);
     mapped.rate *= share;
     mapped.risen *= share;
-    /* caulk's own tables are mappings too, and grow with a leak of small blocks. */
+    /* Python's arenas are mappings too, and have room to spare. */
     return REACHES(mapped.rate, FAIR_SHARE, in_use) ? mapped : (struct trend){0};
 }
 

@@ -3,6 +3,7 @@
 #include "diagnose/bounds.h"
 #include "diagnose/causes/rule.h"
 #include "diagnose/oversized.h"
+#include "diagnose/trees.h"
 #include "diagnose/usage.h"
 
 /* The last rule takes any holder. */
@@ -206,6 +207,7 @@ static void judge_holders(const struct evidence *e, const struct holders *holder
 void growth_judge(const struct evidence *e)
 {
     struct rises rises = {.holders = holders_find(e)};
+    trees_add(e, &rises.holders);
     oversized_add(e, &rises.holders);
     rises.hidden_rate = weigh_against_totals(e, &rises.holders);
     weigh_hidden_tensors(e, &rises.holders);

@@ -2,11 +2,8 @@
 
 #include "diagnose/bounds.h"
 #include "diagnose/confirm.h"
-#include "diagnose/trees.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
-
-enum { MAX_HOLDERS_JUDGED = 1000 };
 
 /* A vertex of 0 says that the census would have shown the group, had it been there. */
 struct history {
@@ -258,8 +255,24 @@ static struct holder judge(const struct evidence *e, const struct history *histo
     return holder;
 }
 
-/* The inner one's vertex in the outer one's census, or 0 if it does not lie there. */
-static uint32_t vertex_within(const struct holder *inner, const struct holder *outer)
+struct holder holders_by_bytes(const struct evidence *e, struct sighting last)
+{
+    struct history history = {arena_alloc(e->arena, e->census_count, sizeof *history.at), 0};
+    struct holder holder = holders_at(last.r, last.vertex);
+    gather(e, group_of(last), &history);
+    if (!has_gained(&history, true)) return holder;
+    struct series bytes = series_make(e->arena, history.count);
+    for (const struct sighting *seen = history.at; seen < history.at + history.count; seen++)
+        series_add(&bytes, step_of(*seen), (double)bytes_of(*seen));
+    holder.trend = trend_of(e->arena, bytes, EXACT_NOISE * (double)holder.bytes);
+    choose_sighting(&holder, &history);
+    holder.before_climb = holder.trend.onset;
+    date_onset(e->arena, &holder.trend, bytes, 0);
+    holder.rate = series_slope(e->arena, series_from(bytes, holder.trend.onset)).median;
+    return holder;
+}
+
+uint32_t holders_vertex_within(const struct holder *inner, const struct holder *outer)
 {
     uint32_t vertex = outer == inner ? 0 : retention_find(outer->r, inner->key);
     return vertex && retention_is_within(outer->r, vertex, outer->vertex) ? vertex : 0;
@@ -274,7 +287,7 @@ static void drop_what_comes_with_items(struct holders *holders)
             continue;
         vec_each (inner, holders)
             if (!REACHES(inner->risen, FAIR_SHARE, outer->risen) && trend_grows(inner->trend) && !inner->is_value &&
-                vertex_within(inner, outer))
+                holders_vertex_within(inner, outer))
                 inner->trend.shape = SHAPE_FLAT;
     }
 }
@@ -286,7 +299,7 @@ static void drop_mere_owners(struct holders *holders)
         if (outer->trend.shape == SHAPE_FLAT || trend_grows(outer->trend)) continue;
         uint64_t bytes = 0;
         vec_each (inner, holders) {
-            uint32_t vertex = trend_grows(inner->trend) ? vertex_within(inner, outer) : 0;
+            uint32_t vertex = trend_grows(inner->trend) ? holders_vertex_within(inner, outer) : 0;
             if (vertex) bytes += retention_bytes(outer->r, vertex);
         }
         if (REACHES(bytes, MOST, outer->bytes)) outer->trend.shape = SHAPE_FLAT;
@@ -298,7 +311,7 @@ static void count_inner_growth_once(struct holders *holders)
     vec_each (inner, holders) {
         if (inner->trend.shape == SHAPE_FLAT) continue;
         vec_each (outer, holders) {
-            uint32_t vertex = vertex_within(inner, outer);
+            uint32_t vertex = holders_vertex_within(inner, outer);
             if (!vertex) continue;
             if (trend_grows(inner->trend) && trend_grows(outer->trend))
                 outer->rate = EXCEEDS(inner->rate, NEARLY_ALL, outer->rate) ? 0 : outer->rate - inner->rate;
@@ -318,7 +331,7 @@ void holders_sort(struct holders *holders)
     vec_sort(holders, by_rate);
 }
 
-static bool can_hold(const struct retention *r, uint32_t vertex)
+bool holders_can_be(const struct retention *r, uint32_t vertex)
 {
     const struct rec_group *group = retention_group(r, vertex);
     if (!group->key || !group->type || (!group->parent && group->edge >= EDGE_NATIVE)) return false;
@@ -341,64 +354,6 @@ bool holders_is_thread_local(const struct holder *holder)
     return str_is(retention_type(r, is_table ? retention_parent(r, holder->vertex) : holder->vertex), "_local");
 }
 
-/* A tree is judged by its bytes alone: its root soon has all the children that it will get. */
-static struct holder judge_tree(const struct evidence *e, const struct history *history, struct sighting last)
-{
-    struct holder tree = holders_at(last.r, last.vertex);
-    struct series bytes = series_make(e->arena, history->count);
-    for (const struct sighting *seen = history->at; seen < history->at + history->count; seen++)
-        series_add(&bytes, step_of(*seen), (double)bytes_of(*seen));
-    tree.is_tree = true;
-    tree.trend = trend_of(e->arena, bytes, EXACT_NOISE * (double)tree.bytes);
-    choose_sighting(&tree, history);
-    tree.before_climb = tree.trend.onset;
-    date_onset(e->arena, &tree.trend, bytes, 0);
-    tree.rate = series_slope(e->arena, series_from(bytes, tree.trend.onset)).median;
-    return tree;
-}
-
-static bool is_part_of(const struct holder *holder, const struct holder *tree)
-{
-    return holder->key == tree->key || vertex_within(holder, tree);
-}
-
-/* Whether a few ordinary holders in it have its growth, and so give the better name. */
-static bool is_explained(const struct holders *holders, const struct holder *tree)
-{
-    double rate = 0, teeth = 0;
-    size_t growing = 0;
-    vec_each (holder, holders) {
-        if (holder->is_tree && vertex_within(tree, holder)) return true;
-        if (!is_part_of(holder, tree)) continue;
-        if (holder->trend.shape == SHAPE_CYCLIC) teeth += (double)holder->risen;
-        if (trend_goes_on(holder->trend)) rate += holder->rate;
-        growing += trend_grows(holder->trend) && !holder->bound;
-    }
-    return (growing < MANY_ITEMS && REACHES(rate, MOST, tree->rate)) || REACHES(teeth, MOST, tree->risen);
-}
-
-static void add_trees(const struct evidence *e, struct holders *holders, struct history *history)
-{
-    const struct retention *r = NULL;
-    EACH_CENSUS (next, e)
-        if (evidence_is_step(e, next)) r = next;
-    if (!r) return;
-    const bool *is_root = trees_roots(e->arena, r);
-    for (uint32_t v = 1; v < r->size && holders->count < MAX_HOLDERS_JUDGED; v++) {
-        if (!is_root[v] || !can_hold(r, v) || retention_bytes(r, v) < LEAST_RISE_BYTES) continue;
-        gather(e, retention_group(r, v), history);
-        if (!has_gained(history, true)) continue;
-        struct holder tree = judge_tree(e, history, (struct sighting){r, v});
-        struct seen_growth seen = {tree.before_climb, tree.trend.onset, tree.rate, .is_seen_twice = true};
-        if (!trend_grows(tree.trend) || tree.rate < LEAST_LEAK_RATE || is_explained(holders, &tree) ||
-            !confirm_growth(e, seen))
-            continue;
-        vec_each (holder, holders)
-            if (is_part_of(holder, &tree)) holder->trend.shape = SHAPE_FLAT;
-        holders->at[holders->count++] = tree;
-    }
-}
-
 struct holders holders_find(const struct evidence *e)
 {
     struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED + 1, sizeof *holders.at), 0};
@@ -408,7 +363,7 @@ struct holders holders_find(const struct evidence *e)
         const struct retention *r = &e->retentions[c];
         for (uint32_t v = 1; v < r->size && evidence_is_step(e, r) && holders.count < MAX_HOLDERS_JUDGED; v++) {
             const struct rec_group *group = retention_group(r, v);
-            if (map_get(&done, group->key) || !can_hold(r, v)) continue;
+            if (map_get(&done, group->key) || !holders_can_be(r, v)) continue;
             map_put(&done, group->key, 1);
             gather(e, group, &history);
             bool is_seen_twice = has_gained(&history, group->flags & VALUES);
@@ -427,7 +382,6 @@ struct holders holders_find(const struct evidence *e)
     drop_what_comes_with_items(&holders);
     count_inner_growth_once(&holders);
     drop_mere_owners(&holders);
-    add_trees(e, &holders, &history);
     holders_sort(&holders);
     return holders;
 }

@@ -2,11 +2,13 @@
  *
  * A holder is a group that stays the same objects while what it holds grows: a collection that gains elements, or a
  * value that is replaced by a larger one or by one with a longer history. The exceptions are a variable
- * that more and more threads have, and the root of a tree. */
+ * that more and more threads have, and those of trees.h. */
 #ifndef CAULK_HOLDERS_H
 #define CAULK_HOLDERS_H
 
 #include "diagnose/evidence.h"
+
+enum { MAX_HOLDERS_JUDGED = 1000 };
 
 struct holder {
     uint64_t key;
@@ -33,11 +35,17 @@ struct holders {
 };
 
 /* The fastest growing first. What a holder gains through a holder inside it is counted for the inner one. There is room
- * for one more. */
+ * for one more than the most that are judged. */
 struct holders holders_find(const struct evidence *e);
 void holders_sort(struct holders *holders);
+/* Garbage cannot, nor what has no lasting path. */
+bool holders_can_be(const struct retention *r, uint32_t vertex);
 /* As far as one census shows it: without a trend or a rate. */
 struct holder holders_at(const struct retention *r, uint32_t vertex);
+/* With the trend of its bytes, whether or not it has gained members. */
+struct holder holders_by_bytes(const struct evidence *e, struct sighting last);
+/* The inner one's vertex in the outer one's census, or 0 if it does not lie there. */
+uint32_t holders_vertex_within(const struct holder *inner, const struct holder *outer);
 uint64_t holders_bytes_with(const struct holder *holder, uint64_t items);
 /* A bound is none if memory would be full first. */
 void holders_drop_unfit_bound(const struct evidence *e, struct holder *holder);

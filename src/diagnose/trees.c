@@ -1,11 +1,14 @@
 #include "diagnose/trees.h"
 
+#include "diagnose/confirm.h"
+
 static bool is_same_step(const struct rec_group *a, const struct rec_group *b)
 {
     return a->edge == b->edge && a->label == b->label && a->type == b->type;
 }
 
-const bool *trees_roots(struct arena *arena, const struct retention *r)
+/* By vertex: whether the same step is taken from it at several depths. */
+static const bool *find_roots(struct arena *arena, const struct retention *r)
 {
     bool *is_root = arena_alloc(arena, r->size, sizeof *is_root);
     for (uint32_t v = 1; v < r->size; v++) {
@@ -18,6 +21,87 @@ const bool *trees_roots(struct arena *arena, const struct retention *r)
         if (first) is_root[retention_parent(r, first)] = true;
     }
     return is_root;
+}
+
+/* A container that has gained members, and gains few now. It is flat if a holder in it has its bytes. */
+static bool has_settled(const struct holders *holders, const struct rec_group *group)
+{
+    vec_each (holder, holders)
+        if (holder->key == group->key)
+            return group->flags & GROUP_CONTAINER && !holder->bound && !trend_grows(holder->trend) &&
+                   holder->trend.shape != SHAPE_CYCLIC;
+    return false;
+}
+
+static bool is_part_of(const struct holder *holder, const struct holder *whole)
+{
+    return holder->key == whole->key || holders_vertex_within(holder, whole);
+}
+
+/* A group of many is followed only from when it last gained an object. */
+static double rate_throughout(const struct holder *holder, const struct holder *whole)
+{
+    if (retention_group(holder->r, holder->vertex)->count == 1) return holder->rate;
+    double end = whole->trend.last_seen;
+    return holder->rate * fmin(1, (end - holder->trend.onset) / (end - whole->trend.onset));
+}
+
+/* Whether other holders have its growth, and give the better name. */
+static bool is_explained(const struct holders *holders, const struct holder *whole)
+{
+    double rate = 0, teeth = 0;
+    size_t growing = 0;
+    vec_each (holder, holders) {
+        if (holder->is_tree && holders_vertex_within(whole, holder)) return true;
+        if (!is_part_of(holder, whole)) continue;
+        if (holder->trend.shape == SHAPE_CYCLIC) teeth += (double)holder->risen;
+        if (holder->key == whole->key ? trend_grows(holder->trend) : trend_goes_on(holder->trend))
+            rate += rate_throughout(holder, whole);
+        growing += trend_grows(holder->trend) && !holder->bound;
+    }
+    return (growing < MANY_ITEMS && REACHES(rate, MOST, whole->rate)) || REACHES(teeth, MOST, whole->risen);
+}
+
+/* In a table of lists, it is the lists that are added to, and they may have a bound. */
+static void name_members(const struct evidence *e, struct holder *table)
+{
+    const struct retention *r = table->r;
+    uint32_t inner = retention_heavy_child(r, table->vertex);
+    while (inner && !(retention_group(r, inner)->flags & (GROUP_CONTAINER | GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)))
+        inner = retention_heavy_child(r, inner);
+    if (!inner || !REACHES(retention_bytes(r, inner), MOST, table->bytes)) return;
+    struct holder members = holders_at(r, inner);
+    members.trend = table->trend;
+    members.before_climb = table->before_climb;
+    members.rate = table->rate;
+    members.risen = min_u64(table->risen, members.bytes);
+    holders_drop_unfit_bound(e, &members);
+    *table = members;
+}
+
+void trees_add(const struct evidence *e, struct holders *holders)
+{
+    const struct retention *r = NULL;
+    EACH_CENSUS (next, e)
+        if (evidence_is_step(e, next)) r = next;
+    if (!r) return;
+    const bool *is_root = find_roots(e->arena, r);
+    for (uint32_t v = 1; v < r->size && holders->count < MAX_HOLDERS_JUDGED; v++) {
+        if (retention_bytes(r, v) < LEAST_RISE_BYTES || !holders_can_be(r, v)) continue;
+        bool is_table = has_settled(holders, retention_group(r, v));
+        if (!is_root[v] && !is_table) continue;
+        struct holder whole = holders_by_bytes(e, (struct sighting){r, v});
+        struct seen_growth seen = {whole.before_climb, whole.trend.onset, whole.rate, .is_seen_twice = true};
+        if (!trend_grows(whole.trend) || whole.rate < LEAST_LEAK_RATE || is_explained(holders, &whole) ||
+            !confirm_growth(e, seen))
+            continue;
+        vec_each (holder, holders)
+            if (is_part_of(holder, &whole)) holder->trend.shape = SHAPE_FLAT;
+        whole.is_tree = is_root[v];
+        if (!whole.is_tree) name_members(e, &whole);
+        holders->at[holders->count++] = whole;
+    }
+    holders_sort(holders);
 }
 
 uint64_t trees_count(const struct retention *r, uint32_t root, uint32_t part)

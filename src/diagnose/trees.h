@@ -1,13 +1,14 @@
-/* trees.h: structures whose parts hold more of their own kind, as a search tree, a trie or linked blocks do.
+/* trees.h: structures that grow at ever new places: a search tree, a trie, linked blocks, a table that gains lists.
  *
- * Such a structure grows at ever new places, so no one group in it stays the same objects while it gains. */
+ * The root soon has most of the members that it will get, and no group beneath it stays the same objects while it
+ * gains. So only the bytes of the whole show the growth. */
 #ifndef CAULK_TREES_H
 #define CAULK_TREES_H
 
-#include "graph/retention.h"
+#include "diagnose/holders.h"
 
-/* By vertex: whether it is a root, from which the same step is taken at several depths. */
-const bool *trees_roots(struct arena *arena, const struct retention *r);
+/* Adds those that grow, each in place of the holders that lie in it. */
+void trees_add(const struct evidence *e, struct holders *holders);
 /* How many objects of the same type as `part` lie beneath the root. */
 uint64_t trees_count(const struct retention *r, uint32_t root, uint32_t part);
 

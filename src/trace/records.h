@@ -76,7 +76,7 @@ struct rec_sample {
     uint64_t private_bytes, proportional_bytes; /* read now and then, in a job of several processes */
     uint64_t virtual_bytes;                     /* read with `resident` */
     uint64_t own_bytes, shared_bytes, threads;  /* likewise: `resident` without files' pages, and its shared part */
-    uint64_t mapped_bytes; /* read with the heaps: writable mappings that are neither malloc's nor tensors' */
+    uint64_t mapped_bytes; /* read with the heaps: writable mappings that are not malloc's, tensors' or caulk's */
     uint64_t descriptors, descriptor_limit, mappings, mapping_limit, read_only_files; /* read about as often */
     uint64_t shm_file_bytes; /* likewise: in the process's files in /dev/shm, and its unnamed ones in memory */
     uint64_t pinned_bytes;   /* read with `resident`: page-locked by PyTorch, in use or cached */

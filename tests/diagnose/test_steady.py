@@ -188,6 +188,9 @@ TRIE = "import random\nrandom.seed(1)\nroot = {}"
 SPELL = """at = root
     for letter in random.choices("abcd", k={letters}): at = at.setdefault(letter, {{}})
     at["state"] = torch.ones(20_000)"""
+SAMPLED = """for sample in draw.integers(2000, size=64).tolist():
+        own = seen[sample]
+        own.append(numpy.ones(100))  # keeps"""
 
 HEALTHY = {
     "a mapped data set": program("data[step * MB:][:MB].sum()", DATA_SET.format("r"), "os.remove('data')"),
@@ -219,6 +222,11 @@ HEALTHY = {
     "bounded queues in nested tables": program(
         'tables["ab"[step % 2]]["abcde"[step % 5]]["a"].append(torch.ones(20_000))',
         'tables = {i: {j: {"a": collections.deque(maxlen=90)} for j in "abcde"} for i in "ab"}',
+        steps=400,
+    ),
+    "bounded queues for each sample": program(
+        SAMPLED,
+        "draw = numpy.random.default_rng(0)\nseen = collections.defaultdict(lambda: collections.deque(maxlen=50))",
         steps=400,
     ),
     "a trie of few words": program(SPELL.format(letters=3), TRIE, steps=1000),
@@ -255,6 +263,17 @@ def test_a_tree_is_one_leak_under_the_name_of_its_root(workspace, body, before):
     assert (leak["cause"], leak["holders"][0].split("[")[0].split(".")[0]) == ("tensors-stored", "root")
     assert "`root` keeps more and more tensors" in run.prose
     assert leak["bytes_per_step"] == pytest.approx(80_000, rel=0.1)
+
+
+@pytest.mark.parametrize("table", ["collections.defaultdict(list)", "[[] for _ in range(2000)]"])
+def test_lists_for_each_sample_are_one_leak_with_its_line(workspace, table):
+    source = program(SAMPLED, f"draw = numpy.random.default_rng(0)\nseen = {table}", steps=400)
+    run = watch(workspace, source)
+    (leak,) = run.report["findings"]
+    assert (leak["cause"], leak["holders"][0]) == ("objects-stored", "seen[*][*]")
+    assert kept_at(leak) == marked_line(source, "keeps")
+    assert "inferred" not in run.prose
+    assert leak["bytes_per_step"] == pytest.approx(64 * 950, rel=0.1)
 
 
 @pytest.mark.versions

@@ -153,14 +153,13 @@ void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig,
         .read_step = step,
         .next_step = step + 1,
         .follows_identity = end->flags & (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB),
-        .has_no_length = key != end->key,
-        .unpublished = key == end->key,
+        .starts_chain = key != end->key,
         .is_in_library = TWIG(tree, end->parent)->flags & GROUP_LIBRARY || !(root->flags & GROUP_NAMED),
         .root = root->label.edge,
         .scope = root->label.scope,
         .hop_count = end->depth,
     };
-    if (!probe.scope || end->depth > MAX_HOPS || end->count > MAX_BRANCHES) return;
+    if (!probe.scope || end->depth > MAX_HOPS) return;
     for (const struct twig *at = end; at->depth; at = TWIG(tree, at->parent)) {
         if (!at->type) return;
         probe.hops[at->depth - 1] = (struct hop){label_hash(&at->label), shape_of(at->type).name_hash};
@@ -170,11 +169,13 @@ void probes_offer(struct probes *probes, const struct tree *tree, uint32_t twig,
     Py_INCREF(probe.scope);
     if (probe.root != EDGE_GLOBAL) drop_anchor(&probe, tree, end);
     struct reading reading = probes_read(&probe);
-    /* A reading of only some of its objects would stand still while the others grow. */
-    if (!reading.found || (reading.is_cut_short && reading.objects < end->count)) {
+    if (!reading.found) {
         release(&probe);
         return;
     }
+    /* A reading of only some of its objects may stand still while the others grow. */
+    probe.has_no_length = probe.starts_chain || (reading.is_cut_short && reading.objects < end->count);
+    probe.unpublished = !probe.has_no_length;
     probe.highest = probe.facts.length = reading.length;
     probe.blamed = slot->facts.key == key && slot->blamed;
     if (slot->unpublished) writer_probe(&tree->recorder->writer, &slot->facts);

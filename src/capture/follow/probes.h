@@ -26,7 +26,8 @@ struct probe {
     uint64_t read_step, next_step; /* the first also counts readings that did not find it */
     uint64_t neglect;              /* how far other clocks have gone since its own last did */
     bool follows_identity;         /* a value that is replaced, not a container that is added to */
-    bool has_no_length;            /* the start of a linked list: it serves only to find the line */
+    bool starts_chain;             /* it reads the near end of a linked list */
+    bool has_no_length;            /* that, or only some of many objects: it serves only to find the line */
     bool unpublished, blamed;
     struct reading traced;   /* at the last line that the search has seen */
     uint64_t traced_highest; /* within this step */

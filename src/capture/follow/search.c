@@ -37,7 +37,7 @@ static bool is_sought(const struct search *search, const struct probe *probe)
 static bool has_grown(const struct probe *probe, struct reading before, struct reading now)
 {
     bool is_another = now.found && now.identity != before.identity;
-    if (probe->has_no_length) return is_another;
+    if (probe->starts_chain) return is_another;
     if (now.length <= before.length) return false;
     /* A container that was put aside for a moment has not grown by being put back. */
     return probe->follows_identity || !is_another || now.length > probe->traced_highest;

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/mem.h"
 #include "base/util.h"
 #include "capture/core/lock.h"
 #include "capture/system/identity.h"
@@ -21,7 +22,7 @@ static void read_mappings(struct kernel_view *view, const struct ledger *ledger,
         view->beside_malloc = beside_malloc;
         view->mappings = proc_read_mappings(0);
         view->mapped_bytes =
-            excess(view->mappings.writable_bytes, in_malloc + (caulk_card_used ? caulk_card_used() : 0));
+            excess(view->mappings.writable_bytes, in_malloc + mem_mapped() + (caulk_card_used ? caulk_card_used() : 0));
     }
     lock_take();
     uint64_t in_tensors = ledger->blocks.in_pool[POOL_MAPPED];
