@@ -24,8 +24,15 @@ static bool would_have_seen(struct seen_growth seen, struct series readings)
     return readings.count >= 2 && readings.at->step <= seen.onset && EXCEEDS(last - seen.onset - 2, SMALL_SHARE, last);
 }
 
+static bool keeps_rising(const struct evidence *e, struct seen_growth seen, enum total total)
+{
+    struct trend rise = evidence_trend(e, total, 0);
+    return trend_grows(rise) && REACHES(rise.rate, LARGE_SHARE, seen.rate);
+}
+
 bool confirm_growth(const struct evidence *e, struct seen_growth seen)
 {
+    if (seen.may_wander && !keeps_rising(e, seen, TOTAL_TENSORS) && !keeps_rising(e, seen, TOTAL_IN_USE)) return false;
     seen.onset = fmax(seen.onset, WARM_UP_STEPS);
     /* Pinned tensors, and those over a mapping, are in no allocator's total. */
     bool is_mapped = shows(e, seen, TOTAL_MAPPED) && shows(e, seen, TOTAL_OWN);

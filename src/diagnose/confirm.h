@@ -9,6 +9,7 @@ struct seen_growth {
     double before, onset; /* a step at which the holder had not begun to grow, and that at which it began */
     double rate;
     bool is_probed, is_seen_twice; /* the latter by censuses, with a gain between them */
+    bool may_wander;               /* its bytes can fall as well, so that a rise between censuses may be chance */
 };
 
 bool confirm_growth(const struct evidence *e, struct seen_growth seen);

@@ -247,6 +247,8 @@ static struct holder judge(const struct evidence *e, const struct history *histo
     /* A list that was made at its full length gains bytes and no items. */
     if (holder.bound && holder.bound != group->length && do_items_grow(e->arena, history)) holder.bound = 0;
     holders_drop_unfit_bound(e, &holder);
+    holder.has_shrunk = !holder.is_value && REACHES(series_largest_fall(series_from(bytes, holder.trend.onset + 1)),
+                                                    LARGE_SHARE, holder.bytes);
     holder.before_climb = holder.trend.onset;
     if (!holder.trend.releases)
         date_onset(e->arena, &holder.trend, gains,
@@ -370,8 +372,8 @@ struct holders holders_find(const struct evidence *e)
             /* One census is enough if a probe then saw it go on. */
             if (!history.count || (!is_seen_twice && !climbs_unbroken(evidence_probe(e, group->key)))) continue;
             struct holder holder = judge(e, &history, (struct sighting){r, v});
-            struct seen_growth seen = {holder.before_climb, holder.trend.onset, holder.rate, holder.is_probed,
-                                       is_seen_twice};
+            struct seen_growth seen = {holder.before_climb, holder.trend.onset, holder.rate,
+                                       holder.is_probed,    is_seen_twice,      holder.has_shrunk};
             if (holder.rate < LEAST_LOOSE_RATE && is_seldom_a_holder(&holder)) continue;
             if (trend_grows(holder.trend) && !confirm_growth(e, seen)) continue;
             if (holder.trend.shape != SHAPE_FLAT && holder.risen >= LEAST_HOLDER_BYTES)

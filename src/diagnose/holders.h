@@ -16,6 +16,7 @@ struct holder {
     uint32_t vertex;
     bool is_value, is_probed;
     bool is_in_threads; /* a variable that more and more threads have */
+    bool has_shrunk;    /* in bytes, during its climb */
     bool is_tree;       /* the root of one, which gains at any depth */
     struct trend trend;
     double before_climb;    /* the last step at which it was seen before its climb */

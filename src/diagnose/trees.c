@@ -91,7 +91,8 @@ void trees_add(const struct evidence *e, struct holders *holders)
         bool is_table = has_settled(holders, retention_group(r, v));
         if (!is_root[v] && !is_table) continue;
         struct holder whole = holders_by_bytes(e, (struct sighting){r, v});
-        struct seen_growth seen = {whole.before_climb, whole.trend.onset, whole.rate, .is_seen_twice = true};
+        struct seen_growth seen = {whole.before_climb, whole.trend.onset, whole.rate, .is_seen_twice = true,
+                                   .may_wander = true};
         if (!trend_grows(whole.trend) || whole.rate < LEAST_LEAK_RATE || is_explained(holders, &whole) ||
             !confirm_growth(e, seen))
             continue;

@@ -229,6 +229,16 @@ HEALTHY = {
         "draw = numpy.random.default_rng(0)\nseen = collections.defaultdict(lambda: collections.deque(maxlen=50))",
         steps=400,
     ),
+    "a list for each epoch, emptied after it": program(
+        "step % 50 or [old.clear() for old in epochs.values()]\n    epochs.setdefault(step // 50, []).append(torch.ones(9000))",
+        "epochs = {}",
+        steps=400,
+    ),
+    "conversations that end": program(
+        "talks.setdefault(who := random.randrange(20), []).append(torch.ones(9000))\n    len(talks[who]) < 5 or talks.pop(who)",
+        "import random\nrandom.seed(0)\ntalks = {}",
+        steps=400,
+    ),
     "a trie of few words": program(SPELL.format(letters=3), TRIE, steps=1000),
     "a best copy that is replaced": program("best = torch.ones(5 * MB) if step % 60 == 59 else best", "best = None"),
 }
