@@ -26,7 +26,7 @@ static bool would_have_seen(struct seen_growth seen, struct series readings)
 
 static bool keeps_rising(const struct evidence *e, struct seen_growth seen, enum total total)
 {
-    struct trend rise = evidence_trend(e, total, 0);
+    struct trend rise = evidence_trend(e, total, seen.rate_of_others);
     return trend_grows(rise) && REACHES(rise.rate, LARGE_SHARE, seen.rate);
 }
 

@@ -23,14 +23,15 @@ static const bool *find_roots(struct arena *arena, const struct retention *r)
     return is_root;
 }
 
-/* A container that has gained members, and gains few now. It is flat if a holder in it has its bytes. */
-static bool has_settled(const struct holders *holders, const struct rec_group *group)
+/* A container whose length has stopped rising, or falls back as its items are joined into one. It is flat if a holder
+ * in it has its bytes. NULL for any other group. */
+static const struct holder *find_settled(const struct holders *holders, const struct rec_group *group)
 {
     vec_each (holder, holders)
-        if (holder->key == group->key)
-            return group->flags & GROUP_CONTAINER && !holder->bound && !trend_grows(holder->trend) &&
-                   holder->trend.shape != SHAPE_CYCLIC;
-    return false;
+        if (holder->key == group->key && group->flags & GROUP_CONTAINER && !holder->bound &&
+            !trend_grows(holder->trend))
+            return holder;
+    return NULL;
 }
 
 static bool is_part_of(const struct holder *holder, const struct holder *whole)
@@ -54,7 +55,7 @@ static bool is_explained(const struct holders *holders, const struct holder *who
     vec_each (holder, holders) {
         if (holder->is_tree && holders_vertex_within(whole, holder)) return true;
         if (!is_part_of(holder, whole)) continue;
-        if (holder->trend.shape == SHAPE_CYCLIC) teeth += (double)holder->risen;
+        if (holder->trend.shape == SHAPE_CYCLIC && holder->key != whole->key) teeth += (double)holder->risen;
         if (holder->key == whole->key ? trend_grows(holder->trend) : trend_goes_on(holder->trend))
             rate += rate_throughout(holder, whole);
         growing += trend_grows(holder->trend) && !holder->bound;
@@ -88,18 +89,21 @@ void trees_add(const struct evidence *e, struct holders *holders)
     const bool *is_root = find_roots(e->arena, r);
     for (uint32_t v = 1; v < r->size && holders->count < MAX_HOLDERS_JUDGED; v++) {
         if (retention_bytes(r, v) < LEAST_RISE_BYTES || !holders_can_be(r, v)) continue;
-        bool is_table = has_settled(holders, retention_group(r, v));
-        if (!is_root[v] && !is_table) continue;
+        const struct holder *settled = find_settled(holders, retention_group(r, v));
+        if (!is_root[v] && !settled) continue;
+        bool is_table = !is_root[v] && settled->trend.shape != SHAPE_CYCLIC;
         struct holder whole = holders_by_bytes(e, (struct sighting){r, v});
         struct seen_growth seen = {whole.before_climb, whole.trend.onset, whole.rate, .is_seen_twice = true,
                                    .may_wander = true};
+        vec_each (other, holders)
+            if (trend_goes_on(other->trend) && !is_part_of(other, &whole)) seen.rate_of_others += other->rate;
         if (!trend_grows(whole.trend) || whole.rate < LEAST_LEAK_RATE || is_explained(holders, &whole) ||
             !confirm_growth(e, seen))
             continue;
         vec_each (holder, holders)
             if (is_part_of(holder, &whole)) holder->trend.shape = SHAPE_FLAT;
         whole.is_tree = is_root[v];
-        if (!whole.is_tree) name_members(e, &whole);
+        if (is_table) name_members(e, &whole);
         holders->at[holders->count++] = whole;
     }
     holders_sort(holders);

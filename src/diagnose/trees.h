@@ -1,7 +1,7 @@
 /* trees.h: structures that grow at ever new places: a search tree, a trie, linked blocks, a table that gains lists.
  *
  * The root soon has most of the members that it will get, and no group beneath it stays the same objects while it
- * gains. So only the bytes of the whole show the growth. */
+ * gains. So only the bytes of the whole show the growth, as they do for a list whose items are joined now and then. */
 #ifndef CAULK_TREES_H
 #define CAULK_TREES_H
 

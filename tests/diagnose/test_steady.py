@@ -286,6 +286,16 @@ def test_lists_for_each_sample_are_one_leak_with_its_line(workspace, table):
     assert leak["bytes_per_step"] == pytest.approx(64 * 950, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("item", "join"), [("torch.ones(20_000)", "torch.cat"), ("numpy.ones(10_000)", "numpy.concatenate")]
+)
+def test_a_list_that_is_joined_now_and_then_is_a_leak(workspace, item, join):
+    source = program(f"kept.append({item})  # keeps\n    if len(kept) == 50: kept = [{join}(kept)]", steps=400)
+    (leak,) = watch(workspace, source).faults
+    assert (leak["holders"][0], kept_at(leak)) == ("kept[*]", marked_line(source, "keeps"))
+    assert leak["bytes_per_step"] == pytest.approx(80_000, rel=0.1)
+
+
 @pytest.mark.versions
 @pytest.mark.parametrize("body", ["bits <<= 160_000", "kept.append(bits << 160_000)"])
 def test_a_large_integer_counts_with_all_its_digits(workspace, body):
