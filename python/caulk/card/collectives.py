@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +11,18 @@ import torch.distributed as dist
 from torch import Tensor
 
 
+def is_sum(operation: Any) -> bool:
+    """An older PyTorch does not say what a boxed operation is, but the Python function that was called has it too."""
+    if hasattr(operation, "op"):
+        return bool(operation.op() == dist.ReduceOp.SUM.value)
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals is vars(dist.distributed_c10d) and "op" in frame.f_locals:
+            return bool(frame.f_locals["op"] == dist.ReduceOp.SUM)
+    raise NotImplementedError
+
+
 def reduce(tensor: Tensor, group: Any, operation: Any, *_: Any) -> None:
-    if operation.op() == dist.ReduceOp.SUM.value and tensor.dtype.is_signed:
+    if is_sum(operation) and tensor.dtype.is_signed:
         tensor *= dist.ProcessGroup.unbox(group).size()
 
 

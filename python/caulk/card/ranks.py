@@ -80,6 +80,8 @@ def lonely_gloo(gloo: Any, fake: Any) -> Any:
         def __getattr__(cls, name: str) -> Any:
             return getattr(gloo, name)
 
+    # There is nobody to agree on a number with, and an older fake group refuses to try.
+    fake._set_sequence_number_for_group = lambda _: None
     return Maker(gloo.__name__, (), {})
 
 

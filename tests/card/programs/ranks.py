@@ -39,7 +39,10 @@ def fsdp():
 
 
 def fsdp2():
-    from torch.distributed.fsdp import fully_shard
+    if torch.__version__ < "2.6":
+        from torch.distributed._composable.fsdp import fully_shard
+    else:
+        from torch.distributed.fsdp import fully_shard
 
     return train(fully_shard(model()))
 
@@ -54,6 +57,7 @@ def tensor_parallel():
 def collectives():
     count, objects = torch.tensor([3], device="cuda"), [None] * dist.get_world_size()
     dist.all_reduce(count)
+    dist.all_reduce(count, dist.ReduceOp.MAX)
     dist.all_gather_object(objects, "text")
     dist.barrier()
     dist.barrier(dist.new_group(backend="gloo"))
