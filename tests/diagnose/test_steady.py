@@ -230,12 +230,14 @@ HEALTHY = {
         steps=400,
     ),
     "a list for each epoch, emptied after it": program(
-        "step % 50 or [old.clear() for old in epochs.values()]\n    epochs.setdefault(step // 50, []).append(torch.ones(9000))",
+        "step % 50 or [old.clear() for old in epochs.values()]\n"
+        "    epochs.setdefault(step // 50, []).append(torch.ones(9000))",
         "epochs = {}",
         steps=400,
     ),
     "conversations that end": program(
-        "talks.setdefault(who := random.randrange(20), []).append(torch.ones(9000))\n    len(talks[who]) < 5 or talks.pop(who)",
+        "talks.setdefault(who := random.randrange(20), []).append(torch.ones(9000))\n"
+        "    if len(talks[who]) == 5: del talks[who]",
         "import random\nrandom.seed(0)\ntalks = {}",
         steps=400,
     ),
@@ -321,6 +323,12 @@ def test_linked_blocks_that_fill_in_turn_are_a_leak(workspace, item, steps):
     (leak,) = run.faults
     assert leak["holders"][0].startswith("last.previous")
     assert leak["bytes_per_step"] == pytest.approx(80_000, rel=0.2)  # the older blocks gain only once in 60 steps
+
+
+def test_a_list_that_was_handed_over_once_and_fills_again_is_not_steady(workspace):
+    body = "part.append(numpy.ones(10_000))\n    if len(part) == 250: kept.append(part); part = []"
+    run = watch(workspace, program(body, "part = []", steps=400))
+    assert (run.report["verdict"], run.faults) == ("inconclusive", [])
 
 
 UNSETTLED = {

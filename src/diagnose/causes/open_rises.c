@@ -7,12 +7,14 @@ static bool came_too_few_times(const struct holder *holder)
 }
 
 /* What the holders whose course is known have gained since then. */
-static double accounted_since(const struct evidence *e, const struct holders *holders, double onset)
+static double accounted_since(const struct evidence *e, const struct holders *holders, enum total total, double onset)
 {
-    double bytes = 0;
+    double bytes = 0, fall = series_largest_fall(e->totals[total]);
     vec_each (holder, holders) {
         /* A flat one has only what the holders inside it have gained. */
         if (holder->trend.shape == SHAPE_FLAT) continue;
+        /* If the total never fell, it was emptied into something else. */
+        if (holder->trend.shape == SHAPE_CYCLIC && !REACHES(fall, FAIR_SHARE, holder->risen)) continue;
         if (trend_grows(holder->trend))
             bytes += holder->rate * ((double)e->steps - fmax(onset, holder->trend.onset));
         else if (!came_too_few_times(holder) &&
@@ -41,7 +43,8 @@ static void doubt_bytes(const struct evidence *e, const struct rises *rises, enu
 {
     const struct holders *holders = &rises->holders;
     double bounded = total == TOTAL_IN_USE ? rises->bounded_rate * ((double)e->steps - rise.onset) : 0;
-    if (rise.rate < LEAST_LEAK_RATE || 2 * (accounted_since(e, holders, rise.onset) + bounded) >= rise.risen) return;
+    if (rise.rate < LEAST_LEAK_RATE || 2 * (accounted_since(e, holders, total, rise.onset) + bounded) >= rise.risen)
+        return;
     /* Address space that is never written costs nothing. */
     struct series own = e->totals[TOTAL_OWN];
     if (total == TOTAL_MAPPED && (!own.count || 2 * (series_last(own).value - series_at(own, rise.onset)) < rise.risen))
