@@ -47,20 +47,21 @@ static double rate_throughout(const struct holder *holder, const struct holder *
     return holder->rate * fmin(1, (end - holder->trend.onset) / (end - whole->trend.onset));
 }
 
-/* Whether other holders have its growth, and give the better name. */
+/* Whether other holders have its growth, and give the better name. Many branches of one tree do not. */
 static bool is_explained(const struct holders *holders, const struct holder *whole)
 {
     double rate = 0, teeth = 0;
-    size_t growing = 0;
+    size_t branches = 0;
     vec_each (holder, holders) {
         if (holder->is_tree && holders_vertex_within(whole, holder)) return true;
         if (!is_part_of(holder, whole)) continue;
         if (holder->trend.shape == SHAPE_CYCLIC && holder->key != whole->key) teeth += (double)holder->risen;
         if (holder->key == whole->key ? trend_grows(holder->trend) : trend_goes_on(holder->trend))
             rate += rate_throughout(holder, whole);
-        growing += trend_grows(holder->trend) && !holder->bound;
+        branches += whole->is_tree && trend_grows(holder->trend) && !holder->bound &&
+                    retention_group(holder->r, holder->vertex)->type == retention_group(whole->r, whole->vertex)->type;
     }
-    return (growing < MANY_ITEMS && REACHES(rate, MOST, whole->rate)) || REACHES(teeth, MOST, whole->risen);
+    return (branches < MANY_ITEMS && REACHES(rate, MOST, whole->rate)) || REACHES(teeth, MOST, whole->risen);
 }
 
 /* In a table of lists, it is the lists that are added to, and they may have a bound. */
@@ -93,6 +94,7 @@ void trees_add(const struct evidence *e, struct holders *holders)
         if (!is_root[v] && !settled) continue;
         bool is_table = !is_root[v] && settled->trend.shape != SHAPE_CYCLIC;
         struct holder whole = holders_by_bytes(e, (struct sighting){r, v});
+        whole.is_tree = is_root[v];
         struct seen_growth seen = {whole.before_climb, whole.trend.onset, whole.rate, .is_seen_twice = true,
                                    .may_wander = true};
         vec_each (other, holders)
@@ -102,7 +104,6 @@ void trees_add(const struct evidence *e, struct holders *holders)
             continue;
         vec_each (holder, holders)
             if (is_part_of(holder, &whole)) holder->trend.shape = SHAPE_FLAT;
-        whole.is_tree = is_root[v];
         if (is_table) name_members(e, &whole);
         holders->at[holders->count++] = whole;
     }

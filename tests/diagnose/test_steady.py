@@ -298,6 +298,27 @@ def test_a_list_that_is_joined_now_and_then_is_a_leak(workspace, item, join):
     assert leak["bytes_per_step"] == pytest.approx(80_000, rel=0.1)
 
 
+LAYERS = """
+class Layer(torch.nn.Module):
+    def __init__(self, depth):
+        super().__init__()
+        self.seen = []
+        self.left, self.right = (Layer(depth - 1), Layer(depth - 1)) if depth else (None, None)
+    def forward(self):
+        self.seen.append(torch.ones(500))  # keeps
+        if self.left: self.left(), self.right()
+net = Layer(3)
+"""
+
+
+def test_lists_in_nested_layers_are_not_taken_for_a_tree(workspace):
+    source = program("net()", LAYERS, steps=400)
+    run = watch(workspace, source)
+    (leak,) = run.faults
+    assert kept_at(leak) == marked_line(source, "keeps")
+    assert ".seen` keeps more and more tensors" in run.prose
+
+
 @pytest.mark.versions
 @pytest.mark.parametrize("body", ["bits <<= 160_000", "kept.append(bits << 160_000)"])
 def test_a_large_integer_counts_with_all_its_digits(workspace, body):
