@@ -23,6 +23,17 @@ static const bool *find_roots(struct arena *arena, const struct retention *r)
     return is_root;
 }
 
+/* Those of a list that is simply emptied keep their size. */
+static bool have_items_swollen(const struct evidence *e, struct sighting last)
+{
+    struct holder now = holders_at(last.r, last.vertex);
+    EACH_CENSUS (r, e) {
+        double earlier = holders_at(r, retention_find(r, now.key)).item_bytes;
+        if (earlier > 0 && 2 * earlier < now.item_bytes) return true;
+    }
+    return false;
+}
+
 /* A container whose length has stopped rising, or falls back as its items are joined into one. It is flat if a holder
  * in it has its bytes. NULL for any other group. */
 static const struct holder *find_settled(const struct holders *holders, const struct rec_group *group)
@@ -93,6 +104,7 @@ void trees_add(const struct evidence *e, struct holders *holders)
         const struct holder *settled = find_settled(holders, retention_group(r, v));
         if (!is_root[v] && !settled) continue;
         bool is_table = !is_root[v] && settled->trend.shape != SHAPE_CYCLIC;
+        if (!is_root[v] && !is_table && !have_items_swollen(e, (struct sighting){r, v})) continue;
         struct holder whole = holders_by_bytes(e, (struct sighting){r, v});
         whole.is_tree = is_root[v];
         struct seen_growth seen = {whole.before_climb, whole.trend.onset, whole.rate, .is_seen_twice = true,
