@@ -262,6 +262,26 @@ def test_no_grad_around_an_inner_loop_that_needs_gradients_gives_way(workspace):
 
 
 @pytest.mark.thorough
+def test_a_heap_that_middling_blocks_split_gets_a_lower_threshold(workspace):
+    source = """
+        def summarise():
+            scores = torch.randn(8, 1800)
+            return (scores > 0).sum(1), scores.softmax(1).amax(1), scores.log_softmax(1).argmax(1)
+        history = []
+        for _ in range(300):
+            step()
+            for _ in range(8):
+                history.append(summarise())
+        print(sum(torch.cat(parts).sum() for parts in zip(*history)))
+    """
+    run = fix(workspace, source)
+    if "as it is: leak[heap-fragmented]" not in run.prose:
+        pytest.skip("malloc happened to reuse the freed blocks")
+    assert [cure["cause"] for cure in run.report["fixed"]] == ["heap-fragmented"]
+    assert "mallopt(-3, " in run.stdout
+
+
+@pytest.mark.thorough
 def test_findings_are_fixed_in_turn_and_a_history_is_only_suggested(workspace):
     source = """
         total, firsts, batches = 0, [], []

@@ -13,7 +13,8 @@ from caulk.fix.rules.containers import record_reads
 from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
 
 QUEUE_LENGTH = 4
-MAPPED_SIZE = 65536
+# The smaller costs more time, and is for a heap that middling blocks still split.
+MAPPED_SIZES = {"large": 65536, "large and middling": 16384}
 ALLOCATORS = ("malloc", "calloc", "aligned_alloc", "strdup", "strndup")
 # Given a pointer, these keep no reference to its memory.
 COPIERS = ("memmove", "memset", "string_at", "wstring_at", "astype", "copy", "clone", "tobytes", "tolist")
@@ -176,10 +177,11 @@ def map_large_blocks(evidence: Evidence) -> Iterator[Candidate]:
     outermost = [evidence.statement, *evidence.callers(evidence.statement)][-1]
     lines = project.module_of(outermost).body
     imports = [line for line in lines if isinstance(line, cst.SimpleStatementLine) and "import " in code(line)]
-    if imports := [line for line in imports if project.number_of(line) < project.number_of(outermost)]:
-        candidate = Candidate(project, "have glibc map large blocks apart from the heap")
+    imports = [line for line in imports if project.number_of(line) < project.number_of(outermost)]
+    for blocks, size in MAPPED_SIZES.items() if imports else ():
+        candidate = Candidate(project, f"have glibc map {blocks} blocks apart from the heap")
         candidate.remark = "large CPU tensors get slower to allocate; writing into one made before the loop is faster"
         test = f'{candidate.imported(outermost, "platform")}.libc_ver()[0] == "glibc"'
-        call = f"{candidate.imported(outermost, 'ctypes')}.CDLL(None).mallopt(-3, {MAPPED_SIZE})"
+        call = f"{candidate.imported(outermost, 'ctypes')}.CDLL(None).mallopt(-3, {size})"
         new = statement(f"if {test}:\n    {call}  # M_MMAP_THRESHOLD: keeps the heap from fragmenting")
         yield candidate.insert_after(imports[-1], new.with_changes(leading_lines=[cst.EmptyLine(indent=False)]))
