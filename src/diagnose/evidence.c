@@ -54,6 +54,20 @@ bool evidence_is_step(const struct evidence *e, const struct retention *r)
     return head->kind == CENSUS_STEP && head->clock == e->clock;
 }
 
+const struct retention *evidence_first_step(const struct evidence *e)
+{
+    EACH_CENSUS (r, e)
+        if (evidence_is_step(e, r)) return r;
+    return NULL;
+}
+
+const struct retention *evidence_last_step(const struct evidence *e)
+{
+    for (size_t i = e->census_count; i-- > 0;)
+        if (evidence_is_step(e, &e->retentions[i])) return &e->retentions[i];
+    return NULL;
+}
+
 bool evidence_is_cut_among_users(const struct retention *r)
 {
     return (r->census->head.flags & (CENSUS_PARTIAL | CENSUS_FULL)) == CENSUS_PARTIAL;

@@ -47,6 +47,9 @@ double evidence_tensor_teeth(const struct evidence *e);
 
 /* Whether the census was taken at a step of the clock. */
 bool evidence_is_step(const struct evidence *e, const struct retention *r);
+/* The first and the last such census, or NULL. */
+const struct retention *evidence_first_step(const struct evidence *e);
+const struct retention *evidence_last_step(const struct evidence *e);
 /* Whether the census ran out of time in that group. */
 bool evidence_is_cut(const struct retention *r, uint32_t vertex);
 /* A full census that runs out of time does so among the libraries, after the user's names. */

@@ -14,9 +14,7 @@ static double age_of(const struct retention *r, uint32_t vertex)
 /* As a loop's variable does over a data set that is sorted by length. */
 static bool walks_along_old_data(const struct evidence *e, const struct contents *c, const struct rec_group *value)
 {
-    const struct retention *first = e->retentions;
-    while (first < c->r && !evidence_is_step(e, first)) first++;
-    return value->newest && value->newest <= first->census->head.tick &&
+    return value->newest && value->newest <= evidence_first_step(e)->census->head.tick &&
            REACHES(value->own.tensor_bytes, MOST, c->holder->bytes);
 }
 

@@ -113,9 +113,7 @@ static bool is_confirmed(const struct evidence *e, const struct holders *holders
 
 void trees_add(const struct evidence *e, struct holders *holders)
 {
-    const struct retention *r = NULL;
-    EACH_CENSUS (next, e)
-        if (evidence_is_step(e, next)) r = next;
+    const struct retention *r = evidence_last_step(e);
     if (!r) return;
     const bool *is_root = find_roots(e->arena, r);
     for (uint32_t v = 1; v < r->size && holders->count < MAX_HOLDERS_JUDGED; v++) {

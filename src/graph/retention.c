@@ -89,6 +89,20 @@ uint32_t retention_heavy_child(const struct retention *r, uint32_t vertex)
     return below > amounts_bytes(&retention_group(r, vertex)->own) ? best : 0;
 }
 
+uint32_t retention_heavy_end(const struct retention *r, uint32_t vertex)
+{
+    for (uint32_t child; (child = retention_heavy_child(r, vertex));) vertex = child;
+    return vertex;
+}
+
+uint64_t retention_parameters_device(const struct retention *r)
+{
+    uint64_t device = 0;
+    for (uint32_t v = 1; v < r->size; v++)
+        if (retention_group(r, v)->own.parameter_bytes) device = max_u64(device, retention_group(r, v)->device);
+    return device;
+}
+
 bool retention_is_within(const struct retention *r, uint32_t vertex, uint32_t ancestor)
 {
     while (vertex > ancestor) vertex = retention_parent(r, vertex);

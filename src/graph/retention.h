@@ -53,8 +53,13 @@ uint32_t retention_root(const struct retention *r, uint32_t vertex);
 uint32_t retention_child_by_edge(const struct retention *r, uint32_t vertex, enum edge edge);
 /* The child with the most bytes, if it has more than the vertex has of its own. */
 uint32_t retention_heavy_child(const struct retention *r, uint32_t vertex);
+/* Where the way along heavy children ends. */
+uint32_t retention_heavy_end(const struct retention *r, uint32_t vertex);
 /* Whether `vertex` is `ancestor` or lies below it. */
 bool retention_is_within(const struct retention *r, uint32_t vertex, uint32_t ancestor);
+
+/* The last device that has parameters, or 0 if all are on the host. */
+uint64_t retention_parameters_device(const struct retention *r);
 
 enum { MAX_KEEPERS = 6 };
 

@@ -4,13 +4,6 @@
 
 #include "diagnose/flow.h"
 
-/* The heaviest way down ends at the tensors. */
-static const struct rec_group *tensors_under(const struct retention *r, uint32_t vertex)
-{
-    for (uint32_t child; (child = retention_heavy_child(r, vertex));) vertex = child;
-    return retention_group(r, vertex);
-}
-
 /* As `["epoch"]` or `.get("step", 0)` does. Such numbers have no group. */
 static bool picks_no_tensors(const struct retention *r, uint32_t checkpoint, const char *after_name)
 {
@@ -61,7 +54,7 @@ static bool is_named_in_another_file(const struct evidence *e, const struct loca
 
 static void judge(const struct evidence *e, struct sighting seen, uint64_t device)
 {
-    const struct rec_group *tensors = tensors_under(seen.r, seen.vertex);
+    const struct rec_group *tensors = retention_group(seen.r, retention_heavy_end(seen.r, seen.vertex));
     struct location load = evidence_location(e, tensors->made_site);
     const char *name = retention_label(seen.r, seen.vertex), *statement = lines_statement(e, &load);
     if (tensors->device != device || !(strstr(statement, "load(") || strstr(statement, "load_file(")) ||
@@ -84,10 +77,9 @@ void cause_checkpoint_kept(const struct evidence *e)
         if (next->subtree[0].parameter_bytes && !evidence_is_cut_among_users(next) &&
             (evidence_is_step(e, next) || next->census->head.kind == CENSUS_OUT_OF_MEMORY))
             r = next;
-    uint64_t device = 0;
-    for (uint32_t v = 1; r && v < r->size; v++)
-        if (retention_group(r, v)->own.parameter_bytes) device = max_u64(device, retention_group(r, v)->device);
-    for (uint32_t v = 1; r && v < r->size; v++) {
+    if (!r) return;
+    uint64_t device = retention_parameters_device(r);
+    for (uint32_t v = 1; v < r->size; v++) {
         uint64_t bytes = r->dominators.retained[v];
         if (retention_group(r, v)->flags & GROUP_CONTAINER && bytes >= LEAST_WASTE_BYTES &&
             REACHES(bytes, NOTABLE_SHARE, e->tensor_peak))

@@ -14,9 +14,7 @@ static bool source_clears_gradients(const struct evidence *e)
 
 void cause_gradients_uncleared(const struct evidence *e)
 {
-    const struct retention *r = NULL;
-    EACH_CENSUS (candidate, e)
-        if (evidence_is_step(e, candidate)) r = candidate;
+    const struct retention *r = evidence_last_step(e);
     if (!r || e->clock != CLOCK_OPTIMIZER || r->census->head.step <= WARM_UP_STEPS || !r->subtree[0].gradient_bytes)
         return;
     for (uint32_t v = 1; v < r->size; v++) {

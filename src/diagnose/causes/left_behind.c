@@ -92,10 +92,9 @@ void cause_left_behind(const struct evidence *e)
     const struct retention *r = NULL;
     EACH_CENSUS (candidate, e)
         if (!(candidate->census->head.flags & CENSUS_PARTIAL) && candidate->subtree[0].parameter_bytes) r = candidate;
-    uint64_t parameters_device = 0;
-    for (uint32_t v = 1; r && v < r->size; v++)
-        if (retention_group(r, v)->own.parameter_bytes) parameters_device |= retention_group(r, v)->device;
-    for (uint32_t v = 1; r && v < r->size; v++) {
+    if (!r) return;
+    uint64_t parameters_device = retention_parameters_device(r);
+    for (uint32_t v = 1; v < r->size; v++) {
         const struct rec_group *group = retention_group(r, v);
         if (group->flags & GROUP_OPTIMIZER && group->count == 1 &&
             !(retention_group(r, retention_parent(r, v))->flags & GROUP_OPTIMIZER))

@@ -7,19 +7,11 @@ static bool is_new(const struct retention *before, const struct retention *r, ui
     return group->flags & GROUP_NAMED && !retention_find(before, group->key);
 }
 
-/* Where most of what the root keeps was made. */
-static uint64_t site_under(const struct retention *r, uint32_t vertex)
-{
-    for (uint32_t child; (child = retention_heavy_child(r, vertex));) vertex = child;
-    return retention_group(r, vertex)->made_site;
-}
-
 bool cause_new_names(const struct evidence *e, struct trend rise)
 {
-    const struct retention *before = e->retentions, *r = before;
+    const struct retention *before = evidence_first_step(e), *r = before;
     EACH_CENSUS (next, e)
         if (evidence_is_step(e, next) && !evidence_is_cut_among_users(next)) r = next;
-    while (before < r && !evidence_is_step(e, before)) before++;
     if (r == before) return false;
     uint64_t bytes = 0, count = 0;
     uint32_t newest = 0;
@@ -33,7 +25,7 @@ bool cause_new_names(const struct evidence *e, struct trend rise)
     if (count < MANY_ITEMS || !REACHES(bytes, MOST, rise.rate * steps)) return false;
     struct finding *finding = finding_add_rise(e, MESSAGE(FINDING_NEW_NAMES, .count = count), rise);
     finding_add_path(e, finding, r, newest);
-    finding->allocated_at = evidence_location(e, site_under(r, newest));
+    finding->allocated_at = evidence_location(e, retention_group(r, retention_heavy_end(r, newest))->made_site);
     finding->kept_at = lines_with_word(e, "globals", &finding->allocated_at);
     if (!finding->kept_at.file) finding->kept_at = finding->allocated_at;
     finding->line_is_inferred = true;
