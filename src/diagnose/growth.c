@@ -172,8 +172,11 @@ static uint64_t count_tensor_owners(const struct holder *holder)
     uint64_t count = 0;
     for (uint32_t v = holder->vertex; v < holder->r->size; v++) {
         const struct rec_group *group = retention_group(holder->r, v);
-        if (!(group->flags & GROUP_OPAQUE) || !retention_is_within(holder->r, v, holder->vertex)) continue;
-        for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (!retention_is_within(holder->r, v, holder->vertex)) continue;
+        /* As one in oneDNN's layout, which has no storage. */
+        if (group->flags & GROUP_TENSOR && !group->own.shown_bytes && !holder->r->subtree[v].storages)
+            count += group->count;
+        for (size_t i = 0; i < COUNT_OF(types) && group->flags & GROUP_OPAQUE; i++)
             if (str_is(retention_type(holder->r, v), types[i])) count += group->count;
     }
     return count;

@@ -127,14 +127,24 @@ static bool is_replaced_at(const struct evidence *e, const struct contents *c, c
     return false;
 }
 
-/* As `states = rollout()` is, and unlike `x = torch.cat([x, new])`. */
+/* Its tensors date from all through its climb, so whatever the source seems to say, each is passed on. */
+static bool keeps_each_steps_data(const struct contents *c)
+{
+    const struct rec_group *data = retention_group(c->r, c->payload);
+    const struct rec_census *head = &c->r->census->head;
+    double climb = (double)head->step - c->holder->trend.onset;
+    return data->oldest && data->own.storages >= MANY_ITEMS && head->tick &&
+           REACHES((double)(data->newest - data->oldest) * (double)head->step / (double)head->tick, MOST, climb);
+}
+
+/* As `states = rollout()` is, and unlike `x = torch.cat([x, new])` or `log = get_logger(name)`. */
 static bool is_made_from_others(const struct evidence *e, const struct contents *c)
 {
-    if (retention_group(c->r, c->graph)->links) return false;
+    if (retention_group(c->r, c->graph)->links || keeps_each_steps_data(c)) return false;
     bool was_seen = false;
     vec_each (blame, &e->trace->blames) {
         if (blame->key != c->holder->key || blame->attribute_key) continue;
-        if (!is_replaced_at(e, c, trace_site(e->trace, blame->site))) return false;
+        if (blame->in_place || !is_replaced_at(e, c, trace_site(e->trace, blame->site))) return false;
         was_seen = true;
     }
     return was_seen || (c->holder->is_value && is_replaced_at(e, c, trace_site(e->trace, c->made_site)));

@@ -184,6 +184,13 @@ void walk_from_user(struct tree *tree, bool after_failure)
     }
 }
 
+static int reserve(const struct label *label, PyObject *object, void *context)
+{
+    struct tree *tree = context;
+    if (!session_owns(tree->session, label, object)) walk_reserve(tree, object);
+    return 0;
+}
+
 static int reach_reserved(const struct label *label, PyObject *object, void *context)
 {
     struct tree *tree = context;
@@ -199,9 +206,13 @@ void walk_from_libraries(struct tree *tree)
 {
     tree->beyond = true;
     PyObject *name, *module;
-    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);)
-        if (PyModule_Check(module) && reach_globals(&(struct roots){tree, false}, PyModule_GetDict(module)))
-            guard_need(vec_add(&tree->libraries, PyModule_GetDict(module)));
+    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);) {
+        if (!PyModule_Check(module)) continue;
+        PyObject *globals = PyModule_GetDict(module);
+        /* A module of the user's still has its __spec__ and the like, which would else seem held by native code. */
+        if (!reach_globals(&(struct roots){tree, false}, globals)) edges_of_globals(globals, reserve, tree);
+        guard_need(vec_add(&tree->libraries, globals));
+    }
     vec_each (globals, &tree->libraries) {
         size_t first = tree->twigs.count;
         edges_of_globals(*globals, reach_reserved, tree);

@@ -87,7 +87,8 @@ static void look_at_probes(struct search *search, bool same_thread)
         if (!grew || !same_thread || *sightings >= 8 * (uint64_t)SIGHTINGS_NEEDED) continue;
         ++*sightings;
         struct rec_blame seen = {probe->facts.key, search->running_site,
-                                 .refills = 2 * before.length < probe->facts.length};
+                                 .refills = 2 * before.length < probe->facts.length,
+                                 .in_place = now.identity == before.identity};
         note_axis(&before, &now, &seen);
         if (blame(search, seen)) note_limits(search, seen.key, now.length);
     }

@@ -137,12 +137,13 @@ void suspects_follow(struct suspects *suspects, struct search *search, struct tr
             guard_need(vec_add(&suspects->memories, (struct memory){0}) &&
                        map_put(&suspects->positions, twig.key, suspects->memories.count));
         struct memory *memory = &suspects->memories.at[map_get(&suspects->positions, twig.key) - 1], before = *memory;
-        if (head->kind == CENSUS_STEP) *memory = (struct memory){twig.count, twig.fanout, twig.total};
+        if (head->kind == CENSUS_STEP) *memory = (struct memory){twig.count, twig.fanout, twig.length, twig.total};
         if (head->kind == CENSUS_STEP ? !has_grown(&twig, &before) : !is_heavy_collection(&twig, head)) continue;
 
         uint64_t growth = excess(twig.total, before.total);
         if (wanted->count < MAX_WANTED) guard_need(map_put(wanted, i, 1));
-        uint32_t start = start_of_chain(tree, i);
+        /* Nested modules or dicts repeat a step too, but a link of a chain gains no items. */
+        uint32_t start = twig.length > before.length ? i : start_of_chain(tree, i);
         probes_offer(search->probes, tree, start, twig.key, growth, head);
         if (start != i && is_attribute_of(tree, i, USERS | GROUP_LIBRARY)) search_attribute(search, tree, i, twig.key);
         if (!(twig.flags & VALUES) && growth >= 4 * KB && examined++ < 16) examine_contents(search, tree, i);

@@ -6,7 +6,7 @@
 #include "capture/follow/search.h"
 
 struct memory {
-    uint64_t count, fanout, total;
+    uint64_t count, fanout, length, total;
 };
 
 struct suspects {

@@ -151,6 +151,12 @@ static bool is_beyond(struct trend rise, double explained)
            !EXCEEDS(fmax(LEAST_NATIVE_RATE, explained), LARGE_SHARE, rise.rate);
 }
 
+/* A trickle must not pass for the answer to a flood. */
+static bool is_beside_the_point(const struct evidence *e, const struct finding *leak, struct trend rise)
+{
+    return leak->bytes_per_step > 0 && !leak->handles.risen && !REACHES(diagnosis_found_rate(e->out), SMALL_SHARE, rise.rate);
+}
+
 void cause_unexplained(const struct evidence *e, struct rises *rises)
 {
     const struct holders *holders = &rises->holders;
@@ -161,9 +167,11 @@ void cause_unexplained(const struct evidence *e, struct rises *rises)
             (holder->trend.shape == SHAPE_LEVELLED && !trend_breaks_off(&holder->trend, (double)e->steps)))
             explained += (double)holder->risen / (double)e->steps;
     }
-    vec_each (finding, &e->out->findings)
-        if (finding->severity == SEVERITY_LEAK || finding->cause == CAUSE_CYCLE_UNCOLLECTED) return;
     struct trend rise = evidence_trend(e, TOTAL_IN_USE, 0);
+    vec_each (finding, &e->out->findings)
+        if (finding->cause == CAUSE_CYCLE_UNCOLLECTED ||
+            (finding->severity == SEVERITY_LEAK && !is_beside_the_point(e, finding, rise)))
+            return;
     /* The tensors are read far more often than the heaps. */
     if (2 * evidence_tensor_teeth(e) >= rise.risen || trend_rest(e->totals[TOTAL_TENSORS], &rise))
         rise = evidence_trend(e, TOTAL_HEAPS, 0);
