@@ -146,7 +146,7 @@ uint64_t bounds_room(const struct evidence *e, struct sighting container)
     uint64_t device = 0, room = e->trace->process.memory_limit;
     for (uint32_t v = container.vertex; v && !device; v = retention_heavy_child(container.r, v))
         device = retention_group(container.r, v)->device;
-    vec_each (record, &e->trace->devices)
-        if (device && record->device == device && record->driver_total) room = rec_device_room(record);
+    const struct rec_device *card = trace_driver_reading(e->trace, device);
+    if (card->driver_total) room = rec_device_room(card);
     return room ? room : UINT64_MAX;
 }

@@ -31,6 +31,14 @@ void clocks_measure(const struct trace *trace, struct stretch *clocks)
     drop_set_up(trace, clocks);
 }
 
+/* What prepares each turn of a loop that calls the model has that loop's last turn too, and so ends later. */
+static bool comes_after(const struct stretch *later, const struct stretch *earlier)
+{
+    bool may_be_inside = later->calls_no_model && !earlier->calls_no_model;
+    uint64_t start_us = may_be_inside ? max_u64(later->start_us, earlier->end_us) : later->start_us;
+    return EXCEEDS(excess(later->end_us, start_us), NOTABLE_SHARE, duration(earlier));
+}
+
 /* The program's own marks, or training, if there was any to speak of. Otherwise the last loop that ran long enough:
  * those before it set it up. */
 const struct stretch *clocks_main(const struct stretch *clocks, bool loops_are_steps)
@@ -46,8 +54,7 @@ const struct stretch *clocks_main(const struct stretch *clocks, bool loops_are_s
              best_is_long = loop && loop->samples >= STEPS_FOR_A_VERDICT;
         if (!clock->samples || (best_is_long && !is_long)) continue;
         if (!loop || is_long != best_is_long ||
-            (clock->end_us > loop->end_us ? EXCEEDS(duration(clock), NOTABLE_SHARE, duration(loop))
-                                          : !EXCEEDS(duration(loop), NOTABLE_SHARE, duration(clock))))
+            (clock->end_us > loop->end_us ? comes_after(clock, loop) : !comes_after(loop, clock)))
             loop = clock;
     }
     if (!training->samples) return loop ? loop : training;

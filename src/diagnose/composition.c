@@ -37,15 +37,12 @@ static struct message detail_of(const struct evidence *e, const struct rec_anato
 /* The driver is not asked each time, so the limit may come from another reading than the allocator's figures. */
 static struct room room_at(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
-    struct room room = {.allocated = anatomy->bytes};
+    const struct rec_device *card = trace_driver_reading(e->trace, anatomy->device);
+    struct room room = {.total = card->driver_total, .limit = rec_device_room(card), .allocated = anatomy->bytes};
     vec_each (device, &e->trace->devices) {
-        if (device->device != anatomy->device) continue;
-        if (device->driver_total) room.total = device->driver_total;
-        if (device->driver_total) room.limit = rec_device_room(device);
-        if (anatomy->requested && device->failures) {
-            room.allocated = device->failed_allocated;
-            room.cached = excess(device->failed_reserved, device->failed_allocated);
-        }
+        if (device->device != anatomy->device || !anatomy->requested || !device->failures) continue;
+        room.allocated = device->failed_allocated;
+        room.cached = excess(device->failed_reserved, device->failed_allocated);
     }
     if (!room.limit) return (struct room){0};
     if (anatomy->requested)

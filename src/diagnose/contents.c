@@ -31,6 +31,8 @@ struct contents contents_of(const struct holder *holder)
         c.heaviest = c.element;
         c.flags &= (unsigned)(retention_group(r, c.element)->flags | GROUP_EXCEPTION);
     }
+    /* Nobody looks for a module's own bookkeeping. */
+    if (!c.payload && retention_group(r, c.element)->flags & GROUP_MODULE) c.heaviest = c.element;
     if (c.payload && !c.graph) c.graph = retention_child_by_edge(r, c.payload, EDGE_GRAPH);
     return c;
 }
@@ -44,8 +46,9 @@ bool contents_are_scalars(const struct contents *c)
 bool contents_are_models(const struct contents *c)
 {
     uint64_t trained = c->all->parameter_bytes + c->all->gradient_bytes + c->all->state_bytes;
-    return c->flags & (GROUP_MODULE | GROUP_OPTIMIZER | GROUP_PARAMETER) && trained &&
-           2 * trained >= c->all->tensor_bytes;
+    bool has_modules = c->flags & (GROUP_MODULE | GROUP_OPTIMIZER | GROUP_PARAMETER) ||
+                       (!c->element && paths_is_module_table(c->r, c->holder->vertex));
+    return has_modules && trained && 2 * trained >= c->all->tensor_bytes;
 }
 
 bool contents_lead_through(const struct contents *c, const char *type)

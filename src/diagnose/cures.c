@@ -1,9 +1,18 @@
 /* cures.c: what the findings keep at the peak, which their fixes would free. */
 #include "diagnose/anatomy.h"
 
+/* These may count as weights, state, a cache or inputs. */
+static bool keeps_whole_tensors(const struct finding *finding)
+{
+    return !finding->saving && (finding->cause == CAUSE_MODELS_KEPT || finding->cause == CAUSE_TENSORS_STORED ||
+                                finding->cause == CAUSE_HOOKS_PILED);
+}
+
 static void add_findings(const struct evidence *e, const struct peak *peak, struct sized_texts *cures)
 {
     uint64_t in_activations = 0, remains = peak->parts[CATEGORY_REMAINS];
+    uint64_t others =
+        excess(peak->moment.bytes, remains + peak->parts[CATEGORY_ACTIVATIONS] + peak->parts[CATEGORY_TEMPORARIES]);
     vec_each (finding, &e->out->findings) {
         if (finding->severity == SEVERITY_NOTE || !finding->fix || !str_is(finding->device, peak->device) ||
             finding->cause == CAUSE_NATIVE_GROWTH || finding->cause == CAUSE_HEAP_FRAGMENTED)
@@ -14,13 +23,16 @@ static void add_findings(const struct evidence *e, const struct peak *peak, stru
         uint64_t of_remains = min_u64(saved, remains);
         uint64_t of_activations =
             finding->saving ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations) : 0;
+        uint64_t too_late = to_u64((double)excess(finding->step, peak->moment.step) * finding->bytes_per_step);
+        uint64_t of_others = keeps_whole_tensors(finding) ? min_u64(excess(saved, too_late + of_remains), others) : 0;
+        others -= of_others;
         remains -= of_remains;
         in_activations += of_activations;
         const char *at = finding->kept_at.file ? location_name(e->arena, &finding->kept_at) : NULL;
         anatomy_list(
             e, cures,
             MESSAGE(LOWER_BY_FIX, .at = at, .inner = finding_remedy(finding), .flag = finding->bytes_per_step > 0),
-            of_remains + of_activations);
+            of_remains + of_activations + of_others);
     }
     const struct sized_texts *holders = &peak->details[CATEGORY_REMAINS];
     if (holders->count && remains >= holders->at->bytes / 2)

@@ -207,7 +207,7 @@ static void judge_holders(const struct evidence *e, const struct holders *holder
 void growth_judge(const struct evidence *e)
 {
     struct rises rises = {.holders = holders_find(e)};
-    overlaps_resolve(&rises.holders);
+    overlaps_resolve(e, &rises.holders);
     trees_add(e, &rises.holders);
     oversized_add(e, &rises.holders);
     rises.hidden_rate = weigh_against_totals(e, &rises.holders);
@@ -222,7 +222,7 @@ void growth_judge(const struct evidence *e)
 void growth_judge_later_loop(const struct evidence *e)
 {
     struct holders holders = holders_find(e);
-    overlaps_resolve(&holders);
+    overlaps_resolve(e, &holders);
     weigh_against_totals(e, &holders);
     judge_holders(e, &holders, true);
     if (e->out->growth.bytes_per_step <= 0) usage_set_rates(e, &holders, 0);

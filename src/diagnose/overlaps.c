@@ -1,5 +1,7 @@
 #include "diagnose/overlaps.h"
 
+#include "diagnose/lines.h"
+
 /* What is reached through a growing container's items, and has gained far less, goes when those items do. */
 static void drop_what_comes_with_items(struct holders *holders)
 {
@@ -75,11 +77,33 @@ static void count_second_names_once(struct holders *holders)
             }
 }
 
-void overlaps_resolve(struct holders *holders)
+static bool has_as_many_items(const struct holder *a, const struct holder *b)
+{
+    const struct retention *r = b->r;
+    uint32_t twin = retention_find(r, a->key);
+    return twin && retention_root(r, twin) == retention_root(r, b->vertex) && retention_group(r, twin)->length &&
+           retention_group(r, twin)->length == retention_group(r, b->vertex)->length;
+}
+
+/* Only so many lines are sought. A small holder without one, which gains an item whenever a large one of the same
+ * variable does, is filled by the same call. */
+static void drop_parallel_tables(const struct evidence *e, struct holders *holders)
+{
+    vec_each (small, holders) {
+        if (!trend_grows(small->trend) || lines_that_adds(e, small->key)) continue;
+        vec_each (large, holders)
+            if (trend_grows(large->trend) && !large->bound && !REACHES(small->rate, TINY_SHARE, large->rate) &&
+                has_as_many_items(small, large))
+                small->trend.shape = SHAPE_FLAT;
+    }
+}
+
+void overlaps_resolve(const struct evidence *e, struct holders *holders)
 {
     count_second_names_once(holders);
     drop_what_comes_with_items(holders);
     count_inner_growth_once(holders);
     drop_mere_owners(holders);
+    drop_parallel_tables(e, holders);
     holders_sort(holders);
 }

@@ -5,6 +5,6 @@
 #include "diagnose/holders.h"
 
 /* Leaves each gain to one holder, the innermost, and sorts them. One that has none left becomes flat. */
-void overlaps_resolve(struct holders *holders);
+void overlaps_resolve(const struct evidence *e, struct holders *holders);
 
 #endif

@@ -1,19 +1,10 @@
 /* weighing.c: the load of a job, from the anatomy of its peak. Where the run died, it adds what was still to come. */
 #include "diagnose/anatomy.h"
+#include "diagnose/modules.h"
 
-/* The outermost Sequential or ModuleList above the module, and its child on the way there. */
-static uint32_t stack_of(const struct retention *r, uint32_t module, uint32_t *block)
+static bool is_list(const char *type)
 {
-    uint32_t stack = 0, below = module;
-    for (uint32_t at = retention_parent(r, module); at; at = retention_parent(r, at)) {
-        if (!(retention_group(r, at)->flags & GROUP_MODULE)) continue;
-        if (str_is(retention_type(r, at), "Sequential") || str_is(retention_type(r, at), "ModuleList")) {
-            stack = at;
-            *block = below;
-        }
-        below = at;
-    }
-    return stack;
+    return str_is(type, "Sequential") || str_is(type, "ModuleList");
 }
 
 static bool is_of_loss(const struct evidence *e, const struct rec_part *part)
@@ -28,12 +19,15 @@ static enum portion portion_of_activation(const struct evidence *e, const struct
                                           const struct rec_part *part)
 {
     if (is_of_loss(e, part)) return PORTION_LOSS;
-    struct sighting module = anatomy_find(e, anatomy, part->module);
-    uint32_t block = 0, stack = module.r ? stack_of(module.r, module.vertex, &block) : 0;
+    struct module_chain chain = modules_chain(e, anatomy, part, true);
+    size_t block = 1;
+    while (block < chain.count && !is_list(chain.at[block - 1].type) && chain.at[block].copies < 2) block++;
+    if (block >= chain.count) return PORTION_BATCH;
     /* A bare layer's output is the next one's input, so checkpointing each of those saves nothing. */
-    if (!stack || (block == module.vertex && !(retention_group(module.r, block)->flags & GROUP_USER)))
+    struct sighting module = anatomy_find(e, anatomy, part->module);
+    if (block + 1 == chain.count && !(module.r && retention_group(module.r, module.vertex)->flags & GROUP_USER))
         return PORTION_BATCH;
-    return strstr(retention_type(module.r, module.vertex), "Attention") ? PORTION_ATTENTION : PORTION_BLOCKS;
+    return strstr(vec_last(&chain)->type, "Attention") ? PORTION_ATTENTION : PORTION_BLOCKS;
 }
 
 static enum portion portion_of(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part)
@@ -131,11 +125,9 @@ static void find_room(const struct evidence *e, const struct rec_anatomy *anatom
         return;
     }
     const struct rec_device *failed = NULL;
-    vec_each (device, &e->trace->devices) {
-        if (device->device != anatomy->device) continue;
-        if (device->driver_total) peak->tensor_room = rec_device_room(device);
-        if (device->failures && has_failed) failed = device;
-    }
+    peak->tensor_room = rec_device_room(trace_driver_reading(e->trace, anatomy->device));
+    vec_each (device, &e->trace->devices)
+        if (device->device == anatomy->device && device->failures && has_failed) failed = device;
     if (!failed) return;
     if (!peak->tensor_room || peak->tensor_room > failed->failed_reserved + failed->failed_request)
         peak->tensor_room = failed->failed_reserved;

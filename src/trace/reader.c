@@ -73,6 +73,18 @@ static void gather_anatomies(struct trace *trace)
     trace->anatomies.count = trace->first_parts.count;
 }
 
+const struct rec_device *trace_driver_reading(const struct trace *trace, uint64_t device)
+{
+    static const struct rec_device none;
+    const struct rec_device *latest = &none;
+    /* PyTorch does not report what empty_cache() gives back, so after that the two sets of figures do not agree. */
+    vec_each (record, &trace->devices)
+        if (record->device == device && record->driver_total &&
+            (latest == &none || record->driver_used >= record->reserved))
+            latest = record;
+    return latest;
+}
+
 const struct rec_part *trace_parts(const struct trace *trace, const struct rec_anatomy *anatomy)
 {
     static const struct rec_part none;

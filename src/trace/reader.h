@@ -45,6 +45,8 @@ void trace_free(struct trace *trace);
 
 /* The first of the parts of one of the trace's own anatomies. */
 const struct rec_part *trace_parts(const struct trace *trace, const struct rec_anatomy *anatomy);
+/* The device's latest record with the driver's figures, or an empty one. */
+const struct rec_device *trace_driver_reading(const struct trace *trace, uint64_t device);
 /* "" for none. */
 const char *trace_string(const struct trace *trace, uint64_t number);
 /* An empty site for none. */

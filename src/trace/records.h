@@ -265,7 +265,7 @@ struct rec_blame {
     uint64_t attribute_key; /* the group under that attribute, or 0 */
     /* For a tensor or an array that grew along one axis: which of how many, and what one step along it takes. */
     uint64_t axis, rank, row_bytes;
-    uint64_t refills; /* 1 if the holder had lost half of its length since the last step */
+    uint64_t refills;  /* 1 if the holder had lost half of its length since the last step */
     uint64_t in_place; /* 1 if it was the same object before the line ran */
 };
 

@@ -85,6 +85,18 @@ TEST(a_loop_that_calls_a_model_counts_from_its_first_turn)
     assert_int_equal(last.turns, 6);
 }
 
+TEST(a_long_loop_that_prepares_each_call_takes_over_only_once)
+{
+    begin();
+    for (uint64_t request = 0; request < 10; request++) {
+        ALLOCATE(AT(MAIN, 10));
+        uint64_t outer = last.loop;
+        for (int i = 0; i < 400; i++) ALLOCATE(AT(MAIN, 11), AT(HELPER, i % 2));
+        call_model(12);
+        if (request) assert_true(last.loop == outer && last.turns == request);
+    }
+}
+
 TEST(a_loop_that_allocates_nothing_itself_is_counted_by_its_calls)
 {
     begin();
@@ -126,6 +138,7 @@ int main(void)
         cmocka_unit_test(the_outer_of_two_loops_is_followed),
         cmocka_unit_test(building_loading_and_one_forward_pass_are_no_steps),
         cmocka_unit_test(a_loop_that_calls_a_model_counts_from_its_first_turn),
+        cmocka_unit_test(a_long_loop_that_prepares_each_call_takes_over_only_once),
         cmocka_unit_test(a_loop_that_allocates_nothing_itself_is_counted_by_its_calls),
         cmocka_unit_test(a_librarys_tokens_are_part_of_one_request),
         cmocka_unit_test(places_deep_in_a_model_are_passed_over_and_a_later_loop_is_still_found),

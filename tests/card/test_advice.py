@@ -57,6 +57,52 @@ def test_a_full_card_gets_a_batch_that_is_enough_and_fails_the_gate(workspace):
         assert needless not in run.stderr.rpartition("caulk: out of memory")[2]
 
 
+FOLDS = """\
+    import torch
+    from torch import nn
+
+    finished = []
+    try:
+        for fold in range(12):
+            with torch.device("cuda"):
+                model = nn.Sequential(*(nn.Linear(4096, 4096) for _ in range(4)))
+            optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+            for step in range(4):
+                model(torch.randn(8, 4096, device="cuda")).sum().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            finished.append((model, optimizer))
+    finally:
+        del model, optimizer, finished
+        torch.cuda.empty_cache()
+"""
+
+
+def test_kept_models_are_the_first_thing_to_cure_and_the_card_is_as_it_was_at_the_failure(workspace):
+    workspace.write("train.py", FOLDS)
+    peak = simulate(workspace, CARD, "--to-end", "train.py").report["peak"]
+    cure = peak["remedies"][0]
+    assert cure["what"].startswith("train.py:14: drop each from `finished`")
+    assert cure["outcome"] == "enough"
+    assert cure["bytes"] > 0.8 * peak["bytes"]
+    assert peak["room"]["limit"] < peak["room"]["total"]
+    assert peak["room"]["missing"] > 0
+
+
+def test_blocks_far_down_in_wrappers_are_worth_checkpointing(workspace):
+    wrappers = "nn.Sequential(*blocks)\n    for _ in range(8):\n        model = Wrapper(model)"
+    wrapper = """class Wrapper(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+        def forward(self, x):
+            return self.inner(x)
+    parser = """
+    workspace.write("train.py", LOOP.replace("nn.Sequential(*blocks).eval()", wrappers).replace("parser = ", wrapper))
+    advised = remedies(simulate(workspace, CARD, "train.py"))
+    assert any(what.startswith("checkpoint the blocks of `model.inner") for what in advised)
+
+
 @pytest.mark.thorough
 def test_what_is_on_already_or_cannot_help_is_not_advised(workspace):
     workspace.write("train.py", TRAINER)

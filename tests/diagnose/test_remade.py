@@ -126,6 +126,11 @@ def test_what_is_large_is_in_doubt(workspace, body):
         (f"{BANK}bank = Bank()", "bank.set(torch.cat([bank.rows, torch.ones(25_000)]))"),
         ("text = b''", "text += bytes(100_000)"),
         ("table = torch.nn.Embedding(100, 250, sparse=True)", "table(torch.arange(100)).sum().backward()"),
+        ("import logging", "log = logging.getLogger(f'run{step}')\n    log.samples = numpy.ones(12_500)"),
+        (
+            "import signal",
+            "old = signal.signal(10, lambda *_, t=torch.ones(25_000), before=signal.getsignal(10): None)",
+        ),
     ],
     ids=[
         "new list of old items",
@@ -141,6 +146,8 @@ def test_what_is_large_is_in_doubt(workspace, body):
         "through a setter",
         "added to",
         "sparse gradient",
+        "a table that the new value leads to",
+        "a way back that the source hides",
     ],
 )
 def test_what_only_looks_new_is_a_leak(workspace, before, body):

@@ -1,5 +1,7 @@
 """Trees, tables of lists and linked blocks: what grows in many places is one leak, and its healthy twin is none."""
 
+import platform
+
 import pytest
 
 import nursery
@@ -162,4 +164,33 @@ def test_ever_more_variables_are_a_leak_of_the_line_that_makes_them(workspace, s
     [fault] = watch(workspace, source).faults
     assert (fault["cause"], kept_at(fault)) == ("objects-stored", marked_line(source, "keeps"))
     assert fault["holders"][0].startswith("batch_")
+    assert fault["bytes_per_step"] == pytest.approx(100_000, rel=0.1)
+
+
+LOAD = """spec = importlib.util.spec_from_file_location(f"plugin{step}", os.path.abspath("plugin.py"))
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)  # keeps
+    spec.loader.exec_module(module)"""
+
+
+def test_a_file_that_is_loaded_under_ever_new_names_is_a_leak_of_sys_modules(workspace):
+    workspace.write("plugin.py", "import torch\nTABLE = torch.ones(25_000)\n")
+    source = program(LOAD, "import importlib.util")
+    run = watch(workspace, source)
+    [fault] = run.faults
+    assert kept_at(fault) == marked_line(source, "keeps")
+    assert "`sys.modules` gains more and more modules" in run.stderr
+    assert fault["bytes_per_step"] == pytest.approx(100_000, rel=0.1)
+
+
+def test_a_trickle_that_is_found_does_not_hide_a_flood_that_is_not(workspace):
+    body = "globals()[f'batch_{step}'] = torch.ones(25_000)\n    kept.append(torch.ones(200))"
+    flood, trickle = watch(workspace, program(body)).faults
+    assert flood["bytes_per_step"] == pytest.approx(100_000, rel=0.1)
+    assert trickle["holders"] == ["kept[*]"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs oneDNN")
+def test_tensors_without_a_storage_belong_to_their_list(workspace):
+    [fault] = watch(workspace, program("kept.append(torch.ones(25_000).to_mkldnn())")).faults
+    assert fault["holders"] == ["kept[*]"]
     assert fault["bytes_per_step"] == pytest.approx(100_000, rel=0.1)

@@ -72,7 +72,13 @@ static int traverse(struct source *source, enum edge edge, const char *text)
                                           : 0;
 }
 
-/* Many keys with containers of one type under them are users or classes rather than fields. */
+static bool is_position(PyObject *key)
+{
+    return PyUnicode_CheckExact(key) && PyUnicode_GET_LENGTH(key) && Py_UNICODE_ISDIGIT(PyUnicode_READ_CHAR(key, 0));
+}
+
+/* Many keys with containers of one type under them are users or classes rather than fields. A model's repeated layers
+ * are one group too, or what grows in each would be dozens of holders. */
 static bool has_names_for_keys(PyObject *dict)
 {
     if (PyDict_GET_SIZE(dict) <= MAX_NAMED_POSITIONS) return true;
@@ -81,7 +87,8 @@ static bool has_names_for_keys(PyObject *dict)
     PyTypeObject *type = NULL;
     for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value); type = Py_TYPE(value))
         if (type && type != Py_TYPE(value)) return true;
-    return !type || !(shape_of(type).flags & GROUP_CONTAINER);
+    unsigned flags = type ? shape_of(type).flags : 0;
+    return !(flags & GROUP_CONTAINER) && !(flags & GROUP_MODULE && is_position(key));
 }
 
 static int give_entries(struct source *source, PyObject *dict, enum edge named_edge)

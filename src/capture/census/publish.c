@@ -122,6 +122,20 @@ static struct rec_group describe(const struct tree *tree, uint32_t index)
     return group;
 }
 
+/* A twig that is too small to be written. Many such may be all that a holder has. */
+static void absorb(struct rec_group *group, struct tree *tree, uint32_t twig)
+{
+    struct amounts own = tree_amounts(tree, twig);
+    amounts_add(&group->own, &own);
+    if (!own.tensor_bytes) return;
+    struct details *whole = tree_details(tree, (uint32_t)map_get(&tree->twig_of_key, group->key));
+    const struct details *part = tree_details(tree, twig);
+    vote_cast(&whole->device, part->device.value, own.tensor_bytes);
+    if (part->made_site.value) vote_cast(&whole->made_site, part->made_site.value, own.tensor_bytes);
+    group->device = whole->device.value;
+    group->made_site = whole->made_site.value;
+}
+
 void publish_tree(struct tree *tree, const struct map *wanted, struct rec_census *head)
 {
     guard_need(vec_reserve(&tree->positions, tree->twigs.count));
@@ -131,8 +145,7 @@ void publish_tree(struct tree *tree, const struct map *wanted, struct rec_census
             guard_need(vec_add(&tree->groups, describe(tree, i)));
             tree->positions.at[i] = (uint32_t)tree->groups.count;
         } else if ((tree->positions.at[i] = tree->positions.at[TWIG(tree, i)->parent])) {
-            struct amounts own = tree_amounts(tree, i);
-            amounts_add(&tree->groups.at[tree->positions.at[i] - 1].own, &own);
+            absorb(&tree->groups.at[tree->positions.at[i] - 1], tree, i);
         }
     }
 

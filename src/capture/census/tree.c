@@ -23,6 +23,7 @@ void tree_free(struct tree *tree)
     vec_free(&tree->listed);
     vec_free(&tree->actors);
     vec_free(&tree->queue);
+    vec_free(&tree->detours);
     vec_free(&tree->views);
     vec_free(&tree->heads);
     vec_free(&tree->descents);
@@ -41,10 +42,19 @@ void tree_free(struct tree *tree)
     map_free(&tree->seen);
 }
 
+static bool is_step(const struct twig *twig, uint64_t label, const PyTypeObject *type)
+{
+    return twig->type == type && label_hash(&twig->label) == label;
+}
+
+/* One repeated step is no chain: each module of a deep model has its `_modules`. */
 static uint32_t folded(const struct tree *tree, uint32_t parent, uint64_t step, const PyTypeObject *type)
 {
-    for (uint32_t at = parent; TWIG(tree, at)->depth > FOLD_DEPTH / 2; at = TWIG(tree, at)->parent)
-        if (TWIG(tree, at)->type == type && label_hash(&TWIG(tree, at)->label) == step) return at;
+    const struct twig *above = TWIG(tree, parent);
+    uint64_t step_above = label_hash(&above->label);
+    for (const struct twig *at = above; at->depth > FOLD_DEPTH / 2; at = TWIG(tree, at->parent))
+        if (is_step(at, step, type) && is_step(TWIG(tree, at->parent), step_above, above->type))
+            return (uint32_t)(at - tree->twigs.at);
     return TWIG(tree, parent)->depth >= MAX_DEPTH ? parent : 0;
 }
 

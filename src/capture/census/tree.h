@@ -19,7 +19,8 @@
 #include "capture/ledger/ledger.h"
 #include "capture/places/sites.h"
 
-/* Deeper than the first, a repeated step folds into its ancestor, as in a linked list. Nothing goes past the second. */
+/* Deeper than the first, two repeated steps fold into their ancestors, as in a linked list. Nothing goes past the
+ * second. */
 enum { FOLD_DEPTH = 12, MAX_DEPTH = 40 };
 
 /* An object's mark is one of these, or one of the flags and a position. */
@@ -102,6 +103,7 @@ struct reference {
     PyObject *target;
     size_t place; /* of its mark, or 0 if the target may need none */
     uint32_t parent;
+    bool has_waited;
 };
 
 struct unreached {
@@ -145,8 +147,9 @@ struct tree {
     VEC(struct pending) actors; /* the modules and the optimizers */
     VEC(struct pending) queue;
     size_t queue_start;
-    VEC(struct pending) views; /* wait until the objects are done: one of those may hold the whole storage */
-    VEC(struct head) heads;    /* and graphs wait for both */
+    VEC(struct reference) detours; /* to modules, from their bound methods: any other path is a better name */
+    VEC(struct pending) views;     /* wait until the objects are done: one of those may hold the whole storage */
+    VEC(struct head) heads;        /* and graphs wait for both */
     VEC(struct descent) descents;
     VEC(PyObject *) libraries; /* their globals */
     VEC(PyObject *) stack, finished;

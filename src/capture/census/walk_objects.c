@@ -72,6 +72,10 @@ static void follow(struct tree *tree, const struct reference *reference)
     if (owner && parent) tree_link(tree, parent, owner, &reference->label, 1);
     if (owner || shape.form == FORM_MODULE) return;
     if (shape.form == FORM_CLASS && !tree->beyond && !shapes_is_user_class((PyTypeObject *)object)) return;
+    if (shape.flags & GROUP_MODULE && TWIG(tree, parent)->type == &PyMethod_Type && !reference->has_waited) {
+        guard_need(vec_add(&tree->detours, (struct reference){reference->label, object, .parent = parent, true}));
+        return;
+    }
 
     uint32_t twig = tree_child(tree, parent, &reference->label, Py_TYPE(object));
     if (place)
@@ -206,6 +210,12 @@ static void shorten_queue(struct tree *tree)
     tree->queue_start = 0;
 }
 
+static void take_detours(struct tree *tree)
+{
+    for (size_t i = 0; i < tree->detours.count; i++) follow(tree, &tree->detours.at[i]);
+    tree->detours.count = 0;
+}
+
 void walk_objects(struct tree *tree)
 {
     for (; tree->queue_start < tree->queue.count && !tree->partial; tree->queue_start++) {
@@ -217,6 +227,7 @@ void walk_objects(struct tree *tree)
         else
             count_object(tree, next.twig, (PyObject *)next.thing);
         while (tree->queue_start + 1 == tree->queue.count && tree->arrived < tree->sent) follow_oldest(tree);
+        if (tree->queue_start + 1 == tree->queue.count) take_detours(tree);
     }
     tree->queue.count = tree->queue_start = 0;
 }

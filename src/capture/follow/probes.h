@@ -8,7 +8,7 @@
 
 #include "capture/census/tree.h"
 
-enum { MAX_PROBES = 24, MAX_HOPS = 24 };
+enum { MAX_PROBES = 24, MAX_HOPS = MAX_DEPTH };
 
 struct hop {
     uint64_t label, type; /* hashes */

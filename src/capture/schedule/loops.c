@@ -87,7 +87,8 @@ static void end_bursts(struct loops *loops, const struct loop *turned)
     for (uint64_t left = loops->bursting; left; left &= left - 1) {
         int at = __builtin_ctzll(left);
         struct loop *other = &loops->at[at];
-        if (other->depth <= turned->depth && turned != loops->followed) continue;
+        /* The followed loop's own burst goes on: it may turn out to be a part of each turn of another. */
+        if (other == turned || (other->depth <= turned->depth && turned != loops->followed)) continue;
         if (other->depth > turned->depth || other->kind < turned->kind)
             other->longest_burst = max_u64(other->longest_burst, other->burst);
         other->burst = 0;

@@ -13,13 +13,13 @@ struct device {
 
 static struct device device_of(const struct evidence *e, const struct rec_device *first)
 {
-    struct device device = {evidence_device(e, first->device), first, first, NULL};
+    struct device device = {evidence_device(e, first->device), first, trace_driver_reading(e->trace, first->device)};
     vec_each (record, &e->trace->devices) {
         if (record->device != first->device) continue;
         device.last = record;
-        if (record->driver_total || !device.asked->driver_total) device.asked = record;
         if (record->failures > (device.failed ? device.failed->failures : 0)) device.failed = record;
     }
+    if (!device.asked->driver_total) device.asked = device.last;
     return device;
 }
 

@@ -154,7 +154,8 @@ static bool is_beyond(struct trend rise, double explained)
 /* A trickle must not pass for the answer to a flood. */
 static bool is_beside_the_point(const struct evidence *e, const struct finding *leak, struct trend rise)
 {
-    return leak->bytes_per_step > 0 && !leak->handles.risen && !REACHES(diagnosis_found_rate(e->out), SMALL_SHARE, rise.rate);
+    return leak->bytes_per_step > 0 && !leak->handles.risen &&
+           !REACHES(diagnosis_found_rate(e->out), SMALL_SHARE, rise.rate);
 }
 
 void cause_unexplained(const struct evidence *e, struct rises *rises)

@@ -7,6 +7,13 @@ static bool is_new(const struct retention *before, const struct retention *r, ui
     return group->flags & GROUP_NAMED && !retention_find(before, group->key);
 }
 
+static bool is_in_new_module(const struct retention *before, const struct rec_group *root)
+{
+    for (uint32_t old = before->first_child[0]; old; old = before->next_sibling[old])
+        if (retention_group(before, old)->scope == root->scope) return false;
+    return root->edge == EDGE_GLOBAL;
+}
+
 bool cause_new_names(const struct evidence *e, struct trend rise)
 {
     const struct retention *before = evidence_first_step(e), *r = before;
@@ -23,10 +30,13 @@ bool cause_new_names(const struct evidence *e, struct trend rise)
     }
     double steps = (double)excess(r->census->head.step, before->census->head.step);
     if (count < MANY_ITEMS || !REACHES(bytes, MOST, rise.rate * steps)) return false;
-    struct finding *finding = finding_add_rise(e, MESSAGE(FINDING_NEW_NAMES, .count = count), rise);
+    bool are_modules = is_in_new_module(before, retention_group(r, newest));
+    struct finding *finding =
+        finding_add_rise(e, MESSAGE(are_modules ? FINDING_NEW_MODULES : FINDING_NEW_NAMES, .count = count), rise);
     finding_add_path(e, finding, r, newest);
     finding->allocated_at = evidence_location(e, retention_group(r, retention_heavy_end(r, newest))->made_site);
-    finding->kept_at = lines_with_word(e, "globals", &finding->allocated_at);
+    finding->kept_at = are_modules ? lines_with_words(e, "sys", "modules", &finding->allocated_at)
+                                   : lines_with_word(e, "globals", &finding->allocated_at);
     if (!finding->kept_at.file) finding->kept_at = finding->allocated_at;
     finding->line_is_inferred = true;
     return true;

@@ -25,10 +25,7 @@ static size_t list_devices(const struct study *study, uint64_t *devices)
 
 static uint64_t limit_of(const struct trace *trace, uint64_t device)
 {
-    uint64_t limit = device ? 0 : trace->process.memory_limit;
-    vec_each (record, &trace->devices)
-        if (record->device == device && record->driver_total) limit = rec_device_room(record);
-    return limit;
+    return device ? rec_device_room(trace_driver_reading(trace, device)) : trace->process.memory_limit;
 }
 
 /* The device that the headline is about: the first leak's, else the peak's. */
