@@ -3,6 +3,8 @@
 #include "base/util.h"
 #include "diagnose/wording/wording.h"
 
+#define TILE_SHARE 0.25 /* of a picture that is too large to decode, at most */
+
 struct counsel {
     struct diagnosis *d;
     const struct load *load;
@@ -94,11 +96,41 @@ static void add_allocator(struct counsel *c)
                                                       message_new(&c->d->arena, what), SUFFICIENCY_PERHAPS};
 }
 
+static bool are_logits(const struct tensor *tensor)
+{
+    return tensor->module && str_ends(tensor->module, "lm_head") && tensor->category > CATEGORY_STATE;
+}
+
+/* Options of one module, where the memory went to that module. */
+static void add_module_options(struct counsel *c, bool is_evaluation)
+{
+    const struct peak *peak = &c->d->peak;
+    const struct tensor *logits = are_logits(&peak->request) ? &peak->request : NULL;
+    vec_each (tensor, &peak->largest)
+        if (!logits && are_logits(tensor)) logits = tensor;
+    if (logits && is_evaluation && c->d->activity != ACTIVITY_GENERATION &&
+        !c->load->at[MOMENT_EVALUATION][PORTION_LOSS] && settings_named(&c->d->settings, "transformers", true))
+        add(c, MESSAGE(LOWER_BY_LAST_LOGITS), excess(c->need, logits->bytes), KNOB_LOSS);
+    if (!peak->autoencoder) return;
+    uint64_t pictures = peak->request.shape.sizes[0];
+    struct plan plan = {0};
+    plan.turns[is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH] = pictures > 1 ? 1 / (double)pictures : TILE_SHARE;
+    size_t count = c->list.count;
+    add(c, MESSAGE(LOWER_BY_SLICING, .name = peak->autoencoder, .flag = pictures > 1), predict(c, plan), KNOB_BATCH);
+    /* The other models keep their batch. */
+    if (c->list.count > count && c->list.at[count].sufficiency == SUFFICIENCY_ENOUGH)
+        c->list.at[count].sufficiency = SUFFICIENCY_PERHAPS;
+}
+
 static void add_knobs(struct counsel *c)
 {
     const struct peak *peak = &c->d->peak;
     bool is_evaluation = c->load->highest == MOMENT_EVALUATION;
-    if (is_evaluation && peak->moment.evaluation_bytes) add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD));
+    const struct setting *checkpointing = settings_for(&c->d->settings, KNOB_CHECKPOINTING);
+    /* A training pass in a model that was left in eval mode looks just the same. */
+    bool skips_checkpoints = checkpointing && str_starts(checkpointing->advice, "model.train()");
+    if (is_evaluation && peak->moment.evaluation_bytes)
+        add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD, .flag = skips_checkpoints));
     add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
     add_switch(c, KNOB_CHECKPOINTING,
                MESSAGE(peak->stack.path ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path));
@@ -114,6 +146,7 @@ static void add_knobs(struct counsel *c)
     for (size_t i = 0; i < COUNT_OF(on_any); i++) add_switch(c, on_any[i], MESSAGE(MESSAGE_NONE));
     for (size_t i = 0; i < COUNT_OF(on_a_device) && peak->moment.device; i++)
         add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));
+    add_module_options(c, is_evaluation);
     add_allocator(c);
 }
 

@@ -36,6 +36,7 @@ struct sighting anatomy_find_holder(const struct evidence *e, const struct rec_a
     struct sighting seen = anatomy_find(e, anatomy, key);
     for (uint32_t at = seen.vertex; at && retention_parent(seen.r, at); at = retention_parent(seen.r, at)) {
         uint64_t edge = retention_group(seen.r, at)->edge;
+        if (paths_is_module_table(seen.r, retention_parent(seen.r, at))) continue;
         if (edge == EDGE_ITEM || edge == EDGE_GRAPH || edge == EDGE_BASE) seen.vertex = retention_parent(seen.r, at);
     }
     return seen;

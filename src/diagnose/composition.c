@@ -86,7 +86,9 @@ static void compare(const struct evidence *e, const struct rec_anatomy *anatomy,
         excess(peak->parts[CATEGORY_ACTIVATIONS], excess(before->after_forward, before->before_forward));
     activations =
         min_u64(activations, excess(peak->parts[CATEGORY_ACTIVATIONS], anatomy_bytes(e, before, CATEGORY_ACTIVATIONS)));
-    uint64_t batch_gain = excess(anatomy->batch_bytes, before->batch_bytes);
+    /* A peak that comes late in its step may find the batch gone. */
+    bool has_same_input = anatomy->input && anatomy->input == before->input;
+    uint64_t batch_gain = has_same_input ? 0 : excess(anatomy->batch_bytes, before->batch_bytes);
     uint64_t smaller_batch = EXCEEDS(batch_gain, SMALL_SHARE, before->batch_bytes) ? before->batch_bytes : 0;
     if (EXCEEDS(activations, TINY_SHARE, anatomy->bytes))
         anatomy_list(e, &peak->changes,

@@ -58,6 +58,13 @@ bool contents_lead_through(const struct contents *c, const char *type)
     return false;
 }
 
+bool contents_lie_in(const struct contents *c, const char *type)
+{
+    for (uint32_t at = c->holder->vertex; at; at = retention_parent(c->r, at))
+        if (str_is(retention_type(c->r, at), type)) return true;
+    return false;
+}
+
 bool contents_are_joined(const struct evidence *e, const struct rec_group *group)
 {
     const char *op = str_after_last(trace_string(e->trace, group->made_op), ':');
@@ -76,6 +83,7 @@ enum message_kind contents_owners_remedy(const struct contents *c)
         {"Logger", "handlers", REMEDY_REMOVE_HANDLERS},
         {"Manager", "loggerDict", REMEDY_SHARE_LOGGER},
         {"EventLoop", "_scheduled", REMEDY_CANCEL_TIMERS},
+        {"PruningContainer", "_pruning_methods", REMEDY_MAKE_PRUNING_PERMANENT},
         {"KeyDictionary", "data", REMEDY_FREE_WEAK_KEYS},
     };
     uint32_t at = c->holder->vertex;

@@ -27,6 +27,8 @@ enum message_kind contents_owners_remedy(const struct contents *c);
 
 /* Whether the holder, or anything on the heaviest way down from it, is of the class with this name. */
 bool contents_lead_through(const struct contents *c, const char *type);
+/* Whether the holder, or anything above it, is of the class with this name. */
+bool contents_lie_in(const struct contents *c, const char *type);
 
 /* Whether the holder grows without a bound. */
 bool contents_grow(const struct contents *c);

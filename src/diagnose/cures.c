@@ -1,11 +1,12 @@
 /* cures.c: what the findings keep at the peak, which their fixes would free. */
 #include "diagnose/anatomy.h"
 
-/* These may count as weights, state, a cache or inputs. */
-static bool keeps_whole_tensors(const struct finding *finding)
+/* Its bytes are tensors' data, which may count as weights, state, a cache or inputs. */
+static bool keeps_tensors(const struct finding *finding, const struct peak *peak)
 {
-    return !finding->saving && (finding->cause == CAUSE_MODELS_KEPT || finding->cause == CAUSE_TENSORS_STORED ||
-                                finding->cause == CAUSE_HOOKS_PILED);
+    bool leaks_on_device = peak->moment.device && finding->severity == SEVERITY_LEAK;
+    return !finding->saving &&
+           (leaks_on_device || finding->cause == CAUSE_MODELS_KEPT || finding->cause == CAUSE_TENSORS_STORED);
 }
 
 static void add_findings(const struct evidence *e, const struct peak *peak, struct sized_texts *cures)
@@ -24,7 +25,7 @@ static void add_findings(const struct evidence *e, const struct peak *peak, stru
         uint64_t of_activations =
             finding->saving ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations) : 0;
         uint64_t too_late = to_u64((double)excess(finding->step, peak->moment.step) * finding->bytes_per_step);
-        uint64_t of_others = keeps_whole_tensors(finding) ? min_u64(excess(saved, too_late + of_remains), others) : 0;
+        uint64_t of_others = keeps_tensors(finding, peak) ? min_u64(excess(saved, too_late + of_remains), others) : 0;
         others -= of_others;
         remains -= of_remains;
         in_activations += of_activations;

@@ -90,6 +90,7 @@ struct peak {
     struct stack stack;
     struct tensors largest;
     struct tensor request;
+    const char *autoencoder; /* diffusers' that made the request, or NULL */
     struct room room;
     struct batch batch;
     struct sized_texts details[CATEGORY_COUNT];

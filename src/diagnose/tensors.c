@@ -149,5 +149,8 @@ void tensors_describe(const struct evidence *e, const struct rec_anatomy *anatom
                                .largest_count = 1,
                                .shape = anatomy->requested_shape};
     if (anatomy->requested) peak->request = tensor_of(e, anatomy, &refused);
+    struct module_chain chain = modules_chain(e, anatomy, &refused, true);
+    vec_each (module, &chain)
+        if (str_starts(module->type, "AutoencoderKL")) peak->autoencoder = say(e, "%s", module->path);
     describe_batch(e, anatomy, peak);
 }

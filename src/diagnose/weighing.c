@@ -143,6 +143,19 @@ static bool is_evaluation(const struct evidence *e, const struct rec_anatomy *an
     return settings_mode_is(settings, "inference") && !e->trace->backwards.count;
 }
 
+/* A loop that only adds to a graph is one long step, and what it has kept on the way is no batch. */
+static void set_leaks_apart(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t *at)
+{
+    const struct peak *peak = &e->out->peak;
+    uint64_t leaked = 0;
+    vec_each (finding, &e->out->findings)
+        if (finding->severity == SEVERITY_LEAK && str_is(finding->device, peak->device)) leaked += finding->bytes;
+    leaked = excess(leaked, peak->parts[CATEGORY_REMAINS] + peak->parts[CATEGORY_ACTIVATIONS]);
+    leaked = min_u64(leaked, excess(peak->parts[CATEGORY_INPUTS], anatomy_old_bytes(e, anatomy, CATEGORY_INPUTS)));
+    at[PORTION_BATCH] -= leaked;
+    at[PORTION_REST] += leaked;
+}
+
 void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     struct peak *peak = &e->out->peak;
@@ -153,6 +166,7 @@ void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
     const struct rec_part *parts = trace_parts(e->trace, anatomy);
     for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++)
         if (part->at_peak) at[portion_of(e, anatomy, part)] += part->at_peak;
+    if (clock_is_loop(e->clock) && anatomy->device) set_leaks_apart(e, anatomy, at);
     for (enum portion portion = PORTION_BLOCKS; portion <= PORTION_BATCH; portion++) {
         uint64_t casts = portion == PORTION_LOSS ? 0 : min_u64(at[portion], peak->roles[ROLE_CAST] - at[PORTION_CASTS]);
         at[portion] -= casts;

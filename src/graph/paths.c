@@ -31,8 +31,9 @@ static void put_root(const struct retention *r, uint32_t vertex, struct text *ou
         text_put(out, retention_label(r, vertex));
 }
 
-static void put_graph(const struct retention *r, const struct rec_group *group, struct text *out)
+static void put_graph(const struct retention *r, uint32_t vertex, struct text *out)
 {
+    const struct rec_group *group = retention_group(r, vertex);
     /* Within the first step, the turns of a loop in the forward pass count as ticks, and make any graph look chained.
      */
     bool is_first = r->census->head.kind != CENSUS_STEP && r->census->head.step <= 1;
@@ -40,7 +41,7 @@ static void put_graph(const struct retention *r, const struct rec_group *group, 
     const char *op = trace_string(r->trace, is_chain ? group->link_op : group->head_op);
     text_printf(out, " → grad_fn %s", op);
     if (is_chain)
-        text_printf(out, " ×%s%s", units_count(group->links + 1).s, retention_has_older_nodes(r, group) ? "+" : "");
+        text_printf(out, " ×%s%s", units_count(retention_chain_links(r, vertex) + 1).s, retention_has_older_nodes(r, group) ? "+" : "");
     if (group->inner_op) text_printf(out, " → %s → …", trace_string(r->trace, group->inner_op));
 }
 
@@ -78,7 +79,7 @@ static void put_step(const struct retention *r, uint32_t vertex, bool is_last, s
         text_put(out, ".grad");
         break;
     case EDGE_GRAPH:
-        put_graph(r, group, out);
+        put_graph(r, vertex, out);
         break;
     default: {
         /* Without a name, the owner's type is what explains the step: an itertools.cycle keeps a list. */

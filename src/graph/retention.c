@@ -95,6 +95,14 @@ uint32_t retention_heavy_end(const struct retention *r, uint32_t vertex)
     return vertex;
 }
 
+uint64_t retention_chain_links(const struct retention *r, uint32_t graph)
+{
+    uint32_t at = graph;
+    while (at && !(retention_group(r, at)->flags & GROUP_MODULE)) at = retention_parent(r, at);
+    const struct rec_group *chains = retention_group(r, graph);
+    return chains->links / max_u64(1, min_u64(retention_group(r, at)->count, chains->count));
+}
+
 uint64_t retention_parameters_device(const struct retention *r)
 {
     uint64_t device = 0;

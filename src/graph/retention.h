@@ -58,6 +58,9 @@ uint32_t retention_heavy_end(const struct retention *r, uint32_t vertex);
 /* Whether `vertex` is `ancestor` or lies below it. */
 bool retention_is_within(const struct retention *r, uint32_t vertex, uint32_t ancestor);
 
+/* The steps that a chain has taken, where each of a model's repeated layers may have its own. */
+uint64_t retention_chain_links(const struct retention *r, uint32_t graph);
+
 /* The last device that has parameters, or 0 if all are on the host. */
 uint64_t retention_parameters_device(const struct retention *r);
 

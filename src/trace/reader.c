@@ -73,14 +73,19 @@ static void gather_anatomies(struct trace *trace)
     trace->anatomies.count = trace->first_parts.count;
 }
 
+/* PyTorch does not report what empty_cache() gives back, so after that too little seems to lie outside it. */
+static bool is_stale(const struct rec_device *now, const struct rec_device *before)
+{
+    return now->driver_used < now->reserved ||
+           (now->driver_process && now->driver_process + before->reserved < before->driver_process + now->reserved);
+}
+
 const struct rec_device *trace_driver_reading(const struct trace *trace, uint64_t device)
 {
     static const struct rec_device none;
     const struct rec_device *latest = &none;
-    /* PyTorch does not report what empty_cache() gives back, so after that the two sets of figures do not agree. */
     vec_each (record, &trace->devices)
-        if (record->device == device && record->driver_total &&
-            (latest == &none || record->driver_used >= record->reserved))
+        if (record->device == device && record->driver_total && (latest == &none || !is_stale(record, latest)))
             latest = record;
     return latest;
 }

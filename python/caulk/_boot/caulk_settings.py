@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 SIZES = ("batch", "eval-batch", "accumulation")
 MOST_FLAGS = 100
+SKIPPED = "in eval mode, which skips its checkpointing"
 # The classes whose instances are sought, beside those of the tables.
 OTHERS = {
     "Module": "torch.nn.modules.module",
@@ -115,9 +116,11 @@ def model_readings(model: caulk_models.Model, is_trained: bool) -> Iterator[Read
     if switches and not is_checkpointed:
         advice = f"{switches[0][1]}() on the model"
         advice += ", formerly gradient_checkpointing_enable()" * advice.startswith("activation")
-    if switches or is_checkpointed:
-        yield Reading("checkpointing", "model.checkpointing", is_checkpointed, advice)
     pretrained = model.first("PreTrainedModel")
+    if is_checkpointed and field(pretrained, "training") is False:
+        yield Reading("checkpointing", "model.checkpointing", SKIPPED, "model.train() before each training pass")
+    elif switches or is_checkpointed:
+        yield Reading("checkpointing", "model.checkpointing", is_checkpointed, advice)
     attention = field(pretrained, "config._attn_implementation_internal")
     if isinstance(attention, str):
         can_change = attention == "eager" and field(pretrained, "_supports_sdpa") is True
@@ -183,7 +186,7 @@ def job_readings(program: Program) -> Iterator[Reading]:
 def join(groups: list[list[Reading]]) -> list[Reading]:
     """A knob goes to the first group that has it, but is not advised if any has it on already."""
     joined: list[Reading] = []
-    is_checkpointed = any(row.knob == "checkpointing" and row.value for group in groups for row in group)
+    is_checkpointed = any(row.knob == "checkpointing" and row.value not in (False, None, SKIPPED) for group in groups for row in group)
     for group in groups:
         taken = {row.knob for row in joined} - {"fact", "training"}
         for row in group:

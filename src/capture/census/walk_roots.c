@@ -184,13 +184,6 @@ void walk_from_user(struct tree *tree, bool after_failure)
     }
 }
 
-static int reserve(const struct label *label, PyObject *object, void *context)
-{
-    struct tree *tree = context;
-    if (!session_owns(tree->session, label, object)) walk_reserve(tree, object);
-    return 0;
-}
-
 static int reach_reserved(const struct label *label, PyObject *object, void *context)
 {
     struct tree *tree = context;
@@ -200,19 +193,23 @@ static int reach_reserved(const struct label *label, PyObject *object, void *con
     return tree->partial;
 }
 
+/* The user's modules still have their __spec__ and the like, which would else seem held by native code. */
+static int reach_rest(const struct label *label, PyObject *object, void *context)
+{
+    struct tree *tree = context;
+    if (!session_owns(tree->session, label, object)) walk_reserve(tree, object);
+    return reach_reserved(label, object, context);
+}
+
 /* One module at a time, so that its small twigs can go before the next module's come. What has a name in any module is
  * reserved first, and so keeps that name. */
 void walk_from_libraries(struct tree *tree)
 {
     tree->beyond = true;
     PyObject *name, *module;
-    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);) {
-        if (!PyModule_Check(module)) continue;
-        PyObject *globals = PyModule_GetDict(module);
-        /* A module of the user's still has its __spec__ and the like, which would else seem held by native code. */
-        if (!reach_globals(&(struct roots){tree, false}, globals)) edges_of_globals(globals, reserve, tree);
-        guard_need(vec_add(&tree->libraries, globals));
-    }
+    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);)
+        if (PyModule_Check(module) && reach_globals(&(struct roots){tree, false}, PyModule_GetDict(module)))
+            guard_need(vec_add(&tree->libraries, PyModule_GetDict(module)));
     vec_each (globals, &tree->libraries) {
         size_t first = tree->twigs.count;
         edges_of_globals(*globals, reach_reserved, tree);
@@ -220,5 +217,8 @@ void walk_from_libraries(struct tree *tree)
         if (tree->partial) return;
         prune_twigs(tree, first);
     }
+    for (Py_ssize_t at = 0; PyDict_Next(PyImport_GetModuleDict(), &at, &name, &module);)
+        if (PyModule_Check(module) && shapes_is_user_module(PyModule_GetDict(module)))
+            edges_of_globals(PyModule_GetDict(module), reach_rest, tree);
     walk_drain(tree);
 }

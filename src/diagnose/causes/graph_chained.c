@@ -7,7 +7,7 @@ static struct finding *add_chain(const struct evidence *e, const struct contents
     const struct rec_group *graph = retention_group(c->r, c->graph);
     what.inner = contents_graphs(e, c);
     /* Several tensors may be carried side by side, each with its own link. */
-    uint64_t steps = min_u64(graph->links, excess(graph->newest, graph->oldest)) + 1;
+    uint64_t steps = min_u64(retention_chain_links(c->r, c->graph), excess(graph->newest, graph->oldest)) + 1;
     what.count = retention_has_older_nodes(c->r, graph) ? 0 : steps;
     struct finding *finding = contents_finding(e, c, what, c->graph);
     finding->is_structural = true;

@@ -26,6 +26,8 @@ struct finding *cause_models_kept(const struct evidence *e, const struct content
         finding_advise(e, finding, MESSAGE(REMEDY_FREE_ACCELERATOR, .name = paths_short(c->r, owner)));
     else if (str_starts(trace_string(e->trace, package_of_owner(c)), "peft."))
         finding_advise(e, finding, MESSAGE(REMEDY_DELETE_ADAPTER));
+    else if (contents_lie_in(c, "_lru_cache_wrapper"))
+        finding_advise(e, finding, MESSAGE(REMEDY_BOUND_CACHE, .name = c->name));
     else
         finding_advise(e, finding, MESSAGE(contents_owners_remedy(c), .name = c->name));
     return finding;

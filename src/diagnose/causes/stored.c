@@ -3,13 +3,6 @@
 #include "diagnose/causes/rule.h"
 #include "diagnose/trees.h"
 
-static bool passes_through(const struct contents *c, const char *type)
-{
-    for (uint32_t at = c->holder->vertex; at; at = retention_parent(c->r, at))
-        if (str_is(retention_type(c->r, at), type)) return true;
-    return false;
-}
-
 static bool are_futures(const struct contents *c, uint32_t vertex)
 {
     return str_is(retention_type(c->r, vertex), "Future") || str_is(retention_type(c->r, vertex), "Task");
@@ -22,9 +15,9 @@ static enum message_kind known_remedy(const struct evidence *e, const struct con
     if (is_beyond && finding->kept_at.file && strstr(finding->kept_at.statement, "torch.compile("))
         return REMEDY_COMPILE_ONCE;
     if (contents_owners_remedy(c)) return contents_owners_remedy(c);
-    if (passes_through(c, "cycle")) return REMEDY_REPEAT_LOADER;
-    if (passes_through(c, "_lru_cache_wrapper")) return REMEDY_BOUND_CACHE;
-    if (passes_through(c, "Queue") || passes_through(c, "SimpleQueue")) return REMEDY_BOUND_QUEUE;
+    if (contents_lie_in(c, "cycle")) return REMEDY_REPEAT_LOADER;
+    if (contents_lie_in(c, "_lru_cache_wrapper")) return REMEDY_BOUND_CACHE;
+    if (contents_lie_in(c, "Queue") || contents_lie_in(c, "SimpleQueue")) return REMEDY_BOUND_QUEUE;
     if (str_is(c->name, "weakref.finalize._registry")) return REMEDY_FREE_FINALIZER;
     if (are_futures(c, c->holder->vertex) || are_futures(c, c->element)) return REMEDY_DROP_FUTURES;
     if (str_is(retention_type(c->r, c->element), "method")) return REMEDY_REMOVE_CALLBACKS;
