@@ -15,6 +15,12 @@ bool paths_is_module_table(const struct retention *r, uint32_t vertex)
            (str_is(label, "_modules") || str_is(label, "_parameters") || str_is(label, "_buffers"));
 }
 
+/* As the `self` of its own step, in which most censuses are taken. */
+static bool is_nameless_optimizer(const struct rec_group *root)
+{
+    return root->edge == EDGE_LOCAL && (root->flags & (GROUP_OPTIMIZER | GROUP_NAMED | GROUP_USER)) == GROUP_OPTIMIZER;
+}
+
 static void put_root(const struct retention *r, uint32_t vertex, struct text *out)
 {
     const struct rec_group *group = retention_group(r, vertex);
@@ -25,6 +31,8 @@ static void put_root(const struct retention *r, uint32_t vertex, struct text *ou
         text_printf(out, NATIVE_ROOT " %s", type);
     else if (group->edge == EDGE_GARBAGE)
         text_printf(out, "(unreachable) %s", type);
+    else if (is_nameless_optimizer(group))
+        text_put(out, "optimizer");
     else if (group->edge == EDGE_GLOBAL && scope[0] && !str_ends(scope, "main__"))
         text_printf(out, "%s.%s", scope, retention_label(r, vertex));
     else
@@ -41,7 +49,8 @@ static void put_graph(const struct retention *r, uint32_t vertex, struct text *o
     const char *op = trace_string(r->trace, is_chain ? group->link_op : group->head_op);
     text_printf(out, " → grad_fn %s", op);
     if (is_chain)
-        text_printf(out, " ×%s%s", units_count(retention_chain_links(r, vertex) + 1).s, retention_has_older_nodes(r, group) ? "+" : "");
+        text_printf(out, " ×%s%s", units_count(retention_chain_links(r, vertex) + 1).s,
+                    retention_has_older_nodes(r, group) ? "+" : "");
     if (group->inner_op) text_printf(out, " → %s → …", trace_string(r->trace, group->inner_op));
 }
 
@@ -214,6 +223,8 @@ const char *paths_scope(const struct retention *r, uint32_t vertex)
         return arena_printf(r->arena, "self is the %s that `%s` holds", retention_type(r, own),
                             trace_string(r->trace, root->label));
     if (own) return arena_printf(r->arena, "self is the %s", retention_type(r, own));
+    if (is_nameless_optimizer(root))
+        return arena_printf(r->arena, "the %s that a library holds", retention_type(r, retention_root(r, vertex)));
     if (root->edge == EDGE_LOCAL) return arena_printf(r->arena, "a local of %s()", scope);
     return root->edge == EDGE_LOOP && scope[0] != '<' ? arena_printf(r->arena, "in %s()", scope) : NULL;
 }

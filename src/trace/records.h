@@ -8,7 +8,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdbool.h>
 
 #define TRACE_MAGIC "CAULKTRC"
 #define TRACE_SUFFIX ".caulk"
@@ -385,6 +384,15 @@ struct rec_module {
     uint64_t holder;     /* of a whole model: the key of its group */
 };
 
+/* A whole model that has been called, when memory ran out. Times count the blocks that were made before. */
+struct rec_model {
+    uint64_t census, holder; /* the key of its group */
+    uint64_t bytes;          /* of its weights, their gradients and their state, on the device that failed */
+    uint64_t site, made;     /* of those weights */
+    uint64_t first_call, last_call;
+    uint64_t steps; /* in which it was seen to be called */
+};
+
 /* The memory of an anatomy's step at one of its allocations. */
 struct rec_instant {
     uint64_t census; /* the anatomy's */
@@ -527,7 +535,8 @@ struct rec_end {
     X(27, SETTING, setting, settings)                                                                                  \
     X(31, EXCERPT, excerpt, excerpts)                                                                                  \
     X(32, SERVING, serving, servings)                                                                                  \
-    X(33, LIMIT, limit, limits)
+    X(33, LIMIT, limit, limits)                                                                                        \
+    X(34, MODEL, model, models)
 
 #define RECORD_TAG(number, tag, name, plural) RECORD_##tag = (number),
 enum record_type { RECORD_PADDING, RECORD_STRING, TRACE_RECORDS(RECORD_TAG) };

@@ -103,6 +103,59 @@ def test_blocks_far_down_in_wrappers_are_worth_checkpointing(workspace):
     assert any(what.startswith("checkpoint the blocks of `model.inner") for what in advised)
 
 
+JUDGE = """\
+    import torch
+    from transformers import AutoModelForCausalLM, LlamaConfig
+
+    config = LlamaConfig(vocab_size=150000, hidden_size=256, intermediate_size=512, num_hidden_layers=2)
+    with torch.device("cuda"), torch.no_grad():
+        AutoModelForCausalLM.from_config(config).eval()(torch.randint(1000, (16, 1024))).logits[:, -1]
+"""
+
+DECODER = """\
+    import torch
+    from torch import nn
+
+    class AutoencoderKL(nn.Sequential):
+        pass
+
+    with torch.device("cuda"), torch.no_grad():
+        vae = AutoencoderKL(nn.Conv2d(4, 256, 1), nn.Upsample(scale_factor=8), nn.Conv2d(256, 3, 1)).eval()
+        vae(torch.randn({}))
+"""
+
+LEFT_IN_EVAL_MODE = """\
+    import torch
+    from transformers import AutoModelForCausalLM, LlamaConfig
+
+    config = LlamaConfig(vocab_size=1000, hidden_size=1024, intermediate_size=4096, num_hidden_layers=12, use_cache=False)
+    with torch.device("cuda"):
+        model = AutoModelForCausalLM.from_config(config)
+        tokens = torch.randint(1000, (8, 1024))
+    model.gradient_checkpointing_enable()
+    optimizer = torch.optim.SGD(model.parameters())
+    for step in range(4):
+        model.train(step < {})
+        model(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "first"),
+    [
+        pytest.param(DECODER.format("16, 4, 128, 128"), "vae.enable_slicing()", id="many pictures"),
+        pytest.param(DECODER.format("1, 4, 512, 512"), "vae.enable_tiling()", id="one", marks=pytest.mark.thorough),
+        pytest.param(JUDGE, "pass logits_to_keep=1", id="logits", marks=pytest.mark.thorough),
+        pytest.param(LEFT_IN_EVAL_MODE.format(0), "model.train() before", id="eval mode", marks=pytest.mark.thorough),
+        pytest.param(LEFT_IN_EVAL_MODE.format(2), "if this pass trains", id="later", marks=pytest.mark.thorough),
+    ],
+)
+def test_a_models_own_option_is_among_the_first(workspace, source, first):
+    workspace.write("train.py", source)
+    assert any(what.startswith(first) for what in list(remedies(simulate(workspace, CARD, "train.py")))[:2])
+
+
 @pytest.mark.thorough
 def test_what_is_on_already_or_cannot_help_is_not_advised(workspace):
     workspace.write("train.py", TRAINER)

@@ -67,3 +67,15 @@ def test_a_line_is_seen_that_adds_to_a_nested_table_through_an_alias(workspace):
     assert [kept_at(fault) for fault in run.faults] == [marked_line(source, "keeps")]
     assert "gains more and more submodules" in run.stderr
     assert "inferred" not in run.stderr
+
+
+def test_an_optimizers_state_for_replaced_parameters_names_where_they_are_made(workspace):
+    before = "adam = torch.optim.Adam([torch.nn.Parameter(torch.ones(1))])"
+    body = """fresh = torch.nn.Parameter(torch.ones(25_000))  # makes
+    adam.param_groups[0]["params"] = [fresh]
+    fresh.grad = torch.ones(25_000)
+    adam.step()"""
+    source = program(body, before, steps=60)
+    [fault] = watch(workspace, source).faults
+    assert fault["allocated_at"]["line"] == int(marked_line(source, "makes").rpartition(":")[2])
+    assert "delete its entry from `adam.state`" in fault["fix"]

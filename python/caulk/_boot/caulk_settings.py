@@ -186,7 +186,9 @@ def job_readings(program: Program) -> Iterator[Reading]:
 def join(groups: list[list[Reading]]) -> list[Reading]:
     """A knob goes to the first group that has it, but is not advised if any has it on already."""
     joined: list[Reading] = []
-    is_checkpointed = any(row.knob == "checkpointing" and row.value not in (False, None, SKIPPED) for group in groups for row in group)
+    is_checkpointed = any(
+        row.knob == "checkpointing" and row.value not in (False, None, SKIPPED) for group in groups for row in group
+    )
     for group in groups:
         taken = {row.knob for row in joined} - {"fact", "training"}
         for row in group:

@@ -206,6 +206,7 @@ void anatomy_gather(struct anatomy *anatomy, enum anatomy_kind kind, struct tree
     read_ledger(anatomy, kind);
     bool has_nodes = anatomy->ledger->peak.forward_serial;
     lock_release();
+    if (anatomy->head.kind == ANATOMY_OUT_OF_MEMORY) model_uses_gather(&anatomy->uses, &anatomy->roles, wanted);
     if (has_nodes && anatomy->head.kind != ANATOMY_STEP) anatomy->head.evaluation_bytes = bytes_in_evaluation(anatomy);
     vec_each (draft, &anatomy->drafts) draft->part.modules = draft->part.owner && draft->part.at_peak;
     if (anatomy->drafts.count > MAX_SEPARATE_PARTS) merge_repeats(anatomy);
@@ -237,6 +238,10 @@ void anatomy_write(struct anatomy *anatomy, struct writer *writer)
         if (draft->part.largest) draft->part.shape = write_shape(writer, &draft->largest);
         writer_part(writer, &draft->part);
     }
+    vec_each (model, &anatomy->uses.all) {
+        model->census = head->census;
+        writer_model(writer, model);
+    }
     struct rec_instant instant = {.census = head->census};
     for (unsigned n = 0; timeline_read(anatomy->timeline.at, n, head->length, &instant); n++)
         writer_instant(writer, &instant);
@@ -254,4 +259,5 @@ void anatomy_free(struct anatomy *anatomy)
     map_free(&anatomy->positions);
     models_free(&anatomy->models);
     roles_free(&anatomy->roles);
+    model_uses_free(&anatomy->uses);
 }

@@ -2,7 +2,7 @@
 #ifndef CAULK_ANATOMY_H
 #define CAULK_ANATOMY_H
 
-#include "capture/census/roles.h"
+#include "capture/census/model_uses.h"
 
 /* A part before it is written. Its `op` is the ledger's number, `module` an address, and `owner` a position among the
  * models. */
@@ -21,6 +21,7 @@ struct anatomy {
     VEC(struct timeline) timeline; /* one, which is too large for a thread's stack */
     struct models models;
     struct roles roles;
+    struct model_uses uses;
     bool ran_out;
     struct ledger *ledger;
 };

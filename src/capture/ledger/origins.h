@@ -18,6 +18,8 @@ struct origin {
     uint8_t phase, role;
     uint64_t holder;            /* the key of the group in which a census last found one of its blocks */
     uint64_t allocated, window; /* bytes, within the peak's window of that number */
+    uint64_t windows;           /* how many have had one of its blocks */
+    uint64_t first_serial, last_serial;
 };
 
 struct origins {

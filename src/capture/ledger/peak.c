@@ -41,7 +41,10 @@ void peak_note_allocation(struct peak *peak, struct blocks *blocks, const struct
     peak->live = usage->live;
     if (origin) {
         origin->allocated = (origin->window == peak->window ? origin->allocated : 0) + block->bytes;
+        origin->windows += origin->window != peak->window || !origin->first_serial;
         origin->window = peak->window;
+        origin->last_serial = block->serial;
+        if (!origin->first_serial) origin->first_serial = block->serial;
         peak->has_module_call = peak->has_module_call || origin->module;
         timeline_note_phase(&peak->timeline, block->serial - peak->window_serial, block->phase);
     }

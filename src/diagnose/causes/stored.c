@@ -85,6 +85,24 @@ static void blame_callee(const struct evidence *e, const struct contents *c, str
     finding->line_is_inferred = true;
 }
 
+/* A step makes the state, but the fault is with the line that makes new parameters: the state's keys. */
+static void blame_new_parameters(const struct evidence *e, const struct contents *c, struct finding *finding)
+{
+    uint32_t state = c->holder->vertex, keys = retention_child_by_edge(c->r, state, EDGE_KEY);
+    if (!keys || !(retention_group(c->r, retention_parent(c->r, state))->flags & GROUP_OPTIMIZER)) return;
+    uint64_t site = retention_group(c->r, keys)->made_site;
+    finding_advise(e, finding, MESSAGE(REMEDY_FORGET_PARAMETERS, .name = c->name));
+    if (!site) return;
+    finding->allocated_at = evidence_location(e, site);
+    /* A trainer's one call says nothing. */
+    if (!trace_site(e->trace, lines_that_adds(e, c->holder->key))->package_file &&
+        !trace_site(e->trace, c->made_site)->package_file)
+        return;
+    finding->kept_at = finding->allocated_at;
+    finding->kept_in = (struct library_line){0};
+    finding->line_is_inferred = true;
+}
+
 static struct finding *stored(const struct evidence *e, const struct contents *c, enum message_kind kind,
                               const char *type)
 {
@@ -112,6 +130,7 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
     else
         contents_blame(e, c, finding);
     if (!c->holder->is_value && what.kind != FINDING_ATTRIBUTES) advise(e, c, finding, what.name);
+    blame_new_parameters(e, c, finding);
     if (c->holder->hidden_tensor_rate) finding_detail(e, finding, MESSAGE(DETAIL_TENSORS_INSIDE));
     return finding;
 }
