@@ -128,7 +128,7 @@ LEFT_IN_EVAL_MODE = """\
     import torch
     from transformers import AutoModelForCausalLM, LlamaConfig
 
-    config = LlamaConfig(vocab_size=1000, hidden_size=1024, intermediate_size=4096, num_hidden_layers=12, use_cache=False)
+    config = LlamaConfig(vocab_size=1000, hidden_size=1024, intermediate_size=4096, num_hidden_layers=12)
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(config)
         tokens = torch.randint(1000, (8, 1024))
@@ -136,7 +136,7 @@ LEFT_IN_EVAL_MODE = """\
     optimizer = torch.optim.SGD(model.parameters())
     for step in range(4):
         model.train(step < {})
-        model(tokens, labels=tokens).loss.backward()
+        model(tokens, labels=tokens, use_cache=False).loss.backward()
         optimizer.step()
 """
 
