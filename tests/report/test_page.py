@@ -77,6 +77,7 @@ def leak(tmp_path_factory):
     root = tmp_path_factory.mktemp("page")
     (root / "work").mkdir()
     workspace = Workspace(root / "work")
+    workspace.env["MALLOC_MMAP_THRESHOLD_"] = "131072"  # or the heap fragments in some runs, and the headline with it
     script = workspace.write(root / "home/Ada Lovelace" / FILE, PROGRAM)
     run = workspace.watch("-o", "run", "--html", "page.html", script, "--run=hush", "--token=hunter2")
     assert (run.status, run.faults[0]["cause"]) == (0, "storage-pinned")
