@@ -26,8 +26,11 @@ static void add(struct counsel *c, struct message what, uint64_t left, enum knob
     struct arena *arena = &c->d->arena;
     uint64_t saved = excess(c->need, left);
     if (!what.kind || !saved || !REACHES(saved, TINY_SHARE, c->need)) return;
+    enum sufficiency enough = sufficiency_of(c, left);
+    /* The other models keep their batch, and what they take is not known. */
+    if (knob == KNOB_SLICING && enough == SUFFICIENCY_ENOUGH) enough = SUFFICIENCY_PERHAPS;
     c->list.at[c->list.count++] = (struct sized_text){saved, wording_of(arena, &what, NULL), message_new(arena, what),
-                                                      sufficiency_of(c, left), knob_row(knob)->harm > 0};
+                                                      enough, knob_row(knob)->harm > 0};
 }
 
 static uint64_t predict(const struct counsel *c, struct plan plan)
@@ -113,13 +116,8 @@ static void add_module_options(struct counsel *c, bool is_evaluation)
         add(c, MESSAGE(LOWER_BY_LAST_LOGITS), excess(c->need, logits->bytes), KNOB_LOSS);
     if (!peak->autoencoder) return;
     uint64_t pictures = peak->request.shape.sizes[0];
-    struct plan plan = {0};
-    plan.turns[is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH] = pictures > 1 ? 1 / (double)pictures : TILE_SHARE;
-    size_t count = c->list.count;
-    add(c, MESSAGE(LOWER_BY_SLICING, .name = peak->autoencoder, .flag = pictures > 1), predict(c, plan), KNOB_BATCH);
-    /* The other models keep their batch. */
-    if (c->list.count > count && c->list.at[count].sufficiency == SUFFICIENCY_ENOUGH)
-        c->list.at[count].sufficiency = SUFFICIENCY_PERHAPS;
+    struct plan plan = {.turns[KNOB_SLICING] = pictures > 1 ? 1 / (double)pictures : TILE_SHARE};
+    add(c, MESSAGE(LOWER_BY_SLICING, .name = peak->autoencoder, .flag = pictures > 1), predict(c, plan), KNOB_SLICING);
 }
 
 static void add_knobs(struct counsel *c)

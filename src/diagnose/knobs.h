@@ -13,7 +13,8 @@ enum knob {
     KNOB_ZERO_GRAD,
     KNOB_CHECKPOINTING,
     KNOB_ATTENTION,
-    KNOB_LOSS, /* in chunks */
+    KNOB_LOSS,    /* in chunks */
+    KNOB_SLICING, /* an autoencoder takes its pictures one by one, or in tiles */
     KNOB_FUSED_STEP,
     KNOB_BUCKET_VIEWS,
     KNOB_ALLOCATOR,
@@ -42,7 +43,8 @@ struct knob_row {
 const struct knob_row *knob_row(enum knob knob);
 enum knob knob_named(const char *name);
 
-/* How far each is turned from what the user has: 0 for not at all, the share that is kept of a batch, or else 1. */
+/* How far each is turned from what the user has: 0 for not at all, the share that is kept of a batch or a slice, or
+ * else 1. */
 struct plan {
     double turns[KNOB_COUNT];
 };

@@ -39,8 +39,8 @@ static double batch_share(const struct plan *plan, enum moment moment)
 
 static double activation_share(const struct plan *plan, enum moment moment)
 {
-    return batch_share(plan, moment) * if_turned(plan, KNOB_HALF_WEIGHTS, 0.5) *
-           if_turned(plan, KNOB_AUTOCAST, AUTOCAST_SHARE);
+    return batch_share(plan, moment) * if_turned(plan, KNOB_SLICING, plan->turns[KNOB_SLICING]) *
+           if_turned(plan, KNOB_HALF_WEIGHTS, 0.5) * if_turned(plan, KNOB_AUTOCAST, AUTOCAST_SHARE);
 }
 
 static double block_share(const struct load *load, const struct plan *plan, enum moment moment)

@@ -65,6 +65,14 @@ static bool is_second_name(const struct holder *alias, const struct holder *hold
     return false;
 }
 
+/* The alias's items may be the dearer, if they have claimed what all of them share. */
+static void take_in(struct holder *holder, const struct holder *alias)
+{
+    double others = (double)retention_group(holder->r, holder->vertex)->count;
+    holder->bytes += alias->bytes;
+    if (alias->rate > holder->rate) holder->rate = alias->rate + holder->rate * others / (others + 1);
+}
+
 /* A census counts an object under its shortest path, and a probe counts all that lie on its own. */
 static void count_second_names_once(struct holders *holders)
 {
@@ -72,7 +80,7 @@ static void count_second_names_once(struct holders *holders)
         vec_each (holder, holders)
             if (holder->is_probed && !holder->bound == !alias->bound && trend_grows(holder->trend) &&
                 trend_grows(alias->trend) && is_second_name(alias, holder)) {
-                if (retention_find(alias->r, holder->key)) holder->bytes += alias->bytes;
+                if (retention_find(alias->r, holder->key)) take_in(holder, alias);
                 alias->trend.shape = SHAPE_FLAT;
             }
 }

@@ -106,6 +106,8 @@ JOBS = {
     "trl_long_context": (TRL_ARGUMENTS, "--gradient_checkpointing"),
     "diffusion": ("", "unet.enable_gradient_checkpointing()"),
     "generation": ("", "batches of 48"),
+    "decoding": ("", "service.pipe.vae.enable_slicing()"),
+    "separate_parts": ("", "checkpoint the blocks of body.layers"),
     "long_logits": ("", "the loss in chunks"),
 }
 ARE_LONG = ("trainer_evaluation", "accelerate_long_tail")

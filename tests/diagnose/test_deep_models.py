@@ -79,3 +79,13 @@ def test_an_optimizers_state_for_replaced_parameters_names_where_they_are_made(w
     [fault] = watch(workspace, source).faults
     assert fault["allocated_at"]["line"] == int(marked_line(source, "makes").rpartition(":")[2])
     assert "delete its entry from `adam.state`" in fault["fix"]
+
+
+def test_what_the_hooks_of_all_layers_share_is_counted_though_a_loops_variable_names_one(workspace):
+    before = "taps = [torch.nn.Identity() for _ in range(12)]"
+    body = """shared = torch.ones(25_000)
+    for tap in taps: tap.register_forward_hook(lambda *_, shared=shared: None)  # keeps"""
+    source = program(body, before)
+    [fault] = watch(workspace, source).faults
+    assert (fault["cause"], kept_at(fault)) == ("hooks-piled", marked_line(source, "keeps"))
+    assert fault["bytes_per_step"] == pytest.approx(105_000, rel=0.1)

@@ -91,6 +91,7 @@ def reach(target: Any, frames: list[tuple[FrameType, dict[str, Any]]]) -> dict[s
             is_module = issubclass(type(value), module_class)
             inner = {} if is_module or inspect.ismodule(value) else known.attributes(value)
             owners = [("", value)] if is_module else [(f".{key}", item) for key, item in inner.items()]
+            owners += [(f".{key}.vae", known.attributes(item).get("vae")) for key, item in inner.items()]
             for attribute, owner in owners:
                 if issubclass(type(owner), module_class) and type(value) is not dict and name.isidentifier():
                     paths = (path for path, module in caulk_models.walk(owner) if module is target)
@@ -100,6 +101,14 @@ def reach(target: Any, frames: list[tuple[FrameType, dict[str, Any]]]) -> dict[s
             file = os.path.abspath(frame.f_code.co_filename)
             return {"file": file, "line": frame.f_lineno, "name": name, "expression": name + path}
     return None
+
+
+def autoencoder_of(part: Any, frames: list[tuple[FrameType, dict[str, Any]]]) -> dict[str, Any] | None:
+    """diffusers' `decode` calls no whole model, only the autoencoder's decoder."""
+    place = reach(part, frames) if type(part).__module__.startswith("diffusers.models.autoencoders") else None
+    if place and not hasattr(type(part), "enable_slicing"):
+        place["expression"] = place["expression"].rpartition(".")[0]
+    return place if place and place["expression"] else None
 
 
 def describe_model(root: Any, frames: list[tuple[FrameType, dict[str, Any]]]) -> dict[str, Any]:
@@ -125,6 +134,7 @@ def describe_model(root: Any, frames: list[tuple[FrameType, dict[str, Any]]]) ->
         "is_checkpointed": model.is_checkpointed(),
         "switches": [(reach(module, frames), method) for module, method in model.checkpointing_switches()],
         "pretrained": reach(pretrained, frames) if pretrained is not None else None,
+        "autoencoder": autoencoder_of(root, frames),
         "has_causal_loss": is_causal,
         "has_batch_norm": any(caulk_models.is_a(module, "_BatchNorm") and module.training for module in modules),
         "has_dropout": root.training and any(type(rate) is float and rate > 0 for rate in rates),

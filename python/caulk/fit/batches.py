@@ -27,12 +27,12 @@ def divisors(size: int) -> list[int]:
 
 
 def effect_of_adding_up(program: Program) -> tuple[str, str]:
-    model = program.leader["model"]
-    if model["has_batch_norm"]:
+    models = [call["model"] for call in program.calls if call["trains"] == program.leader["trains"]]
+    if any(model["has_batch_norm"] for model in models):
         return "unproven", "batch norm sees fewer samples at a time"
-    if model["has_dropout"]:
+    if any(model["has_dropout"] for model in models):
         return "unproven", "dropout draws other masks"
-    if model["has_experts"] or not program.survey["sums_its_loss"]:
+    if any(model["has_experts"] for model in models) or not program.survey["sums_its_loss"]:
         return "unproven", "it is the same only if the loss is a mean of terms that each depend on one sample"
     return "rounding", ""
 

@@ -50,21 +50,21 @@ def once_it_exists(program: Program, place: Seen, label: str, lines: list[str], 
 
 
 def effect_of_checkpointing(program: Program) -> tuple[str, str]:
-    has_statistics = program.leader["model"]["has_batch_norm"]
+    has_statistics = program.backbone["model"]["has_batch_norm"]
     return ("changed", "batch norm's running statistics are updated twice a step") if has_statistics else ("same", "")
 
 
 def by_own_switch(program: Program) -> Iterator[Move]:
     """transformers and diffusers checkpoint only in training mode."""
-    switches = [(place, method) for place, method in program.leader["model"]["switches"] if place]
-    if switches and program.leader["is_training"]:
+    switches = [(place, method) for place, method in program.backbone["model"]["switches"] if place]
+    if switches and program.backbone["is_training"]:
         calls = [(place, f"{place['expression']}.{method}()") for place, method in switches]
         change = sum((once_it_exists(program, place, call, [call]) for place, call in calls), Change(""))
         yield Move("checkpointing", change, *effect_of_checkpointing(program), setting="model.checkpointing")
 
 
 def by_wrapping_blocks(program: Program) -> Iterator[Move]:
-    model = program.leader["model"]
+    model = program.backbone["model"]
     name = model["place"]["expression"] if model["place"] else ""
     blocks = [("*" if count else "") + name + path for path, count in model["blocks"]]
     if blocks and name and (len(blocks) > 1 or blocks[0][0] == "*"):
@@ -85,12 +85,25 @@ def by_wrapping_blocks(program: Program) -> Iterator[Move]:
 
 
 def chunked_loss(program: Program) -> Iterator[Move]:
-    model = program.leader["model"]
+    model = program.backbone["model"]
     if program.trains and model["has_causal_loss"] and (place := model["pretrained"]):
         lines = [*CHUNKED_LOSS.splitlines(), f"{place['expression']}.loss_function = loss_in_chunks"]
         yield Move(
             "loss", once_it_exists(program, place, "the loss in chunks", lines, "torch.utils.checkpoint"), "rounding"
         )
+
+
+def sliced_autoencoder(program: Program) -> Iterator[Move]:
+    for call in program.calls:
+        if not (place := call["model"]["autoencoder"]):
+            continue
+        slicing, tiling = (f"{place['expression']}.enable_{way}()" for way in ("slicing", "tiling"))
+        share = 1 / max(call["rows"], 1)
+        if share < 1:
+            yield Move("slicing", once_it_exists(program, place, slicing, [slicing]), "rounding", turn=share)
+        lines = [slicing] * (share < 1) + [tiling]
+        change = once_it_exists(program, place, ", ".join(lines), lines)
+        yield Move("slicing", change, "changed", "the tiles are blended where they overlap", turn=share / 4)
 
 
 def with_keyword(source: Source, call: ast.Call, keywords: tuple[str, ...], value: str, *modules: str) -> Change:
@@ -127,14 +140,14 @@ def attention(program: Program) -> Iterator[Move]:
             change = Change(f"{setting['advice']} ({where(source, node)})", [replace(source, node, '"sdpa"')])
             effect = (
                 ("unproven", "dropout draws other masks")
-                if program.leader["model"]["has_dropout"]
+                if program.backbone["model"]["has_dropout"]
                 else ("rounding", "")
             )
             yield Move("attention", change, *effect, setting=setting["name"])
 
 
 def lighter_weights(program: Program) -> Iterator[Move]:
-    model, has_bfloat16 = program.leader["model"], program.survey["has_bfloat16"]
+    model, has_bfloat16 = program.backbone["model"], program.survey["has_bfloat16"]
     dtype = "torch.bfloat16" if has_bfloat16 else "torch.float16"
     is_wide = any(call["model"]["dtype"] == "float32" for call in program.calls)
     if is_wide and (has_bfloat16 or not model["trainable"] or not program.trains):

@@ -27,7 +27,7 @@ def effect_of(program: Program, knob: str) -> tuple[str, str]:
 
 def is_open(program: Program, knob: str) -> bool:
     if knob == "checkpointing":
-        return program.trains and not program.leader["model"]["is_checkpointed"]
+        return program.trains and not program.backbone["model"]["is_checkpointed"]
     return knob != "autocast" or (program.survey["has_bfloat16"] and not program.leader["has_autocast"])
 
 
@@ -62,7 +62,7 @@ def all_of(program: Program) -> list[Move]:
     finders += [models.by_own_switch, models.by_wrapping_blocks] * is_open(program, "checkpointing")
     finders += [loops.autocast_moves] * is_open(program, "autocast")
     finders += [loops.zero_grad_moves, loops.no_grad_moves, models.chunked_loss, models.attention]
-    finders += [models.lighter_weights, models.other_optimizers]
+    finders += [models.sliced_autoencoder, models.lighter_weights, models.other_optimizers]
     found: list[Move] = []
     for finder in finders:
         # A file that the trial saw may have been its own, and be gone.

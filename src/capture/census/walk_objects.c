@@ -147,6 +147,15 @@ static void count_native_part(struct tree *tree, uint32_t twig, PyObject *object
     }
 }
 
+/* Their contents were given as the function's own, and they would else seem held by native code. */
+static void claim_tuples(struct tree *tree, uint32_t twig, const PyFunctionObject *function)
+{
+    PyObject *cells = function->func_closure;
+    if (function->func_defaults) tree_claim_object(tree, function->func_defaults, twig);
+    if (!cells || !tree_claim_object(tree, cells, twig)) return;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(cells); i++) tree_claim_object(tree, PyTuple_GET_ITEM(cells, i), twig);
+}
+
 static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
 {
     struct shape shape = shape_of(Py_TYPE(object));
@@ -161,6 +170,7 @@ static void count_object(struct tree *tree, uint32_t twig, PyObject *object)
         if (dict && PyDict_Check(dict) && tree_claim_object(tree, dict, twig))
             bytes += shapes_object_bytes(dict, shape_of(&PyDict_Type));
     }
+    if (tree->seeks_unreached && PyFunction_Check(object)) claim_tuples(tree, twig, (PyFunctionObject *)object);
     copies_consider(tree, twig, object, bytes);
     if (shape.flags & GROUP_BLOB)
         tree_details(tree, twig)->group.own.array_bytes += bytes;
