@@ -19,6 +19,8 @@ MODEL = {
     "switches": [],
     "blocks": [],
     "layers": 0,
+    "bytes": 1,
+    "autoencoder": None,
 }
 BATCH = {"knob": "batch", "name": "Args.size", "value": 8, "advice": "size", "source": ""}
 
