@@ -1,9 +1,13 @@
 #include "diagnose/advice.h"
 
 #include "base/util.h"
+#include "diagnose/particulars.h"
 #include "diagnose/wording/wording.h"
 
-#define TILE_SHARE 0.25 /* of a picture that is too large to decode, at most */
+enum {
+    MOST_PARTS = 16,      /* of a batch whose size is not known */
+    HARM_OF_CROPPING = 4, /* on the knobs' scale */
+};
 
 struct counsel {
     struct diagnosis *d;
@@ -29,8 +33,9 @@ static void add(struct counsel *c, struct message what, uint64_t left, enum knob
     enum sufficiency enough = sufficiency_of(c, left);
     /* The other models keep their batch, and what they take is not known. */
     if (knob == KNOB_SLICING && enough == SUFFICIENCY_ENOUGH) enough = SUFFICIENCY_PERHAPS;
-    c->list.at[c->list.count++] = (struct sized_text){saved, wording_of(arena, &what, NULL), message_new(arena, what),
-                                                      enough, knob_row(knob)->harm > 0};
+    unsigned harm = what.kind == LOWER_BY_SMALLER_INPUT ? HARM_OF_CROPPING : knob_row(knob)->harm;
+    c->list.at[c->list.count++] =
+        (struct sized_text){saved, wording_of(arena, &what, NULL), message_new(arena, what), enough, harm};
 }
 
 static uint64_t predict(const struct counsel *c, struct plan plan)
@@ -54,6 +59,25 @@ static void add_switch(struct counsel *c, enum knob knob, struct message otherwi
     add(c, setting ? in_words_of(setting, knob) : otherwise, predict(c, plan), knob);
 }
 
+/* Where no setting gives the batch, only the model's input tells how far it can be divided. */
+static void add_unnamed_batch(struct counsel *c, enum knob knob, struct plan plan)
+{
+    const struct tensor_shape *input = &c->d->peak.batch.shape;
+    bool is_one_sample = input->rank > 1 && input->sizes[0] == 1;
+    uint64_t parts = 2, most = input->rank && !is_one_sample ? min_u64(input->sizes[0], MOST_PARTS) : MOST_PARTS;
+    if (is_one_sample) plan.turns[KNOB_ACCUMULATION] = 0;
+    for (; 2 * parts <= most && sufficiency_of(c, predict(c, plan)) == SUFFICIENCY_NOT_ENOUGH; parts *= 2)
+        plan.turns[knob] /= 2;
+    if (sufficiency_of(c, predict(c, plan)) == SUFFICIENCY_NOT_ENOUGH) {
+        parts = 2;
+        plan.turns[knob] = 0.5;
+    }
+    enum message_kind kind = is_one_sample ? LOWER_BY_SMALLER_INPUT
+                             : parts > 2   ? LOWER_BY_DIVIDED_BATCH
+                                           : LOWER_BY_HALF_BATCH;
+    add(c, MESSAGE(kind, .count = parts, .flag = knob == KNOB_BATCH), predict(c, plan), knob);
+}
+
 /* The largest that is enough, or the smallest. Where steps are added up, it divides the batch, which so stays whole. */
 static void add_batch(struct counsel *c, enum knob knob)
 {
@@ -63,7 +87,7 @@ static void add_batch(struct counsel *c, enum knob knob)
     struct plan plan = {.turns[KNOB_ACCUMULATION] = knob == KNOB_BATCH};
     plan.turns[knob] = 0.5;
     if (!batch) {
-        add(c, MESSAGE(LOWER_BY_HALF_BATCH, .flag = knob == KNOB_BATCH), predict(c, plan), knob);
+        add_unnamed_batch(c, knob, plan);
         return;
     }
     uint64_t now = min_u64(setting_number(batch), MOST_BATCH), size = now / 2;
@@ -99,27 +123,6 @@ static void add_allocator(struct counsel *c)
                                                       message_new(&c->d->arena, what), SUFFICIENCY_PERHAPS};
 }
 
-static bool are_logits(const struct tensor *tensor)
-{
-    return tensor->module && str_ends(tensor->module, "lm_head") && tensor->category > CATEGORY_STATE;
-}
-
-/* Options of one module, where the memory went to that module. */
-static void add_module_options(struct counsel *c, bool is_evaluation)
-{
-    const struct peak *peak = &c->d->peak;
-    const struct tensor *logits = are_logits(&peak->request) ? &peak->request : NULL;
-    vec_each (tensor, &peak->largest)
-        if (!logits && are_logits(tensor)) logits = tensor;
-    if (logits && is_evaluation && c->d->activity != ACTIVITY_GENERATION &&
-        !c->load->at[MOMENT_EVALUATION][PORTION_LOSS] && settings_named(&c->d->settings, "transformers", true))
-        add(c, MESSAGE(LOWER_BY_LAST_LOGITS), excess(c->need, logits->bytes), KNOB_LOSS);
-    if (!peak->autoencoder) return;
-    uint64_t pictures = peak->request.shape.sizes[0];
-    struct plan plan = {.turns[KNOB_SLICING] = pictures > 1 ? 1 / (double)pictures : TILE_SHARE};
-    add(c, MESSAGE(LOWER_BY_SLICING, .name = peak->autoencoder, .flag = pictures > 1), predict(c, plan), KNOB_SLICING);
-}
-
 static void add_knobs(struct counsel *c)
 {
     const struct peak *peak = &c->d->peak;
@@ -144,7 +147,8 @@ static void add_knobs(struct counsel *c)
     for (size_t i = 0; i < COUNT_OF(on_any); i++) add_switch(c, on_any[i], MESSAGE(MESSAGE_NONE));
     for (size_t i = 0; i < COUNT_OF(on_a_device) && peak->moment.device; i++)
         add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));
-    add_module_options(c, is_evaluation);
+    struct particulars particulars = particulars_find(c->d);
+    vec_each (remedy, &particulars) add(c, remedy->what, excess(c->need, remedy->saved), remedy->knob);
     add_allocator(c);
 }
 
@@ -153,7 +157,7 @@ static int best_first(const void *a, const void *b)
     const struct sized_text *x = a, *y = b;
     bool x_fails = x->sufficiency == SUFFICIENCY_NOT_ENOUGH, y_fails = y->sufficiency == SUFFICIENCY_NOT_ENOUGH;
     if (x_fails != y_fails) return ORDER(x_fails, y_fails);
-    if (x->changes_training != y->changes_training) return ORDER(x->changes_training, y->changes_training);
+    if (x->harm != y->harm) return ORDER(x->harm, y->harm);
     /* A fault's cure costs nothing. */
     bool x_cures = x->message->kind == LOWER_BY_FIX, y_cures = y->message->kind == LOWER_BY_FIX;
     return x_cures != y_cures && !x_fails ? ORDER(y_cures, x_cures) : sized_order(a, b);
@@ -163,10 +167,13 @@ void advice_give(struct diagnosis *diagnosis)
 {
     struct peak *peak = &diagnosis->peak;
     struct counsel c = {diagnosis, &peak->load, load_peak(&peak->load)};
-    c.list.at = arena_alloc(&diagnosis->arena, peak->cures.count + KNOB_COUNT, sizeof *c.list.at);
+    c.list.at = arena_alloc(&diagnosis->arena, peak->cures.count + KNOB_COUNT + MAX_PARTICULARS, sizeof *c.list.at);
     vec_each (cure, &peak->cures) {
         /* What a leak keeps goes on growing where a card has no limit. */
         uint64_t later = cure->message->flag ? excess(c.need, peak->moment.bytes + peak->moment.requested) : 0;
+        /* So does what an evaluation gathers. */
+        if (REACHES(cure->bytes, MOST, peak->parts[CATEGORY_REMAINS]) && peak->parts[CATEGORY_REMAINS])
+            later = max_u64(later, excess(c.load->at[c.load->highest][PORTION_KEPT], peak->parts[CATEGORY_REMAINS]));
         c.list.at[c.list.count] = *cure;
         c.list.at[c.list.count++].sufficiency = sufficiency_of(&c, excess(c.need, cure->bytes + later));
     }

@@ -14,7 +14,7 @@ struct sized_text {
     const char *text;
     const struct message *message; /* that the text was made from; may be NULL */
     enum sufficiency sufficiency;  /* these two are of a remedy */
-    bool changes_training;
+    unsigned harm;                 /* as of its knob */
 };
 
 struct sized_texts {

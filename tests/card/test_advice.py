@@ -141,9 +141,38 @@ LEFT_IN_EVAL_MODE = """\
 """
 
 
+PLAIN = """\
+    import dataclasses, torch
+    from torch import nn
+
+    @dataclasses.dataclass
+    class Config:
+        {}: int = 8
+
+    def main(rows):
+        with torch.device("cuda"):
+            model = {}
+        optimizer = torch.optim.SGD(model.parameters())
+        model({}).sum().backward()
+        optimizer.step()
+
+    config = Config(4096)
+    main(*vars(config).values())
+"""
+WIDE = "nn.Sequential(nn.Linear(8, 4096), nn.GELU(), nn.GELU())", "torch.ones(rows, 96, 8, device='cuda')"
+TABLE = "nn.Embedding(5_000_000, 256)", "torch.zeros(8, dtype=int, device='cuda')"
+PICTURE = "nn.Sequential(nn.Conv2d(1, 64, 1), nn.GELU())", "torch.ones(1, 1, 4096, 4096, device='cuda')"
+DATA = "import torch\nmodel = torch.nn.Linear(8, 8).cuda()\ndata = torch.empty(10_000_000, 256).to('cuda')\n"
+
+
 @pytest.mark.parametrize(
     ("source", "first"),
     [
+        pytest.param(PLAIN.format("batch_size", *WIDE), "batch_size=1,024 (now 4,096)", id="a dataclass's field"),
+        pytest.param(PLAIN.format("n", *WIDE), "divide the batch size by 4", id="unnamed", marks=pytest.mark.thorough),
+        pytest.param(PLAIN.format("n", *TABLE), "give the embedding", id="tables", marks=pytest.mark.thorough),
+        pytest.param(PLAIN.format("n", *PICTURE), "the batch is a single", id="picture", marks=pytest.mark.thorough),
+        pytest.param(DATA, "train.py:3: if this is the whole data set", id="data", marks=pytest.mark.thorough),
         pytest.param(DECODER.format("16, 4, 128, 128"), "vae.enable_slicing()", id="many pictures"),
         pytest.param(DECODER.format("1, 4, 512, 512"), "vae.enable_tiling()", id="one", marks=pytest.mark.thorough),
         pytest.param(JUDGE, "pass logits_to_keep=1", id="logits", marks=pytest.mark.thorough),

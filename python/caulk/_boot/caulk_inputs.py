@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+from types import SimpleNamespace
 from types import CodeType
 
 from caulk_frameworks import attributes
@@ -21,6 +22,7 @@ ENTRY = r"""(?m)(?:^|[{,])[ \t-]*["'\[]?([\w.-]+)["']?[ \t]*[:=\]][ \t]*("[^"\n]
 COMMENT = r"""(?:[^"'#]|"[^"]*"|'[^']*')*#"""
 EVALUATION = r"(?i)(?<![a-z])(eval|val|test|dev(?!ice)|infer|predict)"
 # What programs call the inputs for each knob.
+RECORD = r"(?i)(config|cfg|conf|args|arguments|params|options|opts?|settings)$"
 NAMES = {
     "batch": r"(?i)(^|[_.-])(bs|bsz|batch|(micro|mini)?batch[_-]?size)([_-]per[_-]\w+)?$",
     "accumulation": r"(?i)^(?!eval).*(accum|grad[_-]?acc)",
@@ -115,8 +117,35 @@ def entries(path: str) -> Iterator[Input]:
         yield Input("config", found[1], parse_value(found[2]), label, file=path, span=found.span(2), section=section)
 
 
-def find(parsers: Iterable[Any], namespaces: Iterable[Any], opened: Iterable[str] = ()) -> list[Input]:
-    """In the order in which they override one another."""
+def record_classes() -> list[type]:
+    """The script's own classes of settings, such as a dataclass `Config`."""
+    found = []
+    for name, kind in list(attributes(sys.modules.get("__main__")).items()):
+        if issubclass(type(kind), type) and re.search(RECORD, name):
+            file = attributes(sys.modules.get(kind.__module__)).get("__file__")
+            found += [kind] * (type(file) is str and sys.modules["caulk._capture"].is_user_file(file))
+    return found
+
+
+def fields(objects: Iterable[Any]) -> Iterator[Input]:
+    """A class's own values count only if it has no instance, which may have others."""
+    tables = [
+        attributes(value)
+        for name, value in list(attributes(sys.modules.get("__main__")).items())
+        if re.search(RECORD, name) and type(value) in (dict, SimpleNamespace)
+    ]
+    for kind in record_classes():
+        instances = [thing for thing in objects if type(thing) is kind]
+        tables += [dict(vars(kind)) | attributes(thing) for thing in instances[:1] or [None]]
+    for table in tables:
+        found = (Input("constant", key, value, key) for key, value in list(table.items()) if type(key) is str)
+        yield from (given for given in found if type(given.value) in (bool, int))
+
+
+def find(
+    parsers: Iterable[Any], namespaces: Iterable[Any], objects: list[Any], opened: Iterable[str] = ()
+) -> list[Input]:
+    """In the order in which they override one another. `objects` has the instances of `record_classes`."""
     strings = strings_of_script()
     found = [*flags(parsers, namespaces, strings), *words()]
     names = [*opened, *sys.argv[1:], *(given.value for given in found), *strings]
@@ -124,4 +153,5 @@ def find(parsers: Iterable[Any], namespaces: Iterable[Any], opened: Iterable[str
     for path in list(dict.fromkeys(filter(os.path.isfile, paths)))[:MOST_CONFIGS]:
         found += entries(path)
     constants = list(attributes(sys.modules.get("__main__")).items())
-    return found + [Input("constant", key, value, key) for key, value in constants if type(value) in (bool, int)]
+    found += [Input("constant", key, value, key) for key, value in constants if type(value) in (bool, int)]
+    return [*found, *fields(objects)]

@@ -58,7 +58,7 @@ class Program:
     def __init__(self) -> None:
         others = (known.Table(module, kind) for kind, module in OTHERS.items())
         self.classes = {table: table.classes() for table in (*known.TABLES, *others)}
-        wanted = {kind for kinds in self.classes.values() for kind in kinds}
+        wanted = {kind for kinds in self.classes.values() for kind in kinds} | {*caulk_inputs.record_classes()}
         self.objects = sys.modules["caulk._capture"].instances(tuple(wanted))
         self.models = caulk_models.outermost(self.all_of("Module"))
         # An optimizer that only wraps another has no settings of its own.
@@ -261,7 +261,7 @@ def for_the_trace() -> list[tuple[str, str, str, str, str]]:
     """Each row is as `struct rec_setting`."""
     try:
         program = Program()
-        inputs = caulk_inputs.find(program.all_of("ArgumentParser"), program.all_of("Namespace"))
+        inputs = caulk_inputs.find(program.all_of("ArgumentParser"), program.all_of("Namespace"), program.objects)
         rows = [*read(program, inputs), *packages()]
     except Exception as error:
         if is_the_programs(error):

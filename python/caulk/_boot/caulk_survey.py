@@ -171,7 +171,7 @@ def write(calls: list[Call], leader: Call | None, reads_settings: bool) -> None:
     """The settings are those of the leader's first call: an evaluation has another loader, and the end has none."""
     global loss_is_summed
     program = caulk_settings.Program()
-    inputs = caulk_inputs.find(parsers, namespaces, opened)
+    inputs = caulk_inputs.find(parsers, namespaces, program.objects, opened)
     found = [*program.instances(known.TRAINER), *program.instances(known.LIGHTNING)]
     if reads_settings:
         trainers[:] = map(weakref.ref, found)

@@ -1,0 +1,76 @@
+#include "diagnose/particulars.h"
+
+#include "base/util.h"
+#include "diagnose/thresholds.h"
+
+#define TILE_SHARE 0.25 /* of a picture that is too large to decode, at most */
+
+static bool are_logits(const struct tensor *tensor)
+{
+    return tensor->module && str_ends(tensor->module, "lm_head") && tensor->category > CATEGORY_STATE;
+}
+
+/* generate() does so already, and a loss needs them all. */
+static struct particular last_logits(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    const struct tensor *logits = are_logits(&peak->request) ? &peak->request : NULL;
+    vec_each (tensor, &peak->largest)
+        if (!logits && are_logits(tensor)) logits = tensor;
+    if (!logits || peak->load.highest != MOMENT_EVALUATION || d->activity == ACTIVITY_GENERATION ||
+        peak->load.at[MOMENT_EVALUATION][PORTION_LOSS] || !settings_named(&d->settings, "transformers", true))
+        return (struct particular){0};
+    return (struct particular){MESSAGE(LOWER_BY_LAST_LOGITS), logits->bytes, KNOB_NONE};
+}
+
+static struct particular slicing(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    if (!peak->autoencoder) return (struct particular){0};
+    uint64_t pictures = peak->request.shape.sizes[0];
+    struct plan plan = {.turns[KNOB_SLICING] = pictures > 1 ? 1 / (double)pictures : TILE_SHARE};
+    return (struct particular){MESSAGE(LOWER_BY_SLICING, .name = peak->autoencoder, .flag = pictures > 1),
+                               excess(load_peak(&peak->load), load_predict(&peak->load, &(struct plan){0}, &plan)),
+                               KNOB_SLICING};
+}
+
+static uint64_t embedding_bytes(const struct branch *branch)
+{
+    if (str_is(branch->type, "Embedding") || str_is(branch->type, "EmbeddingBag"))
+        return branch->parts[CATEGORY_PARAMETERS];
+    uint64_t bytes = 0;
+    for (const struct branch *child = branch->first; child; child = child->next) bytes += embedding_bytes(child);
+    return bytes;
+}
+
+static struct particular sparse_gradients(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    uint64_t tables = peak->tree.first ? embedding_bytes(&peak->tree) : 0;
+    if (!REACHES(tables, MOST, peak->parts[CATEGORY_PARAMETERS])) return (struct particular){0};
+    uint64_t refused = peak->moment.phase == PHASE_BACKWARD ? peak->moment.requested : 0;
+    uint64_t gradients = peak->load.at[peak->load.highest][PORTION_GRADIENTS] + refused;
+    return (struct particular){MESSAGE(LOWER_BY_SPARSE_GRADIENTS), min_u64(tables, gradients), KNOB_NONE};
+}
+
+/* Before any step, the user's own line moves a tensor to the device that is too large for a batch or a weight. */
+static struct particular data_on_host(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    const struct tensor *request = &peak->request;
+    bool is_moved_by_user =
+        request->op && str_starts(request->op, "to") && request->at && peak->where && str_is(request->at, peak->where);
+    if (!peak->moment.device || d->activity != ACTIVITY_SETUP || !is_moved_by_user ||
+        !REACHES(request->bytes, MAIN_SHARE, load_peak(&peak->load)))
+        return (struct particular){0};
+    return (struct particular){MESSAGE(LOWER_BY_DATA_ON_HOST, .at = peak->where), request->bytes, KNOB_NONE};
+}
+
+struct particulars particulars_find(const struct diagnosis *d)
+{
+    const struct particular all[MAX_PARTICULARS] = {last_logits(d), slicing(d), sparse_gradients(d), data_on_host(d)};
+    struct particulars found = {0};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (all[i].saved) found.at[found.count++] = all[i];
+    return found;
+}
