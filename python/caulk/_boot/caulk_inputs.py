@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from types import SimpleNamespace
-from types import CodeType
+from types import CodeType, SimpleNamespace
 
 from caulk_frameworks import attributes
 
