@@ -25,12 +25,12 @@ MODEL = {
 BATCH = {"knob": "batch", "name": "Args.size", "value": 8, "advice": "size", "source": ""}
 
 
-def moves_in(folder, source, line=1, inputs=(), settings=(), batches=None):
+def moves_in(folder, source, line=1, inputs=(), settings=(), batches=None, is_evaluation=False):
     script = folder / "train.py"
     script.write_bytes(source if isinstance(source, bytes) else dedent(source).encode())
     call = {"stack": [[str(script), line]], "batches": [batches or {}], "rows": 8, "model": MODEL, "generates": False}
     call |= dict.fromkeys(("trains", "is_training", "is_used", "is_on_card"), True)
-    call |= dict.fromkeys(("has_autocast", "is_evaluation"), False)
+    call |= {"has_autocast": False, "is_evaluation": is_evaluation}
     survey = {"files": [str(script)], "calls": [call], "leader": 0, "loaders": [], "optimizers": [[]]}
     survey |= {"inputs": [given | {"knobs": []} for given in inputs], "settings": settings}
     return all_of(Program(survey | {"sums_its_loss": True, "has_bfloat16": True, "has_bitsandbytes": False}, {}))
@@ -158,3 +158,19 @@ def test_checkpointing_takes_no_name_that_a_function_uses(tmp_path, monkeypatch)
     monkeypatch.setitem(MODEL, "blocks", [(".block.layers", 4)])
     moves = moves_in(tmp_path, "def main(block):\n    net = Net()\n    net(data[:block])\n", 3)
     assert b"for each_block in net.block.layers:" in make(moves[0].change, [])[0][place["file"]]
+
+
+def test_an_evaluation_gathers_on_the_host_only_what_its_turn_appends(tmp_path):
+    source = """\
+        for x, y in batches:
+            with torch.no_grad():
+                scores = model(x)
+            outputs.append((scores.float(), y + 1, "test"))
+            losses.append(loss(scores, y).item())
+        history.append(len(outputs))
+        history.append(accuracy)
+    """
+    moves = moves_in(tmp_path, source, line=3, is_evaluation=True)
+    [move] = [move for move in moves if move.knob == "gathering"]
+    [changed] = make(move.change, ["train.py"])[0].values()
+    assert changed.decode() == dedent(source).replace("scores.float(), y + 1", "scores.float().cpu(), (y + 1).cpu()")

@@ -7,7 +7,7 @@ import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from caulk.fit import batches, loops, models
+from caulk.fit import batches, gathering, loops, models
 from caulk.fit.changes import Change, Conflict, Flag, Variable
 from caulk.fit.places import set_input, set_setting
 from caulk.fit.program import Move, Program
@@ -61,7 +61,7 @@ def all_of(program: Program) -> list[Move]:
     finders: list[Callable[[Program], Iterator[Move]]] = [own_switches, frameworks_switches, batches.moves]
     finders += [models.by_own_switch, models.by_wrapping_blocks] * is_open(program, "checkpointing")
     finders += [loops.autocast_moves] * is_open(program, "autocast")
-    finders += [loops.zero_grad_moves, loops.no_grad_moves, models.chunked_loss, models.attention]
+    finders += [loops.zero_grad_moves, loops.no_grad_moves, gathering.moves, models.chunked_loss, models.attention]
     finders += [models.sliced_autoencoder, models.lighter_weights, models.other_optimizers]
     found: list[Move] = []
     for finder in finders:
