@@ -73,11 +73,13 @@ static void gather_anatomies(struct trace *trace)
     trace->anatomies.count = trace->first_parts.count;
 }
 
-/* PyTorch does not report what empty_cache() gives back, so after that too little seems to lie outside it. */
+/* PyTorch does not report what empty_cache() gives back, so after that too little seems to lie outside it. Frameworks
+ * call it as they clean up after a failure. */
 static bool is_stale(const struct rec_device *now, const struct rec_device *before)
 {
-    return now->driver_used < now->reserved ||
-           (now->driver_process && now->driver_process + before->reserved < before->driver_process + now->reserved);
+    bool has_less_outside =
+        now->driver_process && now->driver_process + before->reserved < before->driver_process + now->reserved;
+    return now->driver_used < now->reserved || (before->failures > before->hidden_failures && has_less_outside);
 }
 
 const struct rec_device *trace_driver_reading(const struct trace *trace, uint64_t device)
