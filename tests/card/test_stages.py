@@ -31,6 +31,11 @@ for step in range(6):
     (student(torch.randn(64, 8192, device="cuda")) - {target}).square().mean().backward()
     optimizer.step()
 """
+METRIC = """\
+metric = make(1).append(nn.GELU()).eval()
+with torch.no_grad():
+    metric(torch.randn(32_000, 8192, device="cuda"))
+"""
 LABEL = "labels = [label() for _ in range(8)]"
 
 
@@ -53,4 +58,11 @@ def test_a_teacher_that_each_step_calls_is_no_waste(workspace):
     )
     workspace.write("train.py", source)
     run = simulate(workspace, CARD, "train.py")
+    assert (run.report["ended"], run.faults) == ("out-of-memory", [])
+
+
+def test_a_model_in_training_is_no_waste_while_a_metric_makes_and_calls_its_own(workspace):
+    source = PROGRAM.format(before="del models['teacher']", after="", target="0") + METRIC
+    workspace.write("train.py", source)
+    run = simulate(workspace, CARD, "--to-end", "train.py")
     assert (run.report["ended"], run.faults) == ("out-of-memory", [])

@@ -11,10 +11,17 @@ static bool has_had_its_turn(const struct rec_model *model, const struct rec_mod
            (model->last_call < current->made || (trains && model->steps >= SURE_GAINS));
 }
 
+/* An evaluation may make its own model, such as a metric's, and the training goes on after it. */
+static bool interrupts_training(const struct evidence *e, const struct rec_anatomy *failure)
+{
+    return e->trace->backwards.count && failure->phase == PHASE_FORWARD &&
+           (!failure->before_forward || failure->evaluation_bytes);
+}
+
 void cause_idle_model(const struct evidence *e)
 {
     const struct rec_anatomy *failure = e->out->ended == ENDED_OUT_OF_MEMORY ? anatomy_of_peak(e) : NULL;
-    if (!failure || !failure->census || failure->census > e->census_count) return;
+    if (!failure || !failure->census || failure->census > e->census_count || interrupts_training(e, failure)) return;
     vec_each (finding, &e->out->findings)
         if (finding->cause == CAUSE_MODELS_KEPT && finding->severity != SEVERITY_NOTE) return;
     const struct retention *r = &e->retentions[failure->census - 1];
