@@ -78,7 +78,7 @@ STEPS = """\
     for step in range(2):
         model(torch.ones(args.bs, 4)).sum().backward()
         optimizer.step()
-    inputs = sys.modules["caulk_inputs"].find([parser], [args])
+    inputs = sys.modules["caulk_inputs"].find([parser], [args], [])
     print(json.dumps([vars(row) for row in reader.read(reader.Program(), inputs)]))
 """
 
