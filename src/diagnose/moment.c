@@ -20,13 +20,18 @@ static bool trains(const struct evidence *e, const struct rec_census *census)
     return census->flags & CENSUS_HAS_OPTIMIZER || e->trace->backwards.count;
 }
 
+bool moment_learns(const struct rec_anatomy *anatomy)
+{
+    return anatomy->phase != PHASE_FORWARD || (anatomy->before_forward && !anatomy->evaluation_bytes);
+}
+
 enum activity moment_activity(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     const struct rec_census *census = census_of(e, anatomy);
     /* The stack is that of the census, which follows a step's end; and a function's name is only a hint. */
     uint64_t seen =
         anatomy->kind == ANATOMY_STEP && !clock_is_loop(anatomy->clock) ? ACTIVITY_UNKNOWN : census->activity;
-    bool learns = anatomy->phase != PHASE_FORWARD || (anatomy->before_forward && !anatomy->evaluation_bytes);
+    bool learns = moment_learns(anatomy);
     if (seen == ACTIVITY_SETUP && !census->model_tick && !census->trained && !learns) return ACTIVITY_SETUP;
     if (seen == ACTIVITY_GENERATION || (seen == ACTIVITY_EVALUATION && !learns)) return (enum activity)seen;
     if (clock_is_loop(e->clock)) return ACTIVITY_INFERENCE;

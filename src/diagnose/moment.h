@@ -8,6 +8,8 @@
 const struct rec_anatomy *anatomy_of_peak(const struct evidence *e);
 /* The step that it lies in, from 1. An evaluation belongs to the step that it follows. */
 uint64_t moment_step(const struct evidence *e, const struct rec_anatomy *anatomy);
+/* Whether it lies in a pass that trains. */
+bool moment_learns(const struct rec_anatomy *anatomy);
 enum activity moment_activity(const struct evidence *e, const struct rec_anatomy *anatomy);
 /* Sets the diagnosis's activity and pass, and its peak's step. */
 void moment_date(const struct evidence *e, const struct rec_anatomy *peak);

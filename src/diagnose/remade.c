@@ -2,13 +2,17 @@
 
 #include "diagnose/feedback.h"
 
+static double steps_in(const struct rec_census *head, uint64_t ticks)
+{
+    return (double)ticks * (double)head->step / (double)head->tick;
+}
+
 /* In steps, or infinite where it is not known. */
 static double age_of(const struct retention *r, uint32_t vertex)
 {
     const struct rec_census *head = &r->census->head;
     uint64_t oldest = retention_group(r, vertex)->oldest;
-    return oldest && head->tick ? (double)excess(head->tick + 1, oldest) * (double)head->step / (double)head->tick
-                                : INFINITY;
+    return oldest && head->tick ? steps_in(head, excess(head->tick + 1, oldest)) : INFINITY;
 }
 
 /* As a loop's variable does over a data set that is sorted by length. */
@@ -134,7 +138,7 @@ static bool keeps_each_steps_data(const struct contents *c)
     const struct rec_census *head = &c->r->census->head;
     double climb = (double)head->step - c->holder->trend.onset;
     return data->oldest && data->own.storages >= MANY_ITEMS && head->tick &&
-           REACHES((double)(data->newest - data->oldest) * (double)head->step / (double)head->tick, MOST, climb);
+           REACHES(steps_in(head, data->newest - data->oldest), MOST, climb);
 }
 
 /* As `states = rollout()` is, and unlike `x = torch.cat([x, new])` or `log = get_logger(name)`. */

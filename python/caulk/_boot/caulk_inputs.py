@@ -20,8 +20,8 @@ LARGEST_CONFIG, MOST_CONFIGS = 100_000, 8
 ENTRY = r"""(?m)(?:^|[{,])[ \t-]*["'\[]?([\w.-]+)["']?[ \t]*[:=\]][ \t]*("[^"\n]*"|'[^'\n]*'|[^\s,#}\[{]*)"""
 COMMENT = r"""(?:[^"'#]|"[^"]*"|'[^']*')*#"""
 EVALUATION = r"(?i)(?<![a-z])(eval|val|test|dev(?!ice)|infer|predict)"
-# What programs call the inputs for each knob.
 RECORD = r"(?i)(config|cfg|conf|args|arguments|params|options|opts?|settings)$"
+# What programs call the inputs for each knob.
 NAMES = {
     "batch": r"(?i)(^|[_.-])(bs|bsz|batch|(micro|mini)?batch[_-]?size)([_-]per[_-]\w+)?$",
     "accumulation": r"(?i)^(?!eval).*(accum|grad[_-]?acc)",

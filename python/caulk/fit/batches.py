@@ -27,7 +27,7 @@ def divisors(size: int) -> list[int]:
 
 
 def effect_of_adding_up(program: Program) -> tuple[str, str]:
-    models = [call["model"] for call in program.calls if call["trains"] == program.leader["trains"]]
+    models = [call["model"] for call in program.parts]
     if any(model["has_batch_norm"] for model in models):
         return "unproven", "batch norm sees fewer samples at a time"
     if any(model["has_dropout"] for model in models):
@@ -81,7 +81,7 @@ def training_moves(program: Program) -> Iterator[Move]:
 
 def evaluation_moves(program: Program) -> Iterator[Move]:
     """Beside training, an evaluation's batch is changed where it stands, unless it has an input of its own."""
-    idle = [call for call in program.calls if not program.trains or call["is_evaluation"]]
+    idle = program.evaluations
     is_plain = not any(call["generates"] for call in idle)
     effect = ("same", "") if program.trains else ("rounding", "") if is_plain else ("changed", "samples are drawn anew")
     unknown = effect if program.trains else ("changed", OTHER_THINGS)

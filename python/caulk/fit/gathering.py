@@ -41,7 +41,7 @@ def to_host(source: Source, part: ast.expr) -> Edit:
 
 def moves(program: Program) -> Iterator[Move]:
     """A part that is no tensor makes the trial fail, and the move is dropped."""
-    idle = [call for call in program.calls if not program.trains or call["is_evaluation"]]
+    idle = program.evaluations
     shared = [place for call in program.calls if call not in idle for place in call["stack"]]
     for file, line in (place for call in idle if call["is_on_card"] for place in call["stack"] if place not in shared):
         source = program.source(file)

@@ -111,7 +111,7 @@ def autocast_moves(program: Program) -> Iterator[Move]:
 
 def no_grad_moves(program: Program) -> Iterator[Move]:
     """Around each call that records a graph which no backward pass reached, in a frame that training does not share."""
-    safe = [c for c in program.calls if not c["is_used"] and (not program.trains or c["is_evaluation"])]
+    safe = [call for call in program.evaluations if not call["is_used"]]
     idle = [call for call in safe if call["trains"]]
     shared = [place for call in program.calls if call not in safe for place in call["stack"]]
     change = Change("")

@@ -36,9 +36,10 @@ class Program:
         self.calls: list[Seen] = survey["calls"]
         self.leader = self.calls[survey["leader"]]
         # The leader is called first, and may be only an embedding.
-        parts = (call for call in self.calls if call["trains"] == self.leader["trains"])
-        self.backbone = max(parts, key=lambda call: (call["model"]["bytes"], call is self.leader))
+        self.parts = [call for call in self.calls if call["trains"] == self.leader["trains"]]
+        self.backbone = max(self.parts, key=lambda call: (call["model"]["bytes"], call is self.leader))
         self.trains = bool(survey["optimizers"]) or self.leader["is_used"]
+        self.evaluations = [call for call in self.calls if not self.trains or call["is_evaluation"]]
         self.sources: dict[str, Source] = {}
         self.scripts: list[Source] = []
         for path in survey["files"]:

@@ -14,8 +14,7 @@ static bool has_had_its_turn(const struct rec_model *model, const struct rec_mod
 /* An evaluation may make its own model, such as a metric's, and the training goes on after it. */
 static bool interrupts_training(const struct evidence *e, const struct rec_anatomy *failure)
 {
-    return e->trace->backwards.count && failure->phase == PHASE_FORWARD &&
-           (!failure->before_forward || failure->evaluation_bytes);
+    return e->trace->backwards.count && !moment_learns(failure);
 }
 
 void cause_idle_model(const struct evidence *e)
