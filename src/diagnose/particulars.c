@@ -29,8 +29,8 @@ static struct particular slicing(const struct diagnosis *d)
     if (!peak->autoencoder) return (struct particular){0};
     uint64_t pictures = peak->request.shape.sizes[0];
     struct plan plan = {.turns[KNOB_SLICING] = pictures > 1 ? 1 / (double)pictures : TILE_SHARE};
-    return (struct particular){MESSAGE(LOWER_BY_SLICING, .name = peak->autoencoder, .flag = pictures > 1),
-                               excess(load_peak(&peak->load), load_predict(&peak->load, &(struct plan){0}, &plan)),
+    uint64_t saved = excess(load_peak(&peak->load), load_predict(&peak->load, &(struct plan){.turns = {0}}, &plan));
+    return (struct particular){MESSAGE(LOWER_BY_SLICING, .name = peak->autoencoder, .flag = pictures > 1), saved,
                                KNOB_SLICING};
 }
 

@@ -106,6 +106,31 @@ TEST(a_jump_that_a_creep_follows_is_steady)
     }
 }
 
+/* The censuses end soon after the jump, and only the heaps' totals show what follows. */
+static int verdict_after_early_jump(uint64_t rate)
+{
+    struct writer w = begin();
+    for (uint64_t step = 1; step <= STEPS; step++) {
+        uint64_t heap = 500 * MB + step * rate + (step > 22 ? 500 * KB : 0) + (step > 26 ? 3 * MB : 0);
+        heap += min_u64(step, 22) * 25 * KB;
+        struct rec_sample sample = {.step = step, .tick = step, .time_us = 1000 * step, .resident = 900 * MB};
+        sample.malloc_used = heap;
+        writer_sample(&w, &sample);
+        if (step <= 32 && step % 4 == 0)
+            writer_census(&w, &(struct rec_census){.step = step, .tick = step, .hidden_heap_bytes = heap});
+    }
+    struct diagnosis diagnosis = finish(&w);
+    int result = diagnosis.verdict;
+    diagnosis_free(&diagnosis);
+    return result;
+}
+
+TEST(a_rise_that_censuses_saw_is_a_leak_only_if_the_heaps_keep_its_pace)
+{
+    assert_int_not_equal(verdict_after_early_jump(3 * KB), VERDICT_GROWING);
+    assert_int_equal(verdict_after_early_jump(RATE), VERDICT_GROWING);
+}
+
 /* A file is opened in every twelfth step, and the kernel's lists are read at uneven times. */
 static int verdict_of_opened_files(unsigned seed, bool are_mapped)
 {
@@ -148,6 +173,7 @@ int main(void)
         cmocka_unit_test(a_small_rise_of_a_heap_that_was_walked_only_in_part_is_not_steady),
         cmocka_unit_test(descriptors_of_mapped_shards_are_steady_whenever_they_are_read),
         cmocka_unit_test(a_jump_that_a_creep_follows_is_steady),
+        cmocka_unit_test(a_rise_that_censuses_saw_is_a_leak_only_if_the_heaps_keep_its_pace),
         cmocka_unit_test(level_totals_are_steady),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -104,6 +104,17 @@ static bool were_heaps_read(const struct evidence *e)
            2 * series_last(readings).step >= (double)e->steps;
 }
 
+/* Censuses are few, so one jump between two looks like a slope. And one is taken at each new height, so they show the
+ * tops of teeth. */
+static bool do_heaps_confirm(const struct evidence *e, struct trend rise)
+{
+    struct series kept = series_kept(e->arena, evidence_total(e, TOTAL_HEAPS));
+    struct point last = series_last(kept);
+    double half = (last.step - rise.onset) / 2, late = last.value - series_at(kept, last.step - half);
+    bool has_teeth = 2 * series_largest_fall(e->totals[TOTAL_HIDDEN_HEAP]) >= rise.risen;
+    return REACHES(has_teeth ? evidence_trend(e, TOTAL_HEAPS, 0).rate : late / half, MAIN_SHARE, rise.rate);
+}
+
 void cause_native_growth(const struct evidence *e, struct rises *rises)
 {
     const struct holders *holders = &rises->holders;
@@ -119,10 +130,7 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
     if (!trend_grows(rise) || rise.rate < fmax(LEAST_NATIVE_RATE + slack, explained / 2) ||
         rise.risen < LEAST_RISE_BYTES)
         return;
-    /* A census is taken at each new height, so it shows the tops of teeth. */
-    if (2 * series_largest_fall(e->totals[TOTAL_HIDDEN_HEAP]) >= rise.risen && were_heaps_read(e) &&
-        !REACHES(evidence_trend(e, TOTAL_HEAPS, 0).rate, MAIN_SHARE, rise.rate))
-        return;
+    if (were_heaps_read(e) && !do_heaps_confirm(e, rise)) return;
     if (has_threads && (!caller || is_pytorchs(e, caller)) && rise.rate < MOST_THREAD_BYTES * handles->per_step) {
         rises->thread_rate = rise.rate;
         return;
