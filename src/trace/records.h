@@ -279,7 +279,14 @@ struct rec_limit {
     uint64_t length; /* of the holder, then */
 };
 
-enum handle_kind { HANDLE_DESCRIPTORS, HANDLE_MAPPINGS, HANDLE_THREADS, HANDLE_PROCESSES };
+enum handle_kind {
+    HANDLE_DESCRIPTORS,
+    HANDLE_MAPPINGS,
+    HANDLE_THREADS,
+    HANDLE_PROCESSES,
+    HANDLE_DEVICE_MEMORY, /* outside PyTorch's allocator, in MB */
+    HANDLE_KINDS,
+};
 
 /* In place of a group's key, for a line that opened a handle which then stayed open. */
 static inline uint64_t rec_handles_key(enum handle_kind kind)

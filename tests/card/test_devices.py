@@ -117,6 +117,36 @@ def test_growth_outside_pytorch_is_a_leak_on_the_device(workspace):
     assert 860 < step_when_full(run) < 900
 
 
+def test_a_late_leak_outside_pytorch_has_its_line_and_not_that_of_a_workspace_around_it(workspace):
+    plug_in(workspace, mib=1920)
+    loop = """
+        cuda, scratch = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        for step in range(400):
+            train()
+            cuda.cudaMalloc(ctypes.byref(scratch), ctypes.c_size_t(8 << 20))
+            if step > 280:
+                cuda.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(2 << 20))  # takes
+            cuda.cudaFree(scratch)
+            torch.cuda.empty_cache()
+        """
+    run = watch(workspace, loop)
+    [leak] = run.faults
+    assert (leak["device"], kept_at(leak)) == ("cuda:0", run.line("takes"))
+    assert leak["bytes_per_step"] == pytest.approx(2 * MIB, rel=0.05)
+
+
+def test_kernels_that_load_over_the_first_steps_are_no_leak(workspace):
+    plug_in(workspace, mib=1920)
+    loop = """
+        for step in range(120):
+            train()
+            if step < 80 and step % 8 == 0:
+                take_outside_pytorch(6 << 20)
+        """
+    run = watch(workspace, loop)
+    assert (run.report["verdict"], run.faults) == ("steady", [])
+
+
 @pytest.mark.thorough
 def test_in_a_container_another_process_that_grows_is_not_blamed_on_this_one(workspace):
     plug_in(workspace, mib=1920)

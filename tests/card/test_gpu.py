@@ -116,6 +116,31 @@ def test_the_other_allocators(workspace, variable, value, source):
     assert any("reports nothing" in finding["title"] for finding in run.report["findings"]) == (source != "reports")
 
 
+@pytest.mark.parametrize(("inside", "outside"), [("optimizer.step()", ""), thorough("", "optimizer.step()")])
+@pytest.mark.versions
+def test_each_replay_of_a_recorded_training_step_is_a_step(workspace, inside, outside):
+    loop = f"""
+        x, graph, other = torch.randn(64, 256, device="cuda"), torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            train()
+        optimizer.zero_grad()
+        with torch.cuda.graph(graph):
+            model(x).square().mean().backward()
+            {inside}
+        with torch.cuda.graph(other), torch.no_grad():
+            model(x)
+        gradients = []
+        for step in range(60):
+            graph.replay()
+            other.replay()
+            {outside}
+            gradients.append(model[0].weight.grad.clone())  # keeps
+        """
+    run = watch(workspace, loop)
+    assert run.report["steps"] == 61
+    assert_gradients_leak(run)
+
+
 @pytest.mark.thorough
 def test_a_program_that_stays_on_the_cpu_gets_no_context(workspace):
     run = workspace.diagnose("""

@@ -122,3 +122,10 @@ got_function *got_lookup(const char *library, const char *symbol)
     if (handle) *(void **)&found = dlsym(handle, symbol);
     return found;
 }
+
+got_function *got_binding(const char *library, const char *symbol)
+{
+    got_function *function;
+    *(void **)&function = dlsym(RTLD_DEFAULT, symbol);
+    return function ? function : got_lookup(library, symbol);
+}

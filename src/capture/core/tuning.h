@@ -34,6 +34,7 @@ static inline bool budget_allows(struct budget budget, uint64_t spent_us, uint64
 #define KERNEL_READINGS     BUDGET(20, 0.1)    /* descriptors and mappings; the other processes have as much again */
 #define SHARING_READINGS    BUDGET(250, 0.1)   /* the private size takes 17 ms for each resident GB */
 #define DRIVER_READINGS     BUDGET(250, 0.5)   /* NVML may take milliseconds on a busy host */
+#define OUTSIDE_READINGS    BUDGET(20, 0.1)    /* the same between censuses, which are too few to show a late rise */
 #define TRACING             BUDGET(8000, 3)    /* of running traced, which is only a fraction slower than running free */
 #define LIGHT_TRACING       BUDGET(1000, 0.4)  /* the same, for holders that have hardly grown */
 #define EARLY_DESCENTS      BUDGET(150, 0.1)   /* between packages' lines, many times slower; a key/value cache climbs too */

@@ -104,6 +104,7 @@ static void ask_driver(struct devices *devices, const struct recorder *recorder,
 
 void devices_publish(struct devices *devices, struct recorder *recorder, uint64_t tick)
 {
+    devices->outside = 0;
     for (unsigned i = 0;; i++) {
         struct device_entry *entry = &devices->at[i];
         lock_take();
@@ -121,6 +122,7 @@ void devices_publish(struct devices *devices, struct recorder *recorder, uint64_
             ask_driver(devices, recorder, entry, &record);
             if (!i) record.pinned_host = counters_pinned_host();
         }
+        devices->outside += excess(record.driver_process, record.reserved);
         entry->published_failures = record.failures;
         entry->published_peak = record.peak_allocated;
         writer_device(&recorder->writer, &record);
@@ -136,6 +138,26 @@ void devices_publish_news(struct devices *devices, struct recorder *recorder, ui
                     entry->reported.failures > entry->published_failures;
     lock_release();
     if (has_news) devices_publish(devices, recorder, tick);
+}
+
+bool devices_publish_sample(struct devices *devices, struct recorder *recorder, uint64_t tick)
+{
+    /* A silent allocator's figures come from a census. */
+    bool is_due = devices->count && devices->at->reported.device / 256 == CUDA && !devices->at->peak_unreported &&
+                  budget_allows(OUTSIDE_READINGS, devices->driver_spent_us, recorder_elapsed_us(recorder));
+    if (is_due) devices_publish(devices, recorder, tick);
+    return is_due;
+}
+
+uint64_t devices_outside(const struct devices *devices)
+{
+    uint64_t bytes = 0;
+    for (const struct device_entry *entry = devices->at; entry < devices->at + devices->count; entry++) {
+        unsigned index = entry->reported.device % 256;
+        if (entry->reported.device / 256 == CUDA)
+            bytes += excess(nvml_read(index).process, counters_of_cuda(index).reserved);
+    }
+    return bytes;
 }
 
 uint64_t devices_pinned(const struct devices *devices)

@@ -15,6 +15,7 @@ struct devices {
      */
     bool is_cut_off;
     uint64_t driver_spent_us;
+    uint64_t outside; /* as devices_outside gives it, when they were last published */
     struct device_entry {
         struct rec_device reported;
         uint64_t unreported; /* by the census in progress */
@@ -39,6 +40,10 @@ void devices_note_unreported(struct devices *devices, unsigned device, uint64_t 
 void devices_publish(struct devices *devices, struct recorder *recorder, uint64_t tick);
 /* The same, if any has a new peak or a new failure. */
 void devices_publish_news(struct devices *devices, struct recorder *recorder, uint64_t tick);
+/* The same between censuses, as far as the budget goes. Returns whether it did. */
+bool devices_publish_sample(struct devices *devices, struct recorder *recorder, uint64_t tick);
+/* What the process has on all cards outside PyTorch's allocator, read anew; 0 if the driver does not say. */
+uint64_t devices_outside(const struct devices *devices);
 /* The page-locked host memory that PyTorch holds. */
 uint64_t devices_pinned(const struct devices *devices);
 /* The most that this process's allocator could hold on the device, as last published; 0 if unknown. */

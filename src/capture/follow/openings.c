@@ -40,8 +40,28 @@ static int lowest_free_descriptor(void)
     return descriptor;
 }
 
+/* What was given back is the latest block of that size, or else as many of the latest as it takes. */
+static void close_blocks(struct map *open, uint64_t mb)
+{
+    uint64_t number = open->count, block;
+    while (number && map_get(open, number) >> 32 != mb) number--;
+    for (; number && number < open->count; number++) map_put(open, number, map_get(open, number + 1));
+    while (mb && open->count && map_take(open, open->count, &block)) mb = number ? 0 : excess(mb, block >> 32);
+}
+
+static void list_device_blocks(struct openings *openings, uint32_t site)
+{
+    uint64_t before = openings->device_bytes, now = openings->device_bytes = devices_outside(openings->devices);
+    if (now >= before + MB) map_put(&openings->open, openings->open.count + 1, (now - before) / MB << 32 | site);
+    if (now < before) close_blocks(&openings->open, (before - now) / MB);
+}
+
 static void list_open(struct openings *openings, uint32_t site)
 {
+    if (openings->kind == HANDLE_DEVICE_MEMORY) {
+        list_device_blocks(openings, site);
+        return;
+    }
     struct listing listing = {openings, site};
     if (openings->kind == HANDLE_MAPPINGS)
         proc_each_mapped_file(0, list_mapping, &listing);
@@ -65,11 +85,12 @@ static bool has_kept_rising(struct handle_climb *climb, uint64_t step, uint64_t 
     return climb->rises >= HANDLE_RISES && count - climb->count >= (uint64_t)SOUGHT_HANDLES << 2 * climb->tries;
 }
 
-void openings_note_sample(struct openings *openings, const struct rec_sample *sample)
+void openings_note_sample(struct openings *openings, const struct rec_sample *sample, uint64_t outside)
 {
     const uint64_t counts[] = {[HANDLE_DESCRIPTORS] = sample->descriptors,
                                [HANDLE_MAPPINGS] = sample->mappings,
-                               [HANDLE_THREADS] = sample->threads};
+                               [HANDLE_THREADS] = sample->threads,
+                               [HANDLE_DEVICE_MEMORY] = outside / MB};
     for (size_t kind = 0; kind < COUNT_OF(counts) && !openings->length; kind++) {
         struct handle_climb *climb = &openings->climbs[kind];
         if (!counts[kind] || !has_kept_rising(climb, sample->step, counts[kind])) continue;
@@ -77,7 +98,7 @@ void openings_note_sample(struct openings *openings, const struct rec_sample *sa
         climb->tries++;
         openings->kind = (enum handle_kind)kind;
         openings->length = max_u64(HANDLE_STEPS, 6 * steps_for_one);
-        openings->steps = openings->virtual_bytes = 0;
+        openings->steps = openings->virtual_bytes = openings->device_bytes = 0;
         list_open(openings, 0);
     }
 }

@@ -20,6 +20,7 @@ static void capture_free(struct capture *capture)
     recorder_free(&capture->recorder);
     attention_free(&capture->attention);
     map_free(&capture->answers);
+    map_free(&capture->replays.of_graph);
     ledger_free(&capture->ledger);
     sites_free(&capture->sites);
     identity_free(&capture->identity);
@@ -121,6 +122,7 @@ struct capture *capture_start(const char *folder)
     capture->loops.context = capture;
     capture->search.sites = capture->sampler.sites = &capture->sites;
     capture->search.recorder = capture->sampler.recorder = &capture->recorder;
+    capture->search.openings.devices = &capture->devices;
     capture->search.probes = &capture->probes;
     recorder_open(&capture->recorder, folder, parent ? &parent->recorder : NULL);
     if (parent) inherit(capture, parent);

@@ -36,6 +36,15 @@ struct failure {
     enum activity activity;
 };
 
+enum { REPLAYS_BACKWARD = 1, REPLAYS_OPTIMIZER = 2 };
+
+/* Each figure is a set of those two. */
+struct replays {
+    unsigned recorded;   /* in the CUDA graph that is being made */
+    unsigned due;        /* launched, and waiting for the GIL */
+    struct map of_graph; /* by its address */
+};
+
 struct capture {
     struct recorder recorder;
     /* Shared by all threads, because a device's backward pass runs on one that has no Python frame. */
@@ -48,6 +57,7 @@ struct capture {
     struct quiet quiet;
     struct loop_turn due_turn; /* waits for the GIL */
     struct map answers;        /* attribution.c's */
+    struct replays replays;
     struct ledger ledger;
     struct spans spans;
     struct devices devices;

@@ -8,9 +8,8 @@
 #include "capture/run/attribution.h"
 #include "capture/run/intent.h"
 #include "capture/run/phase.h"
-#include "capture/run/safe_point.h"
+#include "capture/run/replays.h"
 #include "capture/run/steps.h"
-#include "capture/run/stop.h"
 #include "capture/torch/errors.h"
 #include "capture/torch/node.h"
 
@@ -42,12 +41,6 @@ static uint16_t number_of(struct device device)
     return device.type ? (uint16_t)((uint8_t)device.type << 8 | (uint8_t)device.index) : 0;
 }
 
-static void at_safe_point(void)
-{
-    capture_run(steps_catch_up, NULL);
-    stop_if_due();
-}
-
 /* Lets go of the lock to unwind the native stack, so it returns what capture_enter then says. */
 static AT_SOME_EVENTS struct capture *look_at(struct capture *capture, struct block *block)
 {
@@ -74,7 +67,7 @@ static void note_allocation(struct capture *capture, struct block *block)
     if (!result && capture->spans.open) spans_note_allocation(&capture->spans, &capture->ledger.peak);
     bool needs_gil = !result && steps_note_allocation(capture, block->phase);
     lock_release();
-    if (needs_gil) safe_point_request(at_safe_point);
+    if (needs_gil) steps_request_catch_up();
 }
 
 /* The ledger as it stands is the state at the failure, before the stack unwinds and frees any of it. */
@@ -93,7 +86,7 @@ static RARE void note_failure(struct capture *capture, uint16_t device, uint64_t
     freeze(capture, refused);
     if (capture->pressure.due < ALARM_REFUSAL) capture->pressure.due = ALARM_REFUSAL;
     lock_release();
-    safe_point_request(at_safe_point);
+    steps_request_catch_up();
 }
 
 /* The CPU's allocator reports no failure. It throws, and this runs on the way out. */
@@ -176,7 +169,7 @@ static void note_error(enum shortage shortage)
     capture->pressure.due = ALARM_FAILURE;
     peak->has_module_call = false;
     lock_release();
-    safe_point_request(at_safe_point);
+    steps_request_catch_up();
 }
 
 static void hook_set_string(PyObject *type, const char *message)
@@ -253,6 +246,7 @@ void hooks_install(struct capture *capture)
     got_apply(births, COUNT_OF(births), libraries, &capture->patches);
     capture->ledger.blocks.bypass_malloc = !libraries_import("libc10.so", "posix_memalign");
     intent_hook(&capture->patches);
+    replays_hook(&capture->patches);
     struct got_patch errors[] = {{"PyErr_SetString", (got_function *)hook_set_string, 0},
                                  {"PyErr_SetObject", (got_function *)hook_set_object, 0}};
     got_apply(errors, COUNT_OF(errors), (const char *[]){"libtorch_python", NULL}, &capture->patches);

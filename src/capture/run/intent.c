@@ -1,7 +1,5 @@
 #include "capture/run/intent.h"
 
-#include <dlfcn.h>
-
 #include "base/util.h"
 #include "capture/core/lock.h"
 
@@ -78,11 +76,9 @@ static int hook_end_capture(void *stream, void *graph)
     return real.end_capture(stream, graph);
 }
 
-/* As the loader binds it: a preloaded library's comes first. */
 static struct got_patch patch_for(const char *library, const char *symbol, void *function, got_function *hook)
 {
-    *(void **)function = dlsym(RTLD_DEFAULT, symbol);
-    if (!*(void **)function) *(got_function **)function = got_lookup(library, symbol);
+    *(got_function **)function = got_binding(library, symbol);
     return (struct got_patch){symbol, *(void **)function ? hook : NULL};
 }
 

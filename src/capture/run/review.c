@@ -190,9 +190,12 @@ bool review_step(struct capture *capture, struct clock *clock, struct occasion o
     read_totals(capture, readings, &sample);
     writer_sample(&recorder->writer, &sample);
     write_levels(capture, sample.clock, sample.step);
-    if (occasion.is_main_work) openings_note_sample(&capture->search.openings, &sample);
     struct census_order order = schedule_census(&capture->schedule, &clock->course, &sample, &occasion, readings);
     bool has_census = order.work && take_ordered_census(capture, &clock->course, &sample, order);
+    if (occasion.is_main_work) {
+        bool has_devices = has_census || devices_publish_sample(&capture->devices, recorder, sample.tick);
+        openings_note_sample(&capture->search.openings, &sample, has_devices ? capture->devices.outside : 0);
+    }
 
     review_limit(capture, is_whole ? &sample : NULL);
     review_alarm(capture);

@@ -1,8 +1,11 @@
 #include "capture/run/steps.h"
 
 #include "capture/core/hints.h"
+#include "capture/run/intent.h"
 #include "capture/run/review.h"
+#include "capture/run/safe_point.h"
 #include "capture/run/settings.h"
+#include "capture/run/stop.h"
 
 /* These three need the lock. */
 static bool tick(struct capture *capture, uint64_t id, uint64_t step, uint64_t now_us)
@@ -146,10 +149,21 @@ bool steps_note_allocation(struct capture *capture, unsigned phase)
     return (seeks_loops && look_for_turn(capture)) || has_alarm;
 }
 
-void steps_catch_up(struct capture *capture, void *unused)
+static void repeat_replayed(struct capture *capture)
+{
+    lock_take();
+    unsigned due = capture->replays.due;
+    capture->replays.due = 0;
+    lock_release();
+    if (due & REPLAYS_BACKWARD) steps_after_backward(capture, NULL);
+    if (due & REPLAYS_OPTIMIZER) steps_after_optimizer(capture, NULL);
+}
+
+static void catch_up(struct capture *capture, void *unused)
 {
     (void)unused;
     review_alarm(capture);
+    repeat_replayed(capture);
     lock_take();
     struct loop_turn turn = capture->due_turn;
     capture->due_turn.loop = 0;
@@ -161,10 +175,22 @@ void steps_catch_up(struct capture *capture, void *unused)
     end_step(capture, id, step_of_turn(capture, id, turn));
 }
 
+static void at_safe_point(void)
+{
+    capture_run(catch_up, NULL);
+    stop_if_due();
+}
+
+void steps_request_catch_up(void)
+{
+    safe_point_request(at_safe_point);
+}
+
 void steps_after_backward(struct capture *capture, void *unused)
 {
     (void)unused;
     lock_take();
+    if (intent_is_graph()) capture->replays.recorded |= REPLAYS_BACKWARD;
     peak_note_backward(&capture->ledger.peak, false);
     capture->clocks.passes++;
     capture->failure.is_open = false;
@@ -179,8 +205,11 @@ void steps_after_optimizer(struct capture *capture, void *unused)
     (void)unused;
     uint32_t site = sites_user_line(&capture->sites, py_frame_current());
     lock_take();
+    /* While it is being recorded, it does nothing. */
+    bool is_recorded = intent_is_graph();
+    if (is_recorded) capture->replays.recorded |= REPLAYS_OPTIMIZER;
     uint64_t last = capture->clocks.at[CLOCK_OPTIMIZER].step;
-    unsigned steps = step_ends_at_optimizer(&capture->step_ends, site, !last);
+    unsigned steps = is_recorded ? 0 : step_ends_at_optimizer(&capture->step_ends, site, !last);
     capture->clocks.passes = 0;
     if (steps)
         end_step(capture, CLOCK_OPTIMIZER, last + steps);

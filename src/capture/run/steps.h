@@ -7,11 +7,12 @@
 
 #include "capture/run/capture.h"
 
-/* For the hooks, under the lock, after the ledger has the block. True if steps_catch_up should run soon. */
+/* For the hooks, under the lock, after the ledger has the block. True if there is work to catch up on. */
 bool steps_note_allocation(struct capture *capture, unsigned phase);
+/* For the hooks, without the lock: has that work done as soon as the GIL can be had. */
+void steps_request_catch_up(void);
 
 /* The rest are work for capture_run. */
-void steps_catch_up(struct capture *capture, void *unused);
 void steps_after_backward(struct capture *capture, void *unused);
 void steps_after_optimizer(struct capture *capture, void *unused);
 /* For `caulk.step`. */

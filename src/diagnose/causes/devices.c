@@ -33,12 +33,22 @@ static uint64_t outside_pytorch(const struct rec_device *record)
     return excess(record->driver_process, held_by_pytorch(record));
 }
 
-static uint64_t step_at(const struct evidence *e, uint64_t tick)
+/* From after the warm-up, when it starts at 0. Where the driver lists no process, it is that of all of them. */
+static struct series outside_by_step(const struct evidence *e, const struct device *device)
 {
-    const struct rec_census *nearest = NULL;
-    EACH_CENSUS (r, e)
-        if (r->census->head.clock == e->clock && r->census->head.tick <= tick) nearest = &r->census->head;
-    return nearest ? nearest->step : 0;
+    struct series series = series_make(e->arena, e->trace->devices.count);
+    const struct rec_sample *sample = e->trace->samples.at, *end = sample + e->trace->samples.count;
+    double step = 0;
+    vec_each (record, &e->trace->devices) {
+        uint64_t by_driver = device->asked->driver_process ? record->driver_process : record->driver_used;
+        if (record->device != device->last->device || !by_driver) continue;
+        for (; sample < end && sample->tick <= record->tick; sample++)
+            if (sample->clock == e->clock) step = (double)sample->step;
+        if (step >= WARM_UP_STEPS && step > series_last(series).step)
+            series_add(&series, step, (double)excess(by_driver, held_by_pytorch(record)));
+    }
+    for (size_t i = series.count; i-- > 0;) series.at[i].value -= series.at->value;
+    return series;
 }
 
 static struct finding *add_note(const struct evidence *e, const struct device *device, struct message what)
@@ -148,15 +158,7 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
 {
     /* Without the allocator's total, the tensors that a census misses would count as outside. */
     if (e->steps < STEPS_FOR_A_VERDICT || device->last->source == SOURCE_CENSUSES) return false;
-    struct series series = series_make(e->arena, e->trace->devices.count);
-    vec_each (record, &e->trace->devices) {
-        uint64_t by_driver = device->asked->driver_process ? record->driver_process : record->driver_used;
-        if (record->device != device->last->device || !by_driver) continue;
-        double step = (double)step_at(e, record->tick);
-        if (step >= WARM_UP_STEPS && (!series.count || step > series.at[series.count - 1].step))
-            series_add(&series, step, (double)excess(by_driver, held_by_pytorch(record)));
-    }
-    for (size_t i = series.count; i-- > 0;) series.at[i].value -= series.at->value;
+    struct series series = outside_by_step(e, device);
     struct trend rise = trend_of(e->arena, series, NOTABLE_BYTES);
     if (trend_shape(&rise, SURE_GAINS) != SHAPE_GROWING || series_last(series).value < BULK_BYTES || rise.rate < 1)
         return false;
@@ -166,6 +168,10 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
     }
     struct finding *finding = finding_add_rise(e, MESSAGE(FINDING_GROWS_OUTSIDE_PYTORCH, .device = device->name), rise);
     finding_add_holder(e, finding, say(e, "(native) outside PyTorch on %s", device->name));
+    lines_keep_at(e, finding, lines_that_opens(e, HANDLE_DEVICE_MEMORY));
+    finding->allocated_at = finding->kept_at;
+    const char *statement = finding->kept_at.file ? finding->kept_at.statement : "";
+    if (strstr(statement, "fft") || strstr(statement, "stft")) finding_advise(e, finding, MESSAGE(REMEDY_FEWER_PLANS));
     e->out->growth.bytes_per_step += rise.rate;
     return true;
 }
