@@ -312,6 +312,7 @@ enum { LEAST_NATIVE_RATE = 1000 };
 /* An estimate of the live malloc memory that one native caller took since sampling began. */
 struct rec_native {
     uint64_t tick, site, library, function, bytes;
+    uint64_t site_bytes; /* of all callers under that site: a library may take its memory in hundreds of places */
 };
 
 struct rec_blind_spot {

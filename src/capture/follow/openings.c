@@ -98,6 +98,7 @@ void openings_note_sample(struct openings *openings, const struct rec_sample *sa
         climb->tries++;
         openings->kind = (enum handle_kind)kind;
         openings->length = max_u64(HANDLE_STEPS, 6 * steps_for_one);
+        openings->patience = sample->step - climb->step;
         openings->steps = openings->virtual_bytes = openings->device_bytes = 0;
         list_open(openings, 0);
     }
@@ -121,8 +122,20 @@ void openings_look(struct openings *openings, uint32_t site)
     errno = saved_errno;
 }
 
+static bool has_culprit(const struct map *open)
+{
+    for (size_t i = 0; i < open->cap; i++)
+        if (open->slots[i].key && (uint32_t)open->slots[i].value) return true;
+    return false;
+}
+
 void openings_step(struct openings *openings, uint64_t steps, struct writer *writer)
 {
+    /* They may come many at a time, and seldom. */
+    if (openings->patience && openings_want_lines(openings) && !has_culprit(&openings->open)) {
+        openings->patience = excess(openings->patience, steps);
+        return;
+    }
     if (!openings->length || (openings->steps += steps) < openings->length) return;
     list_open(openings, 0);
     const struct map *open = &openings->open;

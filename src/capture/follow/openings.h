@@ -22,6 +22,7 @@ struct openings {
     struct handle_climb climbs[HANDLE_KINDS];
     enum handle_kind kind;  /* that is being sought */
     uint64_t steps, length; /* of that search, so far and in all; the length is 0 between searches */
+    uint64_t patience;      /* steps for which it may yet wait to see the first one opened */
     uint64_t spent_us, virtual_bytes;
     /* A handle's number plus 1 -> the site that opened it, or 0. The driver lists no blocks, so each rise of its total
      * is taken for one, numbered from the oldest, with its size above the site. */

@@ -122,6 +122,7 @@ struct capture *capture_start(const char *folder)
     capture->loops.context = capture;
     capture->search.sites = capture->sampler.sites = &capture->sites;
     capture->search.recorder = capture->sampler.recorder = &capture->recorder;
+    capture->sampler.backward_site = &capture->backward_site;
     capture->search.openings.devices = &capture->devices;
     capture->search.probes = &capture->probes;
     recorder_open(&capture->recorder, folder, parent ? &parent->recorder : NULL);

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 
 #include "base/util.h"
 #include "capture/core/libraries.h"
@@ -51,13 +52,22 @@ static void count_sampled(struct sampler *sampler, const void *block, int change
         filter_bits[place / 64] &= ~(UINT64_C(1) << place % 64);
 }
 
+/* A device's backward pass runs on a thread of its own. Other libraries' threads have nothing to do with that call. */
+static uint32_t site_here(const struct sampler *sampler)
+{
+    char thread[16] = "";
+    if (*sampler->backward_site) prctl(PR_GET_NAME, thread);
+    uint32_t errand = str_starts(thread, "pt_autograd") ? *sampler->backward_site : 0;
+    return sites_beneath(sampler->sites, sites_of_stack(sampler->sites, py_frame_current()), errand);
+}
+
 static void take_sample(void *block, size_t size, const void *address)
 {
     struct sampler *sampler = enter();
     if (!sampler) return;
     sampler->random = hash_mix(sampler->random, 1);
     until_sample = INTERVAL / 2 + (int64_t)(sampler->random % INTERVAL);
-    uint32_t site = sites_of_stack(sampler->sites, py_frame_current());
+    uint32_t site = site_here(sampler);
     uint64_t *position = map_ensure(&sampler->caller_positions, hash_mix((uintptr_t)address, site));
     if (position && !*position && sampler->callers.count + 1 < MAX_CALLERS &&
         vec_add(&sampler->callers, (struct native_caller){address, site, (uint32_t)sampler->callers.count}))
@@ -236,8 +246,10 @@ static void name_caller(struct sampler *sampler, struct native_caller *copy)
 void sampler_publish(struct sampler *sampler, uint64_t tick)
 {
     struct native_caller top[PUBLISHED_CALLERS + 1] = {0};
+    struct map by_site = {0};
     lock_take();
     vec_each (caller, &sampler->callers) {
+        map_put(&by_site, caller->site + 1, map_get(&by_site, caller->site + 1) + caller->bytes);
         size_t at = PUBLISHED_CALLERS;
         for (; at && top[at - 1].bytes < caller->bytes; at--) top[at] = top[at - 1];
         top[at] = *caller;
@@ -247,6 +259,8 @@ void sampler_publish(struct sampler *sampler, uint64_t tick)
          caller++) {
         if (!caller->library) name_caller(sampler, caller);
         writer_native(&sampler->recorder->writer,
-                      &(struct rec_native){tick, caller->site, caller->library, caller->function, caller->bytes});
+                      &(struct rec_native){tick, caller->site, caller->library, caller->function, caller->bytes,
+                                           map_get(&by_site, caller->site + 1)});
     }
+    map_free(&by_site);
 }

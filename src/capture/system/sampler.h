@@ -20,9 +20,10 @@ struct native_caller {
 };
 
 struct sampler {
-    /* The owner sets these two, and zeroes the rest. */
+    /* The owner sets these three, and zeroes the rest. */
     struct recorder *recorder;
     struct sites *sites;
+    const atomic_uint *backward_site;
     got_undo patches;
     uint64_t patched_loads;
     /* Under the lock. */

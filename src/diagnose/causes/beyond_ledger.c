@@ -6,7 +6,10 @@ void cause_beyond_ledger(const struct evidence *e, struct rises *rises)
     const struct beyond *beyond = &rises->beyond;
     const struct handles *handles = &beyond->handles;
     bool has_handles = handles->risen && !beyond->handles_have_owner;
-    struct finding *finding = has_handles && handles->risen >= HANDLES_LEAKED ? finding_add_handles(e, handles) : NULL;
+    /* Each thread's stack is a mapping. */
+    bool are_stacks = handles->kind == HANDLE_THREADS && beyond->place == FINDING_MAPPED && !beyond->bytes_have_owner;
+    bool is_leak = has_handles && (handles->risen >= HANDLES_LEAKED || are_stacks);
+    struct finding *finding = is_leak ? finding_add_handles(e, handles) : NULL;
     if (finding) finding->kept_at = evidence_location(e, lines_that_opens(e, handles->kind));
     if (has_handles && !finding)
         verdict_doubt_rise(e->out, e->steps, handles_rose(handles),

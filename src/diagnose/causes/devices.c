@@ -170,8 +170,6 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
     finding_add_holder(e, finding, say(e, "(native) outside PyTorch on %s", device->name));
     lines_keep_at(e, finding, lines_that_opens(e, HANDLE_DEVICE_MEMORY));
     finding->allocated_at = finding->kept_at;
-    const char *statement = finding->kept_at.file ? finding->kept_at.statement : "";
-    if (strstr(statement, "fft") || strstr(statement, "stft")) finding_advise(e, finding, MESSAGE(REMEDY_FEWER_PLANS));
     e->out->growth.bytes_per_step += rise.rate;
     return true;
 }

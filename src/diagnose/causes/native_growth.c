@@ -27,6 +27,11 @@ static const char *readable(const struct evidence *e, const char *symbol)
     return text.count ? arena_take(e->arena, &text) : "";
 }
 
+static const char *library_of(const struct evidence *e, const struct rec_native *caller)
+{
+    return str_after_last(trace_string(e->trace, caller->library), '/');
+}
+
 /* The caller with the most live memory, when samples were last written. */
 static const struct rec_native *heaviest_caller(const struct evidence *e)
 {
@@ -36,21 +41,24 @@ static const struct rec_native *heaviest_caller(const struct evidence *e)
     return best;
 }
 
-/* Whether the functions with that word in their symbols have a fair part of the samples that `heaviest` leads. */
+/* Whether the callers with that word in their symbol or their library's name have a fair part of the samples that
+ * `heaviest` leads. */
 static bool is_taken_by(const struct evidence *e, const struct rec_native *heaviest, const char *word)
 {
     uint64_t bytes = 0;
     vec_each (caller, &e->trace->natives)
-        if (caller->tick == heaviest->tick && strstr(trace_string(e->trace, caller->function), word))
+        if (caller->tick == heaviest->tick &&
+            (strstr(trace_string(e->trace, caller->function), word) || strstr(library_of(e, caller), word)))
             bytes += caller->bytes;
     return REACHES(bytes, FAIR_SHARE, heaviest->bytes);
 }
 
 static bool is_pytorchs(const struct evidence *e, const struct rec_native *caller)
 {
-    static const char *const libraries[] = {"libtorch", "libc10", "libdnnl", "libmkl"};
+    static const char *const libraries[] = {"libtorch", "libc10",    "libdnnl",  "libmkl", "libcuda.",
+                                            "libcudnn", "libcublas", "libcufft", "libnccl"};
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        if (str_starts(str_after_last(trace_string(e->trace, caller->library), '/'), libraries[i])) return true;
+        if (str_starts(library_of(e, caller), libraries[i])) return true;
     return false;
 }
 
@@ -67,6 +75,8 @@ static void advise_on_pytorch(const struct evidence *e, const struct rec_native 
     } else if (keeps_graphs) {
         finding->kept_at = evidence_location(e, compiler);
         finding_advise(e, finding, MESSAGE(REMEDY_TRACE_ONCE));
+    } else if (is_taken_by(e, caller, "cudnn")) {
+        finding_advise(e, finding, MESSAGE(REMEDY_FEWER_CUDNN_PLANS));
     } else {
         bool is_onednn =
             is_taken_by(e, caller, "dnnl") || is_taken_by(e, caller, "ideep") || is_taken_by(e, caller, "Xbyak");
@@ -76,7 +86,7 @@ static void advise_on_pytorch(const struct evidence *e, const struct rec_native 
 
 static void report_caller(const struct evidence *e, const struct rec_native *caller, struct trend rise)
 {
-    const char *library = str_after_last(trace_string(e->trace, caller->library), '/');
+    const char *library = library_of(e, caller);
     const char *function = readable(e, trace_string(e->trace, caller->function));
     struct finding *finding =
         finding_add_rise(e, MESSAGE(FINDING_NATIVE_CALLER, .part = function, .type = library), rise);
@@ -135,7 +145,10 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
         rises->thread_rate = rise.rate;
         return;
     }
-    bool is_named = caller && EXCEEDS(caller->bytes, SMALL_SHARE, rise.risen);
+    bool is_named = caller && (EXCEEDS(caller->bytes, SMALL_SHARE, rise.risen) ||
+                               EXCEEDS(caller->site_bytes, LARGE_SHARE, rise.risen));
+    /* Each socket or file has its buffers. */
+    if (!is_named && handles->risen >= HANDLES_LEAKED && rise.rate < THREAD_BYTES * handles->per_step) return;
     /* That is a ring of small entries, so a larger rise is something else. */
     if (is_named && is_taken_by(e, caller, "FlightRecorder") && is_pytorchs(e, caller) && rise.risen < HUGE_BYTES) {
         finding_add(e, MESSAGE(FINDING_FLIGHT_RECORDER, .bytes = to_u64(rise.risen)));

@@ -11,9 +11,6 @@ static bool are_futures(const struct contents *c, uint32_t vertex)
 /* Where the container belongs to a library, its usual cure is known. */
 static enum message_kind known_remedy(const struct evidence *e, const struct contents *c, const struct finding *finding)
 {
-    bool is_beyond = retention_group(c->r, c->holder->vertex)->flags & GROUP_BEYOND;
-    if (is_beyond && finding->kept_at.file && strstr(finding->kept_at.statement, "torch.compile("))
-        return REMEDY_COMPILE_ONCE;
     if (contents_owners_remedy(c)) return contents_owners_remedy(c);
     if (contents_lie_in(c, "cycle")) return REMEDY_REPEAT_LOADER;
     if (contents_lie_in(c, "_lru_cache_wrapper")) return REMEDY_BOUND_CACHE;
@@ -192,8 +189,7 @@ struct finding *cause_objects_that_capture(const struct evidence *e, const struc
                                                                      : FINDING_FUNCTIONS;
     struct finding *finding = stored(e, c, kind, NULL);
     /* A queue's bound or a cache's would only limit how many such objects there are. */
-    bool is_a_cure = finding->remedy.kind == REMEDY_COMPILE_ONCE || finding->remedy.kind == REMEDY_ALWAYS_REMOVE;
-    if (!is_a_cure && !contents_owners_remedy(c)) finding->remedy = finding->what;
+    if (finding->remedy.kind != REMEDY_ALWAYS_REMOVE && !contents_owners_remedy(c)) finding->remedy = finding->what;
     if (kind == FINDING_EXCEPTIONS) finding_detail(e, finding, MESSAGE(DETAIL_TRACEBACK));
     return finding;
 }
