@@ -185,3 +185,17 @@ def test_a_forked_child_leaves_the_device_alone(workspace):
         """
     run = watch(workspace, loop)
     assert (run.status, run.faults, len(run.report["devices"])) == (0, [], 1)
+
+
+@pytest.mark.thorough
+def test_a_plan_of_cudnn_for_each_new_shape(workspace):
+    plug_in(workspace, mib=4096)
+    loop = """
+        convolution = nn.Conv2d(8, 16, 3).cuda()
+        for step in range(200):
+            convolution(torch.randn(2, 8, 16 + step % 20, 16 + step // 20, device="cuda")).sum().backward()  # plans
+        """
+    run = watch(workspace, loop)
+    [leak] = run.faults
+    assert (leak["cause"], kept_at(leak)) == ("native-growth", run.line("plans"))
+    assert "TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT" in run.prose

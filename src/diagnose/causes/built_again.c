@@ -27,7 +27,6 @@ void cause_built_again(const struct evidence *e)
         if (finding->severity != SEVERITY_LEAK) continue;
         if (finding->cause == CAUSE_OBJECTS_STORED && is_the_compilers(finding)) {
             finding->what.kind = FINDING_COMPILED_AGAIN;
-            finding->what.flag = finding->kept_at.file && strstr(finding->kept_at.statement, "torch.compile(");
             finding->remedy = finding->what;
             finding->kept_in = (struct library_line){0};
         } else if (remedy_for_call(finding)) {
