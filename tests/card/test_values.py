@@ -122,3 +122,19 @@ def test_values_are_the_same_where_the_card_is_the_default_type(workspace):
         """,
     )
     assert results(simulate(workspace, "a100-80gb", "train.py")) == {"order": list(range(100)), "indices": [0, 0, 0]}
+
+
+def test_what_the_cpu_keeps_from_computing_the_values_is_no_leak(workspace):
+    workspace.env["TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT"] = "-1"
+    workspace.write(
+        "train.py",
+        """\
+        import torch
+
+        convolution = torch.nn.Conv2d(8, 16, 3).cuda()
+        for step in range(200):
+            convolution(torch.randn(2, 8, 16 + step % 20, 16 + step // 20, device="cuda")).sum().backward()
+        """,
+    )
+    run = simulate(workspace, "rtx-4090", "--to-end", "train.py")
+    assert (run.report["verdict"], run.faults) == ("steady", [])

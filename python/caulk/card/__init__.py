@@ -25,6 +25,9 @@ def start(is_user_file: Callable[[str], bool]) -> None:
     """Must run before the program does."""
     notes.start(is_user_file)
     ranks.start()
+    # The card's values are computed on the CPU, whose kernel for each new shape would look like the program's leak.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "16")
     load_extension()
     caulk_imports.after("torch", attach)
     caulk_imports.after("transformers.modeling_utils", supply_weights)
