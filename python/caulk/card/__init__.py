@@ -26,8 +26,8 @@ def start(is_user_file: Callable[[str], bool]) -> None:
     notes.start(is_user_file)
     ranks.start()
     # The card's values are computed on the CPU, whose kernel for each new shape would look like the program's leak.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "16")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
     load_extension()
     caulk_imports.after("torch", attach)
     caulk_imports.after("transformers.modeling_utils", supply_weights)
