@@ -52,6 +52,20 @@ def test_compiling_for_a_few_shapes_is_no_leak(workspace):
     assert workspace.diagnose(COMPILES.format("rows = 2 + step % 4")).faults == []
 
 
+def test_a_kernel_for_each_shape_is_one_finding_with_its_machine_code(workspace):
+    source = """
+        import torch
+
+        convolution = torch.nn.Conv2d(8, 16, 3)
+        for step in range(200):
+            convolution(torch.randn(2, 8, 16 + step % 20, 16 + step // 20)).sum().backward()  # compiles
+    """
+    run = workspace.diagnose(source)
+    [leak] = run.faults
+    assert (leak["cause"], kept_at(leak)) == ("native-growth", marked_line(source, "compiles"))
+    assert leak["bytes_per_step"] == pytest.approx(run.report["growth"]["bytes_per_step"], rel=0.1)
+
+
 def test_a_new_process_group_now_and_then(workspace):
     workspace.env["GLOO_SOCKET_IFNAME"] = "lo"
     run = workspace.diagnose(GROUPS.format(""))

@@ -1,6 +1,19 @@
 /* beyond_ledger.c: what the kernel saw pile up, where no Python object was found to own it. */
 #include "diagnose/causes/rule.h"
 
+/* oneDNN maps pages for the code of each kernel that it keeps, which is less than the kernel's other memory. */
+static bool add_to_kernels(const struct evidence *e, const struct beyond *beyond)
+{
+    vec_each (kernels, &e->out->findings) {
+        if (kernels->remedy.kind != REMEDY_FIX_SHAPES || beyond->bytes.rate > kernels->bytes_per_step) continue;
+        kernels->bytes += to_u64(beyond->bytes.risen);
+        kernels->bytes_per_step += beyond->bytes.rate;
+        finding_detail(e, kernels, MESSAGE(DETAIL_MACHINE_CODE, .bytes = to_u64(beyond->bytes.risen)));
+        return true;
+    }
+    return false;
+}
+
 void cause_beyond_ledger(const struct evidence *e, struct rises *rises)
 {
     const struct beyond *beyond = &rises->beyond;
@@ -22,6 +35,7 @@ void cause_beyond_ledger(const struct evidence *e, struct rises *rises)
         break;
     }
     if (!beyond->place || beyond->bytes_have_owner) return;
+    if (!finding && beyond->place == FINDING_MAPPED && add_to_kernels(e, beyond)) return;
     if (!finding) finding = finding_add(e, MESSAGE(beyond->place));
     finding->bytes = to_u64(beyond->bytes.risen);
     finding->bytes_per_step += beyond->bytes.rate;
