@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     Trail = tuple[tuple[str, Any], ...]  # each expression on the way, with its value
 
-FRAMES, DEPTH, OBJECTS, ITEMS, LAST_LOOK = 3, 7, 20_000, 16, 256
+FRAMES, DEPTH, OBJECTS, ITEMS, LAST_LOOK = 6, 7, 20_000, 16, 256
 MODULE_TABLES = ("_buffers", "_modules")
 ENTERED = (list, tuple, dict, type, ModuleType)  # of Python's own types
 

@@ -1,5 +1,6 @@
 /* models_kept.c: finished models and optimizers that stay alive. */
 #include "diagnose/causes/rule.h"
+#include "diagnose/links.h"
 
 /* The module of the nearest class above the holder that a package defines. */
 static uint64_t package_of_owner(const struct contents *c)
@@ -30,5 +31,6 @@ struct finding *cause_models_kept(const struct evidence *e, const struct content
         finding_advise(e, finding, MESSAGE(REMEDY_BOUND_CACHE, .name = c->name));
     else
         finding_advise(e, finding, MESSAGE(contents_owners_remedy(c), .name = c->name));
+    links_explain(e, c, finding);
     return finding;
 }

@@ -43,6 +43,8 @@ struct finding *cause_storage_pinned(const struct evidence *e, const struct cont
     if (!c->payload || below->storages < LEAST_GAINS || EXCEEDS(c->all->shown_bytes, MAIN_SHARE, stored) ||
         2 * stored < amounts_bytes(c->all))
         return NULL;
+    /* Sound programs keep a few rows of their results for a while. */
+    if (!contents_grow(c) && stored < LEAST_WASTE_BYTES && !REACHES(stored, MAIN_SHARE, e->tensor_peak)) return NULL;
     return report(e, c, FINDING_VIEWS, payload->own.shown_bytes / max_u64(1, payload->count),
                   (below->tensor_bytes + below->array_bytes) / below->storages);
 }

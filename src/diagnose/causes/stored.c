@@ -1,6 +1,7 @@
 /* stored.c: data that is simply kept: tensors, numbers, other objects. Only the user knows whether all of it is needed,
  * so the fixes here are suggestions. */
 #include "diagnose/causes/rule.h"
+#include "diagnose/links.h"
 #include "diagnose/trees.h"
 
 static bool are_futures(const struct contents *c, uint32_t vertex)
@@ -127,7 +128,10 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
     else
         contents_blame(e, c, finding);
     if (!c->holder->is_value && what.kind != FINDING_ATTRIBUTES) advise(e, c, finding, what.name);
+    if (c->holder->is_value && str_is(paths_last_name(c->r, c->holder->vertex), "momentum_buffer"))
+        finding_advise(e, finding, MESSAGE(REMEDY_SPARSE_MOMENTUM));
     blame_new_parameters(e, c, finding);
+    links_explain(e, c, finding);
     if (c->holder->hidden_tensor_rate) finding_detail(e, finding, MESSAGE(DETAIL_TENSORS_INSIDE));
     return finding;
 }

@@ -13,6 +13,7 @@ from caulk.fix.rules import (
     hooks,
     keepers,
     libraries,
+    links,
     owners,
     recording,
     retained,
@@ -30,6 +31,9 @@ COMPILED: list[Rule] = [reuse.make_once, reuse.leave_uncompiled]
 UNREAD: list[Rule] = [entries.guard_store, entries.consume_in_loop, entries.keep_the_best, entries.drop_after_last_read]
 KEPT_DATA: list[Rule] = [
     keepers.stop_caching_casts,
+    keepers.merge_sparse_momentum,
+    keepers.forget_pruning_methods,
+    links.cut_link,
     endings.cancel_pending,
     endings.bound_producer,
     endings.remove_on_every_way,
@@ -149,6 +153,7 @@ RULES: dict[str, list[Rule]] = {
     ],
     "models-kept": [
         libraries.free_accelerator,
+        links.cut_link,
         endings.drop_checkpoint,
         *CACHES,
         containers.keep_what_is_read,

@@ -315,7 +315,7 @@ def suggest_bound(evidence: Evidence) -> Iterator[Candidate]:
         yield candidate.insert_after(
             kept, statement(f"if len(X) > {SUGGESTED_LENGTH}:\n    X.popleft()", X=container.node)
         )
-    elif (
-        evidence.is_leak and container.is_rebuilt and isinstance(kept, cst.Assign) and isinstance(kept.value, cst.Call)
-    ):
-        yield candidate.wrap(kept.value, f"X[-{SUGGESTED_LENGTH}:]")
+    elif evidence.is_leak and container.is_rebuilt and isinstance(kept, cst.Assign):
+        can_be_sliced = evidence.has_type(kept.value, "Tensor", "ndarray", "DataFrame", "tuple")
+        if can_be_sliced and isinstance(kept.value, cst.Call):
+            yield candidate.wrap(kept.value, f"X[-{SUGGESTED_LENGTH}:]")

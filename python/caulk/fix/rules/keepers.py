@@ -8,7 +8,7 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence
-from caulk.fix.syntax import calls, code, find, key_of, targets
+from caulk.fix.syntax import calls, code, find, key_of, last_name, receiver, targets
 
 TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 NO_CACHE = cst.Arg(cst.Name("False"), cst.Name("cache_enabled"), TIGHT)
@@ -92,3 +92,38 @@ def close_descriptor(evidence: Evidence) -> Iterator[Candidate]:
             closing = statement(f"{candidate.imported(kept, 'os')}.close({descriptor})")
             candidate.insert_before(kept, statement(f"{descriptor}, {path} = X", X=call), closing)
             yield candidate.replace(use, expression(path))
+
+
+def merge_sparse_momentum(evidence: Evidence) -> Iterator[Candidate]:
+    """SGD appends each sparse gradient's rows to its buffer."""
+    project, kept = evidence.project, evidence.statement
+    for call in calls(kept, "step") if "momentum_buffer" in evidence.holder_words else ():
+        if (optimizer := receiver(call)) and evidence.has_type(optimizer, "SGD"):
+            state = project.fresh_name(kept, "state")
+            buffer = f'{state}["momentum_buffer"]'
+            loop = (
+                f"for {state} in X.state.values():\n    if {buffer}.is_sparse:\n        {buffer} = {buffer}.coalesce()"
+            )
+            candidate = Candidate(
+                project, "merge the rows of each sparse momentum buffer after the step", reorders=True
+            )
+            yield candidate.insert_after(kept, statement(loop, X=optimizer))
+
+
+def forget_pruning_methods(evidence: Evidence) -> Iterator[Candidate]:
+    """Only the latest is ever used: the module's own mask has the effect of the others."""
+    project, kept = evidence.project, evidence.statement
+    for call in find(kept, cst.Call) if "_pruning_methods" in evidence.holder_words else ():
+        given = call.args[0].value if call.args else call
+        if not project.origin(call).startswith("torch.nn.utils.prune.") or find(given, cst.Call):
+            continue
+        hook, module = (project.fresh_name(kept, name) for name in ("hook", "pruned"))
+        hooks = "X._forward_pre_hooks.values()"
+        if last_name(call) == "global_unstructured":
+            hooks = f"({hook} for {module}, _ in X for {hook} in {module}._forward_pre_hooks.values())"
+        trim = f"{hook}._pruning_methods = {hook}._pruning_methods[-1:]"
+        loop = f'for {hook} in {hooks}:\n    if hasattr({hook}, "_pruning_methods"):\n        {trim}'
+        candidate = Candidate(project, "keep only the latest method of each pruned tensor")
+        candidate.remark = "the patch uses two of PyTorch's private attributes, and drops the history of the masks"
+        if not project.references("_pruning_methods") and not project.references("_forward_pre_hooks"):
+            yield candidate.insert_after(kept, statement(loop, X=given))
