@@ -34,7 +34,9 @@ void links_explain(const struct evidence *e, const struct contents *c, struct fi
     bool moves_head =
         store.kind == STORE_ASSIGN && str_is(str_after_last(source_copy(e->arena, store.target), '.'), name);
     if (!is_copy && !moves_head) return;
-    finding->what = finding->remedy = MESSAGE(is_copy ? FINDING_NESTED_COPIES : FINDING_LINKED, .part = attribute,
-                                              .name = paths_short(c->r, head), .bytes = c->holder->bytes);
+    finding_advise(e, finding,
+                   MESSAGE(is_copy ? FINDING_NESTED_COPIES : FINDING_LINKED, .part = attribute,
+                           .name = paths_short(c->r, head), .bytes = c->holder->bytes));
+    finding->what = finding->remedy;
     finding->reach = finding->release = NULL;
 }

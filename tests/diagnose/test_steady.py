@@ -238,3 +238,10 @@ def test_a_run_that_dies_of_memory_is_not_steady(workspace):
 def test_a_spike_inside_a_step_does_not_pass_for_a_low_peak(workspace, limit, status):
     watch(workspace, program("step == 100 and numpy.ones(100 * MB).sum()"))
     assert workspace.caulk("report", "--max-peak", limit, "traces").status == status
+
+
+@pytest.mark.parametrize(("other_megabytes", "causes"), [(12, []), thorough(0, ["storage-pinned"])])
+def test_rows_that_are_kept_for_a_while_are_a_waste_only_as_a_main_part_of_the_peak(workspace, other_megabytes, causes):
+    before = f"other = torch.ones({other_megabytes} * MB // 4)"
+    source = program("step % 80 or kept.clear()\n    kept.append(torch.ones(50, 200)[0])", before, steps=400)
+    assert [fault["cause"] for fault in watch(workspace, source).faults] == causes
