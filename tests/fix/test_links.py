@@ -37,10 +37,12 @@ for step in range(100):
     root = root.children[step % 2]  # keeps
 """
 COPIES = """
+agent = nn.Module()
+agent.net = model
 for step in range(200):
     if step % 5 == 0:
-        model.teacher = copy.deepcopy(model).requires_grad_(False)  # keeps
-    train(model(model.teacher.weight.detach()).square().mean())
+        agent.teacher = copy.deepcopy(agent)  # keeps
+    train(model(agent.teacher.net.weight.detach()).square().mean())
 """
 PRUNING = """
 for step in range(100):
@@ -62,7 +64,7 @@ for step in range(100):
     [
         (CHAIN, "each new `state` keeps the one before it in `parent`", "state.parent.parent = None"),
         thorough(TREE, "each new `root` keeps the one before it in `parent`", "weakref.proxy(parent)"),
-        thorough(COPIES, "each copy in `model.teacher` contains the copy before it", "model.teacher = None"),
+        thorough(COPIES, "each copy in `agent.teacher` contains the copy before it", "agent.teacher = None"),
         thorough(PRUNING, "prune.remove(module, name)", "hook._pruning_methods[-1:]"),
         thorough(MOMENTUM, "SGD appends each sparse gradient's rows", ".coalesce()"),
     ],
