@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+import sysconfig
 from textwrap import dedent
 
 import pytest
@@ -83,3 +85,24 @@ def test_another_libc_is_refused_when_building(workspace, compiler):
     run = workspace.run(compiler, "-E", "-D_GNU_SOURCE", f"-I{ROOT}/src", "main.c")
     assert run.status
     assert "musl (Alpine) is not supported" in run.stderr
+
+
+def test_malloc_is_sampled_where_python_has_its_own_stub_for_it(workspace):
+    """The Pythons of Debian and Ubuntu are not position-independent, and take the addresses of malloc and free."""
+    python = f"/usr/bin/python3.{sys.version_info.minor}"
+    if not shutil.which(python):
+        pytest.skip("the system has no Python of this version")
+    workspace.write("codec.c", "#include <stdlib.h>\nvoid *kept;\nvoid decode(void) { kept = malloc(100000); }\n")
+    assert workspace.run("cc", "-shared", "-fPIC", "-Wl,-z,now", "-o", "libcodec.so", "codec.c").status == 0
+    source = """
+        import ctypes, torch
+
+        codec, weight = ctypes.CDLL("./libcodec.so"), torch.ones(4, requires_grad=True)
+        for step in range(200):
+            weight.sum().backward()
+            codec.decode()
+            scratch = bytes(500_000)
+    """
+    workspace.write("train.py", source)
+    workspace.env["PYTHONPATH"] = sysconfig.get_path("purelib")
+    assert "decode() in libcodec.so" in leaking_function(workspace.watch("--", python, "train.py"))

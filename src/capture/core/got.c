@@ -123,9 +123,29 @@ got_function *got_lookup(const char *library, const char *symbol)
     return found;
 }
 
-got_function *got_binding(const char *library, const char *symbol)
+/* An executable that is not position-independent, as Debian's Python, may give a function the address of its own stub.
+ * Libraries call what that stub leads to. */
+static void look_behind_stub(const struct library *library, void *context)
+{
+    got_function **function = context;
+    for (size_t i = 0; !library->name[0] && i < library->calls.count; i++) {
+        const ElfW(Rela) *call = &library->calls.at[i];
+        const ElfW(Sym) *symbol = &library->symbols[ELF64_R_SYM(call->r_info)];
+        if (symbol->st_value && library->base + symbol->st_value == (uintptr_t)*function)
+            *function = *(got_function **)(library->base + call->r_offset);
+    }
+}
+
+got_function *got_global(const char *symbol)
 {
     got_function *function;
     *(void **)&function = dlsym(RTLD_DEFAULT, symbol);
+    libraries_each(look_behind_stub, (void *)&function);
+    return function;
+}
+
+got_function *got_binding(const char *library, const char *symbol)
+{
+    got_function *function = got_global(symbol);
     return function ? function : got_lookup(library, symbol);
 }

@@ -30,6 +30,8 @@ void got_revert(got_undo *undo);
 
 /* A symbol of a library that is already loaded, or NULL. It takes the loader's lock: see libraries.h. */
 got_function *got_lookup(const char *library, const char *symbol);
+/* What calls of a global symbol lead to, or NULL. */
+got_function *got_global(const char *symbol);
 /* The same as the loader binds it for that library: a preloaded one's comes first. */
 got_function *got_binding(const char *library, const char *symbol);
 

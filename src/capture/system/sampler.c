@@ -1,14 +1,12 @@
 #include "capture/system/sampler.h"
 
-#include <dlfcn.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 
 #include "base/util.h"
 #include "capture/core/libraries.h"
 
 /* On average one sample for this many bytes. */
-enum { INTERVAL = 16384, MAX_CALLERS = 1 << 16, PUBLISHED_CALLERS = 6 };
+enum { INTERVAL = 16384, MAX_CALLERS = 1 << 16, PUBLISHED_CALLERS = 6, C_FUNCTIONS = 7 };
 
 THREAD_LOCAL bool sampler_is_in_tensor_allocator;
 static THREAD_LOCAL int64_t until_sample;
@@ -19,6 +17,16 @@ static struct sampler *_Atomic running; /* written under the lock */
 /* Sampled addresses by hash. Most calls of free read only this, without the lock, and so it outlives any sampler. */
 static _Atomic uint64_t filter_bits[SAMPLER_FILTER_SIZE / 64];
 
+/* A call by name might go through a slot that has been patched. They are in the order of `patches`. */
+static union {
+    struct {
+        void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
+        void *(*aligned_alloc)(size_t, size_t), *(*memalign)(size_t, size_t);
+        int (*posix_memalign)(void **, size_t, size_t);
+        void (*free)(void *);
+    };
+    got_function *in_order[C_FUNCTIONS];
+} real;
 static void *(*real_new)(size_t);
 static void (*real_ffi_call)(void *, got_function *, void *, void **);
 
@@ -110,33 +118,33 @@ static void note_release(const void *block)
 
 static void *hook_malloc(size_t size)
 {
-    return noted(malloc(size), size, __builtin_return_address(0));
+    return noted(real.malloc(size), size, __builtin_return_address(0));
 }
 
 static void *hook_calloc(size_t count, size_t size)
 {
-    return noted(calloc(count, size), count * size, __builtin_return_address(0));
+    return noted(real.calloc(count, size), count * size, __builtin_return_address(0));
 }
 
 static void *hook_realloc(void *block, size_t size)
 {
     note_release(block);
-    return noted(realloc(block, size), size, __builtin_return_address(0));
+    return noted(real.realloc(block, size), size, __builtin_return_address(0));
 }
 
 static void *hook_aligned_alloc(size_t alignment, size_t size)
 {
-    return noted(aligned_alloc(alignment, size), size, __builtin_return_address(0));
+    return noted(real.aligned_alloc(alignment, size), size, __builtin_return_address(0));
 }
 
 static void *hook_memalign(size_t alignment, size_t size)
 {
-    return noted(memalign(alignment, size), size, __builtin_return_address(0));
+    return noted(real.memalign(alignment, size), size, __builtin_return_address(0));
 }
 
 static int hook_posix_memalign(void **block, size_t alignment, size_t size)
 {
-    int failure = posix_memalign(block, alignment, size);
+    int failure = real.posix_memalign(block, alignment, size);
     if (!failure) noted(*block, size, __builtin_return_address(0));
     return failure;
 }
@@ -144,7 +152,7 @@ static int hook_posix_memalign(void **block, size_t alignment, size_t size)
 static void hook_free(void *block)
 {
     note_release(block);
-    free(block);
+    real.free(block);
 }
 
 static void *hook_new(size_t size)
@@ -157,13 +165,12 @@ static void *hook_new(size_t size)
 
 static void hook_ffi_call(void *signature, got_function *function, void *result, void **arguments);
 
-static struct got_patch patches[] = {
+static struct got_patch patches[C_FUNCTIONS + 1] = {
     {"malloc", (got_function *)hook_malloc, 0},     {"calloc", (got_function *)hook_calloc, 0},
     {"realloc", (got_function *)hook_realloc, 0},   {"aligned_alloc", (got_function *)hook_aligned_alloc, 0},
     {"memalign", (got_function *)hook_memalign, 0}, {"posix_memalign", (got_function *)hook_posix_memalign, 0},
     {"free", (got_function *)hook_free, 0},         {"_Znwm", NULL, 0},
 };
-enum { C_FUNCTIONS = COUNT_OF(patches) - 1 };
 
 /* ctypes calls malloc by its address, through no table. */
 static void hook_ffi_call(void *signature, got_function *function, void *result, void **arguments)
@@ -190,11 +197,11 @@ static void find_ctypes(void)
 
 void sampler_init(void)
 {
-    for (size_t i = 0; i < C_FUNCTIONS; i++) *(void **)&patches[i].expected = dlsym(RTLD_DEFAULT, patches[i].symbol);
+    for (size_t i = 0; i < C_FUNCTIONS; i++) real.in_order[i] = patches[i].expected = got_global(patches[i].symbol);
     /* A preloaded allocator may bring its own operator new, which is then left alone. */
     *(got_function **)&real_new = got_lookup("libstdc++.so.6", "_Znwm");
-    void *global_new = dlsym(RTLD_DEFAULT, "_Znwm");
-    if (real_new && (!global_new || global_new == *(void **)&real_new))
+    got_function *global_new = got_global("_Znwm");
+    if (real_new && (!global_new || global_new == (got_function *)real_new))
         patches[C_FUNCTIONS].hook = (got_function *)hook_new;
     patches[C_FUNCTIONS].expected = (got_function *)real_new;
     find_ctypes();
