@@ -2,6 +2,19 @@
 
 #include "diagnose/source.h"
 
+static uint64_t lasting_workspaces(const struct trace *trace)
+{
+    uint64_t most = 0;
+    vec_each (anatomy, &trace->anatomies) {
+        const struct rec_part *parts = trace_parts(trace, anatomy);
+        uint64_t bytes = 0;
+        for (uint64_t i = 0; i < anatomy->parts; i++)
+            bytes += parts[i].category == CATEGORY_UNOWNED ? parts[i].at_peak : 0;
+        most = max_u64(most, bytes);
+    }
+    return most;
+}
+
 struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, struct arena *work)
 {
     struct evidence e = {trace, out, work, arena_alloc(work, trace->censuses.count, sizeof *e.retentions),
@@ -10,6 +23,7 @@ struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, 
     vec_each (sample, &trace->samples) e.tensor_peak = max_u64(e.tensor_peak, sample->tensor_peak);
     vec_each (census, &trace->censuses) e.tensor_peak = max_u64(e.tensor_peak, census->head.tensor_bytes);
     vec_each (anatomy, &trace->anatomies) e.tensor_peak = max_u64(e.tensor_peak, anatomy->bytes);
+    e.own_peak = excess(e.tensor_peak, lasting_workspaces(trace));
     return e;
 }
 

@@ -19,6 +19,7 @@ struct evidence {
     uint64_t clock, steps;
     const struct series *totals; /* by enum total */
     uint64_t tensor_peak;
+    uint64_t own_peak; /* without libraries' lasting workspaces, which are 68 MB on an H100 whatever the program does */
 };
 
 /* A group in one census. */

@@ -82,7 +82,7 @@ void cause_checkpoint_kept(const struct evidence *e)
     for (uint32_t v = 1; v < r->size; v++) {
         uint64_t bytes = r->dominators.retained[v];
         if (retention_group(r, v)->flags & GROUP_CONTAINER && bytes >= LEAST_WASTE_BYTES &&
-            REACHES(bytes, SMALL_SHARE, e->tensor_peak))
+            REACHES(bytes, SMALL_SHARE, e->own_peak))
             judge(e, (struct sighting){r, v}, device);
     }
 }

@@ -253,7 +253,7 @@ static double report_orphans(const struct evidence *e, const struct orphans *o, 
     bool grows = !is_collected && (trend_grows(rise) || (trend_goes_on(rise) && o->closer)) && fall < rise.risen / 2 &&
                  rate >= LEAST_LEAK_RATE && EXCEEDS(o->bytes, FAIR_SHARE, rate * seen_for);
     bool wastes = may_be_collected && bytes >= LEAST_WASTE_BYTES && REACHES(fall, LARGE_SHARE, bytes) &&
-                  (!are_tensors || REACHES(bytes, CLEAR_SHARE, e->tensor_peak));
+                  (!are_tensors || REACHES(bytes, CLEAR_SHARE, e->own_peak));
     if (!grows && !wastes) return 0;
     /* Hooks of nodes and callbacks of weak references come with the items of many a leak, and go with its cure. */
     if (!may_be_collected && !are_tensors && !all->nodes && !REACHES(rate, NOTABLE_SHARE, diagnosis_found_rate(e->out)))

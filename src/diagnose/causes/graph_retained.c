@@ -63,7 +63,7 @@ void cause_graph_retained(const struct evidence *e)
     /* A call in a loop over several losses is needed for all but the last. */
     bool is_needed = call->reused >= call->passes / 2 + 1 && call->passes <= e->steps + 1;
     bool is_reused_later = evidence_was_used(e, r, graph) || (call->reused && group->spine);
-    if (retained < NOTABLE_BYTES || !REACHES(retained, NOTABLE_SHARE, e->tensor_peak) || 2 * carried < retained ||
+    if (retained < NOTABLE_BYTES || !REACHES(retained, NOTABLE_SHARE, e->own_peak) || 2 * carried < retained ||
         is_needed || is_reused_later || is_already_blamed(e, r, graph))
         return;
 

@@ -37,7 +37,7 @@ void cause_graph_unused(const struct evidence *e)
         if (finding->severity != SEVERITY_NOTE && cause_is_graph(finding->cause)) return;
     const struct retention *r = NULL;
     uint32_t graph = 0;
-    uint64_t most = max_u64(LEAST_WASTE_BYTES, to_u64(MAIN_SHARE * (double)e->tensor_peak));
+    uint64_t most = max_u64(LEAST_WASTE_BYTES, to_u64(MAIN_SHARE * (double)e->own_peak));
     EACH_CENSUS (candidate, e) {
         uint64_t kind = candidate->census->head.kind;
         for (uint32_t v = 1;

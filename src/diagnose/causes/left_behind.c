@@ -66,7 +66,7 @@ static void report_optimizer(const struct evidence *e, const struct retention *r
     struct finding *finding = finding_add(e, what);
     finding_trace_holders(e, finding, r, optimizer, optimizer);
     bool lasts = steps_stranded >= 2 || e->out->ended == ENDED_OUT_OF_MEMORY;
-    if (!lasts || all->tensor_bytes < LEAST_WASTE_BYTES || !REACHES(all->tensor_bytes, NOTABLE_SHARE, e->tensor_peak))
+    if (!lasts || all->tensor_bytes < LEAST_WASTE_BYTES || !REACHES(all->tensor_bytes, NOTABLE_SHARE, e->own_peak))
         return;
     finding->severity = SEVERITY_WASTE;
     lines_blame(e, finding, r, optimizer, 0);

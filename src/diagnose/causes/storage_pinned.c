@@ -44,7 +44,7 @@ struct finding *cause_storage_pinned(const struct evidence *e, const struct cont
         2 * stored < amounts_bytes(c->all))
         return NULL;
     /* Sound programs keep a few rows of their results for a while. */
-    if (!contents_grow(c) && stored < LEAST_WASTE_BYTES && !REACHES(stored, MAIN_SHARE, e->tensor_peak)) return NULL;
+    if (!contents_grow(c) && stored < LEAST_WASTE_BYTES && !REACHES(stored, MAIN_SHARE, e->own_peak)) return NULL;
     return report(e, c, FINDING_VIEWS, payload->own.shown_bytes / max_u64(1, payload->count),
                   (below->tensor_bytes + below->array_bytes) / below->storages);
 }
@@ -76,7 +76,7 @@ void cause_storage_pinned_for_good(const struct evidence *e)
         const struct rec_group *group = retention_group(r, v);
         uint64_t stored = group->own.tensor_bytes + group->own.array_bytes;
         bool is_old = group->newest + STEPS_FOR_A_VERDICT / 2 < r->census->head.tick && group->newest;
-        if (!(group->flags & GROUP_TENSOR) || stored < BULK_BYTES || !REACHES(stored, LARGE_SHARE, e->tensor_peak) ||
+        if (!(group->flags & GROUP_TENSOR) || stored < BULK_BYTES || !REACHES(stored, LARGE_SHARE, e->own_peak) ||
             !is_old || EXCEEDS(shown_of(r, v), FAIR_SHARE, stored) ||
             !(retention_group(r, retention_root(r, v))->flags & GROUP_NAMED))
             continue;

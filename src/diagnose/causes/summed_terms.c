@@ -74,7 +74,7 @@ bool cause_summed_terms(const struct evidence *e)
     if (!graph) return false;
     const struct rec_census *head = &r->census->head;
     uint64_t saving = excess(head->terms_bytes, head->largest_term_bytes);
-    if (saving < LARGE_BYTES || !REACHES(saving, MAIN_SHARE, e->tensor_peak)) return false;
+    if (saving < LARGE_BYTES || !REACHES(saving, MAIN_SHARE, e->own_peak)) return false;
 
     uint32_t holder = retention_parent(r, graph);
     bool is_list = retention_group(r, holder)->edge == EDGE_ITEM, is_seen = head->kind == CENSUS_BACKWARD;
