@@ -140,10 +140,9 @@ static void add_knobs(struct counsel *c)
     bool has_two_buffers = peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS];
     add_switch(c, KNOB_FUSED_STEP, MESSAGE(c->d->settings.count ? MESSAGE_NONE : LOWER_BY_FUSED_STEP));
     add_switch(c, KNOB_FACTORED_STATE, MESSAGE(has_two_buffers ? LOWER_BY_LEAN_OPTIMIZER : MESSAGE_NONE));
-    static const enum knob on_any[] = {KNOB_GATHERING, KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH,
-                                       KNOB_HALF_WEIGHTS};
-    static const enum knob on_a_device[] = {KNOB_LOSS, KNOB_SHARDING, KNOB_AUTOCAST, KNOB_8_BIT_STATE,
-                                            KNOB_4_BIT_WEIGHTS};
+    static const enum knob on_any[] = {KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH, KNOB_HALF_WEIGHTS};
+    static const enum knob on_a_device[] = {KNOB_GATHERING, KNOB_LOSS,        KNOB_SHARDING,
+                                            KNOB_AUTOCAST,  KNOB_8_BIT_STATE, KNOB_4_BIT_WEIGHTS};
     for (size_t i = 0; i < COUNT_OF(on_any); i++) add_switch(c, on_any[i], MESSAGE(MESSAGE_NONE));
     for (size_t i = 0; i < COUNT_OF(on_a_device) && peak->moment.device; i++)
         add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));

@@ -23,6 +23,19 @@ static struct particular last_logits(const struct diagnosis *d)
     return (struct particular){MESSAGE(LOWER_BY_LAST_LOGITS), logits->bytes, KNOB_NONE};
 }
 
+static uint64_t joined_by_trainer(const struct tensor *tensor)
+{
+    bool is_joined = tensor->at && strstr(tensor->at, "transformers/trainer_pt_utils.py") && tensor->shape.rank > 2;
+    return is_joined ? tensor->bytes * max_u64(tensor->count, 1) : 0;
+}
+
+static struct particular gathered_logits(const struct diagnosis *d)
+{
+    uint64_t bytes = joined_by_trainer(&d->peak.request);
+    vec_each (tensor, &d->peak.largest) bytes += joined_by_trainer(tensor);
+    return (struct particular){MESSAGE(LOWER_BY_REDUCED_LOGITS), bytes, KNOB_NONE};
+}
+
 static struct particular slicing(const struct diagnosis *d)
 {
     const struct peak *peak = &d->peak;
@@ -68,7 +81,8 @@ static struct particular data_on_host(const struct diagnosis *d)
 
 struct particulars particulars_find(const struct diagnosis *d)
 {
-    const struct particular all[MAX_PARTICULARS] = {last_logits(d), slicing(d), sparse_gradients(d), data_on_host(d)};
+    const struct particular all[MAX_PARTICULARS] = {last_logits(d), gathered_logits(d), slicing(d), sparse_gradients(d),
+                                                    data_on_host(d)};
     struct particulars found = {0};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (all[i].saved) found.at[found.count++] = all[i];

@@ -4,7 +4,7 @@
 
 #include "diagnose/diagnosis.h"
 
-enum { MAX_PARTICULARS = 4 };
+enum { MAX_PARTICULARS = 5 };
 
 struct particulars {
     struct particular {

@@ -52,13 +52,19 @@ static enum message_kind find_obstacle(const struct evidence *e)
     return e->steps ? REASON_FEW_STEPS : REASON_NO_LOOP;
 }
 
-static void judge_later_loops(struct evidence e, const struct stretch *clocks)
+/* If only such a loop leaks, the report counts its turns. */
+static void judge_later_loops(struct evidence *e, const struct stretch *clocks)
 {
+    uint64_t end_us = clocks[e->clock].end_us;
     for (const struct stretch *clock = clocks + CLOCK_FIRST_LOOP; clock < clocks + MAX_CLOCKS; clock++) {
-        if (clock->samples < STEPS_ADVISED || clock->start_us <= clocks[e.clock].end_us) continue;
-        struct evidence later = e;
+        if (clock->samples < STEPS_ADVISED || clock->start_us <= end_us) continue;
+        struct evidence later = *e;
         evidence_count_by(&later, clock->clock, clock->steps);
+        bool had_leak = diagnosis_first(e->out, SEVERITY_LEAK);
         growth_judge_later_loop(&later);
+        if (had_leak || !diagnosis_first(e->out, SEVERITY_LEAK)) continue;
+        clocks_count_steps_by(e, clock);
+        usage_summarise(e);
     }
 }
 
@@ -70,7 +76,7 @@ static void apply_rules(struct evidence *e, const struct stretch *clocks)
     usage_summarise(e);
     requests_count(e);
     if (e->steps >= STEPS_FOR_A_VERDICT && e->census_count) growth_judge(e);
-    if (loops_are_steps) judge_later_loops(*e, clocks);
+    if (loops_are_steps) judge_later_loops(e, clocks);
 #define RUN_RULE(rule) rule(e);
 #include "diagnose/wording/catalogue.def"
 }

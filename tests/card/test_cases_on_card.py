@@ -37,6 +37,7 @@ def test_case_on_the_card(workspace, monkeypatch, name):
     # PyTorch never frees the cuDNN plans of a thread that has ended: a true leak, which the CPU does not have.
     if name == "healthy/thread-per-request-classifier":
         monkeypatch.setenv("TORCH_CUDNN_V8_API_LRU_CACHE_LIMIT", "-1")
-    run = simulate(workspace, "rtx-4090", "--to-end", "train.py")
+    # cuBLAS's workspaces on an H100 are larger than all that this program has.
+    run = simulate(workspace, "h100" if name == "core/per-sample-batches" else "rtx-4090", "--to-end", "train.py")
     assert run.simulated["needed"] > 0
     check_diagnosis(run, expectation(name))

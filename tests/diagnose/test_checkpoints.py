@@ -41,3 +41,27 @@ def test_it_is_a_waste(workspace, use):
 )
 def test_it_is_none(workspace, before, body):
     assert watch(workspace, program(body, LOAD + before, steps=20)).faults == []
+
+
+def test_a_list_of_them_that_a_function_has_averaged(workspace):
+    source = """
+        import torch
+
+        def average(saved):
+            return {name: sum(each[name] for each in saved) / len(saved) for name in saved[0]}
+
+        def main():
+            net = torch.nn.Linear(1000, 1000)
+            torch.save(net.state_dict(), "last.pt")
+            saved = [torch.load("last.pt") for _ in range(5)]  # keeps
+            net.load_state_dict(average(saved))
+            optimizer = torch.optim.SGD(net.parameters())
+            for step in range(20):
+                net(torch.ones(1000)).sum().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+
+        main()
+    """
+    [fault] = watch(workspace, source).faults
+    assert (fault["cause"], kept_at(fault)) == ("models-kept", marked_line(source, "keeps"))

@@ -16,6 +16,36 @@ class Example(NamedTuple):
 
 
 EXAMPLES = {
+    "a branch of tee that is left behind": Example(
+        "tensors-stored",
+        """
+          import itertools
+          preview, stream = itertools.tee(data)  # kept
+          scale = next(preview).std()
+        + del preview
+          for x in stream:
+              print(step(x / scale).item())
+        """,
+        "preview (itertools._tee) → _tee_dataobject",
+    ),
+    "a teacher that was itself trained": Example(
+        "graph-unused",
+        """
+          def forward(x):
+              return model(x)  # made
+          def __call__(x):
+              return 2 * forward(x)  # kept
+          forward(data[0]).sum().backward()
+          for x in data:
+        -     target = __call__(x)
+        +     with torch.no_grad():
+        +         target = __call__(x)
+              print(step(x + target.detach()).item())
+        """,
+        "target",
+        "waste",
+        position=1,
+    ),
     "a sum becomes a number": Example(
         "graph-accumulated",
         """

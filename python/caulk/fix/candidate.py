@@ -96,6 +96,10 @@ class Candidate:
     def replace(self, node: cst.CSTNode, new: cst.CSTNode) -> Candidate:
         return self.rewrite(node, lambda _: new)
 
+    def add_argument(self, call: cst.Call, keyword: str, value: str) -> Candidate:
+        [new] = cst.ensure_type(expression(f"f({keyword}={value})"), cst.Call).args
+        return self.rewrite(call, lambda old: old.with_changes(args=[*old.args, new]))
+
     def drop_arguments(self, call: cst.Call, *keywords: str) -> Candidate:
         return self.rewrite(call, lambda old: _without_arguments(old, *keywords))
 

@@ -15,6 +15,12 @@ static bool picks_no_tensors(const struct retention *r, uint32_t checkpoint, con
     return key.kind == TOKEN_STRING;
 }
 
+static bool is_within(const char *source, const char *statement, const char *function)
+{
+    while (statement && statement != function) statement = flow_function_around(source, statement);
+    return statement;
+}
+
 /* The last statement that copies it into a model or an optimizer, if each runs once for each load, and no other
  * statement has a use for its tensors. */
 static struct location last_copying(const struct evidence *e, struct sighting checkpoint, const struct location *load)
@@ -23,8 +29,10 @@ static struct location last_copying(const struct evidence *e, struct sighting ch
     const char *loading = source_find_statement(source, load->line), *last = NULL;
     const char *function = flow_function_around(source, loading);
     bool is_attribute = retention_group(checkpoint.r, checkpoint.vertex)->edge == EDGE_ATTRIBUTE;
+    bool is_local = function && retention_group(checkpoint.r, checkpoint.vertex)->edge == EDGE_LOCAL;
     for (const char *line = source; line; line = flow_next(line)) {
-        const char *code = line == loading ? "" : source_statement(e->arena, line);
+        const char *code =
+            line == loading || (is_local && !is_within(source, line, function)) ? "" : source_statement(e->arena, line);
         struct way way =
             strstr(code, "load_state_dict(") ? flow_between(e->arena, source, loading, line) : (struct way){0};
         bool copies = way.is_open && way.is_single && flow_function_around(source, line) == function;

@@ -14,6 +14,8 @@ static enum message_kind known_remedy(const struct evidence *e, const struct con
 {
     if (contents_owners_remedy(c)) return contents_owners_remedy(c);
     if (contents_lie_in(c, "cycle")) return REMEDY_REPEAT_LOADER;
+    if (contents_lie_in(c, "_tee")) return REMEDY_DROP_TEE_BRANCH;
+    if (contents_lie_in(c, "_PredictionLoop")) return REMEDY_RETURN_NO_PREDICTIONS;
     if (contents_lie_in(c, "_lru_cache_wrapper")) return REMEDY_BOUND_CACHE;
     if (contents_lie_in(c, "Queue") || contents_lie_in(c, "SimpleQueue")) return REMEDY_BOUND_QUEUE;
     if (str_is(c->name, "weakref.finalize._registry")) return REMEDY_FREE_FINALIZER;

@@ -39,6 +39,8 @@ KEPT_DATA: list[Rule] = [
     endings.remove_on_every_way,
     owners.forget_replaced_parameters,
     libraries.repeat_without_saving,
+    libraries.return_no_predictions,
+    endings.delete_after_use,
     libraries.bound_queue,
     libraries.reset_metric,
     containers.renew_default,
@@ -154,7 +156,7 @@ RULES: dict[str, list[Rule]] = {
     "models-kept": [
         libraries.free_accelerator,
         links.cut_link,
-        endings.drop_checkpoint,
+        endings.delete_after_use,
         *CACHES,
         containers.keep_what_is_read,
         *UNREAD,

@@ -316,6 +316,6 @@ def suggest_bound(evidence: Evidence) -> Iterator[Candidate]:
             kept, statement(f"if len(X) > {SUGGESTED_LENGTH}:\n    X.popleft()", X=container.node)
         )
     elif evidence.is_leak and container.is_rebuilt and isinstance(kept, cst.Assign):
-        can_be_sliced = evidence.has_type(kept.value, "Tensor", "ndarray", "DataFrame", "tuple")
+        can_be_sliced = evidence.has_type(kept.value, "Tensor", "ndarray", "DataFrame")
         if can_be_sliced and isinstance(kept.value, cst.Call):
             yield candidate.wrap(kept.value, f"X[-{SUGGESTED_LENGTH}:]")

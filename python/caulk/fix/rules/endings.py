@@ -13,7 +13,7 @@ from caulk.fix.facts import Evidence
 from caulk.fix.flow import functions_named
 from caulk.fix.project import Line, Project
 from caulk.fix.rules.containers import container_of, is_constant
-from caulk.fix.syntax import code, descendants, find, key_of, last_name, mentions, receiver, targets
+from caulk.fix.syntax import calls, code, descendants, find, key_of, last_name, mentions, receiver, targets
 
 ENDING = re.compile(r"(close|shutdown|release|remove|stop|clean_?up|dispose|terminate)(_\w+)?")
 OPPOSITES = {"register": "unregister", "subscribe": "unsubscribe", "connect": "disconnect", "add": "remove"}
@@ -199,16 +199,16 @@ def close_after_use(evidence: Evidence) -> Iterator[Candidate]:
                 yield candidate.rewrite(project.parents[last], partial(under_with, name, *span))
 
 
-def drop_checkpoint(evidence: Evidence) -> Iterator[Candidate]:
+def delete_after_use(evidence: Evidence) -> Iterator[Candidate]:
+    """A checkpoint that has been loaded, or a branch of itertools.tee that has been left behind."""
     project, kept = evidence.project, evidence.statement
-    if evidence.is_leak or not isinstance(kept, cst.Assign) or last_name(kept.value) not in ("load", "load_file"):
-        return
-    name = targets(kept)[0]
-    variable = project.variable(name) if isinstance(name, cst.Name) else None
-    if variable and are_confined(project, kept, project.reads(variable)):
-        last = last_mention(project, kept, code(name))
-        candidate = Candidate(project, f"delete `{code(name)}` after its last use, at {project.where(last)}")
-        yield candidate.insert_after(last, statement("del X", X=name))
+    makers = ("tee",) if evidence.is_leak else ("load", "load_file")
+    for name in targets(kept) if isinstance(kept, cst.Assign) and calls(kept.value, *makers) else ():
+        variable = project.variable(name) if isinstance(name, cst.Name) else None
+        if variable and variable.name in evidence.holder_words and are_confined(project, kept, project.reads(variable)):
+            last = last_mention(project, kept, code(name))
+            candidate = Candidate(project, f"delete `{code(name)}` after its last use, at {project.where(last)}")
+            yield candidate.insert_after(last, statement("del X", X=name))
 
 
 def opposite_of(project: Project, call: cst.Call) -> str | None:

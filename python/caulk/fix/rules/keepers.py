@@ -10,8 +10,6 @@ from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence
 from caulk.fix.syntax import calls, code, find, key_of, last_name, receiver, targets
 
-TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
-NO_CACHE = cst.Arg(cst.Name("False"), cst.Name("cache_enabled"), TIGHT)
 MAY_NOT_RUN = (cst.IfExp, cst.BooleanOperation, cst.Lambda, cst.BaseComp)
 
 
@@ -36,7 +34,7 @@ def stop_caching_casts(evidence: Evidence) -> Iterator[Candidate]:
                 f"turn off the cache of the autocast block at {evidence.project.where(kept)}",
                 remark="weights are then cast at each use",
                 risk="the cached casts did not follow the weights' updates",
-            ).rewrite(call, lambda old: old.with_changes(args=[*old.args, NO_CACHE]))
+            ).add_argument(call, "cache_enabled", "False")
 
 
 def detach_packed(evidence: Evidence) -> Iterator[Candidate]:

@@ -113,6 +113,17 @@ def free_accelerator(evidence: Evidence) -> Iterator[Candidate]:
         yield candidate.insert_before(prepared[0], statement("X.free_memory()", X=accelerator))
 
 
+def return_no_predictions(evidence: Evidence) -> Iterator[Candidate]:
+    """Lightning gathers every batch's result for the caller of predict(), also for one that drops them."""
+    project, kept = evidence.project, evidence.statement
+    call = kept.value if isinstance(kept, cst.Expr) and "_predictions" in evidence.holder_words else None
+    if isinstance(call, cst.Call) and last_name(call) == "predict" and "return_predictions" not in code(call):
+        candidate = Candidate(project, "have `predict` return nothing, since its result is not used")
+        candidate.is_callers_duty = True
+        candidate.needs_whole_run = "the run was cut short, and a callback may read the predictions at the end"
+        yield candidate.add_argument(call, "return_predictions", "False")
+
+
 def pack_into_array(evidence: Evidence) -> Iterator[Candidate]:
     """A worker copies each page on which it touches a reference count, and an array has only one."""
     project = evidence.project

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 import libcst as cst
 
@@ -98,7 +99,9 @@ def regions(evidence: Evidence, start: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 def forward_passes(evidence: Evidence) -> list[cst.CSTNode]:
     made = evidence.allocation or evidence.statement
-    return [] if backward_calls(made) else list(regions(evidence, made))[:MAX_REGIONS]
+    # The allocating line may first have run for another caller, such as the training of a teacher.
+    starts = [start for start in (made, evidence.statement) if not backward_calls(made) and not backward_calls(start)]
+    return list(dict.fromkeys(region for start in starts for region in islice(regions(evidence, start), MAX_REGIONS)))
 
 
 def no_grad_evaluation(evidence: Evidence) -> Iterator[Candidate]:

@@ -98,8 +98,12 @@ def release_gradients(evidence: Evidence) -> Iterator[Candidate]:
     names = sorted({code(o) for o in owners if isinstance(o, cst.Name) and not evidence.has_type(o, "Parameter")})
     modules = sorted({code(n) for n in evidence.seen if isinstance(n, cst.Name) and evidence.has_type(n, "Optimizer")})
     modules = modules or sorted({code(o) for call in calls(unit, "zero_grad") if (o := receiver(call))})
+    # An optimizer clears only the parameters that it was given.
+    roots = (word for word in evidence.holder_words[:1] if word not in modules)
+    models = [word for word in roots if any("Module" in fact.types for fact in evidence.facts_of_name(word))]
     last = project.block_of(creating[0])[-1]
-    for released in ([f"{name}.grad = None" for name in names], [f"{name}.zero_grad()" for name in modules]):
+    zeroings = ([f"{name}.zero_grad()" for name in found] for found in (modules, models))
+    for released in ([f"{name}.grad = None" for name in names], *zeroings):
         candidate = Candidate(project, f"add `{'; '.join(released)}` once the gradients are used")
         for text in released:
             candidate.insert_last(last, statement(text), lambda ending: ".grad" in code(ending))
