@@ -135,6 +135,7 @@ def train(model: Model) -> None:
 
 def measure(model: Model) -> dict[str, int | str]:
     gc.collect()
+    torch._C._cuda_clearCublasWorkspaces()  # they would keep the last model's segments
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     try:

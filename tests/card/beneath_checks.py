@@ -149,7 +149,7 @@ def recurrent_layers():
 
 
 def other_libraries():
-    signal = random(64, 4096, dtype=torch.cfloat)
+    signal = random(8, 32768, dtype=torch.cfloat)
     assert scratch_of(lambda: torch.fft.fft(signal)) == signal.nbytes
     assert scratch_of(lambda: torch.linalg.qr(random(512, 512))) > MIB
     torch.linalg.cholesky_ex(random(64, 64))

@@ -167,3 +167,53 @@ def test_no_other_device_gets_a_context(workspace):
         print(any(map(torch._C._cuda_hasPrimaryContext, range(last))))
         """)
     assert (run.stdout, len(run.report["devices"])) == ("False\n", 1)
+
+
+needs_real_libraries = pytest.mark.skipif(not HAS_GPU, reason="only NVIDIA's own libraries keep this")
+
+ATTENTION = """
+torch.backends.cuda.enable_cudnn_sdp({})
+for step in range(60):
+    tokens = torch.ones(2, 4, 64 + step, 64, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+    nn.functional.scaled_dot_product_attention(tokens, tokens, tokens).sum().backward()
+"""
+SPECTRA = """
+torch.backends.cuda.cufft_plan_cache.max_size = {}
+window = torch.hann_window(400, device="cuda")
+for step in range(300):
+    train()
+    torch.stft(torch.ones(8000 + 100 * step, device="cuda"), 400, window=window, return_complex=True)
+"""
+
+
+@needs_real_libraries
+def test_new_shapes_for_cublas(workspace):
+    run = watch(workspace, "for step in range(400):\n    train(100 + step * 7919 % 9000)")
+    assert (run.report["verdict"], run.faults) == ("steady", [])
+
+
+@needs_real_libraries
+def test_new_lengths_for_attention(workspace):
+    assert watch(workspace, ATTENTION.format(False)).faults == []
+    run = watch(workspace, ATTENTION.format(True))
+    if not run.faults:
+        pytest.skip("PyTorch does not choose cuDNN's attention on this GPU")
+    assert all("enable_cudnn_sdp(False)" in fault["fix"] for fault in run.faults)
+
+
+@needs_real_libraries
+def test_new_lengths_for_stft(workspace):
+    assert watch(workspace, SPECTRA.format(16)).faults == []
+    assert "cufft_plan_cache" in watch(workspace, SPECTRA.format(4096)).faults[0]["fix"]
+
+
+@needs_real_libraries
+def test_cupy_arrays(workspace):
+    pytest.importorskip("cupy")
+    run = watch(
+        workspace,
+        "import cupy\nkept = []\nfor _ in range(100):\n    train()\n    kept.append(cupy.zeros(1 << 19))  # keeps",
+    )
+    [leak] = run.faults
+    assert (leak["device"], kept_at(leak)) == ("cuda:0", run.line("keeps"))
+    assert leak["bytes_per_step"] == pytest.approx(4 * MIB, rel=0.1)

@@ -128,17 +128,28 @@ EXPORT int cudnnGetBatchNormalizationBackwardExWorkspaceSize(SKIP8, SKIP2, size_
     return 0;
 }
 
-/* The probabilities, and two tables of time by labels, of which cuDNN allows 256 with a blank around each. */
-EXPORT int cudnnGetCTCLossWorkspaceSize_v8(SKIP3, const struct tensor *probabilities, SKIP1, size_t *size)
+/* The probabilities, and two tables of time by labels, with a blank around each label. */
+static size_t ctc_workspace(const struct tensor *probabilities, uint64_t labels)
 {
     uint64_t frames = (uint64_t)(probabilities->sizes[0] * probabilities->sizes[1]);
-    *size = ledger_note_workspace(CARD_CTC_LOSS, (tensor_items(probabilities) + frames * 2 * 513) * sizeof(float));
+    return ledger_note_workspace(CARD_CTC_LOSS,
+                                 (tensor_items(probabilities) + frames * 2 * (2 * labels + 1)) * sizeof(float));
+}
+
+/* The lengths are on the card here, so it takes the most that cuDNN allows. */
+EXPORT int cudnnGetCTCLossWorkspaceSize_v8(SKIP3, const struct tensor *probabilities, SKIP1, size_t *size)
+{
+    *size = ctc_workspace(probabilities, 256);
     return 0;
 }
 
-EXPORT int cudnnGetCTCLossWorkspaceSize(SKIP1, const struct tensor *probabilities, SKIP6, size_t *size)
+EXPORT int cudnnGetCTCLossWorkspaceSize(SKIP1, const struct tensor *probabilities, SKIP2, const unsigned *label_lengths,
+                                        SKIP3, size_t *size)
 {
-    return cudnnGetCTCLossWorkspaceSize_v8(0, 0, 0, probabilities, 0, size);
+    uint64_t longest = 0;
+    for (int64_t i = 0; i < probabilities->sizes[1]; i++) longest = max_u64(longest, label_lengths[i]);
+    *size = ctc_workspace(probabilities, longest);
+    return 0;
 }
 
 /* The interface that TORCH_CUDNN_V8_API_DISABLED selects. In each pass, algorithm 1 stands for the preferred engine. */

@@ -3,6 +3,7 @@
  * Each direction of each layer counts as a layer here. The buffer has all layers' matrices, and then all their biases:
  *
  *     layer 0: [input → gate]… [state → gate]… [projection]   layer 1: …   biases of layer 0   biases of layer 1 … */
+#include "base/util.h"
 #include "card/library/ledger.h"
 #include "card/library/machine.h"
 #include "card/library/workspaces.h"
@@ -98,23 +99,27 @@ EXPORT int cudnnGetRNNWeightParams(SKIP1, const struct rnn *rnn, unsigned layer,
     return 0;
 }
 
-/* Assumed from what the mathematics must keep. For the backward pass, the reserve has every layer's gates and states at
- * every token. The workspace has the gates, or their gradients, and what passes between the layers. */
+/* Fitted to cuDNN 9.19 on an H100. For the backward pass, the reserve has each layer's gates and states at every token,
+ * and what passes between the layers. The workspace has a copy of the weights and the input, one layer's gates, and a
+ * fixed part for each layer's products. */
 EXPORT int cudnnGetRNNTempSpaceSizes(SKIP1, const struct rnn *rnn, int is_training, const struct sequences *sequences,
                                      size_t *workspace, size_t *reserve)
 {
-    uint64_t state = sequences->tokens * rnn->hidden * cudnn_item_size(rnn->type);
-    uint64_t kept = is_training ? state * rnn->layers * (rnn->gates + (rnn->cell >= LSTM ? 2 : 1)) : 0;
-    uint64_t passing = state * (rnn->gates + 2) * (is_training ? rnn->layers : rnn->directions);
+    uint64_t item = cudnn_item_size(rnn->type), row = rnn->hidden * item, state = sequences->tokens * row;
+    uint64_t saved = rnn->cell == LSTM ? 5 : rnn->cell == GRU ? 6 : 1;
+    uint64_t kept = is_training ? state * (rnn->layers * (saved + 1) - rnn->directions) : 0;
+    uint64_t copies = (items_before(rnn, rnn->layers, 0, false) + sequences->tokens * rnn->input) * item;
+    uint64_t gates = state * (rnn->directions * (rnn->gates + 1) + (rnn->directions - 1) * 4);
+    uint64_t passing = copies + gates + rnn->layers * (8 * MIB + 10 * sequences->batch * row);
     if (workspace) *workspace = passing;
     if (reserve) *reserve = kept;
     ledger_note_workspace(CARD_RECURRENCE, kept + passing);
     return 0;
 }
 
-/* Assumed: a generator's state for each of 256 threads on each multiprocessor. */
+/* A generator's state for each of 1,024 threads on each multiprocessor. */
 EXPORT int cudnnDropoutGetStatesSize(SKIP1, size_t *size)
 {
-    *size = (size_t)machine_card()->sms * 256 * 48;
+    *size = (size_t)machine_card()->sms * 1024 * 48;
     return 0;
 }

@@ -1,4 +1,5 @@
-/* cusolver.c: cuSOLVER's dense routines. Each workspace is assumed, as a number of copies of the routine's matrix. */
+/* cusolver.c: cuSOLVER's dense routines. The workspaces of QR, Cholesky, LU, Jacobi's SVD and symmetric eigenvalues
+ * are fitted to an H100. The rest are assumed, as a number of copies of the routine's matrix. */
 #include <stdlib.h>
 
 #include "base/util.h"
@@ -8,7 +9,7 @@
 enum { CUSOLVER_ALLOC_FAILED = 2 };
 /* A factorisation in place needs only a panel of this many columns. */
 enum { PANEL = 256 };
-enum { EIGEN_COPIES = 3, SVD_COPIES = 2 };
+enum { EIGEN_COPIES = 4, SVD_COPIES = 2 };
 
 SHARED int create(void **out)
 {
@@ -68,13 +69,24 @@ static uint64_t panel(uint64_t rows, uint64_t columns)
 
 SHARED int size_of_lu(SKIP1, unsigned rows, unsigned columns, SKIP2, int *out)
 {
-    return ask_items(out, panel(rows, columns));
+    return ask_items(out, 2 * ((uint64_t)rows + columns));
 }
-IN_EACH_PRECISION(size_of_lu, cusolverDn, getrf_bufferSize, geqrf_bufferSize);
+IN_EACH_PRECISION(size_of_lu, cusolverDn, getrf_bufferSize);
+
+static uint64_t items_of_qr(uint64_t columns)
+{
+    return (512 + columns) * 1024;
+}
+
+SHARED int size_of_qr(SKIP2, unsigned columns, SKIP2, int *out)
+{
+    return ask_items(out, items_of_qr(columns));
+}
+IN_EACH_PRECISION(size_of_qr, cusolverDn, geqrf_bufferSize);
 
 SHARED int size_of_cholesky(SKIP2, unsigned n, SKIP2, int *out)
 {
-    return ask_items(out, panel(n, n));
+    return ask_items(out, n);
 }
 IN_EACH_PRECISION(size_of_cholesky, cusolverDn, potrf_bufferSize);
 
@@ -84,9 +96,9 @@ SHARED int size_of_ldl(SKIP1, unsigned n, SKIP2, int *out)
 }
 IN_EACH_PRECISION(size_of_ldl, cusolverDn, sytrf_bufferSize);
 
-SHARED int size_of_forming_q(SKIP1, unsigned rows, unsigned columns, SKIP4, int *out)
+SHARED int size_of_forming_q(SKIP2, unsigned columns, SKIP4, int *out)
 {
-    return ask_items(out, panel(rows, columns));
+    return ask_items(out, 384 * (uint64_t)columns + 16640);
 }
 ALSO(size_of_forming_q, cusolverDnSorgqr_bufferSize, cusolverDnDorgqr_bufferSize, cusolverDnCungqr_bufferSize,
      cusolverDnZungqr_bufferSize);
@@ -127,7 +139,13 @@ SHARED int size_of_eigen(SKIP3, unsigned n, SKIP3, int *out)
     return ask_items(out, (uint64_t)EIGEN_COPIES * n * n);
 }
 ALSO(size_of_eigen, cusolverDnSsyevd_bufferSize, cusolverDnDsyevd_bufferSize, cusolverDnCheevd_bufferSize,
-     cusolverDnZheevd_bufferSize, cusolverDnSsyevj_bufferSize, cusolverDnDsyevj_bufferSize, cusolverDnCheevj_bufferSize,
+     cusolverDnZheevd_bufferSize);
+
+SHARED int size_of_jacobi_eigen(SKIP3, unsigned n, SKIP3, int *out)
+{
+    return ask_items(out, ((uint64_t)n + 40) * n);
+}
+ALSO(size_of_jacobi_eigen, cusolverDnSsyevj_bufferSize, cusolverDnDsyevj_bufferSize, cusolverDnCheevj_bufferSize,
      cusolverDnZheevj_bufferSize);
 
 SHARED int size_of_eigens(SKIP3, unsigned n, SKIP3, int *out, SKIP1, unsigned batch)
@@ -139,13 +157,12 @@ ALSO(size_of_eigens, cusolverDnSsyevjBatched_bufferSize, cusolverDnDsyevjBatched
 
 EXPORT int cusolverDnXpotrf_bufferSize(SKIP3, uint64_t n, int type, SKIP3, size_t *on_device, size_t *on_host)
 {
-    return ask_bytes(on_device, on_host, panel(n, n), type);
+    return ask_bytes(on_device, on_host, n, type);
 }
 
-EXPORT int cusolverDnXgeqrf_bufferSize(SKIP2, uint64_t rows, uint64_t columns, int type, SKIP5, size_t *on_device,
-                                       size_t *on_host)
+EXPORT int cusolverDnXgeqrf_bufferSize(SKIP3, uint64_t columns, int type, SKIP5, size_t *on_device, size_t *on_host)
 {
-    return ask_bytes(on_device, on_host, panel(rows, columns), type);
+    return ask_bytes(on_device, on_host, items_of_qr(columns), type);
 }
 
 EXPORT int cusolverDnXsytrs_bufferSize(SKIP2, uint64_t n, uint64_t columns, int type, SKIP6, size_t *on_device,

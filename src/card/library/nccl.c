@@ -16,6 +16,12 @@ struct communicator {
     bool has_peers, has_buffers;
 };
 
+/* On an H100, a group of one rank takes 390 MiB. */
+static uint64_t buffer_bytes(const struct communicator *communicator)
+{
+    return machine_card()->communicator_bytes / 8 * (communicator->has_peers ? 8 : 3);
+}
+
 EXPORT int ncclGetUniqueId(struct unique_id *id)
 {
     *id = (struct unique_id){"simulated"};
@@ -63,7 +69,7 @@ EXPORT int ncclCommSplit(const struct communicator *whole, int colour, SKIP1, st
 EXPORT int ncclCommDestroy(struct communicator *communicator)
 {
     if (communicator && communicator->has_buffers)
-        ledger_give_back(machine_slot(communicator->device), machine_card()->communicator_bytes, LEDGER_OUTSIDE);
+        ledger_give_back(machine_slot(communicator->device), buffer_bytes(communicator), LEDGER_OUTSIDE);
     free(communicator);
     return 0;
 }
@@ -116,8 +122,8 @@ ALSO(change_nothing, ncclGroupStart, ncclGroupEnd, ncclCommFinalize, ncclCommDer
 /* NCCL connects the ranks, and takes its buffers, when a communicator is first used. */
 static int communicate(struct communicator *communicator)
 {
-    if (communicator->has_peers && !communicator->has_buffers) {
-        if (!ledger_take(machine_slot(communicator->device), machine_card()->communicator_bytes, LEDGER_OUTSIDE))
+    if (!communicator->has_buffers) {
+        if (!ledger_take(machine_slot(communicator->device), buffer_bytes(communicator), LEDGER_OUTSIDE))
             return NCCL_CUDA_ERROR;
         communicator->has_buffers = true;
     }

@@ -29,7 +29,8 @@ static void add_results(void *trial, const char *path)
  * under names drawn at random. */
 static bool is_result(const char *name)
 {
-    static const char *const others[] = {"/__pycache__/", "/wandb/", "/pymp-", "/torchelastic_"};
+    static const char *const others[] = {"/__pycache__/",      "/wandb/",        "/pymp-", "/torchelastic_",
+                                         "/.nv/ComputeCache/", "/torch/kernels/"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (strstr(name, others[i])) return false;
     bool is_shared = str_starts(name, "/dev/shm/") && (strstr(name, "/torch_") || strstr(name, "/sem."));

@@ -18,7 +18,8 @@ static enum message_kind remedy_for_call(const struct finding *finding)
     bool is_on_card = finding->what.kind == FINDING_GROWS_OUTSIDE_PYTORCH;
     if (strstr(call, "new_group(") || strstr(call, "init_device_mesh(") || (is_on_card && strstr(call, "group=")))
         return REMEDY_ONE_GROUP;
-    return is_on_card && (strstr(call, "fft") || strstr(call, "stft")) ? REMEDY_FEWER_PLANS : MESSAGE_NONE;
+    bool is_cudas = is_on_card || (finding->holder_count && strstr(finding->holders[0], "libcu"));
+    return is_cudas && (strstr(call, "fft") || strstr(call, "stft")) ? REMEDY_FEWER_PLANS : MESSAGE_NONE;
 }
 
 void cause_built_again(const struct evidence *e)

@@ -166,11 +166,19 @@ static bool report_outside_growth(const struct evidence *e, const struct device 
         verdict_doubt(e->out, MESSAGE(DOUBT_DEVICE_FILLS, .device = device->name, .rate = rise.rate));
         return false;
     }
+    e->out->growth.bytes_per_step += rise.rate;
+    vec_each (arrays, &e->out->findings) {
+        if (arrays->severity != SEVERITY_LEAK || !arrays->holder_count || !strstr(arrays->holders[0], "cupy."))
+            continue;
+        arrays->device = say(e, "%s", device->name);
+        arrays->bytes = arrays->what.bytes = to_u64(rise.risen);
+        arrays->bytes_per_step = rise.rate;
+        return true;
+    }
     struct finding *finding = finding_add_rise(e, MESSAGE(FINDING_GROWS_OUTSIDE_PYTORCH, .device = device->name), rise);
     finding_add_holder(e, finding, say(e, "(native) outside PyTorch on %s", device->name));
     lines_keep_at(e, finding, lines_that_opens(e, HANDLE_DEVICE_MEMORY));
     finding->allocated_at = finding->kept_at;
-    e->out->growth.bytes_per_step += rise.rate;
     return true;
 }
 

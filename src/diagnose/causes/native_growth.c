@@ -62,6 +62,13 @@ static bool is_pytorchs(const struct evidence *e, const struct rec_native *calle
     return false;
 }
 
+/* Only attention's kernels are compiled at run time. */
+static struct message remedy_for_plans(const struct evidence *e, const struct rec_native *caller)
+{
+    return MESSAGE(is_taken_by(e, caller, "cudnn_engines_runtime") ? REMEDY_FEWER_ATTENTION_PLANS
+                                                                   : REMEDY_FEWER_CUDNN_PLANS);
+}
+
 static void advise_on_pytorch(const struct evidence *e, const struct rec_native *caller, struct finding *finding)
 {
     uint64_t compiler = lines_that_compiles(e);
@@ -76,7 +83,7 @@ static void advise_on_pytorch(const struct evidence *e, const struct rec_native 
         finding->kept_at = evidence_location(e, compiler);
         finding_advise(e, finding, MESSAGE(REMEDY_TRACE_ONCE));
     } else if (is_taken_by(e, caller, "cudnn")) {
-        finding_advise(e, finding, MESSAGE(REMEDY_FEWER_CUDNN_PLANS));
+        finding_advise(e, finding, remedy_for_plans(e, caller));
     } else {
         bool is_onednn =
             is_taken_by(e, caller, "dnnl") || is_taken_by(e, caller, "ideep") || is_taken_by(e, caller, "Xbyak");
@@ -145,8 +152,17 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
         rises->thread_rate = rise.rate;
         return;
     }
-    bool is_named = caller && (EXCEEDS(caller->bytes, SMALL_SHARE, rise.risen) ||
-                               EXCEEDS(caller->site_bytes, LARGE_SHARE, rise.risen));
+    /* The rest came in jumps, as when a GPU's kernels are loaded on first use. */
+    double steady = fmin(rise.risen, rise.rate * ((double)e->steps - rise.onset));
+    bool is_named =
+        caller && (EXCEEDS(caller->bytes, SMALL_SHARE, steady) || EXCEEDS(caller->site_bytes, LARGE_SHARE, steady));
+    bool are_choices = is_named ? str_starts(library_of(e, caller), "libcu") && is_taken_by(e, caller, "cublasLt")
+                                : !REACHES(steady, LARGE_SHARE, rise.risen);
+    if (e->trace->devices.count && are_choices && steady < BULK_BYTES) {
+        finding_add(e, MESSAGE(FINDING_KERNEL_CHOICES, .bytes = to_u64(rise.risen)));
+        rises->bounded_rate = rise.rate;
+        return;
+    }
     /* Each socket or file has its buffers. */
     if (!is_named && handles->risen >= HANDLES_LEAKED && rise.rate < THREAD_BYTES * handles->per_step) return;
     /* That is a ring of small entries, so a larger rise is something else. */
@@ -164,6 +180,24 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
         report_caller(e, caller, rise);
     else
         finding_add_rise(e, MESSAGE(FINDING_UNKNOWN_CALLER), rise);
+}
+
+void cause_cudnn_plans(const struct evidence *e)
+{
+    const struct rec_native *caller = heaviest_caller(e);
+    if (!caller || caller->site_bytes < BULK_BYTES || !is_taken_by(e, caller, "cudnn")) return;
+    struct message remedy = remedy_for_plans(e, caller);
+    bool is_told = false;
+    vec_each (finding, &e->out->findings) {
+        /* Each plan's kernels lie on the card. */
+        if (finding->what.kind == FINDING_GROWS_OUTSIDE_PYTORCH && finding->bytes < caller->site_bytes)
+            finding_advise(e, finding, remedy);
+        is_told |= finding->what.kind == FINDING_NATIVE_CALLER;
+    }
+    if (is_told || caller->site_bytes < HUGE_BYTES) return;
+    struct finding *note = finding_add(e, MESSAGE(FINDING_CUDNN_PLANS, .bytes = caller->site_bytes));
+    note->kept_at = evidence_location(e, caller->site);
+    finding_advise(e, note, remedy);
 }
 
 static bool is_beyond(struct trend rise, double explained)
