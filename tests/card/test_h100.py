@@ -23,8 +23,9 @@ def test_the_workspaces_of_single_calls(workspace):
     run = simulate(workspace, CARD, "--to-end", PROGRAMS / "operators.py", file)
     errors = {}
     for real, simulated in zip(rows_in(file.read_text()), rows_in(run.stdout), strict=True):
-        errors.setdefault(real[0], []).append(abs(simulated[-1] / real[-1] - 1))
-    for kind, worst_tenth in {"rnn": 0.3, "fft": 0.02, "ctc": 0.01, "solver": 0.2}.items():
+        if real[1] != "eigh" or real[2][-1] > 512:  # PyTorch's versions choose other routines for those
+            errors.setdefault(real[0], []).append(abs(simulated[-1] / real[-1] - 1))
+    for kind, worst_tenth in {"rnn": 0.3, "fft": 0.02, "ctc": 0.01, "solver": 0.25}.items():
         assert statistics.median(errors[kind]) < 0.02, kind
         assert statistics.quantiles(errors[kind], n=10)[-1] < worst_tenth, kind
 

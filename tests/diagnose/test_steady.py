@@ -247,11 +247,11 @@ def test_rows_that_are_kept_for_a_while_are_a_waste_only_as_a_main_part_of_the_p
     assert [fault["cause"] for fault in watch(workspace, source).faults] == causes
 
 
-@pytest.mark.parametrize(("megabytes", "is_leak"), [(2, True), (0.2, False)])
+@pytest.mark.parametrize(("megabytes", "is_leak"), [(1, True), (0.1, False)])
 def test_what_a_loop_after_the_training_gathers_counts_if_it_is_large(workspace, megabytes, is_leak):
     after = f"""
 net = torch.nn.Linear(8, {int(250 * megabytes)})
-for turn in range(80):
+for turn in range(250):
     with torch.no_grad():
         kept.append(net(net.weight.new_ones(1000, 8).tanh().tanh().tanh()))  # keeps"""
     source = program("time.sleep(0.03)", "import time", after, steps=30)
