@@ -224,9 +224,9 @@ void growth_judge_later_loop(const struct evidence *e)
     struct holders holders = holders_find(e);
     overlaps_resolve(e, &holders);
     weigh_against_totals(e, &holders);
-    /* What a final evaluation gathers ends with it, and counts only if it is most of what the job needs. */
+    /* What a final evaluation gathers ends with it, and counts only if it is much of what the job needs. */
     struct trend rise = evidence_trend(e, TOTAL_IN_USE, 0);
-    judge_holders(e, &holders, rise.risen < HUGE_BYTES || !REACHES(rise.risen, MOST, e->own_peak));
+    judge_holders(e, &holders, rise.risen < HUGE_BYTES || !REACHES(rise.risen, MAIN_SHARE, e->own_peak));
     if (e->out->growth.bytes_per_step <= 0) usage_set_rates(e, &holders, 0);
     /* A loop that was cut short may have had no end. */
     if (e->out->ended != ENDED_EXIT && trend_grows(rise) && rise.rate >= LEAST_LEAK_RATE && rise.risen >= LARGE_BYTES)

@@ -25,6 +25,20 @@ bool moment_learns(const struct rec_anatomy *anatomy)
     return anatomy->phase != PHASE_FORWARD || (anatomy->before_forward && !anatomy->evaluation_bytes);
 }
 
+/* A loop's last turn has no end of its own, and falls to the training step that follows. */
+static bool is_last_turn(const struct evidence *e, const struct rec_anatomy *anatomy)
+{
+    if (anatomy->kind != ANATOMY_STEP || clock_is_loop(anatomy->clock) || anatomy->phase != PHASE_FORWARD) return false;
+    const struct rec_sample *turn = NULL, *step = NULL;
+    vec_each (sample, &e->trace->samples) {
+        if (sample->tick >= census_of(e, anatomy)->tick) break;
+        if (sample->clock == anatomy->clock) step = sample;
+        turn = clock_is_loop(sample->clock) && !sample->calls_no_model ? sample : NULL;
+    }
+    return turn && step && REACHES(turn->tensor_peak, MOST, anatomy->bytes) &&
+           !REACHES(step->tensor_peak, MOST, anatomy->bytes);
+}
+
 enum activity moment_activity(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     const struct rec_census *census = census_of(e, anatomy);
@@ -36,7 +50,8 @@ enum activity moment_activity(const struct evidence *e, const struct rec_anatomy
     if (seen == ACTIVITY_GENERATION || (seen == ACTIVITY_EVALUATION && !learns)) return (enum activity)seen;
     if (clock_is_loop(e->clock)) return ACTIVITY_INFERENCE;
     /* Beside the training, a loop has been calling the model, and no backward pass has come. */
-    if (census->trained && clock_is_loop(anatomy->clock) && !learns) return ACTIVITY_EVALUATION;
+    if ((census->trained && clock_is_loop(anatomy->clock) && !learns) || is_last_turn(e, anatomy))
+        return ACTIVITY_EVALUATION;
     return trains(e, census) || (learns && !anatomy->evaluation_bytes) ? ACTIVITY_TRAINING : ACTIVITY_INFERENCE;
 }
 

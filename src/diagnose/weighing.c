@@ -32,6 +32,11 @@ static enum portion portion_of_activation(const struct evidence *e, const struct
 
 static enum portion portion_of(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part)
 {
+    /* What has been gathered so far is copied to be joined with one more batch. */
+    uint64_t gathered = e->out->peak.parts[CATEGORY_REMAINS];
+    if (e->out->activity == ACTIVITY_EVALUATION && str_is(trace_string(e->trace, part->op), "cat") &&
+        REACHES(gathered, MOST, part->at_peak) && REACHES(part->at_peak, MOST, gathered))
+        return PORTION_KEPT;
     switch (part->category) {
     case CATEGORY_PARAMETERS:
         return PORTION_WEIGHTS;

@@ -43,4 +43,4 @@ def test_logits_for_metrics_get_advice_for_the_evaluation(workspace):
     workspace.diagnose(METRICS)
     advice = workspace.caulk("report", "--peak").stdout.partition("What would lower it")[2]
     assert "preprocess_logits_for_metrics" in advice.splitlines()[1]
-    assert "per_device_train_batch_size" not in advice
+    assert "batch_size" not in advice, "the batch is a small part of what is gathered"
