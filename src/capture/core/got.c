@@ -127,7 +127,7 @@ got_function *got_lookup(const char *library, const char *symbol)
  * Libraries call what that stub leads to. */
 static void look_behind_stub(const struct library *library, void *context)
 {
-    got_function **function = context;
+    got_function **function = (got_function **)context;
     for (size_t i = 0; !library->name[0] && i < library->calls.count; i++) {
         const ElfW(Rela) *call = &library->calls.at[i];
         const ElfW(Sym) *symbol = &library->symbols[ELF64_R_SYM(call->r_info)];
