@@ -197,7 +197,9 @@ static void find_ctypes(void)
 
 void sampler_init(void)
 {
-    for (size_t i = 0; i < C_FUNCTIONS; i++) real.in_order[i] = patches[i].expected = got_global(patches[i].symbol);
+    /* A second look could find the hooks themselves. */
+    for (size_t i = 0; i < C_FUNCTIONS && !real.in_order[i]; i++)
+        real.in_order[i] = patches[i].expected = got_global(patches[i].symbol);
     /* A preloaded allocator may bring its own operator new, which is then left alone. */
     *(got_function **)&real_new = got_lookup("libstdc++.so.6", "_Znwm");
     got_function *global_new = got_global("_Znwm");

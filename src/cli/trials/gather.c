@@ -25,8 +25,8 @@ static void add_results(void *trial, const char *path)
     arena_free(&arena);
 }
 
-/* Source differs by the patch itself, a tracker's own files are full of the machine's load, and processes share memory
- * under names drawn at random. */
+/* Source differs by the patch itself, a tracker's own files are full of the machine's load, CUDA caches its kernels,
+ * and processes share memory under names drawn at random. */
 static bool is_result(const char *name)
 {
     static const char *const others[] = {"/__pycache__/",      "/wandb/",        "/pymp-", "/torchelastic_",

@@ -1,6 +1,7 @@
 /* native_growth.c: growth that no census accounts for. It goes to the native caller that the malloc samples name, and
  * else is reported as unexplained. */
 #include "diagnose/causes/rule.h"
+#include "diagnose/natives.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -27,54 +28,12 @@ static const char *readable(const struct evidence *e, const char *symbol)
     return text.count ? arena_take(e->arena, &text) : "";
 }
 
-static const char *library_of(const struct evidence *e, const struct rec_native *caller)
-{
-    return str_after_last(trace_string(e->trace, caller->library), '/');
-}
-
-/* The caller with the most live memory, when samples were last written. */
-static const struct rec_native *heaviest_caller(const struct evidence *e)
-{
-    const struct rec_native *best = NULL;
-    vec_each (caller, &e->trace->natives)
-        if (!best || caller->tick > best->tick || caller->bytes > best->bytes) best = caller;
-    return best;
-}
-
-/* Whether the callers with that word in their symbol or their library's name have a fair part of the samples that
- * `heaviest` leads. */
-static bool is_taken_by(const struct evidence *e, const struct rec_native *heaviest, const char *word)
-{
-    uint64_t bytes = 0;
-    vec_each (caller, &e->trace->natives)
-        if (caller->tick == heaviest->tick &&
-            (strstr(trace_string(e->trace, caller->function), word) || strstr(library_of(e, caller), word)))
-            bytes += caller->bytes;
-    return REACHES(bytes, FAIR_SHARE, heaviest->bytes);
-}
-
-static bool is_pytorchs(const struct evidence *e, const struct rec_native *caller)
-{
-    static const char *const libraries[] = {"libtorch", "libc10",    "libdnnl",  "libmkl", "libcuda.",
-                                            "libcudnn", "libcublas", "libcufft", "libnccl"};
-    for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        if (str_starts(library_of(e, caller), libraries[i])) return true;
-    return false;
-}
-
-/* Only attention's kernels are compiled at run time. */
-static struct message remedy_for_plans(const struct evidence *e, const struct rec_native *caller)
-{
-    return MESSAGE(is_taken_by(e, caller, "cudnn_engines_runtime") ? REMEDY_FEWER_ATTENTION_PLANS
-                                                                   : REMEDY_FEWER_CUDNN_PLANS);
-}
-
 static void advise_on_pytorch(const struct evidence *e, const struct rec_native *caller, struct finding *finding)
 {
     uint64_t compiler = lines_that_compiles(e);
-    bool keeps_graphs = compiler && (compiler == caller->site || is_taken_by(e, caller, "3jit"));
+    bool keeps_graphs = compiler && (compiler == caller->site || natives_are_taken_by(e, caller, "3jit"));
     vec_each (other, &e->out->findings) keeps_graphs |= other->what.kind == FINDING_SCRIPT_CONSTANTS;
-    if (is_taken_by(e, caller, "profiler") || is_taken_by(e, caller, "kineto")) {
+    if (natives_are_taken_by(e, caller, "profiler") || natives_are_taken_by(e, caller, "kineto")) {
         struct location profiler = keepers_profiler(e, &finding->kept_at);
         finding->what.kind = FINDING_PROFILER;
         finding->line_is_inferred = true;
@@ -82,18 +41,18 @@ static void advise_on_pytorch(const struct evidence *e, const struct rec_native 
     } else if (keeps_graphs) {
         finding->kept_at = evidence_location(e, compiler);
         finding_advise(e, finding, MESSAGE(REMEDY_TRACE_ONCE));
-    } else if (is_taken_by(e, caller, "cudnn")) {
-        finding_advise(e, finding, remedy_for_plans(e, caller));
+    } else if (natives_are_taken_by(e, caller, "cudnn")) {
+        finding_advise(e, finding, natives_remedy_for_plans(e, caller));
     } else {
-        bool is_onednn =
-            is_taken_by(e, caller, "dnnl") || is_taken_by(e, caller, "ideep") || is_taken_by(e, caller, "Xbyak");
+        bool is_onednn = natives_are_taken_by(e, caller, "dnnl") || natives_are_taken_by(e, caller, "ideep") ||
+                         natives_are_taken_by(e, caller, "Xbyak");
         finding_advise(e, finding, MESSAGE(is_onednn ? REMEDY_FIX_SHAPES : REMEDY_INSIDE_PYTORCH));
     }
 }
 
 static void report_caller(const struct evidence *e, const struct rec_native *caller, struct trend rise)
 {
-    const char *library = library_of(e, caller);
+    const char *library = natives_library(e, caller);
     const char *function = readable(e, trace_string(e->trace, caller->function));
     struct finding *finding =
         finding_add_rise(e, MESSAGE(FINDING_NATIVE_CALLER, .part = function, .type = library), rise);
@@ -101,7 +60,7 @@ static void report_caller(const struct evidence *e, const struct rec_native *cal
         say(e, "(native) %s%s%s", function, function[0] ? "() in " : "", library[0] ? library : "native code");
     finding_add_holder(e, finding, path);
     finding->kept_at = finding->allocated_at = evidence_location(e, caller->site);
-    if (is_pytorchs(e, caller)) {
+    if (natives_is_pytorchs(e, caller)) {
         advise_on_pytorch(e, caller, finding);
         return;
     }
@@ -143,12 +102,13 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
     vec_each (holder, holders)
         if (trend_goes_on(holder->trend)) slack += PAGE_ROUNDING * holder->rate;
     struct trend rise = evidence_trend(e, TOTAL_HIDDEN_HEAP, explained);
-    const struct rec_native *caller = heaviest_caller(e);
+    const struct rec_native *caller = natives_heaviest(e);
     if (!trend_grows(rise) || rise.rate < fmax(LEAST_NATIVE_RATE + slack, explained / 2) ||
         rise.risen < LEAST_RISE_BYTES)
         return;
     if (were_heaps_read(e) && !do_heaps_confirm(e, rise)) return;
-    if (has_threads && (!caller || is_pytorchs(e, caller)) && rise.rate < MOST_THREAD_BYTES * handles->per_step) {
+    if (has_threads && (!caller || natives_is_pytorchs(e, caller)) &&
+        rise.rate < MOST_THREAD_BYTES * handles->per_step) {
         rises->thread_rate = rise.rate;
         return;
     }
@@ -156,7 +116,8 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
     double steady = fmin(rise.risen, rise.rate * ((double)e->steps - rise.onset));
     bool is_named =
         caller && (EXCEEDS(caller->bytes, SMALL_SHARE, steady) || EXCEEDS(caller->site_bytes, LARGE_SHARE, steady));
-    bool are_choices = is_named ? str_starts(library_of(e, caller), "libcu") && is_taken_by(e, caller, "cublasLt")
+    bool are_choices = is_named ? natives_is_pytorchs(e, caller) && str_starts(natives_library(e, caller), "libcu") &&
+                                      natives_are_taken_by(e, caller, "cublasLt")
                                 : !REACHES(steady, LARGE_SHARE, rise.risen);
     if (e->trace->devices.count && are_choices && steady < BULK_BYTES) {
         finding_add(e, MESSAGE(FINDING_KERNEL_CHOICES, .bytes = to_u64(rise.risen)));
@@ -166,38 +127,21 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
     /* Each socket or file has its buffers. */
     if (!is_named && handles->risen >= HANDLES_LEAKED && rise.rate < THREAD_BYTES * handles->per_step) return;
     /* That is a ring of small entries, so a larger rise is something else. */
-    if (is_named && is_taken_by(e, caller, "FlightRecorder") && is_pytorchs(e, caller) && rise.risen < HUGE_BYTES) {
+    if (is_named && natives_are_taken_by(e, caller, "FlightRecorder") && natives_is_pytorchs(e, caller) &&
+        rise.risen < HUGE_BYTES) {
         finding_add(e, MESSAGE(FINDING_FLIGHT_RECORDER, .bytes = to_u64(rise.risen)));
         rises->bounded_rate = rise.rate;
         return;
     }
     /* A little of PyTorch's own comes with most leaks of tensors and graphs, and goes with their cure. */
     double found = diagnosis_found_rate(e->out);
-    if ((!is_named || is_pytorchs(e, caller)) && !REACHES(rise.rate, NOTABLE_SHARE, found)) return;
+    if ((!is_named || natives_is_pytorchs(e, caller)) && !REACHES(rise.rate, NOTABLE_SHARE, found)) return;
     /* PyTorch's caches gain a little with each new stage of a model. */
     if (!is_named && rise.gains < SURE_GAINS && rise.risen < LARGE_BYTES) return;
     if (is_named)
         report_caller(e, caller, rise);
     else
         finding_add_rise(e, MESSAGE(FINDING_UNKNOWN_CALLER), rise);
-}
-
-void cause_cudnn_plans(const struct evidence *e)
-{
-    const struct rec_native *caller = heaviest_caller(e);
-    if (!caller || caller->site_bytes < BULK_BYTES || !is_taken_by(e, caller, "cudnn")) return;
-    struct message remedy = remedy_for_plans(e, caller);
-    bool is_told = false;
-    vec_each (finding, &e->out->findings) {
-        /* Each plan's kernels lie on the card. */
-        if (finding->what.kind == FINDING_GROWS_OUTSIDE_PYTORCH && finding->bytes < caller->site_bytes)
-            finding_advise(e, finding, remedy);
-        is_told |= finding->what.kind == FINDING_NATIVE_CALLER;
-    }
-    if (is_told || caller->site_bytes < HUGE_BYTES) return;
-    struct finding *note = finding_add(e, MESSAGE(FINDING_CUDNN_PLANS, .bytes = caller->site_bytes));
-    note->kept_at = evidence_location(e, caller->site);
-    finding_advise(e, note, remedy);
 }
 
 static bool is_beyond(struct trend rise, double explained)
