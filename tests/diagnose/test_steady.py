@@ -258,3 +258,10 @@ for turn in range(250):
     run = watch(workspace, source)
     assert [kept_at(fault) for fault in run.faults] == [marked_line(source, "keeps")] * is_leak
     assert run.report["step_unit"] == ("loop turn" if is_leak else "optimizer step")
+
+
+def test_samples_that_are_thinned_ever_more_seldom_are_no_leak(workspace):
+    body = """if step % interval == 0: kept.append({"weight": torch.ones(110_000)})
+    if len(kept) == 32: kept, interval = kept[1::2], 2 * interval"""
+    run = watch(workspace, program(body, "interval = 2", steps=980))
+    assert run.faults == []

@@ -137,7 +137,7 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
     double found = diagnosis_found_rate(e->out);
     if ((!is_named || natives_is_pytorchs(e, caller)) && !REACHES(rise.rate, NOTABLE_SHARE, found)) return;
     /* PyTorch's caches gain a little with each new stage of a model. */
-    if (!is_named && rise.gains < SURE_GAINS && rise.risen < LARGE_BYTES) return;
+    if (!is_named && (rise.gains < SURE_GAINS ? rise.risen < LARGE_BYTES : steady < LEAST_RISE_BYTES)) return;
     if (is_named)
         report_caller(e, caller, rise);
     else
@@ -155,6 +155,23 @@ static bool is_beside_the_point(const struct evidence *e, const struct finding *
 {
     return leak->bytes_per_step > 0 && !leak->handles.risen &&
            !REACHES(diagnosis_found_rate(e->out), SMALL_SHARE, rise.rate);
+}
+
+/* Whether it only regains a height from which memory has fallen several times, as where each tooth is longer than the
+ * last. */
+static bool is_another_tooth(const struct evidence *e, struct trend rise)
+{
+    struct series in_use = evidence_total(e, TOTAL_IN_USE);
+    double top = 0, highest = 0;
+    size_t falls = 0;
+    vec_each (point, &in_use) {
+        if (point->step > rise.onset) break;
+        bool has_fallen = 2 * (top - point->value) >= rise.risen;
+        falls += has_fallen;
+        top = has_fallen ? point->value : fmax(top, point->value);
+        highest = fmax(highest, top);
+    }
+    return falls >= LEAST_GAINS && !EXCEEDS(series_last(in_use).value - highest, LARGE_SHARE, rise.risen);
 }
 
 void cause_unexplained(const struct evidence *e, struct rises *rises)
@@ -177,7 +194,7 @@ void cause_unexplained(const struct evidence *e, struct rises *rises)
         rise = evidence_trend(e, TOTAL_HEAPS, 0);
     bool is_unread = !is_beyond(rise, explained) && !were_heaps_read(e);
     if (is_unread) rise = evidence_trend(e, TOTAL_TENSORS, 0);
-    if (is_beyond(rise, explained)) {
+    if (is_beyond(rise, explained) && !is_another_tooth(e, rise)) {
         rise.rate -= explained;
         if (!cause_new_names(e, rise)) finding_add_rise(e, MESSAGE(FINDING_UNEXPLAINED), rise);
         return;
