@@ -6,6 +6,7 @@ Importing PyTorch takes longer than all of them, so many share a process. Nothin
 import ctypes
 import gc
 import sys
+import time
 import warnings
 from contextlib import contextmanager
 
@@ -201,3 +202,4 @@ if __name__ == "__main__":
     for name in sys.argv[1:]:
         globals()[name]()
         print(name)
+    time.sleep(0.2)  # PyTorch aborts if Python ends before the card's autograd thread has let go of the last pass

@@ -91,6 +91,14 @@ static bool do_heaps_confirm(const struct evidence *e, struct trend rise)
     return REACHES(has_teeth ? evidence_trend(e, TOTAL_HEAPS, 0).rate : late / half, MAIN_SHARE, rise.rate);
 }
 
+/* cuBLAS remembers its choice of kernel for a few thousand shapes. cuDNN calls it too, and keeps far more. */
+static bool is_cublas(const struct evidence *e, const struct rec_native *caller)
+{
+    return (str_starts(natives_library(e, caller), "libcublas") ||
+            str_starts(natives_library(e, caller), "libcuda.")) &&
+           natives_are_taken_by(e, caller, "cublasLt") && !natives_are_taken_by(e, caller, "cudnn");
+}
+
 void cause_native_growth(const struct evidence *e, struct rises *rises)
 {
     const struct holders *holders = &rises->holders;
@@ -116,9 +124,7 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
     double steady = fmin(rise.risen, rise.rate * ((double)e->steps - rise.onset));
     bool is_named =
         caller && (EXCEEDS(caller->bytes, SMALL_SHARE, steady) || EXCEEDS(caller->site_bytes, LARGE_SHARE, steady));
-    bool are_choices = is_named ? natives_is_pytorchs(e, caller) && str_starts(natives_library(e, caller), "libcu") &&
-                                      natives_are_taken_by(e, caller, "cublasLt")
-                                : !REACHES(steady, LARGE_SHARE, rise.risen);
+    bool are_choices = is_named ? is_cublas(e, caller) : !REACHES(steady, LARGE_SHARE, rise.risen);
     if (e->trace->devices.count && are_choices && steady < BULK_BYTES) {
         finding_add(e, MESSAGE(FINDING_KERNEL_CHOICES, .bytes = to_u64(rise.risen)));
         rises->bounded_rate = rise.rate;

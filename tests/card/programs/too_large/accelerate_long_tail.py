@@ -19,11 +19,12 @@ def main():
     texts = [torch.ones(2048 if number == 99_000 else 128, dtype=torch.long) for number in range(100_000)]
     loader = DataLoader(texts, args.bs, collate_fn=lambda rows: nn.utils.rnn.pad_sequence(rows, batch_first=True))
     model, optimizer, loader = accelerator.prepare(model, torch.optim.AdamW(model.parameters()), loader)
-    for tokens in loader:
-        with accelerator.accumulate(model):
-            accelerator.backward(model(tokens).square().mean())
-            optimizer.step()
-            optimizer.zero_grad()
+    for _ in range(50):
+        for tokens in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(model(tokens).square().mean())
+                optimizer.step()
+                optimizer.zero_grad()
 
 
 main()
