@@ -8,8 +8,11 @@ const char *natives_library(const struct evidence *e, const struct rec_native *c
 const struct rec_native *natives_heaviest(const struct evidence *e)
 {
     const struct rec_native *best = NULL;
-    vec_each (caller, &e->trace->natives)
+    vec_each (caller, &e->trace->natives) {
+        /* The loader's are each thread's own variables. */
+        if (str_starts(natives_library(e, caller), "ld-")) continue;
         if (!best || caller->tick > best->tick || caller->bytes > best->bytes) best = caller;
+    }
     return best;
 }
 

@@ -1,9 +1,9 @@
 """Libraries that are loaded and unloaded while caulk patches them and names their addresses."""
 
 import json
+import os
 import shutil
 import sys
-import sysconfig
 from textwrap import dedent
 
 import pytest
@@ -104,5 +104,5 @@ def test_malloc_is_sampled_where_python_has_its_own_stub_for_it(workspace):
             scratch = bytes(500_000)
     """
     workspace.write("train.py", source)
-    workspace.env["PYTHONPATH"] = sysconfig.get_path("purelib")
+    workspace.env["PYTHONPATH"] = os.pathsep.join(path for path in sys.path if path.endswith("site-packages"))
     assert "decode() in libcodec.so" in leaking_function(workspace.watch("--", python, "train.py"))

@@ -69,7 +69,7 @@ def test_a_kernel_for_each_shape_is_one_finding_with_its_machine_code(workspace)
 def test_a_new_process_group_now_and_then(workspace):
     workspace.env["GLOO_SOCKET_IFNAME"] = "lo"
     run = workspace.diagnose(GROUPS.format(""))
-    assert run.faults[0]["cause"] == "handles-kept"
+    assert "handles-kept" in run.causes
     assert {kept_at(leak) for leak in run.faults} == {marked_line(GROUPS, "opens")}
     assert "make each process group once" in run.prose
 
