@@ -1,4 +1,4 @@
-/* cusolver.c: cuSOLVER's dense routines. The workspaces of QR, Cholesky, LU, Jacobi's SVD and symmetric eigenvalues
+/* cusolver.c: cuSOLVER's dense routines. The workspaces of QR, Cholesky, LU and symmetric eigenvalues
  * are fitted to an H100. The rest are assumed, as a number of copies of the routine's matrix. */
 #include <stdlib.h>
 
