@@ -2,24 +2,14 @@
 
 #include "diagnose/wording/wording.h"
 
-static uint64_t sum_parts(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category,
-                          bool only_old)
-{
-    const struct rec_part *parts = trace_parts(e->trace, anatomy);
-    uint64_t bytes = 0;
-    for (uint64_t i = 0; i < anatomy->parts; i++)
-        if (parts[i].category == category && (parts[i].is_old || !only_old)) bytes += parts[i].at_peak;
-    return bytes;
-}
-
 uint64_t anatomy_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category)
 {
-    return sum_parts(e, anatomy, category, false);
+    return evidence_sum_parts(e, anatomy, category, false);
 }
 
 uint64_t anatomy_old_bytes(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category)
 {
-    return sum_parts(e, anatomy, category, true);
+    return evidence_sum_parts(e, anatomy, category, true);
 }
 
 struct sighting anatomy_find(const struct evidence *e, const struct rec_anatomy *anatomy, uint64_t key)

@@ -2,17 +2,14 @@
 
 #include "diagnose/source.h"
 
-static uint64_t lasting_workspaces(const struct trace *trace)
+uint64_t evidence_sum_parts(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category,
+                            bool only_old)
 {
-    uint64_t most = 0;
-    vec_each (anatomy, &trace->anatomies) {
-        const struct rec_part *parts = trace_parts(trace, anatomy);
-        uint64_t bytes = 0;
-        for (uint64_t i = 0; i < anatomy->parts; i++)
-            bytes += parts[i].category == CATEGORY_UNOWNED ? parts[i].at_peak : 0;
-        most = max_u64(most, bytes);
-    }
-    return most;
+    const struct rec_part *parts = trace_parts(e->trace, anatomy);
+    uint64_t bytes = 0;
+    for (uint64_t i = 0; i < anatomy->parts; i++)
+        if (parts[i].category == category && (parts[i].is_old || !only_old)) bytes += parts[i].at_peak;
+    return bytes;
 }
 
 struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, struct arena *work)
@@ -23,7 +20,10 @@ struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, 
     vec_each (sample, &trace->samples) e.tensor_peak = max_u64(e.tensor_peak, sample->tensor_peak);
     vec_each (census, &trace->censuses) e.tensor_peak = max_u64(e.tensor_peak, census->head.tensor_bytes);
     vec_each (anatomy, &trace->anatomies) e.tensor_peak = max_u64(e.tensor_peak, anatomy->bytes);
-    e.own_peak = excess(e.tensor_peak, lasting_workspaces(trace));
+    uint64_t workspaces = 0;
+    vec_each (anatomy, &trace->anatomies)
+        workspaces = max_u64(workspaces, evidence_sum_parts(&e, anatomy, CATEGORY_UNOWNED, false));
+    e.own_peak = excess(e.tensor_peak, workspaces);
     return e;
 }
 

@@ -34,6 +34,9 @@ struct sighting {
 /* Its clock is yet to be chosen. It is closed before `work` is freed. */
 struct evidence evidence_open(const struct trace *trace, struct diagnosis *out, struct arena *work);
 void evidence_close(struct evidence *e);
+/* What one category has at the anatomy's peak: all of it, or only what was made before the step began. */
+uint64_t evidence_sum_parts(const struct evidence *e, const struct rec_anatomy *anatomy, enum category category,
+                            bool only_old);
 void evidence_count_by(struct evidence *e, uint64_t clock, uint64_t steps);
 
 /* A total after the warm-up. */

@@ -144,8 +144,10 @@ got_function *got_global(const char *symbol)
     return function;
 }
 
-got_function *got_binding(const char *library, const char *symbol)
+struct got_patch got_patch_for(const char *library, const char *symbol, void *real, got_function *hook)
 {
     got_function *function = got_global(symbol);
-    return function ? function : got_lookup(library, symbol);
+    if (!function) function = got_lookup(library, symbol);
+    *(got_function **)real = function;
+    return (struct got_patch){symbol, function ? hook : NULL};
 }

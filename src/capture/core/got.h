@@ -32,7 +32,8 @@ void got_revert(got_undo *undo);
 got_function *got_lookup(const char *library, const char *symbol);
 /* What calls of a global symbol lead to, or NULL. */
 got_function *got_global(const char *symbol);
-/* The same as the loader binds it for that library: a preloaded one's comes first. */
-got_function *got_binding(const char *library, const char *symbol);
+/* Sets the function pointer at `real` as the loader binds the symbol for that library: a preloaded one's comes first.
+ * Where there is none, the patch has no hook. */
+struct got_patch got_patch_for(const char *library, const char *symbol, void *real, got_function *hook);
 
 #endif

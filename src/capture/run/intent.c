@@ -76,14 +76,8 @@ static int hook_end_capture(void *stream, void *graph)
     return real.end_capture(stream, graph);
 }
 
-static struct got_patch patch_for(const char *library, const char *symbol, void *function, got_function *hook)
-{
-    *(got_function **)function = got_binding(library, symbol);
-    return (struct got_patch){symbol, *(void **)function ? hook : NULL};
-}
-
 #define PATCH(library, symbol, name, is_possible)                                                                      \
-    patch_for(library, symbol, (void *)&real.name, (is_possible) ? (got_function *)hook_##name : NULL)
+    got_patch_for(library, symbol, (void *)&real.name, (is_possible) ? (got_function *)hook_##name : NULL)
 
 void intent_hook(got_undo *patches)
 {

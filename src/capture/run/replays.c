@@ -39,9 +39,10 @@ static int hook_launch(void *executable, void *stream)
 
 void replays_hook(got_undo *patches)
 {
-    *(got_function **)&real.instantiate = got_binding(LIBRARY, "cudaGraphInstantiateWithFlags");
-    *(got_function **)&real.launch = got_binding(LIBRARY, "cudaGraphLaunch");
-    struct got_patch all[] = {{"cudaGraphInstantiateWithFlags", (got_function *)hook_instantiate},
-                              {"cudaGraphLaunch", (got_function *)hook_launch}};
+    struct got_patch all[] = {
+        got_patch_for(LIBRARY, "cudaGraphInstantiateWithFlags", (void *)&real.instantiate,
+                      (got_function *)hook_instantiate),
+        got_patch_for(LIBRARY, "cudaGraphLaunch", (void *)&real.launch, (got_function *)hook_launch),
+    };
     if (real.instantiate && real.launch) got_apply(all, COUNT_OF(all), (const char *[]){LIBRARY, NULL}, patches);
 }

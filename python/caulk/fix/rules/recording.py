@@ -99,8 +99,10 @@ def regions(evidence: Evidence, start: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 def forward_passes(evidence: Evidence) -> list[cst.CSTNode]:
     made = evidence.allocation or evidence.statement
+    if backward_calls(made):
+        return []
     # The allocating line may first have run for another caller, such as the training of a teacher.
-    starts = [start for start in (made, evidence.statement) if not backward_calls(made) and not backward_calls(start)]
+    starts = [made] if backward_calls(evidence.statement) else [made, evidence.statement]
     return list(dict.fromkeys(region for start in starts for region in islice(regions(evidence, start), MAX_REGIONS)))
 
 
