@@ -145,9 +145,8 @@ static void add_knobs(struct counsel *c)
 {
     const struct peak *peak = &c->d->peak;
     bool is_evaluation = c->load->highest == MOMENT_EVALUATION;
-    const struct setting *checkpointing = settings_for(&c->d->settings, KNOB_CHECKPOINTING);
     /* A training pass in a model that was left in eval mode looks just the same. */
-    bool skips_checkpoints = checkpointing && str_starts(checkpointing->advice, "model.train()");
+    bool skips_checkpoints = settings_fact(&c->d->settings, "skips checkpoints");
     if (is_evaluation && peak->moment.evaluation_bytes &&
         REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.evaluation_bytes))
         add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD, .flag = skips_checkpoints));
@@ -155,7 +154,8 @@ static void add_knobs(struct counsel *c)
     bool has_searched = diagnosis_has_recovered(c->d) && !diagnosis_died(c->d);
     if (!has_searched) add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
     add_switch(c, KNOB_CHECKPOINTING,
-               MESSAGE(peak->stack.path ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path));
+               MESSAGE(peak->stack.path ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path,
+                       .type = peak->stack.has_kin ? peak->stack.type : NULL));
     if (peak->moment.phase == PHASE_FORWARD && !peak->moment.after_backward)
         add_switch(c, KNOB_ZERO_GRAD, MESSAGE(LOWER_BY_ZERO_GRAD));
     bool has_two_buffers = peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS];

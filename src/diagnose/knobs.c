@@ -13,6 +13,7 @@ static const struct knob_row rows[] = {
     [KNOB_ATTENTION] = {"attention", 0, 0, KNOB_ATTENTION},
     [KNOB_LOSS] = {"loss", 0.2, 0, KNOB_LOSS},
     [KNOB_SLICING] = {"slicing", 0.01, 0, KNOB_SLICING},
+    [KNOB_DECODER_CHECKPOINTING] = {"decoder-checkpointing", 0.1, 0, KNOB_SLICING},
     [KNOB_FUSED_STEP] = {"fused-step", 0, 0, KNOB_FUSED_STEP},
     [KNOB_BUCKET_VIEWS] = {"bucket-views", 0, 0, KNOB_BUCKET_VIEWS},
     [KNOB_ALLOCATOR] = {"allocator", 0.01, 0, KNOB_ALLOCATOR},

@@ -13,8 +13,9 @@ enum knob {
     KNOB_ZERO_GRAD,
     KNOB_CHECKPOINTING,
     KNOB_ATTENTION,
-    KNOB_LOSS,    /* in chunks */
-    KNOB_SLICING, /* an autoencoder takes its pictures one by one, or in tiles */
+    KNOB_LOSS,                  /* in chunks */
+    KNOB_SLICING,               /* an autoencoder takes its pictures one by one, or in tiles */
+    KNOB_DECODER_CHECKPOINTING, /* of an autoencoder that gradients go through */
     KNOB_FUSED_STEP,
     KNOB_BUCKET_VIEWS,
     KNOB_ALLOCATOR,

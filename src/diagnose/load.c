@@ -6,11 +6,12 @@
 
 /* What is left of a portion that a knob removes. It is not 0, so that a prediction can also turn the knob back. */
 #define TRACE_LEFT 0.03
-#define BLOCK_INPUTS 0.05       /* of a block's activations, which checkpointing keeps */
-#define AUTOCAST_SHARE 0.6      /* norms and losses stay in float32 */
-#define HALF_UNDER_AUTOCAST 0.9 /* its activations are half already */
-#define QUANTIZED_SHARE 0.36    /* of 16-bit weights: embeddings stay as they are */
-#define CHUNKED_LOSS 0.3        /* the logits themselves and their gradient */
+#define BLOCK_INPUTS 0.05        /* of a block's activations, which checkpointing keeps */
+#define AUTOCAST_SHARE 0.6       /* norms and losses stay in float32 */
+#define HALF_UNDER_AUTOCAST 0.9  /* its activations are half already */
+#define QUANTIZED_SHARE 0.36     /* of 16-bit weights: embeddings stay as they are */
+#define CHUNKED_LOSS 0.3         /* the logits themselves and their gradient */
+#define CHECKPOINTED_DECODER 0.5 /* of its activations: one block at the full size is much of the whole */
 enum { USUAL_BLOCKS = 8 };
 
 uint64_t load_bytes(const struct load *load, enum moment moment)
@@ -41,6 +42,7 @@ static double batch_share(const struct plan *plan, enum moment moment)
 static double activation_share(const struct load *load, const struct plan *plan, enum moment moment)
 {
     return batch_share(plan, moment) * if_turned(plan, KNOB_SLICING, plan->turns[KNOB_SLICING]) *
+           if_turned(plan, KNOB_DECODER_CHECKPOINTING, CHECKPOINTED_DECODER) *
            if_turned(plan, KNOB_HALF_WEIGHTS, load->has_autocast ? HALF_UNDER_AUTOCAST : 0.5) *
            if_turned(plan, KNOB_AUTOCAST, AUTOCAST_SHARE);
 }

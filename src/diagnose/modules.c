@@ -155,6 +155,14 @@ static void find_stack(const struct branch *parent, struct stack *best)
     }
 }
 
+static unsigned count_stacks(const struct branch *parent, const char *type)
+{
+    unsigned count = 0;
+    for (const struct branch *block = parent->first; block; block = block->next)
+        count += block->copies < 2 ? count_stacks(block, type) : str_is(block->type, type);
+    return count;
+}
+
 void modules_describe(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     struct peak *peak = &e->out->peak;
@@ -167,4 +175,5 @@ void modules_describe(const struct evidence *e, const struct rec_anatomy *anatom
     map_free(&g.tallies);
     sort_children(&peak->tree);
     find_stack(&peak->tree, &peak->stack);
+    peak->stack.has_kin = peak->stack.path && count_stacks(&peak->tree, peak->stack.type) > 1;
 }

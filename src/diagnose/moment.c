@@ -50,7 +50,8 @@ enum activity moment_activity(const struct evidence *e, const struct rec_anatomy
     if (seen == ACTIVITY_GENERATION || (seen == ACTIVITY_EVALUATION && !learns)) return (enum activity)seen;
     if (clock_is_loop(e->clock)) return ACTIVITY_INFERENCE;
     /* Beside the training, a loop has been calling the model, and no backward pass has come. */
-    if ((census->trained && clock_is_loop(anatomy->clock) && !learns) || is_last_turn(e, anatomy))
+    if ((census->trained && clock_is_loop(anatomy->clock) && !learns) || is_last_turn(e, anatomy) ||
+        (census->trained && anatomy->evaluates))
         return ACTIVITY_EVALUATION;
     return trains(e, census) || (learns && !anatomy->evaluation_bytes) ? ACTIVITY_TRAINING : ACTIVITY_INFERENCE;
 }

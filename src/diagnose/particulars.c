@@ -3,8 +3,7 @@
 #include "base/util.h"
 #include "diagnose/thresholds.h"
 
-#define CHECKPOINTED_SHARE 0.5 /* of a decoder's activations: one block at the full size is much of the whole */
-#define TILE_SHARE 0.25        /* of a picture that is too large to decode, at most */
+#define TILE_SHARE 0.25 /* of a picture that is too large to decode, at most */
 
 static bool are_logits(const struct tensor *tensor)
 {
@@ -48,7 +47,7 @@ static struct remedy autoencoder(const struct diagnosis *d)
         const struct setting *general = settings_for(&d->settings, KNOB_CHECKPOINTING);
         if (peak->load.highest != MOMENT_PASS || (general && general->advice[0])) return (struct remedy){0};
         return (struct remedy){MESSAGE(LOWER_BY_OWN_CHECKPOINTING, .name = peak->autoencoder),
-                               load_saving(&peak->load, (struct plan){.turns[KNOB_SLICING] = CHECKPOINTED_SHARE}),
+                               load_saving(&peak->load, (struct plan){.turns[KNOB_DECODER_CHECKPOINTING] = 1}),
                                .is_unsure = true};
     }
     uint64_t pictures = peak->request.shape.sizes[0];

@@ -41,6 +41,7 @@ struct branch {
 struct stack {
     const char *path, *type;
     uint64_t copies, active, activations;
+    bool has_kin; /* other stacks of that type, as a ResNet's stages are */
 };
 
 enum { SHAPE_MAX_RANK = 8 };

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "diagnose/libraries.h"
 #include "diagnose/modules.h"
+#include "diagnose/moment.h"
 
 enum { MAX_LARGEST = 20, MAX_OF_WEIGHTS = 8 };
 
@@ -116,6 +117,8 @@ static void describe_batch(const struct evidence *e, const struct rec_anatomy *a
 {
     struct batch *batch = &peak->batch;
     batch->shape = tensors_shape(e, anatomy->input);
+    /* An evaluation's batch is not one of the training's. */
+    if (moment_activity(e, anatomy) == ACTIVITY_EVALUATION && e->trace->backwards.count) return;
     bool is_first = true;
     vec_each (other, &e->trace->anatomies) {
         if (!other->input || other->kind != ANATOMY_STEP || other->device != anatomy->device ||

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "base/util.h"
 #include "base/vec.h"
+#include "diagnose/moment.h"
 
 /* Wrappers make a path long, and its end says the most. */
 static const char *short_path(struct arena *arena, const char *path)
@@ -43,12 +44,13 @@ static const char *shortfall(struct arena *arena, const struct peak *peak)
                         peak->room.cached >= peak->room.missing ? " (no cached piece is large enough)" : "");
 }
 
-static const char *headroom(struct arena *arena, const struct peak *peak)
+static const char *headroom(struct arena *arena, const struct diagnosis *d)
 {
+    const struct peak *peak = &d->peak;
     const struct room *room = &peak->room;
-    return arena_printf(arena, "%s on %s: tensors peaked at %s in step %s, of %s that PyTorch can use%s",
-                        BYTES(room->headroom), peak->device, BYTES(room->allocated), COUNT(peak->moment.step),
-                        BYTES(room->limit), peak->moment.graphs ? "; CUDA graphs' pools keep a part of that" : "");
+    return arena_printf(arena, "%s on %s: tensors peaked at %s %s, of %s that PyTorch can use%s", BYTES(room->headroom),
+                        peak->device, BYTES(room->allocated), moment_when(arena, d), BYTES(room->limit),
+                        peak->moment.graphs ? "; CUDA graphs' pools keep a part of that" : "");
 }
 
 static const char *varying_batch(struct arena *arena, const struct peak *peak)
@@ -64,17 +66,19 @@ static const char *varying_batch(struct arena *arena, const struct peak *peak)
                         outlook);
 }
 
-struct passage peak_facts_of_fit(struct arena *arena, const struct peak *peak)
+struct passage peak_facts_of_fit(struct arena *arena, const struct diagnosis *d)
 {
+    const struct peak *peak = &d->peak;
     struct passage facts = {0};
-    if (!peak->moment.requested && peak->room.limit) passage_add(&facts, "headroom", headroom(arena, peak));
+    if (!peak->moment.requested && peak->room.limit) passage_add(&facts, "headroom", headroom(arena, d));
     if (peak->batch.varies) passage_add(&facts, "batch", varying_batch(arena, peak));
     return facts;
 }
 
-struct passage peak_facts(struct arena *arena, const struct peak *peak, bool is_brief)
+struct passage peak_facts(struct arena *arena, const struct diagnosis *d, bool is_brief)
 {
-    struct passage facts = {0}, more = peak_facts_of_fit(arena, peak);
+    const struct peak *peak = &d->peak;
+    struct passage facts = {0}, more = peak_facts_of_fit(arena, d);
     const struct tensor *request = &peak->request;
     if (request->shape.text || request->op || request->module)
         passage_add(&facts, "request", peak_facts_tensor(arena, request));

@@ -150,7 +150,7 @@ void report_peak_text(const struct diagnosis *d, bool is_brief, struct terminal 
     if (report_peak_is_missing(peak, t)) return;
     struct arena arena = {0};
     put_moment(d, t);
-    put_facts(peak_facts(&arena, peak, is_brief), 2, t);
+    put_facts(peak_facts(&arena, d, is_brief), 2, t);
     put_remedies(d, t);
     put_composition(&arena, peak, is_brief, t);
     arena_free(&arena);
@@ -161,7 +161,7 @@ void report_peak_outlook(const struct diagnosis *d, struct terminal *t)
     struct arena arena = {0};
     /* On the host, only a job of some size has a peak to worry about. */
     if (d->peak.is_known && (d->peak.moment.device || d->peak.moment.bytes > d->growth.resident / 2))
-        put_facts(peak_facts_of_fit(&arena, &d->peak), HEADLINE_INDENT, t);
+        put_facts(peak_facts_of_fit(&arena, d), HEADLINE_INDENT, t);
     arena_free(&arena);
 }
 

@@ -446,6 +446,7 @@ struct rec_anatomy {
     uint64_t requested_shape, requested_op, requested_owner; /* as a part has them */
     uint64_t merges_repeats;                                 /* a part's owner stands for its repeats too */
     uint64_t graphs;                                         /* CUDA graphs that had been captured */
+    uint64_t evaluates; /* the moment lies in a function named like an evaluation, before the step's first node */
 };
 
 /* Where a device's `allocated` comes from. */

@@ -119,6 +119,7 @@ def model_readings(model: caulk_models.Model, is_trained: bool) -> Iterator[Read
     pretrained = model.first("PreTrainedModel")
     if is_checkpointed and field(pretrained, "training") is False:
         yield Reading("checkpointing", "model.checkpointing", SKIPPED, "model.train() before each training pass")
+        yield Reading("fact", "skips checkpoints", 1)
     elif switches or is_checkpointed:
         yield Reading("checkpointing", "model.checkpointing", is_checkpointed, advice)
     attention = field(pretrained, "config._attn_implementation_internal")

@@ -31,6 +31,8 @@ def start(is_user_file: Callable[[str], bool]) -> None:
     load_extension()
     caulk_imports.after("torch", attach)
     caulk_imports.after("transformers.modeling_utils", supply_weights)
+    if "CAULK_CARD_STOPS" in os.environ:
+        caulk_imports.after("transformers.trainer", evaluate_early)
 
 
 def load_extension() -> None:
@@ -47,6 +49,12 @@ def supply_weights(modeling: ModuleType) -> None:
     from . import pretrained
 
     pretrained.attach(modeling)
+
+
+def evaluate_early(trainer: ModuleType) -> None:
+    from . import evaluation
+
+    evaluation.attach(trainer)
 
 
 def refuse(reason: str) -> None:

@@ -10,7 +10,6 @@ from caulk.fit.program import Move, Program, Seen, where
 from caulk.fit.sources import DEFINITIONS, Source, key_of, names
 
 CHECKPOINTED = "functools.partial(torch.utils.checkpoint.checkpoint{}, use_reentrant=False)"
-CHECKPOINTED_DECODER = 0.5  # of its activations: one block at the full size is much of the whole
 CHUNKED_LOSS = '''
 def loss_in_chunks(logits, labels, num_items_in_batch=None, shift_labels=None, **_):
 \t"""The model's own loss, with the logits of only 512 tokens in float32 at a time."""
@@ -100,7 +99,7 @@ def sliced_autoencoder(program: Program) -> Iterator[Move]:
             continue
         if call["is_recorded"] and program.trains:
             line = f"{place['expression']}.enable_gradient_checkpointing()"
-            yield Move("slicing", once_it_exists(program, place, line, [line]), "same", turn=CHECKPOINTED_DECODER)
+            yield Move("decoder-checkpointing", once_it_exists(program, place, line, [line]), "same")
             continue
         slicing, tiling = (f"{place['expression']}.enable_{way}()" for way in ("slicing", "tiling"))
         share = 1 / max(call["rows"], 1)

@@ -16,6 +16,7 @@ static void set_peak(struct peak *peak, struct blocks *blocks, uint32_t site, un
     peak->course.bytes = peak->live;
     peak->course.site = site;
     peak->course.phase = phase;
+    peak->course.evaluates = peak->is_evaluating && !peak->forward_serial;
     peak->peak_serial = blocks->serial;
     peak->is_of_latest_input = true;
     blocks_drop_remembered(blocks);
@@ -113,6 +114,7 @@ void peak_thaw(struct peak *peak)
 
 void peak_next_window(struct peak *peak, struct blocks *blocks)
 {
+    peak->is_evaluating = false;
     /* A failure keeps its device only for as long as no accelerator is in use. */
     const struct usage *first = &peak->usages[1];
     turn_to(peak, peak->course.device ? (unsigned)peak->course.device : first->live ? first->device : 0);

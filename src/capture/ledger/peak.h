@@ -20,6 +20,7 @@ struct peak {
     uint64_t setup_serial;                               /* blocks up to it predate the first forward pass */
     bool has_backward, has_module_call, knows_input;     /* knows_input: of the forward pass that is running */
     bool is_of_latest_input;
+    bool is_evaluating; /* by the names on the latest stack that was looked at */
     struct usage {
         unsigned device;
         uint64_t live;

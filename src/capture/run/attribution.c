@@ -7,7 +7,7 @@
 #include "capture/torch/inputs.h"
 #include "capture/torch/layout.h"
 
-enum { MAX_ANSWERS = 1 << 16 };
+enum { MAX_ANSWERS = 1 << 16, IN_EVALUATION = 1 << 30 /* a flag beside an origin's number */ };
 
 /* One of PyTorch's threads is doing the work of the backward call, with no frame or with a few of its own. */
 static uint32_t errand(const struct capture *capture)
@@ -88,11 +88,14 @@ bool attribution_origin(struct capture *capture, struct block *block, struct nat
     uint32_t number = origins->is_early ? 0 : (uint32_t)map_get(&capture->answers, question);
     bool is_new = !number;
     if (is_new && !find_origin(capture, block, native, &number)) return false;
+    if (is_new && traits_activity(&capture->traits, &capture->sites, layout.module_call) == ACTIVITY_EVALUATION)
+        number |= IN_EVALUATION;
     if (is_new) remember(capture, question, number);
     block->origin = (uint16_t)number;
+    capture->ledger.peak.is_evaluating = number & IN_EVALUATION;
     /* Another input makes blocks of other sizes. */
     if ((is_new || !capture->ledger.peak.knows_input) && block->phase == PHASE_FORWARD &&
-        origins_get(origins, number)->module)
+        origins_get(origins, block->origin)->module)
         note_input(capture);
     return true;
 }

@@ -47,6 +47,11 @@ static int stop_when_enough(const char *folder)
     return steer_stop_when(folder, has_seen_enough) != 0;
 }
 
+static bool stops_by_itself(const struct job *job)
+{
+    return !job->until_verdict && !job->steps && !job->to_end;
+}
+
 static void silence(void)
 {
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -68,6 +73,7 @@ static void enter(void *context)
     setenv("TMPDIR", arena_printf(arena, "%s/tmp", child->scratch), 1);
     /* A job that is stopped never empties its buffers. */
     setenv("PYTHONUNBUFFERED", "1", 1);
+    if (stops_by_itself(child->job)) setenv("CAULK_CARD_STOPS", "1", 1);
     machine_enter(arena, child->job->machine, &child->machine);
     isolation_enter(&child->isolation);
 }
@@ -96,9 +102,7 @@ static int prepare(struct child *child, const struct job_plan *plan, struct err 
 static int launch(struct child *child, struct job_result *out, struct err *err)
 {
     const struct job *job = child->job;
-    monitor_judge *judge = job->until_verdict          ? steer_stop_on_verdict
-                           : job->steps || job->to_end ? NULL
-                                                       : stop_when_enough;
+    monitor_judge *judge = stops_by_itself(job) ? stop_when_enough : job->until_verdict ? steer_stop_on_verdict : NULL;
     struct monitor_plan plan = {child->traces, job->steps || judge, judge, enter, child};
     int result =
         monitor_run(program_command_line(child->arena, job->program, job->install), plan, &out->status, &out->end, err);

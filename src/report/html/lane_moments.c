@@ -11,7 +11,7 @@ enum { MAX_PARTS = 1536, MAX_INSTANTS = 128, SHOWN_TENSORS = 8 };
 struct gallery {
     struct json *json;
     const struct evidence *e;
-    const struct peak *peak;
+    const struct diagnosis *diagnosis;
     VEC(const char *) names;
     struct map positions; /* plus 1 */
 };
@@ -98,10 +98,18 @@ static void put_instants(struct gallery *g, const struct rec_anatomy *anatomy)
     json_close(g->json, ']');
 }
 
-/* What the diagnosis says of its own moment. */
-static void put_described(struct gallery *g, const struct peak *peak)
+/* The diagnosis has a copy, which it dates in the user's steps. */
+static bool is_described(const struct diagnosis *diagnosis, const struct rec_anatomy *anatomy)
 {
-    struct passage facts = peak_facts(g->e->arena, peak, false);
+    const struct rec_anatomy *copy = &diagnosis->peak.moment;
+    return anatomy->census == copy->census && anatomy->kind == copy->kind && anatomy->bytes == copy->bytes;
+}
+
+/* What the diagnosis says of its own moment. */
+static void put_described(struct gallery *g)
+{
+    const struct peak *peak = &g->diagnosis->peak;
+    struct passage facts = peak_facts(g->e->arena, g->diagnosis, false);
     json_open(g->json, "facts", '[');
     vec_each (line, &facts) {
         json_open(g->json, NULL, '[');
@@ -143,7 +151,7 @@ static void put_moment(struct gallery *g, const struct rec_anatomy *anatomy, boo
     put_figures(json, "allocated", anatomy->phase_allocated, PHASE_COUNT);
     json_count(json, "time", anatomy->time);
     put_instants(g, anatomy);
-    if (!memcmp(anatomy, &g->peak->moment, sizeof *anatomy)) put_described(g, g->peak);
+    if (is_described(g->diagnosis, anatomy)) put_described(g);
     put_parts(g, anatomy, most_parts);
     json_close(json, '}');
 }
@@ -154,7 +162,7 @@ static const struct rec_anatomy *find_peak(const struct study *study, uint64_t d
     const struct rec_anatomy *highest = NULL;
     vec_each (anatomy, &study->e.trace->anatomies) {
         if (anatomy->device != device) continue;
-        if (!memcmp(anatomy, &study->diagnosis->peak.moment, sizeof *anatomy)) return anatomy;
+        if (is_described(study->diagnosis, anatomy)) return anatomy;
         if (!highest || anatomy->bytes > highest->bytes) highest = anatomy;
     }
     return highest;
@@ -170,7 +178,7 @@ void lane_put_moments(struct json *json, const struct study *study, uint64_t dev
         if (!first) first = anatomy;
         last = anatomy;
     }
-    struct gallery g = {json, &study->e, &study->diagnosis->peak};
+    struct gallery g = {json, &study->e, study->diagnosis};
     json_open(json, "moments", '[');
     vec_each (anatomy, &study->e.trace->anatomies)
         if (anatomy == peak || (coarseness < 3 && (anatomy == first || anatomy == second || anatomy == last)))
