@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 
 FOLDER = os.environ["CAULK_TRIAL"]
 LOOKS = 64  # at each probe
+HOOKED_LOOKS = 3
 RELEASING = {"reset", "clear", "empty", "flush", "free", "detach", "close", "shutdown", "release", "remove", "stop"}
 RELEASING |= {"cleanup", "clean", "dispose", "terminate"}
 
 looks: dict[int, int] = {}
+first_updates: dict[int, int] = {}  # of each module's weights
 methods_of: dict[type, list[str]] = {}
 written: set[str] = set()
 passes = module_count = 0
@@ -72,6 +74,9 @@ def describe(value: Any, depth: int = 0) -> dict[str, Any]:
         fact["items"] = list({repr(item): item for item in (describe(item, depth + 1) for item in items)}.values())
     elif methods := [*releasing_methods(type(value)), *["__exit__"] * hasattr(type(value), "__exit__")]:
         fact["methods"] = methods
+    if torch and isinstance(value, torch.nn.Module):
+        updates = sum(weight._version for weight in value.parameters() if not weight.is_inference())
+        fact["learns"] = first_updates.setdefault(id(value), updates) != updates
     fact["is_iterator"] = hasattr(type(value), "__next__")
     return fact
 
@@ -126,6 +131,20 @@ def note_progress(passes_so_far: int) -> None:
         open(os.path.join(FOLDER, "enough"), "w").close()
 
 
+def await_gradient(number: int, value: Any) -> None:
+    """A term whose weight is still zero can be cut off, and no result shows it."""
+    torch = sys.modules.get("torch")
+    if not torch or type(value) is not torch.Tensor or value.is_leaf:
+        return
+
+    def look(gradient: Any) -> None:
+        with suppress(RuntimeError):  # sparse, or batched by vmap
+            if gradient is not None and gradient.abs().sum().item() == 0:
+                write(zero_gradient=number)
+
+    value.register_hook(look)
+
+
 def see(number: int, value: Any) -> Any:
     global hits, first_time, first_pass
     count = looks[number] = looks.get(number, 0) + 1
@@ -133,6 +152,8 @@ def see(number: int, value: Any) -> Any:
         stack = [*map(place_of, users_frames(sys._getframe(1)))]
         list_modules()
         write(probe=number, fact=describe(value) | {"is_compiled": would_be_compiled(sys._getframe(1))}, stack=stack)
+    if count <= HOOKED_LOOKS:
+        await_gradient(number, value)
     if number < 0 and count > hits:
         if not hits:
             first_time, first_pass = time.monotonic(), passes

@@ -40,6 +40,7 @@ class Fact:
     is_leaf: bool = False
     is_pinning: bool = False
     is_iterator: bool = False
+    learns: bool = False  # a module whose weights have changed since it was first seen
     is_compiled: bool = False  # made inside torch.compile
 
     @staticmethod
@@ -163,6 +164,8 @@ class Evidence:
             if node := self.probes.get(entry.get("probe", 0)):
                 self.seen[node].add(fact := Fact.read(entry["fact"]))
                 self.stacks[node].append((fact, entry["stack"]))
+            elif "zero_gradient" in entry:
+                self.project.unweighted.add(self.probes[entry["zero_gradient"]])
             elif "holder" in entry:
                 self.read_holder(entry)
             else:

@@ -20,6 +20,7 @@ Depth = int | None
 
 ADDERS = {"append", "appendleft", "add", "put", "put_nowait", "insert", "setdefault"}
 FILLERS = {*ADDERS, "extend", "update"}
+PUSHERS = {"heappush", "heappushpop", "heapreplace", "insort"}  # these are given the container first
 TAKERS = {"pop", "popleft", "get", "get_nowait"}
 CONTAINER_METHODS = {
     *ADDERS,
@@ -44,7 +45,10 @@ def deeper(depth: Depth, by: int) -> Depth:
 
 
 def is_backward(call: cst.Call) -> bool:
-    return last_name(call) in ("backward", "manual_backward") or (last_name(call) == "grad" and bool(call.args))
+    """torch.autograd.grad is often imported under a name such as `torch_grad`."""
+    name = last_name(call)
+    least_arguments = 0 if name in ("backward", "manual_backward") else 1 if name == "grad" else 2
+    return len(call.args) >= least_arguments and (not least_arguments or name.endswith("grad"))
 
 
 def backward_calls(node: cst.CSTNode) -> list[cst.Call]:
@@ -106,6 +110,34 @@ def parameters_taking(function: cst.FunctionDef, call: cst.Call, arg: cst.Arg) -
         return [p for p in (*named, *function.params.kwonly_params) if p.name.value == arg.keyword.value]
     position = list(call.args).index(arg)
     return [] if any(a.star for a in call.args[: position + 1]) else named[position : position + 1]
+
+
+def changes_of(project: Project, variable: Variable) -> list[cst.CSTNode]:
+    """Where it, or an item of it, is set."""
+    found: list[cst.CSTNode] = []
+    for node in project.occurrences(variable):
+        place: cst.CSTNode = node
+        while isinstance(parent := project.parents[place], cst.Subscript) and parent.value is place:
+            place = parent
+        is_updated = last_name(parent) == "update" and project.call_of(parent)
+        found += [parent] if is_updated else [] if project.is_read(place) else [place]
+    return found
+
+
+def origins_of(project: Project, variable: Variable) -> list[cst.BaseExpression]:
+    """The names through which its object was handed to it, however far out."""
+    found: list[cst.BaseExpression] = []
+    for each in (variables := [variable]):
+        values = [statement.value for statement in project.assignments(each)]
+        for parameter in (project.parents[node] for node in project.occurrences(each)):
+            if isinstance(parameter, cst.Param) and (function := project.function_of(parameter)):
+                owner = project.enclosing(function, cst.ClassDef) if function.name.value == "__init__" else None
+                given = ((call, arg) for call in project.calls_of((owner or function).name.value) for arg in call.args)
+                values += [arg.value for call, arg in given if parameter in parameters_taking(function, call, arg)]
+        names = [value for value in values if isinstance(value, (cst.Name, cst.Attribute)) and value not in found]
+        found += names
+        variables += filter(None, map(project.variable, names))
+    return found
 
 
 class Flow:
@@ -192,6 +224,8 @@ class Flow:
             if last_name(call) in FILLERS and (container := receiver(call)):
                 levels = code(container).count("[") + len(calls(container, *TAKERS, "setdefault"))
                 self.store(project.variable(container), deeper(depth, levels + (last_name(call) in ADDERS)))
+            elif last_name(call) in PUSHERS and parent is not call.args[0]:
+                self.store(project.variable(call.args[0].value), deeper(depth, 1))
             if not self.enter_function(call, parent, depth):
                 self.argument(call, node, depth)
         elif isinstance(parent, (cst.Lambda, cst.Param, cst.From, cst.Match)):

@@ -62,6 +62,7 @@ class Project:
         self.sources = Sources(folder, patched)
         self.focus: str | None = None  # the file to be changed; those that import it count beside the program's
         self.interest: Interest | None = None  # which functions of a package's long files are read
+        self.unweighted: set[cst.CSTNode] = set()  # values that a backward pass reached with a gradient of zero
         self.excerpts: dict[str, Excerpt] = {}
         self.answers: dict[object, Any] = {}
         self.modules: dict[str, cst.Module] = {}

@@ -27,6 +27,7 @@ MODULES_THAT_TAKE_NUMBERS = (
     "torch.as_tensor",
 )
 CUTS = {"item", "detach", "tolist", "numpy", "float", "int", "len", "print", "data", "shape", "size"}
+DIVISIONS = (cst.Divide, cst.FloorDivide, cst.DivideAssign, cst.FloorDivideAssign)
 NO_RECORDING = ("no_grad", "inference_mode")
 
 
@@ -61,6 +62,13 @@ class NewType(Uses):
         for call in exposure_of(self.project, variable).calls if variable and variable.is_attribute else ():
             self.is_refused |= last_name(call) in SAVERS - {"copy", "deepcopy"}
 
+    def follow(self, node: cst.CSTNode, depth: Depth) -> None:
+        # A tensor's zero gives inf, and a number's raises.
+        parent = self.project.parents[node]
+        if isinstance(getattr(parent, "operator", None), DIVISIONS):
+            self.is_refused |= node is getattr(parent, "right", None) or node is getattr(parent, "value", None)
+        super().follow(node, depth)
+
     def index(self, node: cst.CSTNode, depth: Depth) -> None:
         self.is_refused |= depth == 0
         if depth is None:
@@ -89,7 +97,9 @@ class NewType(Uses):
             return
         if callee.startswith(MODULES_THAT_TAKE_NUMBERS) and name not in SAVERS - {"dump", "dumps"}:
             return
-        if callee in SAME_DEPTH or callee in REDUCERS:
+        if callee == "dict" and getattr(self.project.parents[node], "keyword", None):
+            self.reach(call, deeper(depth, 1))
+        elif callee in SAME_DEPTH or callee in REDUCERS:
             if any(arg.keyword and arg.keyword.value == "key" for arg in call.args):
                 self.doubt(node)
             self.reach(call, deeper(depth, -(callee in REDUCERS and len(call.args) == 1)))
@@ -159,4 +169,6 @@ def require_gradients_checked(
         uses = NoHistory(candidate.project, cut)
     # A gradient that happens to be zero in this program need not be in another.
     candidate.suits_any_caller = not uses.ends
+    if uses.ends and (term := next(filter(candidate.project.unweighted.__contains__, cut), None)):
+        candidate.changes = f"`{code(term)[:80]}` then gets no gradient, also once that is no longer zero"
     return candidate.require_runs(uses.must_run(), "it may need the history that is cut")

@@ -343,6 +343,16 @@ static void note_holes(struct search *search)
     }
 }
 
+/* The proof of memory counts what is in use, which says nothing of the holes between it. */
+static const char *remark_on(const struct attempt *attempt)
+{
+    struct arena *arena = &attempt->search->arena;
+    if (is_settled(attempt) || reports_holes(&attempt->best.trial->diagnosis)) return attempt->best.remark;
+    return join(arena, attempt->best.remark,
+                arena_printf(arena, "the resident size still grew by %s a step in its trial",
+                             BYTES(resident_growth(attempt, &attempt->best))));
+}
+
 int cures_find(struct search *search, struct candidate *own, struct err *err)
 {
     int result = 0;
@@ -360,7 +370,7 @@ int cures_find(struct search *search, struct candidate *own, struct err *err)
             continue;
         }
         search->best = attempt.best;
-        (void)vec_add(&search->cures, (struct cure){goal, attempt.best.title, attempt.best.remark});
+        (void)vec_add(&search->cures, (struct cure){goal, attempt.best.title, remark_on(&attempt)});
     }
     /* A later patch may have cured an earlier finding as well. */
     size_t left = 0;

@@ -309,4 +309,27 @@ EXAMPLES = {
         """,
         "net[1].mean",
     ),
+    "a heap of the hardest steps": Example(
+        "graph-stored",
+        """
+          import heapq
+          hardest = []
+          for n, x in enumerate(data):
+        -     heapq.heappush(hardest, (-step(x), n))  # kept
+        +     heapq.heappush(hardest, ((-step(x)).item(), n))
+          print(heapq.nsmallest(2, hardest)[0][1])
+        """,
+        "hardest[*][0]",
+    ),
+    "rows that are made with dict()": Example(
+        "graph-stored",
+        """
+          rows = []
+          for n, x in enumerate(data):
+        -     rows += [dict(number=n, loss=step(x))]  # kept
+        +     rows += [dict(number=n, loss=step(x).item())]
+          print([{key: f"{value:.4f}" for key, value in row.items()} for row in rows])
+        """,
+        "rows[*]['loss']",
+    ),
 }

@@ -373,4 +373,16 @@ EXAMPLES = {
         """,
         "active[*]",
     ),
+    "rows of a view that are zipped with their keys": Example(
+        "storage-pinned",
+        """
+          results = {}
+          for n, x in enumerate(data):
+              hidden = x.repeat(1, 64)
+        -     results.update(zip(range(3 * n, 3 * n + 3), hidden[:, :2].numpy()))  # kept
+        +     results.update(zip(range(3 * n, 3 * n + 3), hidden[:, :2].numpy().copy()))
+          print(sum(results.values()))
+        """,
+        "results[*]",
+    ),
 }

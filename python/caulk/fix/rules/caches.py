@@ -20,10 +20,11 @@ RANDOM = re.compile(r"rand.*|normal_?|uniform_?|bernoulli_?|choices?|sample|uuid
 LOADING = re.compile("load|pretrained|trace|script|compile")
 
 
-def bounding(project: Project, title: str) -> Candidate:
+def bounding(project: Project, title: str, is_stateful: bool) -> Candidate:
     return Candidate(
         project,
         title,
+        changes="an entry that is wanted again then starts anew" if is_stateful else None,
         remark="an entry that was dropped is computed again when it is next wanted; choose the size to suit",
         needs_whole_run="the run was cut short, so it does not show that a dropped entry comes out the same",
     )
@@ -66,6 +67,19 @@ def cache_on_instance(evidence: Evidence) -> Iterator[Candidate]:
     yield candidate
 
 
+def makers_of(project: Project, value: cst.CSTNode) -> list[cst.CSTNode]:
+    """The code itself, and the user's functions that it calls."""
+    return [value, *(f for call in find(value, cst.Call) for f in functions_named(project, last_name(call)))]
+
+
+def called_in(makers: list[cst.CSTNode]) -> set[str]:
+    return {last_name(call) for maker in makers for call in find(maker, cst.Call)}
+
+
+def is_random(makers: list[cst.CSTNode]) -> bool:
+    return any(map(RANDOM.fullmatch, called_in(makers))) and not any("seed" in code(maker) for maker in makers)
+
+
 def bound_function(evidence: Evidence) -> Iterator[Candidate]:
     project = evidence.project
     for function in (found for word in evidence.holder_words for found in project.definitions_of(word)):
@@ -73,7 +87,8 @@ def bound_function(evidence: Evidence) -> Iterator[Candidate]:
             old = decorator.func if isinstance(decorator, cst.Call) else decorator
             is_unbounded = last_name(old) == "cache" or "None" in code(decorator)
             for size in SIZES if is_unbounded else SIZES[1:]:
-                candidate = bounding(project, f"keep at most {size} of the results of `{function.name.value}`")
+                title = f"keep at most {size} of the results of `{function.name.value}`"
+                candidate = bounding(project, title, is_random(makers_of(project, function)))
                 new = code(old) if last_name(old) != "cache" else f"{candidate.imported(old, 'functools')}.lru_cache"
                 yield candidate.replace(decorator, expression(f"{new}(maxsize={size}{typed_argument(decorator)})"))
 
@@ -82,11 +97,10 @@ def has_state(evidence: Evidence, value: cst.BaseExpression, reads: list[cst.Bas
     """Whether an entry may be more than its key makes it: random, trained, or added to. No key need come again in a
     trial, so that cannot show it."""
     project = evidence.project
-    makers = [value, *(f for call in find(value, cst.Call) for f in functions_named(project, last_name(call)))]
-    names = {last_name(call) for maker in makers for call in find(maker, cst.Call)}
-    if any(RANDOM.fullmatch(name) for name in names) and not any("seed" in code(maker) for maker in makers):
+    makers = makers_of(project, value)
+    if is_random(makers) or any(fact.learns for call in find(value, cst.Call) for fact in evidence.facts(call.func)):
         return True
-    if evidence.has_type(value, "Module", "Optimizer") and not any(LOADING.search(name) for name in names):
+    if evidence.has_type(value, "Module", "Optimizer") and not any(map(LOADING.search, called_in(makers))):
         return True
     is_empty = code(value) in ("[]", "{}") or any(is_container(f) and not f.items for f in evidence.facts(value))
     if is_empty or any(fact.is_leaf and fact.has_history for fact in evidence.facts(value)):
@@ -111,8 +125,6 @@ def bound_dict(evidence: Evidence) -> Iterator[Candidate]:
             return
     is_stateful = has_state(evidence, getattr(kept, "value", container.node), container.reads)
     for size in SIZES[:2]:
-        candidate = bounding(project, f"keep at most {size} entries in the cache `{code(container.node)}`")
-        if is_stateful:
-            candidate.changes = "an entry that is wanted again then starts anew"
+        candidate = bounding(project, f"keep at most {size} entries in the cache `{code(container.node)}`", is_stateful)
         evict = statement(f"if len(X) >= {size}:\n    del X[next(iter(X))]", X=container.node)
         yield candidate.insert_before(kept, evict)

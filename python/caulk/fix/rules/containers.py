@@ -11,7 +11,7 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, expression, operand, statement
 from caulk.fix.exposure import exposure_of, is_only_looked_at
 from caulk.fix.facts import Evidence
-from caulk.fix.flow import FILLERS
+from caulk.fix.flow import FILLERS, changes_of
 from caulk.fix.project import Project, Variable
 from caulk.fix.syntax import calls, code, find, last_name, mentions, pairs, receiver, targets
 
@@ -202,20 +202,27 @@ def is_constant(length: cst.CSTNode) -> bool:
     return all(word.value.isupper() or word.value == "max" for word in find(length, cst.Name))
 
 
-def is_fixed(project: Project, length: cst.CSTNode) -> bool:
-    """Whether each of its names gets a value at one place at most, and that in no loop and by no call."""
+def changes_to(project: Project, length: cst.CSTNode) -> list[cst.CSTNode]:
+    """Where one of its names may get another value: at one of several places, in a loop, or by a call."""
+    found: list[cst.CSTNode] = []
     for node in (*find(length, cst.Name), *find(length, cst.Attribute)):
         variable = project.variable(node) if project.is_read(node) and code(node) != "self" else None
-        writes = [o for o in project.occurrences(variable) if not project.is_read(o)] if variable else []
+        writes = changes_of(project, variable) if variable else []
         is_base = isinstance(project.parents[node], cst.Attribute)
         is_given = not is_base and any(isinstance(project.parents[write], cst.Param) for write in writes)
-        if len(writes) > 1 or is_given or any(map(project.loops_around, writes)):
-            return False
-    return True
+        found += writes if len(writes) > 1 or is_given or any(map(project.loops_around, writes)) else []
+    return found
+
+
+def is_fixed(project: Project, length: cst.CSTNode) -> bool:
+    return not changes_to(project, length)
 
 
 def trimming(project: Project, title: str, lengths: list[cst.BaseExpression]) -> Candidate:
     candidate = Candidate(project, title)
+    setters = (project.small_statement_of(write) for length in lengths for write in changes_to(project, length))
+    values = (setter.value for setter in setters if isinstance(setter, (cst.Assign, cst.AugAssign, cst.Expr)))
+    candidate.require_runs(values, "it may ask for more than is kept")
     if varying := [length for length in lengths if not is_fixed(project, length)]:
         candidate.needs_whole_run = f"the run was cut short, and `{code(varying[0])}` may be larger later"
     else:

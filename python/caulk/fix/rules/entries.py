@@ -8,7 +8,7 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence, Fact
-from caulk.fix.flow import ADDERS, Depth, Flow, deeper, functions_named
+from caulk.fix.flow import ADDERS, Depth, Flow, changes_of, deeper, functions_named
 from caulk.fix.project import Project
 from caulk.fix.rules.containers import Container, container_of, holding_container, record_reads
 from caulk.fix.rules.stored import CONVERSIONS, has
@@ -113,7 +113,11 @@ def index_of_best(project: Project, key: cst.BaseExpression, loop: cst.For, coun
     chosen = values[0] if len(values) == 1 else key
     used = {last_name(call) for call in find(chosen, cst.Call)}
     is_best = used <= PICKERS and used & {"argmin", "argmax", "min", "max"} and not find(chosen, cst.BinaryOperation)
-    return chosen if is_best else None
+    scores = filter(None, map(project.variable, find(chosen, cst.Name)))
+    changes = (change for variable in scores for change in changes_of(project, variable))
+    end = project.positions[loop].end.line
+    is_revised = any(project.number_of(change) > end and not project.is_inside(change, chosen) for change in changes)
+    return chosen if is_best and not is_revised else None
 
 
 def keep_the_best(evidence: Evidence) -> Iterator[Candidate]:

@@ -10,6 +10,7 @@ import libcst as cst
 from caulk.fix.candidate import Candidate, assignment, expression, statement
 from caulk.fix.exposure import is_only_looked_at
 from caulk.fix.facts import Evidence
+from caulk.fix.flow import FILLERS
 from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
 
 ENDINGS = ("__exit__", "close", "remove", "stop", "detach", "release", "cleanup")
@@ -82,6 +83,17 @@ def register_once(evidence: Evidence) -> Iterator[Candidate]:
             yield candidate.insert_before(loops[-1], cast(cst.BaseStatement, moved).with_changes(leading_lines=()))
 
 
+def reads_of_its_work(evidence: Evidence, call: cst.Call) -> list[cst.BaseExpression]:
+    """Where the program reads what the hook leaves outside itself."""
+    project, given = evidence.project, call.args[0].value
+    hooks = [given, *(found for name in find(given, cst.Name) for found in project.definitions_of(name.value))]
+    inner = [node for hook in hooks for node in descendants(hook)]
+    filled = (node for node in inner if isinstance(node, cst.Call) and last_name(node) in {*FILLERS, "__setitem__"})
+    variables = filter(None, map(project.variable, (*filled, *(place for node in inner for place in targets(node)))))
+    reads = (read for variable in dict.fromkeys(variables) for read in project.reads(variable))
+    return [read for read in reads if not any(project.is_inside(read, hook) for hook in hooks)]
+
+
 def remove_after_use(evidence: Evidence) -> Iterator[Candidate]:
     project = evidence.project
     if not (call := registration(evidence)):
@@ -99,6 +111,7 @@ def remove_after_use(evidence: Evidence) -> Iterator[Candidate]:
     )
     if not known:
         keep_handle(candidate, call, name, loop)
+    candidate.require_runs(reads_of_its_work(evidence, call), "it may count on a hook that is left over")
     yield candidate.insert_last(
         later[-1], removal(candidate, call, name, is_list), lambda ending: bool(find(ending, cst.Call))
     )

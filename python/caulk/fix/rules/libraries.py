@@ -8,11 +8,13 @@ import libcst as cst
 
 from caulk.fix.candidate import Candidate, expression, statement
 from caulk.fix.facts import Evidence
+from caulk.fix.flow import origins_of
 from caulk.fix.project import Variable
 from caulk.fix.rules.containers import record_reads
 from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
 
 QUEUE_LENGTH = 4
+TAKE_OPEN_FIGURES = ("show", "get_fignums", "get_figlabels", "get_all_fig_managers")
 # The smaller costs more time, and is for a heap that middling blocks still split.
 MAPPED_SIZES = {"large": 65536, "large and middling": 16384}
 ALLOCATORS = ("malloc", "calloc", "aligned_alloc", "strdup", "strndup")
@@ -31,9 +33,10 @@ def close_figure(evidence: Evidence) -> Iterator[Candidate]:
     figure = names[0] if names and last_name(made) in ("figure", "subplots", "subplot_mosaic") else ""
     last = project.last_use(kept, lambda line: mentions(line, pyplot, *names))
     candidate.insert_last(last, statement(f"{pyplot}.close({figure})"), lambda ending: bool(find(ending, cst.Call)))
-    shown = [call for call in project.calls_of("show") if code(call.func) == f"{pyplot}.show"]
-    if any(not project.is_inside(call, last) for call in shown):
-        candidate.changes = f"`{pyplot}.show()` at {project.where(shown[0])} then no longer shows these figures"
+    for call in (call for name in TAKE_OPEN_FIGURES for call in project.calls_of(name)):
+        is_counted = last_name(project.enclosing(call, cst.Call) or call) == "len"
+        if project.origin(call).startswith("matplotlib.") and not is_counted and not project.is_inside(call, last):
+            candidate.changes = f"`{code(call.func)}()` at {project.where(call)} then no longer has these figures"
     yield candidate
 
 
@@ -86,7 +89,9 @@ def reset_metric(evidence: Evidence) -> Iterator[Candidate]:
         everywhere = project.calls_of("compute")
         # An attribute keeps its name. Any other variable may be computed under another.
         computed = [c for c in everywhere if not variable.is_attribute or last_name(receiver(c) or c) == variable.name]
-        uses = (project.parents[read] for read in project.reads(variable))
+        handed = origins_of(project, variable)
+        names = filter(None, (variable, *map(project.variable, handed)))
+        uses = (project.parents[read] for name in names for read in project.reads(name) if read not in handed)
         if computed:
             owner = receiver(computed[-1]) or metric
             candidate = Candidate(project, f"reset `{code(owner)}` where it is computed")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 
 import libcst as cst
 
@@ -12,7 +12,7 @@ from caulk.fix.facts import Evidence
 from caulk.fix.flow import FILLERS, backward_calls
 from caulk.fix.project import Project
 from caulk.fix.syntax import calls, descendants, find, last_name, targets
-from caulk.fix.uses import require_gradients_checked
+from caulk.fix.uses import live_backward_calls, require_gradients_checked
 
 # Training runs these too.
 MODEL_METHODS = ("forward", "__call__", "__init__")
@@ -49,6 +49,14 @@ def callees(project: Project, region: cst.CSTNode) -> list[cst.FunctionDef]:
     return found
 
 
+def is_in_function_that_is_handed_on(project: Project, node: cst.CSTNode) -> bool:
+    """Through a table or an argument, any code may call it."""
+    function = project.function_of(node)
+    named = project.references(function.name.value) if function else []
+    values = (project.variable(name) for name in named if isinstance(name, cst.Name) and not project.call_of(name))
+    return any(value and not value.scope for value in values)
+
+
 def values_left_behind(project: Project, function: cst.FunctionDef) -> Iterator[cst.CSTNode]:
     """What it keeps in attributes, globals and their containers."""
     for node in descendants(function):
@@ -72,8 +80,9 @@ def without_recording(project: Project, region: cst.CSTNode) -> Candidate:
         candidate.enclose(region, f"with {call}: pass")
     with project.changing(region):
         inner = callees(project, region)
-        passes = (call for function in inner for call in backward_calls(function) if not project.is_outside(call))
-        candidate.require_runs(passes, "it would find nothing recorded")
+        passes = [call for function in inner for call in backward_calls(function)]
+        passes += (call for call in live_backward_calls(project) if is_in_function_that_is_handed_on(project, call))
+        candidate.require_runs(filterfalse(project.is_outside, passes), "it would find nothing recorded")
         left = [value for function in inner for value in values_left_behind(project, function)]
         return require_gradients_checked(candidate, [*values_leaving(region), *left], region)
 

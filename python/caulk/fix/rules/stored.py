@@ -11,7 +11,7 @@ import libcst as cst
 
 from caulk.fix.candidate import ATOMS, Candidate, assignment, expression
 from caulk.fix.facts import Evidence, Fact
-from caulk.fix.flow import ADDERS, backward_calls, parameters_taking
+from caulk.fix.flow import ADDERS, PUSHERS, backward_calls, parameters_taking
 from caulk.fix.rules import terms
 from caulk.fix.scalars import Rank
 from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
@@ -19,7 +19,7 @@ from caulk.fix.uses import NewType, require_gradients_checked
 
 Wanted = Callable[[Fact], bool]
 Suffix = Callable[[set[Fact]], str]
-KEEP_ARGUMENTS = {"dict", "list", "tuple", "partial", "update", "__setitem__", "setattr", *ADDERS}
+KEEP_ARGUMENTS = {"dict", "list", "tuple", "partial", "update", "__setitem__", "setattr", "zip", "enumerate", *ADDERS}
 CONVERSIONS = {"numpy", "cpu", "detach", "data", "clone"}
 
 
@@ -56,6 +56,7 @@ def leaves(evidence: Evidence, wanted: Wanted, statement: cst.CSTNode) -> list[c
     value = getattr(statement, "value", None)
     is_call = isinstance(statement, cst.Expr) and isinstance(value, cst.Call)
     waiting = [arg.value for arg in value.args] if is_call and value else [value] if value else []
+    holders += [code(call.args[0].value) for call in calls(statement, *PUSHERS) if call.args]
     if (
         evidence.calls_library
         and not is_call

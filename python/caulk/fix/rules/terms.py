@@ -42,6 +42,7 @@ class OneTerm(cst.CSTTransformer):
 
     def __init__(self, known: dict[str, cst.BaseExpression], items: str, count: cst.BaseExpression) -> None:
         self.known, self.items, self.count = known, items, count
+        self.steps: list[cst.CSTNode] = []  # the statements that have been inlined
 
     def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT:
         new: cst.CSTNode = updated_node
@@ -78,6 +79,7 @@ def backward_of_one_term(
             continue
         if isinstance(node, cst.Expr) and backward_calls(node):
             return node, value
+        one.steps.append(node)
         one.known.update({code(target): value for target in targets(node)[:1]})
     return None
 
@@ -103,13 +105,17 @@ def move_zeroing(candidate: Candidate, first: cst.CSTNode, backward: cst.Expr) -
             candidate.insert_after(steps[-1], statement("X", X=call))
 
 
-def new_candidate(project: Project, name: str, kept: cst.CSTNode, backward: cst.Expr) -> Candidate:
+def new_candidate(project: Project, name: str, kept: cst.CSTNode, backward: cst.Expr, one: OneTerm) -> Candidate:
     candidate = Candidate(project, f"call backward for each term of `{name}`", reorders=True).remove(backward)
     move_zeroing(candidate, kept, backward)
     # Each term is now differentiated whatever stood around the old call, which is right only for a count of the terms.
     for choice in (above for above in project.ancestors(backward) if isinstance(above, cst.If)):
         if not project.is_inside(kept, choice) and not counts_terms(project, kept, choice.test):
             candidate.changes = f"the terms are then differentiated whatever `{code(choice.test)}` is"
+    for step in one.steps:
+        guard = project.enclosing(step, cst.If)
+        if guard and not project.is_inside(backward, guard) and not project.is_inside(kept, guard):
+            candidate.changes = f"`{code(step)}` then counts whatever `{code(guard.test)}` is"
     return candidate
 
 
@@ -139,8 +145,9 @@ def accumulated(
     if not variable or not (found := backward_of_one_term(project, kept, one)):
         return
     backward, call = found
-    candidate = require_sum_checked(new_candidate(project, code(total), kept, backward), kept, total)
-    if all(project.is_inside(read, kept) or project.is_inside(read, backward) for read in project.reads(variable)):
+    candidate = require_sum_checked(new_candidate(project, code(total), kept, backward, one), kept, total)
+    uses = (*project.reads(variable), *one.steps)
+    if all(project.is_inside(use, kept) or project.is_inside(use, backward) for use in uses):
         for assignment in project.assignments(variable):
             if assignment is not kept and len(targets(assignment)) == 1:
                 candidate.remove(assignment)
@@ -162,7 +169,7 @@ def comprehended(evidence: Evidence, items: cst.ListComp | cst.GeneratorExp) -> 
     backward, call = found
     total = (targets(kept) or [items])[0]
     term, terms = project.fresh_name(kept, "term"), project.fresh_name(kept, "terms")
-    candidate = require_sum_checked(new_candidate(project, code(total), kept, backward), kept, total)
+    candidate = require_sum_checked(new_candidate(project, code(total), kept, backward, one), kept, total)
     body: Sequence[cst.BaseStatement] = [with_term(call, items.elt)]
     if backward is not kept:
         body = [
