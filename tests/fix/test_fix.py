@@ -455,3 +455,24 @@ def test_an_interruption_on_the_packages_side_keeps_the_users_patch(workspace):
     assert added(run.stdout) == ["smoother.level = smoother.level.detach()"]
     report = json.loads((workspace.folder / "fix.json").read_text())
     assert (report["interrupted"], report["applied"], report["upstream"]) == (True, False, [])
+
+
+@pytest.mark.thorough
+def test_what_is_let_go_and_then_waits_for_the_collector_gets_both_changes(workspace):
+    source = """
+        import gc
+        gc.disable()
+
+        class Sheet:
+            def __init__(self):
+                self.pixels, self.rows = torch.ones(100_000), [self]
+
+        sheets = []
+        for _ in range(100):
+            step()
+            sheets.append(Sheet())
+            print(sheets[-1].pixels.sum())
+        """
+    run = fix(workspace, source)
+    assert run.status == FIXED
+    assert "del sheets[:-1]" in run.stdout and "gc.collect" in run.stdout

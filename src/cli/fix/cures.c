@@ -156,6 +156,17 @@ static bool stays_on_new_line(const struct candidate *candidate, const struct lo
     return false;
 }
 
+/* Whether the memory is now kept by another line, or has been let go and only waits for the collector. */
+static bool is_handed_on(const struct attempt *attempt, const struct candidate *candidate, const struct finding *before,
+                         const struct finding *after)
+{
+    const struct location *old = candidates_place(before, attempt->side), *new = candidates_place(after, attempt->side);
+    if (!new->file) return false;
+    if (after->cause == CAUSE_CYCLE_UNCOLLECTED && before->cause != after->cause) return true;
+    return !(old->file && str_is(old->statement, new->statement)) &&
+           !(after->cause == before->cause && stays_on_new_line(candidate, old, new));
+}
+
 /* Runs and judges one candidate. If the memory only moves to another line, *next is the finding there. */
 static int try_candidate(struct attempt *attempt, const struct candidate *candidate, const struct finding *finding,
                          struct version *version, const struct finding **next)
@@ -175,10 +186,7 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
     int result = trials_run(&search->trials, &variant, trial, attempt->err);
     if (result) return result;
     struct remainder left = proof_of_memory(arena, &search->best.trial->diagnosis, attempt->goal, &trial->diagnosis);
-    const struct location *old = candidates_place(finding, attempt->side);
-    const struct location *new = left.worst ? candidates_place(left.worst, attempt->side) : NULL;
-    bool has_moved = left.objection && new && new->file && !(old->file && str_is(old->statement, new->statement)) &&
-                     !(left.worst->cause == finding->cause && stays_on_new_line(candidate, old, new));
+    bool has_moved = left.objection && left.worst && is_handed_on(attempt, candidate, finding, left.worst);
     const char *objection = trial->failure ? trial->failure : has_moved ? NULL : left.objection;
     if (objection) {
         reject(attempt, candidate, trial, objection);

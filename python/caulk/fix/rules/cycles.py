@@ -199,7 +199,7 @@ def collect_in(project: Project, loops: list[cst.For | cst.While]) -> Iterator[C
     if not isinstance(body := loops[0].body, cst.IndentedBlock):
         return
     title = f"collect garbage in each turn of the loop at {project.where(loops[0])}"
-    remark = "this leaves the cycle in place; breaking it would be faster still"
+    remark = "this leaves the cycle in place; if it is one of yours, breaking it would be faster still"
     candidate = Candidate(project, f"{title}, among new objects only", remark=remark)
     yield candidate.insert_after(body.body[-1], statement(f"{candidate.imported(body, 'gc')}.collect(1)"))
     candidate = Candidate(project, title, remark=remark)
