@@ -48,9 +48,12 @@ static uint64_t predict(const struct counsel *c, struct plan plan)
 static struct remedy remedy_by(const struct counsel *c, struct message what, struct plan plan, enum knob knob)
 {
     /* A model falls back to eager attention where its maps are asked for. A lean optimizer makes copies of each weight
-     * in turn, and keeps the whole state of an embedding table. */
+     * in turn, and keeps the whole state of an embedding table. One of a U-Net's blocks may have most activations. */
     bool is_lean = knob == KNOB_8_BIT_STATE || knob == KNOB_FACTORED_STATE;
-    bool is_unsure = knob == KNOB_ATTENTION || (is_lean && particulars_dominant_weight(&c->d->peak));
+    bool has_unlike_blocks =
+        knob == KNOB_CHECKPOINTING && !c->d->peak.stack.path && settings_fact(&c->d->settings, "unlike blocks");
+    bool is_unsure =
+        knob == KNOB_ATTENTION || has_unlike_blocks || (is_lean && particulars_dominant_weight(&c->d->peak));
     return (struct remedy){what, load_saving(c->load, plan), knob_row(knob)->harm, is_unsure};
 }
 
@@ -87,8 +90,13 @@ static void add_unnamed_batch(struct counsel *c, enum knob knob, struct plan pla
                              : parts > 2   ? LOWER_BY_DIVIDED_BATCH
                                            : LOWER_BY_HALF_BATCH;
     bool has_steps = c->load->trainable || !c->d->settings.count;
-    struct remedy remedy =
-        remedy_by(c, MESSAGE(kind, .count = parts, .flag = knob == KNOB_BATCH && has_steps), plan, knob);
+    struct message what = MESSAGE(kind, .count = parts, .flag = knob == KNOB_BATCH && has_steps);
+    uint64_t trained_on = setting_number(settings_for(&c->d->settings, KNOB_BATCH));
+    if (knob == KNOB_EVAL_BATCH && trained_on && input->rank && input->sizes[0] > MOST_PARTS * trained_on) {
+        plan.turns[knob] = (double)trained_on / (double)input->sizes[0];
+        what = MESSAGE(LOWER_BY_BATCHING, .count = trained_on, .limit = input->sizes[0]);
+    }
+    struct remedy remedy = remedy_by(c, what, plan, knob);
     if (is_one_sample) remedy.harm = HARM_OF_CROPPING;
     /* The rows of a pipeline's model may be one prompt with and without guidance, or its beams. */
     remedy.is_unsure = c->d->activity == ACTIVITY_GENERATION && (!input->rank || input->sizes[0] <= 2);
@@ -103,10 +111,9 @@ static void add_batch(struct counsel *c, enum knob knob)
     if (!batch && knob == KNOB_EVAL_BATCH && !c->load->trainable) batch = settings_for(&c->d->settings, KNOB_BATCH);
     struct plan plan = {.turns[KNOB_ACCUMULATION] = knob == KNOB_BATCH};
     plan.turns[knob] = 0.5;
-    if (!batch) {
-        add_unnamed_batch(c, knob, plan);
-        return;
-    }
+    const struct tensor *apart = particulars_apart_from_batch(c->d);
+    if (!batch && !apart) add_unnamed_batch(c, knob, plan);
+    if (!batch || (apart && !apart->module)) return;
     uint64_t now = min_u64(setting_number(batch), MOST_BATCH), size = now / 2;
     for (; size; size--) {
         if (now % size) continue;
@@ -125,7 +132,9 @@ static void add_batch(struct counsel *c, enum knob knob)
         MESSAGE(LOWER_BY_NUMBER, .name = batch->advice, .count = size, .limit = now, .part = batch->source,
                 .inner = knob == KNOB_BATCH ? message_new(&c->d->arena, more) : NULL,
                 .flag = knob == KNOB_BATCH && settings_named(&c->d->settings, "loss", false));
-    add(c, remedy_by(c, what, plan, knob));
+    struct remedy remedy = remedy_by(c, what, plan, knob);
+    remedy.is_unsure = apart;
+    add(c, remedy);
 }
 
 /* An option of the allocator makes no room for more than the card has. */
@@ -141,32 +150,40 @@ static void add_allocator(struct counsel *c)
                                                       message_new(&c->d->arena, what), SUFFICIENCY_PERHAPS};
 }
 
+static bool records_evaluation(const struct counsel *c)
+{
+    const struct peak *peak = &c->d->peak;
+    return c->load->highest == MOMENT_EVALUATION && peak->moment.evaluation_bytes &&
+           REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.evaluation_bytes);
+}
+
 static void add_knobs(struct counsel *c)
 {
     const struct peak *peak = &c->d->peak;
     bool is_evaluation = c->load->highest == MOMENT_EVALUATION;
     /* A training pass in a model that was left in eval mode looks just the same. */
     bool skips_checkpoints = settings_fact(&c->d->settings, "skips checkpoints");
-    if (is_evaluation && peak->moment.evaluation_bytes &&
-        REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.evaluation_bytes))
-        add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD, .flag = skips_checkpoints));
+    if (records_evaluation(c)) add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD, .flag = skips_checkpoints));
     /* A search for the batch size leaves the setting at its first try. */
     bool has_searched = diagnosis_has_recovered(c->d) && !diagnosis_died(c->d);
     if (!has_searched) add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
+    bool has_blocks = peak->stack.path || settings_fact(&c->d->settings, "unlike blocks") >= FEWEST_BLOCKS;
     add_switch(c, KNOB_CHECKPOINTING,
-               MESSAGE(peak->stack.path ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path,
+               MESSAGE(has_blocks ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path,
                        .type = peak->stack.has_kin ? peak->stack.type : NULL));
     if (peak->moment.phase == PHASE_FORWARD && !peak->moment.after_backward)
         add_switch(c, KNOB_ZERO_GRAD, MESSAGE(LOWER_BY_ZERO_GRAD));
     bool has_two_buffers = peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS];
     add_switch(c, KNOB_FUSED_STEP, MESSAGE(c->d->settings.count ? MESSAGE_NONE : LOWER_BY_FUSED_STEP));
     add_switch(c, KNOB_FACTORED_STATE, MESSAGE(has_two_buffers ? LOWER_BY_LEAN_OPTIMIZER : MESSAGE_NONE));
-    static const enum knob on_any[] = {KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH, KNOB_HALF_WEIGHTS};
+    static const enum knob on_any[] = {KNOB_FREEZING, KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH,
+                                       KNOB_HALF_WEIGHTS};
     static const enum knob on_a_device[] = {KNOB_GATHERING, KNOB_LOSS,        KNOB_SHARDING,
                                             KNOB_AUTOCAST,  KNOB_8_BIT_STATE, KNOB_4_BIT_WEIGHTS};
     for (size_t i = 0; i < COUNT_OF(on_any); i++) add_switch(c, on_any[i], MESSAGE(MESSAGE_NONE));
     for (size_t i = 0; i < COUNT_OF(on_a_device) && peak->moment.device; i++)
-        add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));
+        if (on_a_device[i] != KNOB_AUTOCAST || !c->load->has_autocast)
+            add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));
     struct particulars particulars = particulars_find(c->d);
     vec_each (remedy, &particulars) add(c, *remedy);
     add_allocator(c);
@@ -186,6 +203,11 @@ static int best_first(const void *a, const void *b)
 static void add_cure(struct counsel *c, struct sized_text cure)
 {
     const struct peak *peak = &c->d->peak;
+    enum message_kind finding = cure.message->inner ? cure.message->inner->kind : MESSAGE_NONE;
+    /* The knob is the same cure, and also counts the graph that no holder has yet. */
+    if (finding == FINDING_UNUSED_GRAPH && records_evaluation(c)) return;
+    if (finding == FINDING_GATHERED)
+        cure.bytes = max_u64(cure.bytes, load_saving(c->load, (struct plan){.turns[KNOB_GATHERING] = 1}));
     /* What a leak keeps goes on growing where a card has no limit. */
     uint64_t later = cure.message->flag ? excess(c->need, peak->moment.bytes + peak->moment.requested) : 0;
     bool is_all_remains = peak->parts[CATEGORY_REMAINS] && REACHES(cure.bytes, MOST, peak->parts[CATEGORY_REMAINS]);
@@ -193,7 +215,8 @@ static void add_cure(struct counsel *c, struct sized_text cure)
     uint64_t kept =
         is_all_remains ? excess(c->load->at[c->load->highest][PORTION_KEPT], peak->parts[CATEGORY_REMAINS]) : 0;
     cure.sufficiency = sufficiency_of(c, excess(c->need, cure.bytes + max_u64(later, kept)));
-    c->leaks |= cure.message->flag && diagnosis_died(c->d) && REACHES(cure.bytes, NOTABLE_SHARE, peak->moment.bytes);
+    c->leaks |= cure.message->flag && diagnosis_died(c->d) &&
+                REACHES(cure.bytes, NOTABLE_SHARE, peak->moment.bytes + peak->moment.requested);
     if (cure.message->flag) cure.bytes += kept;
     c->list.at[c->list.count++] = cure;
 }

@@ -85,6 +85,8 @@ enum message_kind contents_owners_remedy(const struct contents *c)
         {"EventLoop", "_scheduled", REMEDY_CANCEL_TIMERS},
         {"PruningContainer", "_pruning_methods", REMEDY_MAKE_PRUNING_PERMANENT},
         {"KeyDictionary", "data", REMEDY_FREE_WEAK_KEYS},
+        {"EvalLoopContainer", "tensors", REMEDY_REDUCE_LOGITS},
+        {"EvalLoopContainer", "arrays", REMEDY_REDUCE_LOGITS},
     };
     uint32_t at = c->holder->vertex;
     if (retention_group(c->r, at)->edge == EDGE_INNER) at = retention_parent(c->r, at);

@@ -8,6 +8,7 @@ static const struct knob_row rows[] = {
     [KNOB_EVAL_BATCH] = {"eval-batch", 0.02, 0, KNOB_EVAL_BATCH},
     [KNOB_GATHERING] = {"gathering", 0.02, 0, KNOB_GATHERING},
     [KNOB_NO_GRAD] = {"no-grad", 0, 0, KNOB_NO_GRAD},
+    [KNOB_FREEZING] = {"freezing", 0, 0, KNOB_CHECKPOINTING},
     [KNOB_ZERO_GRAD] = {"zero-grad", 0, 0, KNOB_ZERO_GRAD},
     [KNOB_CHECKPOINTING] = {"checkpointing", 0.3, 0, KNOB_CHECKPOINTING},
     [KNOB_ATTENTION] = {"attention", 0, 0, KNOB_ATTENTION},

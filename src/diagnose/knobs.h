@@ -10,6 +10,7 @@ enum knob {
     KNOB_EVAL_BATCH,
     KNOB_GATHERING, /* an evaluation's outputs go to the host */
     KNOB_NO_GRAD,
+    KNOB_FREEZING, /* of a backbone that takes gradients, and is in no optimizer */
     KNOB_ZERO_GRAD,
     KNOB_CHECKPOINTING,
     KNOB_ATTENTION,

@@ -52,7 +52,7 @@ static double block_share(const struct load *load, const struct plan *plan, enum
     double one_block = 1.0 / (double)(load->blocks > 1 ? load->blocks : USUAL_BLOCKS);
     double kept = moment == MOMENT_EVALUATION ? if_turned(plan, KNOB_NO_GRAD, one_block)
                                               : if_turned(plan, KNOB_CHECKPOINTING, one_block + BLOCK_INPUTS);
-    return kept * activation_share(load, plan, moment);
+    return kept * if_turned(plan, KNOB_FREEZING, one_block) * activation_share(load, plan, moment);
 }
 
 static double share_of(const struct load *load, const struct plan *plan, enum moment moment, enum portion portion)
@@ -67,7 +67,8 @@ static double share_of(const struct load *load, const struct plan *plan, enum mo
     case PORTION_WEIGHTS:
         return width * shard * (trained + (1 - trained) * if_turned(plan, KNOB_4_BIT_WEIGHTS, QUANTIZED_SHARE));
     case PORTION_GRADIENTS:
-        return width * shard * (moment == MOMENT_STEP || adds_up ? 1 : if_turned(plan, KNOB_ZERO_GRAD, TRACE_LEFT));
+        return width * shard * if_turned(plan, KNOB_FREEZING, TRACE_LEFT) *
+               (moment == MOMENT_STEP || adds_up ? 1 : if_turned(plan, KNOB_ZERO_GRAD, TRACE_LEFT));
     case PORTION_STATE:
         return shard * if_turned(plan, KNOB_8_BIT_STATE, 0.26 / width) * width *
                if_turned(plan, KNOB_FACTORED_STATE, TRACE_LEFT);
@@ -79,9 +80,7 @@ static double share_of(const struct load *load, const struct plan *plan, enum mo
         return batch_share(plan, moment) * if_turned(plan, KNOB_LOSS, CHUNKED_LOSS);
     case PORTION_BATCH:
         if (moment != MOMENT_EVALUATION) return activation_share(load, plan, moment);
-        /* Outputs that are gathered are copied to be joined, and the copy counts here. */
-        return activation_share(load, plan, moment) * if_turned(plan, KNOB_NO_GRAD, 0.5) *
-               if_turned(plan, KNOB_GATHERING, 0.7);
+        return activation_share(load, plan, moment) * if_turned(plan, KNOB_NO_GRAD, 0.5);
     case PORTION_CASTS:
         return if_turned(plan, KNOB_HALF_WEIGHTS, TRACE_LEFT);
     case PORTION_STEP:
@@ -90,6 +89,8 @@ static double share_of(const struct load *load, const struct plan *plan, enum mo
         /* Parts of a batch that are added up leave as much behind as the whole did. */
         if (moment != MOMENT_EVALUATION) return plan->turns[KNOB_ACCUMULATION] ? 1 : batch_share(plan, moment);
         return if_turned(plan, KNOB_GATHERING, TRACE_LEFT) * if_turned(plan, KNOB_NO_GRAD, TRACE_LEFT);
+    case PORTION_UNUSED:
+        return if_turned(plan, KNOB_NO_GRAD, TRACE_LEFT);
     case PORTION_QUEUED:
         return batch_share(plan, moment) * if_turned(plan, KNOB_PREFETCH, 0.5);
     case PORTION_STRANDED:

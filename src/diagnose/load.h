@@ -18,10 +18,11 @@ enum portion {
     PORTION_BLOCKS,    /* activations inside the model's repeated blocks */
     PORTION_ATTENTION, /* of those, what attention itself made */
     PORTION_LOSS,
-    PORTION_BATCH, /* the other activations, a pass's temporaries, and the batch */
-    PORTION_STEP,  /* the optimizer's temporaries */
-    PORTION_CASTS, /* autocast's copies of the weights */
-    PORTION_KEPT,  /* by earlier steps */
+    PORTION_BATCH,  /* the other activations, a pass's temporaries, and the batch */
+    PORTION_STEP,   /* the optimizer's temporaries */
+    PORTION_CASTS,  /* autocast's copies of the weights */
+    PORTION_KEPT,   /* by earlier steps */
+    PORTION_UNUSED, /* graphs of an evaluation's earlier batches */
     PORTION_QUEUED,
     PORTION_STRANDED, /* reserved and free, in pieces */
     PORTION_REST,

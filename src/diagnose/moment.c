@@ -49,6 +49,11 @@ enum activity moment_activity(const struct evidence *e, const struct rec_anatomy
     if (seen == ACTIVITY_SETUP && !census->model_tick && !census->trained && !learns) return ACTIVITY_SETUP;
     if (seen == ACTIVITY_GENERATION || (seen == ACTIVITY_EVALUATION && !learns)) return (enum activity)seen;
     if (clock_is_loop(e->clock)) return ACTIVITY_INFERENCE;
+    /* The settings are read at a failure. A model that was left in eval mode may be training all the same. */
+    const struct settings *settings = &e->out->settings;
+    if (anatomy->kind == ANATOMY_OUT_OF_MEMORY && !learns && settings_mode_is(settings, "evaluation") &&
+        !settings_fact(settings, "skips checkpoints"))
+        return ACTIVITY_EVALUATION;
     /* Beside the training, a loop has been calling the model, and no backward pass has come. */
     if ((census->trained && clock_is_loop(anatomy->clock) && !learns) || is_last_turn(e, anatomy) ||
         (census->trained && anatomy->evaluates))
@@ -82,7 +87,8 @@ static uint64_t steps_before(const struct evidence *e, const struct rec_anatomy 
 static bool is_between_steps(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     if (moment_activity(e, anatomy) != ACTIVITY_EVALUATION) return false;
-    return (e->steps && !clock_is_loop(e->clock)) || census_of(e, anatomy)->flags & CENSUS_HAS_OPTIMIZER;
+    const struct rec_census *census = census_of(e, anatomy);
+    return (e->steps && !clock_is_loop(e->clock)) || (census->flags & CENSUS_HAS_OPTIMIZER && !census->trained);
 }
 
 uint64_t moment_step(const struct evidence *e, const struct rec_anatomy *anatomy)

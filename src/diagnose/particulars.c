@@ -35,7 +35,8 @@ static struct remedy gathered_logits(const struct diagnosis *d)
 {
     uint64_t bytes = joined_by_trainer(&d->peak.request);
     vec_each (tensor, &d->peak.largest) bytes += joined_by_trainer(tensor);
-    return (struct remedy){MESSAGE(LOWER_BY_REDUCED_LOGITS), bytes};
+    uint64_t all = load_saving(&d->peak.load, (struct plan){.turns[KNOB_GATHERING] = 1});
+    return (struct remedy){MESSAGE(LOWER_BY_REDUCED_LOGITS), bytes ? max_u64(bytes, all) : 0};
 }
 
 /* Where a graph is recorded, each slice's activations stay. */
@@ -165,6 +166,68 @@ static struct remedy single_shard(const struct diagnosis *d)
                            .is_unsure = true};
 }
 
+static struct remedy sharded_state(const struct diagnosis *d)
+{
+    const struct load *load = &d->peak.load;
+    const struct setting *parallelism = settings_named(&d->settings, "parallelism", false);
+    const struct setting *optimizer = settings_named(&d->settings, "optimizer", false);
+    /* A trainer makes its own optimizer. */
+    if (!parallelism || !str_is(parallelism->value, "DDP") || !optimizer || !optimizer->advice[0] || load->ranks < 2)
+        return (struct remedy){0};
+    return (struct remedy){MESSAGE(LOWER_BY_SHARDED_STATE, .name = optimizer->value),
+                           load->at[load->highest][PORTION_STATE] / load->ranks * (load->ranks - 1)};
+}
+
+/* A layer may join a batch's leading dimensions, and these operators do not. */
+static bool keeps_rows(const char *op)
+{
+    static const char *const starts[] = {"matmul", "mm",   "cdist", "index", "gather", "mul",
+                                         "sub",    "add_", "div",   "min",   "max"};
+    for (size_t i = 0; op && i < COUNT_OF(starts); i++)
+        if (str_starts(op, starts[i])) return true;
+    return op && str_is(op, "add");
+}
+
+/* Such a sample has neither tokens nor heads. */
+static bool are_features(const struct tensor_shape *input)
+{
+    return input->rank == 2 && input->dtype && strstr(input->dtype, "float");
+}
+
+/* Inside a model, a sample may have a row for each token or head. */
+static bool has_rows_by_sample(const struct tensor *tensor, const struct tensor_shape *input, uint64_t samples)
+{
+    uint64_t rows = tensor->shape.sizes[0];
+    bool is_flat = tensor->shape.rank == 2 && are_features(input);
+    return rows <= samples || (tensor->module && !is_flat && rows % samples == 0);
+}
+
+const struct tensor *particulars_apart_from_batch(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    const struct tensor *request = &peak->request;
+    const struct tensor_shape *input = &peak->batch.shape;
+    uint64_t samples = input->rank ? input->sizes[0] : setting_number(settings_for(&d->settings, KNOB_BATCH));
+    /* A loss is computed outside the model, and may have a row for each token. */
+    uint64_t tokens = samples * (input->rank > 1 && !are_features(input) ? input->sizes[1] : 1);
+    bool may_be_loss = !request->module && (d->activity == ACTIVITY_TRAINING || request->shape.sizes[0] <= tokens);
+    if (!samples || peak->moment.phase != PHASE_FORWARD || request->shape.rank < 2 || !keeps_rows(request->op) ||
+        may_be_loss || has_rows_by_sample(request, input, samples))
+        return NULL;
+    return REACHES(request->bytes, MAIN_SHARE, peak->moment.bytes + request->bytes) ? request : NULL;
+}
+
+static struct remedy in_chunks(const struct diagnosis *d)
+{
+    const struct tensor *request = particulars_apart_from_batch(d);
+    if (!request || !request->at || !d->peak.where || !str_is(request->at, d->peak.where)) return (struct remedy){0};
+    uint64_t bytes = request->bytes;
+    vec_each (tensor, &d->peak.largest)
+        if (tensor->at && str_is(tensor->at, request->at)) bytes += tensor->bytes * max_u64(tensor->count, 1);
+    return (struct remedy){MESSAGE(LOWER_BY_CHUNKS, .at = request->at, .count = request->shape.sizes[0]),
+                           to_u64(NEARLY_ALL * (double)bytes), .is_unsure = true};
+}
+
 const struct tensor *particulars_dominant_weight(const struct peak *peak)
 {
     vec_each (tensor, &peak->largest)
@@ -177,8 +240,9 @@ const struct tensor *particulars_dominant_weight(const struct peak *peak)
 struct particulars particulars_find(const struct diagnosis *d)
 {
     static struct remedy (*const finders[])(const struct diagnosis *) = {
-        last_logits,     gathered_logits, autoencoder,           sparse_gradients, unsharded_gradients, cached_loss,
-        reference_model, data_on_host,    written_out_attention, saved_embeddings, single_shard};
+        last_logits,  gathered_logits, autoencoder,  sparse_gradients,      unsharded_gradients,
+        cached_loss,  reference_model, data_on_host, written_out_attention, saved_embeddings,
+        single_shard, sharded_state,   in_chunks};
     _Static_assert(COUNT_OF(finders) <= MAX_PARTICULARS, "each may find one");
     struct particulars found = {0};
     for (size_t i = 0; i < COUNT_OF(finders); i++) {

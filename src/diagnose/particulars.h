@@ -20,6 +20,9 @@ struct particulars {
 };
 
 struct particulars particulars_find(const struct diagnosis *d);
+/* The request that failed, if it is much of the peak and its rows are not the batch's, such as one for each edge of a
+ * graph or each pair of items. Else NULL. */
+const struct tensor *particulars_apart_from_batch(const struct diagnosis *d);
 /* The gradient or state of a weight that alone is much of all that is trained, or NULL. */
 const struct tensor *particulars_dominant_weight(const struct peak *peak);
 

@@ -77,6 +77,7 @@ enum {
     HANDLES_LEAKED = 40,  /* a pool may start up to 32 threads */
     MANY_ITEMS = 8,       /* in one holder: more than a record has fields */
     DATA_SET_ITEMS = 100, /* more than a table of settings has */
+    FEWEST_BLOCKS = 4,    /* of a model, for checkpointing them to save much */
     MOST_BATCH = 1000000, /* a larger number is no batch size */
     LOOP_BODY_LINES = 60, /* of source: about the longest loop body */
 

@@ -1,6 +1,7 @@
 /* weighing.c: the load of a job, from the anatomy of its peak. Where the run died, it adds what was still to come. */
 #include "diagnose/anatomy.h"
 #include "diagnose/modules.h"
+#include "diagnose/source.h"
 
 static bool is_list(const char *type)
 {
@@ -23,20 +24,24 @@ static enum portion portion_of_activation(const struct evidence *e, const struct
     size_t block = 1;
     while (block < chain.count && !is_list(chain.at[block - 1].type) && chain.at[block].copies < 2) block++;
     if (block >= chain.count) return PORTION_BATCH;
-    /* A bare layer's output is the next one's input, so checkpointing each of those saves nothing. */
+    /* A bare layer's output is the next one's input, so checkpointing each of those saves nothing. A few of them in a
+     * list can be a block, as in a U-Net. */
+    if (block > 1 && settings_fact(&e->out->settings, "unlike blocks") >= FEWEST_BLOCKS) return PORTION_BLOCKS;
     struct sighting module = anatomy_find(e, anatomy, part->module);
     if (block + 1 == chain.count && !(module.r && retention_group(module.r, module.vertex)->flags & GROUP_USER))
         return PORTION_BATCH;
     return strstr(vec_last(&chain)->type, "Attention") ? PORTION_ATTENTION : PORTION_BLOCKS;
 }
 
+/* What an evaluation has gathered so far is copied to be joined with one more batch, whatever that one's size. */
+static bool is_joining(const struct evidence *e, uint64_t op, bool is_in_module)
+{
+    return e->out->activity == ACTIVITY_EVALUATION && !is_in_module && str_is(trace_string(e->trace, op), "cat");
+}
+
 static enum portion portion_of(const struct evidence *e, const struct rec_anatomy *anatomy, const struct rec_part *part)
 {
-    /* What has been gathered so far is copied to be joined with one more batch. */
-    uint64_t gathered = e->out->peak.parts[CATEGORY_REMAINS];
-    if (e->out->activity == ACTIVITY_EVALUATION && str_is(trace_string(e->trace, part->op), "cat") &&
-        REACHES(gathered, MOST, part->at_peak) && REACHES(part->at_peak, MOST, gathered))
-        return PORTION_KEPT;
+    if (part->category > CATEGORY_STATE && is_joining(e, part->op, part->module || part->owner)) return PORTION_KEPT;
     switch (part->category) {
     case CATEGORY_PARAMETERS:
         return PORTION_WEIGHTS;
@@ -61,7 +66,7 @@ static enum portion portion_of(const struct evidence *e, const struct rec_anatom
 
 static uint64_t copy_lasting(uint64_t *to, const uint64_t *from)
 {
-    static const enum portion lasting[] = {PORTION_WEIGHTS, PORTION_STATE, PORTION_KEPT, PORTION_REST};
+    static const enum portion lasting[] = {PORTION_WEIGHTS, PORTION_STATE, PORTION_KEPT, PORTION_UNUSED, PORTION_REST};
     uint64_t bytes = 0;
     for (size_t i = 0; i < COUNT_OF(lasting); i++) bytes += to[lasting[i]] = from[lasting[i]];
     return bytes;
@@ -95,9 +100,10 @@ static void add_what_was_to_come(struct load *load, const struct evidence *e, co
 {
     const struct settings *settings = &e->out->settings;
     uint64_t *at = load->at[load->highest], *step = load->at[MOMENT_STEP];
-    at[load->highest == MOMENT_STEP ? PORTION_STEP
-       : at[PORTION_LOSS]           ? PORTION_LOSS
-                                    : PORTION_BATCH] += anatomy->requested;
+    at[load->highest == MOMENT_STEP                                     ? PORTION_STEP
+       : is_joining(e, anatomy->requested_op, anatomy->requested_owner) ? PORTION_KEPT
+       : at[PORTION_LOSS]                                               ? PORTION_LOSS
+                                                                        : PORTION_BATCH] += anatomy->requested;
     /* The blocks that the pass had not reached would have taken as much as the others. */
     const struct stack *stack = &e->out->peak.stack;
     if (load->highest == MOMENT_PASS && anatomy->phase == PHASE_FORWARD && stack->active > 1 && !at[PORTION_LOSS])
@@ -159,10 +165,29 @@ static void set_leaks_apart(const struct evidence *e, const struct rec_anatomy *
     uint64_t leaked = 0;
     vec_each (finding, &e->out->findings)
         if (finding->severity == SEVERITY_LEAK && str_is(finding->device, peak->device)) leaked += finding->bytes;
-    leaked = excess(leaked, peak->parts[CATEGORY_REMAINS] + peak->parts[CATEGORY_ACTIVATIONS]);
+    leaked = min_u64(at[PORTION_BATCH], excess(leaked, at[PORTION_KEPT] + peak->parts[CATEGORY_ACTIVATIONS]));
     leaked = min_u64(leaked, excess(peak->parts[CATEGORY_INPUTS], anatomy_old_bytes(e, anatomy, CATEGORY_INPUTS)));
     at[PORTION_BATCH] -= leaked;
     at[PORTION_REST] += leaked;
+}
+
+/* A sum or a list that keeps the graph of each batch has as much in the end, however small they are. */
+static void set_unused_graphs_apart(const struct evidence *e, uint64_t *at)
+{
+    static const enum portion sources[] = {PORTION_KEPT, PORTION_BLOCKS, PORTION_ATTENTION, PORTION_BATCH};
+    uint64_t unused = 0;
+    vec_each (finding, &e->out->findings) {
+        if (finding->cause != CAUSE_GRAPH_UNUSED || !finding->kept_at.file ||
+            !str_is(finding->device, e->out->peak.device))
+            continue;
+        enum store store = source_split_store(source_body(finding->kept_at.statement)).kind;
+        if (store == STORE_AUGMENT || store == STORE_CALL) unused += finding->saving;
+    }
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        uint64_t taken = min_u64(at[sources[i]], unused - at[PORTION_UNUSED]);
+        at[sources[i]] -= taken;
+        at[PORTION_UNUSED] += taken;
+    }
 }
 
 void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
@@ -176,6 +201,7 @@ void weighing_fill(const struct evidence *e, const struct rec_anatomy *anatomy)
     for (const struct rec_part *part = parts; part < parts + anatomy->parts; part++)
         if (part->at_peak) at[portion_of(e, anatomy, part)] += part->at_peak;
     if (clock_is_loop(e->clock) && anatomy->device) set_leaks_apart(e, anatomy, at);
+    set_unused_graphs_apart(e, at);
     for (enum portion portion = PORTION_BLOCKS; portion <= PORTION_BATCH; portion++) {
         uint64_t casts = portion == PORTION_LOSS ? 0 : min_u64(at[portion], peak->roles[ROLE_CAST] - at[PORTION_CASTS]);
         at[portion] -= casts;

@@ -142,6 +142,17 @@ void planner_ban(struct planner *planner, const struct move *move)
     vec_each (other, &planner->moves) other->is_banned |= str_is(other->family, move->family);
 }
 
+static void ban_sizes_without_effect(struct planner *planner, const struct lesson *lesson)
+{
+    vec_each (earlier, &planner->lessons) {
+        if (4 * lesson->refused < planner->room || earlier->refused != lesson->refused) continue;
+        for (size_t i = 0; i < lesson->choice.count; i++) {
+            const struct move *move = lesson->choice.moves[i];
+            if (move->turn < 1 && move->turn != plan_of(&earlier->choice).turns[move->knob]) planner_ban(planner, move);
+        }
+    }
+}
+
 void planner_learn(struct planner *planner, struct lesson lesson)
 {
     const struct move *suspect = NULL;
@@ -152,6 +163,7 @@ void planner_learn(struct planner *planner, struct lesson lesson)
     }
     if (lesson.kind == LESSON_FAILS && lesson.choice.count)
         planner_ban(planner, suspect ? suspect : lesson.choice.moves[lesson.choice.count - 1]);
+    if (lesson.refused) ban_sizes_without_effect(planner, &lesson);
     if (lesson.load.is_partial) load_raise(&lesson.load, to_u64(LEAST_SHORTFALL * (double)planner->room));
     (void)vec_add(&planner->lessons, lesson);
 }

@@ -15,6 +15,7 @@ struct lesson {
     enum lesson_kind kind;
     struct choice choice;
     struct load load; /* of one that was too large; zeros if it is not known */
+    uint64_t refused; /* the request of a forward pass that it died of, or 0 */
 };
 
 struct planner {
@@ -28,7 +29,8 @@ uint64_t planner_predict(const struct planner *planner, const struct choice *cho
 bool planner_next(const struct planner *planner, struct choice *out);
 /* The one that should need the least. False if that is no less than what one that was too large needed. */
 bool planner_last_resort(const struct planner *planner, struct choice *out);
-/* After a failure, the least trusted move of the choice is given up, with its family. */
+/* After a failure, the least trusted move of the choice is given up, with its family. So is a batch whose size has
+ * made no difference to a large request. */
 void planner_learn(struct planner *planner, struct lesson lesson);
 void planner_ban(struct planner *planner, const struct move *move);
 void planner_free(struct planner *planner);

@@ -113,6 +113,13 @@ static const char *name_what_grows(struct arena *arena, const struct diagnosis *
     return lead && lead->verdict == VERDICT_GROWING ? name_memory(arena, lead) : "memory";
 }
 
+/* The request that failed, which would have done so without any leak. */
+static bool dwarfs_the_growth(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    return peak->room.limit && peak->moment.requested > peak->room.limit;
+}
+
 static struct headline plain_headline(struct arena *arena, const struct diagnosis *d)
 {
     const char *steps = describe_steps(arena, d), *forecast = phrasing_forecast(arena, d);
@@ -120,7 +127,8 @@ static struct headline plain_headline(struct arena *arena, const struct diagnosi
     if (handles) return describe_handles(arena, d, handles);
     /* A leak on the host is not what fills a device. */
     const struct memory *lead = figures_lead(d);
-    bool died_of_size = d->ended == ENDED_OUT_OF_MEMORY && lead && lead->verdict != VERDICT_GROWING;
+    bool died_of_size =
+        d->ended == ENDED_OUT_OF_MEMORY && lead && (lead->verdict != VERDICT_GROWING || dwarfs_the_growth(d));
     if (d->verdict == VERDICT_GROWING && !died_of_size)
         return (struct headline){STYLE_BAD,
                                  arena_printf(arena, "%s is growing by %s a %s%s", name_what_grows(arena, d),
@@ -138,6 +146,9 @@ static struct headline plain_headline(struct arena *arena, const struct diagnosi
                                      : "",
                                  ""};
     }
+    if (d->verdict == VERDICT_INCONCLUSIVE && d->simulation && d->simulation->answer == ANSWER_FITS &&
+        d->why.kind == REASON_FEW_STEPS)
+        return (struct headline){STYLE_WARN, "it fits, with no verdict on growth: ", d->reason, steps};
     if (d->verdict == VERDICT_INCONCLUSIVE) return (struct headline){STYLE_WARN, "no verdict: ", d->reason, steps};
     if (!d->findings.count || d->findings.at->severity != SEVERITY_WASTE)
         return (struct headline){STYLE_GOOD, "memory is steady", "", steps};

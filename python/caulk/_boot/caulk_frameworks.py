@@ -48,6 +48,12 @@ def is_installed(package: str) -> bool:
     return package in sys.modules or PathFinder.find_spec(package) is not None
 
 
+def has_bfloat16() -> bool:
+    """Before compute capability 8, it runs without the kernels that save memory."""
+    cuda = sys.modules["torch"].cuda
+    return not cuda.is_initialized() or bool(cuda.get_device_capability()[0] >= 8)
+
+
 class Setting:
     def __init__(self, name: str, knob: str = "", better: Better | None = None, path: str = "", former: str = ""):
         """`name` is the keyword that sets it, `path` is where it is then kept, and `former` an older keyword."""
@@ -76,8 +82,16 @@ def if_installed(package: str, better: Better) -> Better:
     return lambda value, owner: better(value, owner) if is_installed(package) else None
 
 
-def unless_fp16(value: object, arguments: object) -> object:
-    return None if value or field(arguments, "fp16") is True else True
+def by_card(on_newer: Better | None, on_older: Better | None = None) -> Better:
+    def better(value: object, owner: object) -> object:
+        chosen = on_newer if has_bfloat16() else on_older
+        return chosen(value, owner) if chosen else None
+
+    return better
+
+
+def mix_precisions(_: object, arguments: object) -> object:
+    return None if True in (field(arguments, "fp16"), field(arguments, "bf16")) else True
 
 
 def fuse(value: object, optimizer: object) -> object:
@@ -100,14 +114,14 @@ TRAINER = Table(
     Setting("per_device_eval_batch_size", "eval-batch"),
     Setting("eval_accumulation_steps", "gathering", lambda steps, _: None if steps == 1 else 1),
     Setting("activation_checkpointing", "checkpointing", switch_on, former="gradient_checkpointing"),
-    Setting("bf16", "autocast", unless_fp16),
+    Setting("bf16", "autocast", by_card(mix_precisions)),
+    Setting("fp16", "autocast", by_card(None, mix_precisions)),
     Setting("use_liger_kernel", "loss", if_installed("liger_kernel", switch_on)),
     Setting("optim", "fused-step", instead_of({"adamw_torch": "adamw_torch_fused"})),
     Setting("optim", "8-bit-state", if_installed("bitsandbytes", instead_of(dict.fromkeys(ADAMW, "adamw_bnb_8bit")))),
     Setting("optim", "factored-state", instead_of(dict.fromkeys((*ADAMW, "adamw_bnb_8bit"), "adafactor"))),
     Setting("learning_rate", "training"),
     Setting("max_steps", "training"),
-    Setting("fp16"),
     Setting("eval_strategy"),
     Setting("torch_compile"),
     Setting("dataloader_num_workers"),
@@ -134,8 +148,15 @@ LIGHTNING = Table(
     "lightning.pytorch.trainer.trainer pytorch_lightning.trainer.trainer",
     "Trainer",
     Setting("accumulate_grad_batches", "accumulation"),
-    Setting("precision", "autocast", instead_of({"32-true": "bf16-mixed"}), PRECISION),
-    Setting("precision", "half-weights", instead_of({"32-true": "bf16-true", "bf16-mixed": "bf16-true"}), PRECISION),
+    Setting(
+        "precision",
+        "autocast",
+        by_card(instead_of({"32-true": "bf16-mixed"}), instead_of({"32-true": "16-mixed"})),
+        PRECISION,
+    ),
+    Setting(
+        "precision", "half-weights", by_card(instead_of({"32-true": "bf16-true", "bf16-mixed": "bf16-true"})), PRECISION
+    ),
     Setting("strategy", "sharding", instead_of({"DDPStrategy": "fsdp"}), "_accelerator_connector.strategy"),
 )
 
@@ -143,7 +164,12 @@ ACCELERATE = Table(
     "accelerate.accelerator",
     "Accelerator",
     Setting("gradient_accumulation_steps", "accumulation", path="gradient_state.plugin_kwargs.num_steps"),
-    Setting("mixed_precision", "autocast", instead_of({"no": "bf16"}), "state._mixed_precision"),
+    Setting(
+        "mixed_precision",
+        "autocast",
+        by_card(instead_of({"no": "bf16"}), instead_of({"no": "fp16"})),
+        "state._mixed_precision",
+    ),
 )
 
 FSDP = Table(

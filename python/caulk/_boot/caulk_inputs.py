@@ -27,6 +27,7 @@ NAMES = {
     "accumulation": r"(?i)^(?!eval).*(accum|grad[_-]?acc)",
     "checkpointing": r"(?i)(grad|act)\w*[_-](checkpoint|ckpt)(ing|s)?$|(^|[_-])checkpointing$|^checkpoint[_-]act",
     "autocast": r"(?i)^(use[_-])?(amp|bf16|autocast|mixed[_-]precision|precision)$",
+    "8-bit-state": r"(?i)8[_-]?bit[_-]?(adam|optim)|(adamw?|optim\w*)[_-]?8[_-]?bit",
 }
 
 

@@ -117,6 +117,19 @@ class Model:
         return any(attributes(module).get("training") is True for _, module in self.modules[:2])
 
 
+def unoptimized_backbone(model: Model, optimized: dict[int, Any]) -> str:
+    """The path of a child that has nearly all the weights that take gradients, and none that is optimized."""
+
+    def is_optimized(module: object) -> bool:
+        tables = (attributes(inner).get("_parameters", {}) for _, inner in walk(module))
+        return any(id(weight) in optimized for table in tables for weight in list(table.values()))
+
+    for name, child in children(model.root).items() if is_optimized(model.root) else ():
+        if not is_optimized(child) and 10 * Model(child).trainable > 9 * model.trainable:
+            return step_to(name, model.root)
+    return ""
+
+
 def outermost(modules: list[Any]) -> list[Model]:
     """The models that have weights: the one that is trained first, and then by size."""
     inner = {id(child) for module in modules for child in children(module).values()}

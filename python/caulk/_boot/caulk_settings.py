@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 SIZES = ("batch", "eval-batch", "accumulation")
+SWITCHES = ("checkpointing", "autocast", "8-bit-state")
 MOST_FLAGS = 100
 SKIPPED = "in eval mode, which skips its checkpointing"
 # The classes whose instances are sought, beside those of the tables.
@@ -31,6 +32,7 @@ OTHERS = {
     "_BaseDataLoaderIter": "torch.utils.data.dataloader",
     "ArgumentParser": "argparse",
     "Namespace": "argparse",
+    "GradScaler": "torch.amp.grad_scaler",
 }
 has_trained = False
 
@@ -110,7 +112,19 @@ def table_readings(table: known.Table, owner: object) -> Iterator[Reading]:
         yield Reading(setting.knob, f"{kind}.{name}", plain(value), advice, call=kind, keywords=keywords, better=better)
 
 
-def model_readings(model: caulk_models.Model, is_trained: bool) -> Iterator[Reading]:
+def half_weights(program: Program) -> str:
+    """Training in float16 alone diverges, and a scaler takes no gradients in 16 bits."""
+    is_scaled = any(field(scaler, "_enabled") is True for scaler in program.all_of("GradScaler"))
+    if program.models[0].dtype != "float32" or is_scaled or (program.optimizers and not known.has_bfloat16()):
+        return ""
+    advice = f"weights in torch.{'bfloat16' if known.has_bfloat16() else 'float16'}"
+    if "prepare_model_for_kbit_training" in attributes(sys.modules.get("__main__")):
+        advice += ", without prepare_model_for_kbit_training(), which casts up what is not quantised"
+    return advice
+
+
+def model_readings(program: Program) -> Iterator[Reading]:
+    model, is_trained = program.models[0], bool(program.optimizers)
     is_checkpointed, switches = model.is_checkpointed(), model.checkpointing_switches()
     advice = ""
     if switches and not is_checkpointed:
@@ -126,25 +140,31 @@ def model_readings(model: caulk_models.Model, is_trained: bool) -> Iterator[Read
     if isinstance(attention, str):
         can_change = attention == "eager" and field(pretrained, "_supports_sdpa") is True
         yield Reading("attention", "model.attn_implementation", attention, 'attn_implementation="sdpa"' * can_change)
-    advice = "weights in torch.bfloat16" * (model.dtype == "float32")
-    if advice and "prepare_model_for_kbit_training" in attributes(sys.modules.get("__main__")):
-        advice += ", without prepare_model_for_kbit_training(), which casts up what is not quantised"
-    yield Reading("half-weights", "model.dtype", model.dtype, advice)
+    yield Reading("half-weights", "model.dtype", model.dtype, half_weights(program))
     is_frozen = not is_trained or model.trainable < model.bytes // 10
     if pretrained is not None and is_frozen and "float" in model.dtype:
         advice = "quantization_config=BitsAndBytesConfig(load_in_4bit=True)"
         yield Reading("4-bit-weights", "model.quantization", None, advice)
     yield Reading("", "model.bytes", model.bytes)
-    yield Reading("fact", "blocks", sum(count or 1 for _, count in caulk_models.blocks(model.root)))
+    counts = [count for _, count in caulk_models.blocks(model.root)]
+    yield Reading("fact", "blocks", sum(count or 1 for count in counts))
+    yield Reading("fact", "unlike blocks", 0 if any(counts) else len(counts))
+    if path := caulk_models.unoptimized_backbone(model, optimized_weights(program.optimizers)):
+        advice = f"requires_grad_(False) on the model's `{path[1:]}`, which no optimizer has"
+        yield Reading("freezing", f"model{path}.requires_grad", True, advice, path=path)
 
 
-def optimizer_readings(optimizers: list[Any]) -> Iterator[Reading]:
-    weights = {
+def optimized_weights(optimizers: list[Any]) -> dict[int, Any]:
+    return {
         id(weight): weight
         for optimizer in optimizers
         for group in attributes(optimizer)["param_groups"]
         for weight in group["params"]
     }
+
+
+def optimizer_readings(optimizers: list[Any]) -> Iterator[Reading]:
+    weights = optimized_weights(optimizers)
     with sys.modules["torch"]._C.DisableTorchFunction():
         yield Reading(
             "fact", "trainable", sum(caulk_models.local_bytes(w) for w in weights.values() if w.requires_grad)
@@ -223,6 +243,14 @@ def with_inputs(readings: list[Reading], inputs: list[caulk_inputs.Input]) -> li
         own = next((given for given in sizes if given.is_for(knob)), None)
         if own and not any(row.knob == knob for row in readings):
             readings.append(Reading(knob, own.label, own.value, own.label))
+    switches = [given for given in inputs if given.kind == "flag" and given.value is False]
+    for knob in SWITCHES:
+        own = next((given for given in switches if given.is_for(knob)), None)
+        rows = [row for row in readings if row.knob == knob]
+        for row in rows if own else ():
+            row.source = row.source or (own.label if own and row.advice else "")
+        if own and not rows:
+            readings.append(Reading(knob, own.label, False, own.label))
     # Text may be a secret or a path, and is in the command anyway.
     flags = [given for given in inputs if given.kind == "flag" and type(given.value) in (bool, int, float)]
     return readings + [Reading("", given.label, given.value) for given in flags[:MOST_FLAGS]]
@@ -232,7 +260,7 @@ def read(program: Program, inputs: list[caulk_inputs.Input]) -> list[Reading]:
     owners = ((table, program.owner_for(table)) for table in known.TABLES)
     groups = [list(table_readings(table, owner)) for table, owner in owners if owner is not None]
     if program.models:
-        groups.append(list(model_readings(program.models[0], bool(program.optimizers))))
+        groups.append(list(model_readings(program)))
     if program.optimizers:
         groups.append(list(optimizer_readings(program.optimizers)))
     return with_inputs(join([*groups, list(job_readings(program))]), inputs)

@@ -187,7 +187,6 @@ def write(calls: list[Call], leader: Call | None, reads_settings: bool) -> None:
     files.update(
         dict.fromkeys(os.path.abspath(file) for file in sources if isinstance(file, str) and is_user_file(file))
     )
-    cuda = sys.modules["torch"].cuda
     survey = {
         "settings": readings,
         "inputs": [
@@ -199,7 +198,7 @@ def write(calls: list[Call], leader: Call | None, reads_settings: bool) -> None:
         "loaders": loaders,
         "optimizers": optimizers,
         "sums_its_loss": loss_is_summed,
-        "has_bfloat16": not cuda.is_initialized() or cuda.get_device_capability()[0] >= 8,
+        "has_bfloat16": known.has_bfloat16(),
         "has_bitsandbytes": known.is_installed("bitsandbytes"),
     }
     with open(draft := os.path.join(FOLDER, f"fit-survey.{os.getpid()}"), "w") as file:

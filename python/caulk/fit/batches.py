@@ -107,6 +107,9 @@ def evaluation_moves(program: Program) -> Iterator[Move]:
                 yield Move("eval-batch", own, *unknown, size / given["value"])
     for call in sorted(idle, key=lambda call: -call["rows"])[:1]:
         yield from moves_by_value(program, call)
+        with suppress(Conflict):
+            for size in halves(call["rows"]) if not call["is_training"] and not call["generates"] else ():
+                yield Move("eval-batch", loops.in_batches(program, call, size), *effect, size / call["rows"])
 
 
 def moves_by_value(program: Program, call: Seen) -> Iterator[Move]:

@@ -11,6 +11,7 @@ from caulk.fit.program import Move, Program, Seen, where
 from caulk.fit.sources import Source, calls_of, key_of, literal, names, within
 
 LEAPS = (ast.Break, ast.Continue, ast.Return, ast.Yield, ast.YieldFrom, ast.Await)
+PRIMARIES = (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
 # Calls whose first number is a batch's.
 MAKERS = ("rand", "randn", "zeros", "ones", "empty", "full", "repeat", "expand", "split")
 
@@ -85,6 +86,21 @@ def in_parts(step: Step, size: int) -> Change:
     first, last = source.span(loss)
     edits += [Replacement(source, first, first, opening), Replacement(source, last, last, closing)]
     return Change(f"the step at {where(source, region[0])} in slices of {size}", edits + step.moved_zero_grad())
+
+
+def in_batches(program: Program, seen: Seen, size: int) -> Change:
+    """A model that is given one tensor with all the samples gets a part of them at a time."""
+    place = seen["model"]["place"]
+    for file, line in seen["stack"][:1] if place else ():
+        source = program.source(file)
+        for call in source.calls_at(line):
+            is_simple = len(call.args) == 1 and not call.keywords and isinstance(call.args[0], PRIMARIES)
+            if is_simple and key_of(call.func) == place["expression"].rpartition(".")[2]:
+                parts = f"{source.code(call.args[0])}.split({size})"
+                joined = replace(source, call, f"torch.cat([{source.code(call.func)}(part) for part in {parts}])")
+                label = f"the call at {where(source, call)} in batches of {size}"
+                return Change(label, [joined, Import(source, "torch", call.lineno)])
+    raise Conflict("the model is not called on one tensor")
 
 
 def zero_grad_moves(program: Program) -> Iterator[Move]:

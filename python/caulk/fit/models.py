@@ -84,6 +84,19 @@ def by_wrapping_blocks(program: Program) -> Iterator[Move]:
     yield Move("checkpointing", change, *effect_of_checkpointing(program))
 
 
+def frozen_backbone(program: Program) -> Iterator[Move]:
+    """Not where a later stage may hand it to an optimizer."""
+    is_final = len(program.survey["optimizers"]) == 1 and not program.calls_named("add_param_group")
+    place = program.backbone["model"]["place"]
+    for setting in program.settings("freezing") if is_final and place else ():
+        # A trainer's step may call the backbone by itself.
+        path = setting["edit"]["path"]
+        line = f"{place['expression'].removesuffix(path)}{path}.requires_grad_(False)"
+        is_clipped = any("clip" in source.text for source in program.scripts)
+        effect = ("changed", "its gradients no longer count where they are clipped") if is_clipped else ("same", "")
+        yield Move("freezing", once_it_exists(program, place, line, [line]), *effect)
+
+
 def chunked_loss(program: Program) -> Iterator[Move]:
     model = program.backbone["model"]
     if program.trains and model["has_causal_loss"] and (place := model["pretrained"]):

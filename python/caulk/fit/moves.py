@@ -18,7 +18,7 @@ EFFECTS = {
     **dict.fromkeys(("gathering", "bucket-views", "prefetch"), "same"),
     **dict.fromkeys(("fused-step", "sharding", "loss"), "rounding"),
 }
-NEED_TRAINING = ("checkpointing", "autocast")
+OWN_SWITCHES = ("checkpointing", "autocast", "8-bit-state")
 
 
 def effect_of(program: Program, knob: str) -> tuple[str, str]:
@@ -28,17 +28,21 @@ def effect_of(program: Program, knob: str) -> tuple[str, str]:
 def is_open(program: Program, knob: str) -> bool:
     if knob == "checkpointing":
         return program.trains and not program.backbone["model"]["is_checkpointed"]
-    return knob != "autocast" or (program.survey["has_bfloat16"] and not program.leader["has_autocast"])
+    return knob != "autocast" or not program.leader["has_autocast"]
 
 
 def own_switches(program: Program) -> Iterator[Move]:
-    for knob in filter(lambda knob: is_open(program, knob), NEED_TRAINING):
+    for knob in filter(lambda knob: is_open(program, knob), OWN_SWITCHES):
         for given in program.inputs_for(knob)[:2]:
-            value = {False: True, "no": "bf16", "fp32": "bf16"}.get(given["value"])
-            if value and (change := set_input(program, given, value)):
-                yield Move(
-                    knob, change, *effect_of(program, knob), setting="model.checkpointing" * (knob != "autocast")
-                )
+            half = "bf16" if program.survey["has_bfloat16"] else "fp16"
+            value = {False: True, "no": half, "fp32": half}.get(given["value"])
+            if (
+                value
+                and (half == "bf16" or "bf16" not in given["key"])
+                and (change := set_input(program, given, value))
+            ):
+                setting = "model.checkpointing" * (knob == "checkpointing")
+                yield Move(knob, change, *effect_of(program, knob), setting=setting)
 
 
 def frameworks_switches(program: Program) -> Iterator[Move]:
@@ -60,9 +64,9 @@ def is_the_users_to_make(change: Change) -> bool:
 def all_of(program: Program) -> list[Move]:
     finders: list[Callable[[Program], Iterator[Move]]] = [own_switches, frameworks_switches, batches.moves]
     finders += [models.by_own_switch, models.by_wrapping_blocks] * is_open(program, "checkpointing")
-    finders += [loops.autocast_moves] * is_open(program, "autocast")
+    finders += [loops.autocast_moves] * (is_open(program, "autocast") and program.survey["has_bfloat16"])
     finders += [loops.zero_grad_moves, loops.no_grad_moves, gathering.moves, models.chunked_loss, models.attention]
-    finders += [models.sliced_autoencoder, models.lighter_weights, models.other_optimizers]
+    finders += [models.frozen_backbone, models.sliced_autoencoder, models.lighter_weights, models.other_optimizers]
     found: list[Move] = []
     for finder in finders:
         # A file that the trial saw may have been its own, and be gone.

@@ -61,8 +61,11 @@ class Program:
         return ((source, node) for source in self.scripts for node in ast.walk(source.tree))
 
     def calls_named(self, *names: str) -> list[tuple[Source, ast.Call]]:
+        """Also through a variable, as after `optimizer_class = torch.optim.AdamW`."""
+        assignments = (node for _, node in self.nodes() if isinstance(node, ast.Assign) and key_of(node.value) in names)
+        wanted = {*names, *(key_of(node.targets[0]) for node in assignments)} - {""}
         calls = ((source, node) for source, node in self.nodes() if isinstance(node, ast.Call))
-        return [(source, call) for source, call in calls if key_of(call.func) in names]
+        return [(source, call) for source, call in calls if key_of(call.func) in wanted]
 
     def call_on(self, stack: list[tuple[str, int]], *endings: str) -> tuple[Source, ast.Call] | None:
         """The innermost call on a recorded stack whose name ends so."""

@@ -80,7 +80,9 @@ static int read_card(struct sandbox *sandbox, struct arena *arena, struct measur
     /* A part of the doubt grows with the peak, which on the real card is at most its size. */
     uint64_t bytes = sandbox->machine.card.bytes;
     m->demand.doubt = excess(m->demand.doubt, excess(m->demand.reserved + m->demand.outside, bytes) / 200);
-    m->room = excess(bytes, m->demand.outside + m->demand.doubt);
+    /* So does that of a library's workspace. */
+    m->room = excess(bytes, m->demand.outside + min_u64(m->demand.doubt, bytes / 2));
+    m->has_filled_host = diagnosis_died(&trial->diagnosis) && !trial->was_cut && !m->demand.refused;
     return 0;
 }
 
@@ -206,6 +208,7 @@ const char *measure_outcome(struct arena *arena, const struct measure *m)
     const struct trial *trial = m->trial;
     const char *seconds = arena_printf(arena, "%s", units_seconds(trial->seconds).s);
     if (m->outcome == FIT_FAILS) return trial->failure ? trial->failure : "it calls what the simulated card lacks";
+    if (m->has_filled_host) return arena_printf(arena, "out of the host's memory (%s)", seconds);
     if (m->outcome == FIT_TOO_LARGE && (trial->failure || m->demand.reserved <= m->room || m->load.is_partial))
         return arena_printf(arena, "out of memory (%s)", seconds);
     const char *verb = m->outcome == FIT_FITS ? "fits in" : m->outcome == FIT_GROWS ? "still growing at" : "needs";

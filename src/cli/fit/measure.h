@@ -33,6 +33,7 @@ struct measure {
     struct load load;
     struct tally tally;
     bool is_exact, is_whole; /* its values were computed; it ran to its end with no shortcut */
+    bool has_filled_host;    /* and died of that, beside a simulated card that had room */
     struct remarks unreached;
     struct text survey;
 };

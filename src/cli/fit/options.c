@@ -142,13 +142,17 @@ static const struct move *idle_move(const struct choice *choice, const struct me
 static void learn(struct fitting *fitting, const struct choice *choice, const struct measure *m)
 {
     const struct move *idle = m && m->outcome == FIT_TOO_LARGE ? idle_move(choice, fitting->original, m) : NULL;
-    enum lesson_kind kind = !m || m->outcome == FIT_FAILS ? LESSON_FAILS
-                            : m->outcome == FIT_TOO_LARGE ? LESSON_TOO_LARGE
-                                                          : LESSON_FITS;
+    enum lesson_kind kind = !m || m->outcome == FIT_FAILS || m->has_filled_host ? LESSON_FAILS
+                            : m->outcome == FIT_TOO_LARGE                       ? LESSON_TOO_LARGE
+                                                                                : LESSON_FITS;
+    struct lesson lesson = {kind, *choice};
+    if (m) lesson.load = m->load;
+    const struct rec_anatomy *end = kind == LESSON_TOO_LARGE ? &m->trial->diagnosis.peak.moment : NULL;
+    if (end && end->phase == PHASE_FORWARD) lesson.refused = end->requested;
     if (idle)
         planner_ban(&fitting->planner, idle);
     else
-        planner_learn(&fitting->planner, m ? (struct lesson){kind, *choice, m->load} : (struct lesson){kind, *choice});
+        planner_learn(&fitting->planner, lesson);
 }
 
 static int try_choices(struct fitting *fitting, double start, struct err *err)
@@ -166,7 +170,7 @@ static int try_choices(struct fitting *fitting, double start, struct err *err)
         if (result) return result;
         const struct measure *m = option->measure;
         learn(fitting, &choice, m);
-        if (m && m->outcome == FIT_TOO_LARGE) fitting->floor = option;
+        if (m && m->outcome == FIT_TOO_LARGE && !m->has_filled_host) fitting->floor = option;
         /* No knob stops a leak. */
         if (m && m->outcome == FIT_GROWS) break;
         if (m) longest = fmax(longest, m->trial->seconds);
@@ -188,7 +192,7 @@ static int weigh_floor(struct fitting *fitting, struct err *err)
     trials_tell(m->trial, false, measure_outcome(&search->arena, m));
     floor->measure = m;
     /* It ran out of memory before it came to what the change had broken. */
-    if (m->outcome == FIT_FAILS) fitting->floor = NULL;
+    if (m->outcome == FIT_FAILS || m->has_filled_host) fitting->floor = NULL;
     return 0;
 }
 

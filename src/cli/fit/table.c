@@ -179,7 +179,8 @@ static void put_floor(const struct writing *w)
         terminal_printf(w->t, STYLE_PLAIN, "    %-16s %9s", "refused request", BYTES(peak->moment.requested));
         terminal_end_line(w->t);
     }
-    if (floor) put_smallest_card(w, "So changed", m);
+    if (floor && smallest_card(need_of(m)) != smallest_card(need_of(w->fitting->original)))
+        put_smallest_card(w, "So changed", m);
     put_sharding(w, m);
 }
 

@@ -132,6 +132,8 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
     if (!c->holder->is_value && what.kind != FINDING_ATTRIBUTES) advise(e, c, finding, what.name);
     if (c->holder->is_value && str_is(paths_last_name(c->r, c->holder->vertex), "momentum_buffer"))
         finding_advise(e, finding, MESSAGE(REMEDY_SPARSE_MOMENTUM));
+    if (c->holder->is_value && contents_owners_remedy(c))
+        finding_advise(e, finding, MESSAGE(contents_owners_remedy(c)));
     blame_new_parameters(e, c, finding);
     links_explain(e, c, finding);
     if (c->holder->hidden_tensor_rate) finding_detail(e, finding, MESSAGE(DETAIL_TENSORS_INSIDE));

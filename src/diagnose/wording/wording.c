@@ -12,7 +12,7 @@ struct voice {
     wording_filter *filter;
 };
 
-enum figure_type { NAME, TARGET, SOURCE, SIZE, NUMBER, PLURAL, RATE, SECONDS, RATIO, FLAG, INNER, INNER_FIX };
+enum figure_type { NAME, TARGET, SOURCE, SIZE, NUMBER, DIGITS, PLURAL, RATE, SECONDS, RATIO, FLAG, INNER, INNER_FIX };
 
 #define FIGURE(key, field, type) {#key, offsetof(struct message, field), type}
 #define FIELD(field, type) FIGURE(field, field, type)
@@ -45,6 +45,7 @@ static const struct figure {
                FIELD(inner, INNER),
                FIGURE(inner_fix, inner, INNER_FIX),
                FIGURE(target, name, TARGET),
+               FIGURE(value, count, DIGITS),
                FIGURE(s, count, PLURAL)};
 
 static const char *fill(struct voice voice, const char *pattern, const struct message *m);
@@ -55,9 +56,11 @@ static bool put_figure(struct voice voice, const struct figure *figure, const st
     const void *field = (const char *)m + figure->offset;
     enum figure_type type = figure->type;
     if (type == FLAG) return m->flag;
-    if (type == SIZE || type == NUMBER || type == PLURAL) {
+    if (type == SIZE || type == NUMBER || type == DIGITS || type == PLURAL) {
         uint64_t number = *(const uint64_t *)field;
-        text_put(out, type == SIZE ? BYTES(number) : type == NUMBER ? COUNT(number) : plural(number));
+        if (type == DIGITS) text_printf(out, "%llu", (unsigned long long)number);
+        if (type != DIGITS)
+            text_put(out, type == SIZE ? BYTES(number) : type == NUMBER ? COUNT(number) : plural(number));
         return number != 0;
     }
     if (type == RATE || type == SECONDS || type == RATIO) {

@@ -1,0 +1,188 @@
+"""Common jobs whose cure is not a smaller batch: what the report advises, and what `caulk fit` finds."""
+
+import json
+
+import pytest
+
+from harness import thorough
+from simulated import needs_cuda_build, simulate
+
+pytestmark = needs_cuda_build
+
+CARD = "cc=8.6,mib=4096,sms=82"
+OLD_CARD = "cc=7.5,mib=4096,sms=40"
+
+PRELUDE = """\
+import argparse
+import torch
+from torch import nn
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--amp", action="store_true")
+args = parser.parse_args()
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(256, 4096), nn.GELU(), nn.Linear(4096, 256))
+
+    def forward(self, x):
+        return self.layers(x)
+
+def train(model, weights, rows, steps=3):
+    optimizer = torch.optim.SGD(weights, lr=0.1)
+    for _ in range(steps):
+        x = torch.randn(rows, 256, device="cuda")
+        optimizer.zero_grad()
+        with torch.autocast("cuda", enabled=args.amp):
+            loss = model(x).float().mean()
+        loss.backward()
+        optimizer.step()
+    return optimizer
+
+"""
+
+VALIDATION = """\
+batch_size = 8192
+model = nn.Sequential(Block(), Block()).cuda()
+for epoch in range(2):
+    optimizer = train(model.train(), model.parameters(), batch_size)
+    model.eval()
+    total = 0
+    for _ in range(12):
+        scores = model(torch.randn(batch_size, 256, device="cuda"))
+        total += scores.mean()
+"""
+WHOLE_TEST_SET = """\
+batch_size = 1024
+model = Block().cuda()
+optimizer = train(model, model.parameters(), batch_size)
+samples = torch.randn(200_000, 256, device="cuda")
+model.eval()
+with torch.no_grad():
+    scores = model(samples)
+"""
+PAIRS = """\
+BATCH_SIZE = 2048
+model, found = Block().cuda().eval(), []
+with torch.no_grad():
+    for _ in range(24):
+        found.append(model(torch.randn(BATCH_SIZE, 256, device="cuda")))
+    vectors = torch.cat(found)
+    nearest = (vectors @ vectors.T).topk(5)
+"""
+EDGES = """\
+class Messages(nn.Linear):
+    def forward(self, x):
+        return super().forward(x)[sources] * weights
+
+sources = torch.randint(10_000, (3_000_000,), device="cuda")
+weights = torch.rand(3_000_000, 1, device="cuda")
+model = Messages(256, 256).cuda()
+train(model, model.parameters(), 10_000)
+"""
+PROBE = """\
+class Probe(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.backbone, self.head = nn.Sequential(*(Block() for _ in range(12))), nn.Linear(256, 10)
+
+    def forward(self, x):
+        return self.head(self.backbone(x))
+
+model = Probe().cuda()
+train(model, model.head.parameters(), 16_384)
+"""
+UNLIKE_BLOCKS = """\
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down, self.lower, self.middle, self.higher, self.up = (Block() for _ in range(5))
+
+    def forward(self, x):
+        return self.up(self.higher(self.middle(self.lower(self.down(x)))))
+
+model = Net().cuda()
+train(model, model.parameters(), 28_000)
+"""
+
+
+def advice(workspace, source, card=CARD):
+    workspace.write("train.py", PRELUDE + source)
+    run = simulate(workspace, card, "train.py")
+    run.remedies = [remedy["what"] for remedy in run.report["peak"]["remedies"]]
+    run.hopeful = [remedy["what"] for remedy in run.report["peak"]["remedies"] if remedy["outcome"] != "not enough"]
+    return run
+
+
+@pytest.mark.parametrize(
+    ("source", "first", "when"),
+    [
+        pytest.param(VALIDATION, "run the evaluation under", "in an evaluation after step 3", id="validation"),
+        thorough(WHOLE_TEST_SET, "200,000 rows at once: pass them in batches of 1,024", "in an evaluation after"),
+        pytest.param(PAIRS, "a part of its 49,152 rows", "out of memory in step", id="pairs"),
+        thorough(EDGES, "a part of its 3,000,000 rows", "in step 1"),
+    ],
+)
+def test_where_a_smaller_batch_would_not_help_it_is_not_advised(workspace, source, first, when):
+    run = advice(workspace, source)
+    assert first in run.hopeful[0] and when in run.prose
+    assert not any("batch" in what.lower() or "no_grad" in what for what in run.hopeful[1:])
+    assert sum("no_grad" in what for what in run.remedies) <= 1
+
+
+@pytest.mark.thorough
+def test_a_backbone_in_no_optimizer_is_to_be_frozen(workspace):
+    assert advice(workspace, PROBE).hopeful[0].startswith("requires_grad_(False) on the model's `backbone`")
+    trained = advice(workspace, PROBE.replace("model.head.parameters()", "model.parameters()"))
+    assert not any("requires_grad" in what for what in trained.remedies)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("card", "has_bfloat16"), [(CARD, True), (OLD_CARD, False)])
+def test_unlike_blocks_the_programs_own_flag_and_only_the_types_that_the_card_has(workspace, card, has_bfloat16):
+    run = advice(workspace, UNLIKE_BLOCKS, card)
+    assert run.hopeful[0].startswith("checkpoint the model's blocks")
+    assert any(what.startswith("--amp (now False)") for what in run.hopeful)
+    assert any("bfloat16" in what for what in run.remedies) == has_bfloat16
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("source", "change"),
+    [
+        pytest.param(VALIDATION, "torch.no_grad() at", id="validation"),
+        pytest.param(WHOLE_TEST_SET, "the call at", id="whole test set"),
+        pytest.param(PROBE, "model.backbone.requires_grad_(False)", id="probe"),
+        pytest.param(UNLIKE_BLOCKS, "checkpoint the blocks of model", id="unlike blocks"),
+    ],
+)
+def test_fit_makes_that_change_alone(workspace, source, change):
+    workspace.write("train.py", PRELUDE + source)
+    workspace.caulk("fit", "--simulate", CARD, "--options", "1", "--json", "fit.json", "train.py")
+    [option] = json.loads((workspace.folder / "fit.json").read_text())["options"]
+    assert option["change"].startswith(change) and ", " not in option["change"]
+    assert option["training"] == "same"
+
+
+@pytest.mark.thorough
+def test_fit_gives_up_a_batch_that_makes_no_difference(workspace):
+    workspace.write("train.py", PRELUDE + EDGES)
+    run = workspace.caulk("fit", "--simulate", CARD, "train.py")
+    assert run.status == 3 and run.stderr.count("in slices of") <= 3
+
+
+@pytest.mark.thorough
+def test_the_state_can_be_sharded_under_ddp(workspace):
+    source = """\
+torch.distributed.init_process_group("nccl")
+model = nn.parallel.DistributedDataParallel(nn.Sequential(*(Block() for _ in range(96))).cuda())
+optimizer = torch.optim.AdamW(model.parameters())
+for _ in range(3):
+    model(torch.randn(8, 256, device="cuda")).mean().backward()
+    optimizer.step()
+"""
+    workspace.write("train.py", PRELUDE + source)
+    remedies = simulate(workspace, CARD, "--ranks", "4", "train.py").report["peak"]["remedies"]
+    [sharded] = [remedy for remedy in remedies if remedy["what"].startswith("ZeroRedundancyOptimizer around AdamW")]
+    assert sharded["bytes"] == pytest.approx(0.75 * 96 * 2 * 2 * 4096 * 256 * 4, rel=0.01)
