@@ -1,6 +1,7 @@
 """`caulk run --simulate` and `caulk fix --simulate`: their answers, and what they leave behind."""
 
 import json
+import re
 
 import jsonschema
 import pytest
@@ -127,4 +128,6 @@ def test_a_leak_that_was_cut_short_is_not_said_to_fit(workspace):
 def test_fix_proves_only_a_patch_that_computes_the_same(workspace, loss, status):
     workspace.write("train.py", LEAK)
     workspace.write("new.py", LEAK.replace("output[0, :4].detach()", "step").replace("square", loss))
-    assert workspace.caulk("fix", "--simulate", "rtx-4090", "--try", "train.py=new.py", "train.py").status == status
+    run = workspace.caulk("fix", "--simulate", "rtx-4090", "--try", "train.py=new.py", "train.py")
+    assert run.status == status
+    assert bool(re.search(r"peak +5\.\d+ GB → 4\.\d+ GB on cuda:0", run.stderr)) == (status == 0)

@@ -476,3 +476,63 @@ def test_what_is_let_go_and_then_waits_for_the_collector_gets_both_changes(works
     run = fix(workspace, source)
     assert run.status == FIXED
     assert "del sheets[:-1]" in run.stdout and "gc.collect" in run.stdout
+
+
+@pytest.mark.thorough
+def test_one_change_that_cures_all_is_taken_before_two_that_cure_a_part(workspace):
+    source = """
+        spread = None
+        for _ in range(200):
+            step()
+            value = model(torch.randn(64, 16)).std()
+            if spread is None:
+                spread = value
+            else:
+                spread = 0.9 * spread + 0.1 * value
+        print(f"{spread:.4f}")
+        """
+    run = fix(workspace, source)
+    assert run.status == FIXED and len(re.findall("^fixed", run.stderr, re.MULTILINE)) == 1
+    assert sum(".item()" in line or ".detach()" in line or "no_grad" in line for line in added(run.stdout)) == 1
+
+
+@pytest.mark.thorough
+def test_a_container_with_another_reader_is_not_to_be_emptied_at_the_first(workspace):
+    source = """
+        class Index:
+            vectors = None
+            def add(self, key):
+                self.vectors[key] = torch.randn(20_000)
+
+        index = Index()
+        index.vectors = {}
+        for n in range(90):
+            step()
+            index.add(n)
+            if n % 30 == 0:
+                print(len(index.vectors))
+        print(sum(index.vectors.values()).sum())
+        """
+    run = fix(workspace, source)
+    assert run.status == NO_PROVEN_FIX and not re.search("you could +empty `vectors` once", run.stderr)
+
+
+@pytest.mark.thorough
+def test_items_that_are_added_to_in_place_are_cured_there(workspace):
+    source = """
+        for _ in range(60):
+            step()
+        def estimate():
+            fisher = [torch.zeros_like(parameter) for parameter in model.parameters()]
+            for _ in range(100):
+                loss = loss_of(torch.randn(256, 16))
+                for total, gradient in zip(fisher, torch.autograd.grad(loss, model.parameters(), create_graph=True)):
+                    total += gradient**2
+            fisher = [total.detach() for total in fisher]
+            return fisher
+        print(estimate()[0].sum())
+        for _ in range(60):
+            step()
+        """
+    run = fix(workspace, source)
+    assert run.status == FIXED and "gradient" in " ".join(added(run.stdout))

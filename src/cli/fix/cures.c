@@ -127,13 +127,25 @@ static bool reports_holes(const struct diagnosis *diagnosis)
 }
 
 /* Whether the best candidate leaves the heap so still that no other could do noticeably better. */
-static bool is_settled(const struct attempt *attempt)
+static bool is_still(const struct attempt *attempt)
 {
-    if (!attempt->best.trial) return false;
     const struct diagnosis *diagnosis = &attempt->best.trial->diagnosis;
     if (reports_holes(diagnosis)) return false;
     double growth = resident_growth(attempt, &attempt->best);
     return growth <= attempt->goal->bytes_per_step / 10 || growth * (double)diagnosis->steps < 4e6;
+}
+
+static bool is_settled(const struct attempt *attempt)
+{
+    return attempt->best.trial && is_still(attempt) && !attempt->best.leaves_some;
+}
+
+/* One change that leaves no trace of the fault is better than two that each cure a part. */
+static bool is_better(const struct attempt *attempt, const struct version *version)
+{
+    if (!attempt->best.trial) return true;
+    if (version->leaves_some != attempt->best.leaves_some) return !version->leaves_some;
+    return resident_growth(attempt, version) < 0.8 * resident_growth(attempt, &attempt->best);
 }
 
 static const char *join(struct arena *arena, const char *first, const char *second)
@@ -186,6 +198,7 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
     int result = trials_run(&search->trials, &variant, trial, attempt->err);
     if (result) return result;
     struct remainder left = proof_of_memory(arena, &search->best.trial->diagnosis, attempt->goal, &trial->diagnosis);
+    version->leaves_some = left.worst && left.worst->cause == attempt->goal->cause;
     bool has_moved = left.objection && left.worst && is_handed_on(attempt, candidate, finding, left.worst);
     const char *objection = trial->failure ? trial->failure : has_moved ? NULL : left.objection;
     if (objection) {
@@ -215,12 +228,12 @@ static int try_candidate(struct attempt *attempt, const struct candidate *candid
                                  candidates_name_place(arena, left.worst, attempt->side)));
         *next = left.worst;
     } else {
-        if (!attempt->best.trial || resident_growth(attempt, version) < 0.8 * resident_growth(attempt, &attempt->best))
-            attempt->best = *version;
+        if (is_better(attempt, version)) attempt->best = *version;
         trials_tell(trial, true,
-                    is_settled(attempt) ? "proven"
-                                        : arena_printf(arena, "proven, but the resident size grows by %s a step",
-                                                       BYTES(resident_growth(attempt, version))));
+                    version->leaves_some ? "proven, but a little stays"
+                    : is_still(attempt)  ? "proven"
+                                         : arena_printf(arena, "proven, but the resident size grows by %s a step",
+                                                        BYTES(resident_growth(attempt, version))));
     }
     return 0;
 }
@@ -355,7 +368,7 @@ static void note_holes(struct search *search)
 static const char *remark_on(const struct attempt *attempt)
 {
     struct arena *arena = &attempt->search->arena;
-    if (is_settled(attempt) || reports_holes(&attempt->best.trial->diagnosis)) return attempt->best.remark;
+    if (is_still(attempt) || reports_holes(&attempt->best.trial->diagnosis)) return attempt->best.remark;
     return join(arena, attempt->best.remark,
                 arena_printf(arena, "the resident size still grew by %s a step in its trial",
                              BYTES(resident_growth(attempt, &attempt->best))));

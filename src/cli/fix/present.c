@@ -77,12 +77,26 @@ static void add_waste(struct arena *arena, struct passage *lines, const struct f
         passage_add(lines, "limits", arena_printf(arena, "%s no longer pile up", handles_name(&cured->handles)));
 }
 
-static void add_peak_and_sameness(struct arena *arena, struct passage *lines, const struct trial *before,
-                                  const struct trial *after, const struct sameness *sameness)
+/* 0 for the host. */
+static uint64_t peak_on_device(const struct trial *trial, const char *name)
 {
+    uint64_t peak = 0;
+    vec_each (device, &trial->diagnosis.devices)
+        if (str_is(device->name, name)) peak = max_u64(peak, device->peak_allocated);
+    return peak;
+}
+
+/* The peak is that of the memory in which the fault was. */
+static void add_peak_and_sameness(struct arena *arena, struct passage *lines, const struct finding *cured,
+                                  const struct trial *before, const struct trial *after,
+                                  const struct sameness *sameness)
+{
+    bool is_on_device = cured && peak_on_device(before, cured->device);
+    uint64_t old = is_on_device ? peak_on_device(before, cured->device) : proof_peak(&before->diagnosis);
+    uint64_t new = is_on_device ? peak_on_device(after, cured->device) : proof_peak(&after->diagnosis);
     passage_add(lines, "peak",
-                arena_printf(arena, "%s%s → %s", BYTES(proof_peak(&before->diagnosis)),
-                             before->failure ? " and failing" : "", BYTES(proof_peak(&after->diagnosis))));
+                arena_printf(arena, "%s%s → %s%s%s", BYTES(old), before->failure ? " and failing" : "", BYTES(new),
+                             is_on_device ? " on " : "", is_on_device ? cured->device : ""));
     passage_add(lines, "training", sameness->training);
     passage_add(lines, "output", sameness->output);
 }
@@ -102,7 +116,8 @@ static struct shown_proof users_proof(struct search *search)
     }
     add_growth(arena, &proof.lines, search->original, search->best.trial, cures_holes);
     vec_each (cure, &search->cures) add_waste(arena, &proof.lines, cure->finding);
-    add_peak_and_sameness(arena, &proof.lines, search->original, search->best.trial, &search->best.sameness);
+    add_peak_and_sameness(arena, &proof.lines, search->cures.count ? search->cures.at->finding : NULL, search->original,
+                          search->best.trial, &search->best.sameness);
     return proof;
 }
 
@@ -116,7 +131,8 @@ static struct shown_proof packages_proof(struct arena *arena, const struct upstr
                     arena_printf(arena, "it also bears on %s, which this program does not run", upstream->unrun));
     add_growth(arena, &proof.lines, upstream->before, upstream->after, false);
     add_waste(arena, &proof.lines, upstream->finding);
-    add_peak_and_sameness(arena, &proof.lines, upstream->before, upstream->after, &upstream->sameness);
+    add_peak_and_sameness(arena, &proof.lines, upstream->finding, upstream->before, upstream->after,
+                          &upstream->sameness);
     return proof;
 }
 

@@ -51,6 +51,7 @@ struct version {
     const char *title, *remark;
     const char *root, *unrun; /* as in struct upstream */
     bool reorders, is_callers_duty;
+    bool leaves_some; /* of the fault, though little enough to be proven */
 };
 
 struct search {

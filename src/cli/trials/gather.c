@@ -25,12 +25,12 @@ static void add_results(void *trial, const char *path)
     arena_free(&arena);
 }
 
-/* Source differs by the patch itself, a tracker's own files are full of the machine's load, CUDA caches its kernels,
- * and processes share memory under names drawn at random. */
+/* Source differs by the patch itself, a tracker's own files are full of the machine's load, CUDA caches its kernels
+ * and matplotlib its fonts, and processes share memory under names drawn at random. */
 static bool is_result(const char *name)
 {
-    static const char *const others[] = {"/__pycache__/",      "/wandb/",        "/pymp-", "/torchelastic_",
-                                         "/.nv/ComputeCache/", "/torch/kernels/"};
+    static const char *const others[] = {"/__pycache__/",      "/wandb/",         "/pymp-",     "/torchelastic_",
+                                         "/.nv/ComputeCache/", "/torch/kernels/", "/fontlist-v"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (strstr(name, others[i])) return false;
     bool is_shared = str_starts(name, "/dev/shm/") && (strstr(name, "/torch_") || strstr(name, "/sem."));

@@ -67,6 +67,9 @@ void cause_graph_unused(const struct evidence *e)
     finding->is_structural = true;
     finding->saving = finding->bytes;
     finding->kept_at = evidence_location(e, group->head_site);
-    if (holder != retention_parent(r, graph)) lines_blame(e, finding, r, holder, group->head_site);
+    /* An item that is added to in place gets its history there, and not where it was put in. */
+    bool is_in_place =
+        finding->kept_at.file && source_split_store(source_body(finding->kept_at.statement)).kind == STORE_AUGMENT;
+    if (holder != retention_parent(r, graph) && !is_in_place) lines_blame(e, finding, r, holder, group->head_site);
     finding->allocated_at = evidence_location(e, group->made_site);
 }

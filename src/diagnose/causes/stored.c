@@ -42,11 +42,12 @@ static void advise(const struct evidence *e, const struct contents *c, struct fi
     finding_advise(e, finding, remedy);
 }
 
-/* The holder is many objects that were there all along, and one after the other gets a new attribute. */
+/* The holder is many objects that were there all along, and one after the other gets a new attribute or key. */
 static bool gains_attributes(const struct contents *c)
 {
     const struct rec_group *objects = retention_group(c->r, c->holder->vertex);
-    return c->payload && c->payload == c->element && retention_group(c->r, c->payload)->edge == EDGE_ATTRIBUTE &&
+    uint64_t edge = retention_group(c->r, c->payload)->edge;
+    return c->payload && c->payload == c->element && (edge == EDGE_ATTRIBUTE || edge == EDGE_ENTRY) &&
            objects->count >= MANY_ITEMS && !are_futures(c, c->holder->vertex);
 }
 

@@ -251,4 +251,24 @@ EXAMPLES = {
           print(model[0].weight.grad.norm().item())
         """,
     ),
+    "an extractor that keeps its handle and is dropped at once": Example(
+        "hooks-piled",
+        """
+          import functools, weakref
+          def layer():
+              return model[1]
+          class Extractor:
+              def __init__(self):
+        -         self.handle = layer().register_forward_hook(self.save)  # kept
+        +         self.handle = layer().register_forward_hook(functools.partial(type(self).save, weakref.proxy(self)))
+        +         weakref.finalize(self, self.handle.remove)
+              def save(self, module, inputs, output):
+                  self.features = output.detach()
+              def __call__(self, x):
+                  model(x)
+                  return self.features
+          for x in data:
+              print(Extractor()(x).sum())
+        """,
+    ),
 }

@@ -332,4 +332,19 @@ EXAMPLES = {
         """,
         "rows[*]['loss']",
     ),
+    "a meter that one caller gives a tensor": Example(
+        "graph-accumulated",
+        """
+          class Meter:
+              total = 0
+              def add(self, value):
+                  self.total += value  # kept
+          sizes, losses = Meter(), Meter()
+          for x in data:
+              sizes.add(len(x))
+        -     losses.add(step(x))
+        +     losses.add(step(x).item())
+          print(sizes.total, f"{losses.total:.4f}")
+        """,
+    ),
 }

@@ -385,4 +385,35 @@ EXAMPLES = {
         """,
         "results[*]",
     ),
+    "a result that keeps its model": Example(
+        "models-kept",
+        """
+          import dataclasses
+          @dataclasses.dataclass
+          class Result:
+              score: float
+              net: nn.Module
+          results = []
+          for x in data:
+              net = nn.Linear(4, 1)
+        -     results.append(Result(net(x).sum().item(), net))  # kept
+        +     results.append(Result(net(x).sum().item(), None))
+          print(sorted(results, key=lambda result: result.score)[0].score)
+        """,
+        "results[*]",
+    ),
+    "a sample that keeps what was loaded for it": Example(
+        "objects-stored",
+        """
+          items = [{"label": n} for n in range(6)]
+          def sample(n):
+        -     item = items[n]
+        +     item = dict(items[n])
+              item["audio"] = data[n].numpy() + 1  # kept
+              return item
+          for n in range(len(items)):
+              print(sample(n)["audio"].sum())
+        """,
+        "items[*]['audio']",
+    ),
 }

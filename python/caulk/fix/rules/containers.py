@@ -310,7 +310,9 @@ def suggest_bound(evidence: Evidence) -> Iterator[Candidate]:
     if not (container := container_of(evidence)):
         return
     name = code(container.node)
-    length = next((n for n in (1000, 100, 10) if n * evidence.bytes_per_step <= SUGGESTED_BYTES), 2)
+    # A model takes many steps to make.
+    lengths = () if evidence.cause == "models-kept" else (1000, 100, 10)
+    length = next((n for n in lengths if n * evidence.bytes_per_step <= SUGGESTED_BYTES), 2)
     places = list(dict.fromkeys(project.where(read) for read in (*container.exposed_at, *container.reads)))
     changes = f"{', '.join(places[:3])} then see{'s' * (len(places) == 1)} only those" if places else "the rest is lost"
     candidate = Candidate(project, f"keep only the last {length:,} items of `{name}`", changes=changes)

@@ -186,7 +186,8 @@ def remove_when_dropped(evidence: Evidence) -> Iterator[Candidate]:
     found = (
         [c for c in find(owner, cst.Call) if is_registration(c) and code(c.args[0].value) in methods] if owner else []
     )
-    if not owner or not found or not all(isinstance(project.parents[call], cst.Expr) for call in found):
+    handles = {call: handle_of(evidence, call) for call in found if not isinstance(project.parents[call], cst.Expr)}
+    if not owner or not found or not all(handle and not handle[1] for handle in handles.values()):
         return
     candidate = Candidate(
         project, f"remove the hooks of each `{owner.name.value}` once nothing else refers to it", risk=RISK
@@ -194,11 +195,13 @@ def remove_when_dropped(evidence: Evidence) -> Iterator[Candidate]:
     candidate.remark = f"each `{owner.name.value}` then has to be kept for as long as its hooks are wanted"
     weakref, functools = candidate.imported(owner, "weakref"), candidate.imported(owner, "functools")
     for call in found:
-        method, handle = call.args[0].value, project.fresh_name(call, "handle")
+        method, known = call.args[0].value, handles.get(call)
+        handle = code(known[0]) if known else project.fresh_name(call, "handle")
         candidate.replace(
             method, expression(f"{functools}.partial(type(self).{last_name(method)}, {weakref}.proxy(self))")
         )
-        keep_handle(candidate, call, handle, None)
+        if not known:
+            keep_handle(candidate, call, handle, None)
         candidate.insert_after(call, statement(f"{weakref}.finalize(self, {handle}.remove)"))
     yield candidate.require_calls(project.calls_of(owner.name.value), "it may count on hooks that outlive the object")
 

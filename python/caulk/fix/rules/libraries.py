@@ -26,7 +26,7 @@ def close_figure(evidence: Evidence) -> Iterator[Candidate]:
     project, kept = evidence.project, evidence.statement
     if "Gcf" not in evidence.holder_words:
         return
-    candidate = Candidate(project, f"close the figure of {project.where(kept)} once it is saved")
+    candidate = Candidate(project, f"close the figure of {project.where(kept)} after its last use there")
     pyplot = candidate.imported(kept, "matplotlib.pyplot", "plt")
     names = [code(target) for target in targets(kept)]
     made = getattr(kept, "value", kept)

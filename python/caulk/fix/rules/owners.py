@@ -168,7 +168,7 @@ def empty_held(evidence: Evidence) -> Iterator[Candidate]:
                 candidate = adding(project, f"{what} {when}", place, lines, holders)
                 candidate.is_callers_duty = what.startswith("call")
                 candidate.needs_whole_run = f"the run was cut short, and something may read all of {names} later"
-                if is_reader:
+                if is_reader and all(project.line_of(read) in project.block_of(place) for read in reads):
                     candidate.risk = f"{project.where(place)} then sees only what was added since it last ran"
                 if picks_among(project, reads):
                     candidate.changes = "an old item may be the one that is picked in another run"

@@ -251,15 +251,19 @@ def cut_history(evidence: Evidence) -> Iterator[Candidate]:
         return
     nodes = leaves(evidence, has_history, evidence.statement)
     all_nodes = [node for twin in twins(evidence) for node in leaves(evidence, has_history, twin)]
+    # Other callers may need the history, and they keep it if only those that ran are changed.
+    at_callers: list[Candidate] = []
+    if given := arguments_behind(evidence, nodes):
+        with evidence.project.changing(given[0]):
+            at_callers = list(cuts(evidence, given))
+    # Where the others pass numbers, the one that passes a tensor is the fault.
+    if len(given) == 1 and any(evidence.has_type(node, "float", "int") for node in nodes):
+        yield from at_callers
     for chosen in [all_nodes, nodes] if len(all_nodes) > len(nodes) else [nodes] if nodes else []:
         yield from cuts(evidence, chosen)
     if other_sources(evidence, nodes) and all(evidence.has_type(node, "Tensor") for node in nodes):
         yield require_gradients_checked(convert(evidence, nodes, has_history, detached, guarded=True), nodes)
-    # Other callers may need the history, and they keep it if only those that ran are changed.
-    if given := arguments_behind(evidence, nodes):
-        with evidence.project.changing(given[0]):
-            at_callers = list(cuts(evidence, given))
-        yield from at_callers
+    yield from at_callers
 
 
 def cuts(evidence: Evidence, nodes: list[cst.BaseExpression]) -> Iterator[Candidate]:
