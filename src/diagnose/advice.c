@@ -1,5 +1,7 @@
 #include "diagnose/advice.h"
 
+#include <math.h>
+
 #include "base/util.h"
 #include "diagnose/particulars.h"
 #include "diagnose/wording/wording.h"
@@ -23,7 +25,10 @@ static enum sufficiency sufficiency_of(const struct counsel *c, uint64_t left)
     uint64_t room = c->d->peak.tensor_room;
     if (!room || !diagnosis_died(c->d)) return SUFFICIENCY_UNASKED;
     if (left > room) return SUFFICIENCY_NOT_ENOUGH;
-    return c->load->is_partial || EXCEEDS(left, 1 - SMALL_SHARE, room) ? SUFFICIENCY_PERHAPS : SUFFICIENCY_ENOUGH;
+    /* A part of the cache that a simulation has seen is holes, which a smaller job has too. */
+    double cache = c->d->simulation ? (double)excess(c->d->simulation->needed, c->need) / (double)c->need : 0;
+    double holes = fmax(SMALL_SHARE, fmin(cache, NOTABLE_SHARE));
+    return c->load->is_partial || EXCEEDS(left, 1 - holes, room) ? SUFFICIENCY_PERHAPS : SUFFICIENCY_ENOUGH;
 }
 
 static void add(struct counsel *c, struct remedy remedy)
@@ -33,9 +38,9 @@ static void add(struct counsel *c, struct remedy remedy)
     uint64_t saved = min_u64(remedy.saved, c->need);
     if (!what.kind || !saved || !REACHES(saved, TINY_SHARE, c->need)) return;
     enum sufficiency enough = sufficiency_of(c, c->need - saved);
-    if ((c->leaks || remedy.is_unsure) && enough == SUFFICIENCY_ENOUGH) enough = SUFFICIENCY_PERHAPS;
-    if (c->leaks && enough != SUFFICIENCY_NOT_ENOUGH)
-        what = MESSAGE(LOWER_FOR_A_WHILE, .inner = message_new(arena, what));
+    bool leaks = c->leaks && !remedy.ends_leak;
+    if ((leaks || remedy.is_unsure) && enough == SUFFICIENCY_ENOUGH) enough = SUFFICIENCY_PERHAPS;
+    if (leaks && enough != SUFFICIENCY_NOT_ENOUGH) what = MESSAGE(LOWER_FOR_A_WHILE, .inner = message_new(arena, what));
     c->list.at[c->list.count++] =
         (struct sized_text){saved, wording_of(arena, &what, NULL), message_new(arena, what), enough, remedy.harm};
 }
@@ -47,14 +52,18 @@ static uint64_t predict(const struct counsel *c, struct plan plan)
 
 static struct remedy remedy_by(const struct counsel *c, struct message what, struct plan plan, enum knob knob)
 {
-    /* A model falls back to eager attention where its maps are asked for. A lean optimizer makes copies of each weight
-     * in turn, and keeps the whole state of an embedding table. One of a U-Net's blocks may have most activations. */
-    bool is_lean = knob == KNOB_8_BIT_STATE || knob == KNOB_FACTORED_STATE;
-    bool has_unlike_blocks =
-        knob == KNOB_CHECKPOINTING && !c->d->peak.stack.path && settings_fact(&c->d->settings, "unlike blocks");
-    bool is_unsure =
-        knob == KNOB_ATTENTION || has_unlike_blocks || (is_lean && particulars_dominant_weight(&c->d->peak));
-    return (struct remedy){what, load_saving(c->load, plan), knob_row(knob)->harm, is_unsure};
+    const struct peak *peak = &c->d->peak;
+    struct remedy remedy = {what, load_saving(c->load, plan), knob_row(knob)->harm};
+    /* A model falls back to eager attention where its maps are asked for. */
+    remedy.is_unsure = knob == KNOB_ATTENTION;
+    /* A lean optimizer makes copies of each weight in turn, and keeps the whole state of an embedding table. */
+    if (knob == KNOB_8_BIT_STATE || knob == KNOB_FACTORED_STATE) remedy.is_unsure = particulars_dominant_weight(peak);
+    if (knob == KNOB_NO_GRAD) remedy.ends_leak = c->load->at[c->load->highest][PORTION_UNUSED];
+    if (knob != KNOB_CHECKPOINTING) return remedy;
+    /* One of a U-Net's blocks may have most activations, and a teacher's are not checkpointed at all. */
+    remedy.is_unsure = !peak->stack.path && settings_fact(&c->d->settings, "unlike blocks");
+    remedy.saved = excess(remedy.saved, particulars_frozen_teacher(c->d).saved);
+    return remedy;
 }
 
 static struct message in_words_of(const struct setting *setting, enum knob knob)

@@ -22,10 +22,12 @@ static void add_findings(const struct evidence *e, const struct peak *peak, stru
         double since = finding->step ? (double)excess(peak->moment.step, finding->step + 1) : 0;
         uint64_t saved = finding->saving ? finding->saving : finding->bytes + to_u64(since * finding->bytes_per_step);
         uint64_t of_remains = min_u64(saved, remains);
-        uint64_t of_activations =
-            finding->saving ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations) : 0;
+        uint64_t of_activations = finding->saving || finding->cause == CAUSE_GRAPH_UNUSED
+                                      ? min_u64(saved - of_remains, peak->parts[CATEGORY_ACTIVATIONS] - in_activations)
+                                      : 0;
         uint64_t too_late = to_u64((double)excess(finding->step, peak->moment.step) * finding->bytes_per_step);
-        uint64_t of_others = keeps_tensors(finding, peak) ? min_u64(excess(saved, too_late + of_remains), others) : 0;
+        uint64_t of_others =
+            keeps_tensors(finding, peak) ? min_u64(excess(saved, too_late + of_remains + of_activations), others) : 0;
         others -= of_others;
         remains -= of_remains;
         in_activations += of_activations;

@@ -93,6 +93,21 @@ static bool is_model_under_construction(const struct evidence *e, const struct c
     return true;
 }
 
+static void explain_unfit_bound(const struct evidence *e, const struct contents *c, struct finding *finding)
+{
+    const struct holder *holder = c->holder;
+    uint64_t room = bounds_room(e, (struct sighting){holder->r, holder->vertex});
+    uint64_t whole = holders_bytes_with(holder, holder->unfit_bound);
+    finding_detail(e, finding,
+                   MESSAGE(DETAIL_BOUND_TOO_LARGE, .limit = holder->unfit_bound, .size = room, .whole = whole));
+    /* A graph is the fault at any bound, and a cache has its own advice. */
+    if (cause_is_graph(finding->cause) || finding->cause == CAUSE_STORAGE_PINNED || finding->remedy.kind) return;
+    uint64_t most = to_u64((double)holder->unfit_bound * (double)room / (double)max_u64(whole, 1));
+    finding_advise(
+        e, finding,
+        MESSAGE(REMEDY_LOWER_BOUND, .name = c->name, .count = most, .flag = !str_is(finding->device, "cpu")));
+}
+
 static void judge_holder(const struct evidence *e, const struct holders *holders, const struct holder *holder,
                          bool structure_only)
 {
@@ -109,11 +124,7 @@ static void judge_holder(const struct evidence *e, const struct holders *holders
         return;
     }
     if (holder->handles.risen && !finding->handles.risen) finding_count_handles(e, finding, &holder->handles);
-    struct sighting seen = {holder->r, holder->vertex};
-    if (holder->unfit_bound)
-        finding_detail(e, finding,
-                       MESSAGE(DETAIL_BOUND_TOO_LARGE, .limit = holder->unfit_bound, .size = bounds_room(e, seen),
-                               .whole = holders_bytes_with(holder, holder->unfit_bound)));
+    if (holder->unfit_bound) explain_unfit_bound(e, &c, finding);
     if (evidence_is_cut(holder->r, holder->vertex)) finding_detail(e, finding, oversized_whole(holder));
     finding->step = holder->r->census->head.step;
     if (is_too_early_to_tell(e, finding, holder)) {

@@ -90,7 +90,7 @@ static double share_of(const struct load *load, const struct plan *plan, enum mo
         if (moment != MOMENT_EVALUATION) return plan->turns[KNOB_ACCUMULATION] ? 1 : batch_share(plan, moment);
         return if_turned(plan, KNOB_GATHERING, TRACE_LEFT) * if_turned(plan, KNOB_NO_GRAD, TRACE_LEFT);
     case PORTION_UNUSED:
-        return if_turned(plan, KNOB_NO_GRAD, TRACE_LEFT);
+        return if_turned(plan, KNOB_NO_GRAD, pow(TRACE_LEFT, 3)); /* a whole data set's may be a hundred cards' worth */
     case PORTION_QUEUED:
         return batch_share(plan, moment) * if_turned(plan, KNOB_PREFETCH, 0.5);
     case PORTION_STRANDED:

@@ -69,12 +69,21 @@ static bool has_had_optimizer(const struct evidence *e)
     return false;
 }
 
+bool moment_awaits_outer_pass(const struct evidence *e)
+{
+    bool awaits = e->clock == CLOCK_BACKWARD && diagnosis_died(e->out) && has_had_optimizer(e);
+    vec_each (site, &e->trace->backwards) awaits &= site->creating == site->passes;
+    EACH_CENSUS (r, e) awaits &= !r->census->head.trained;
+    return awaits;
+}
+
 static uint64_t steps_before(const struct evidence *e, const struct rec_anatomy *anatomy)
 {
     const struct rec_census *census = census_of(e, anatomy);
     /* Until an optimizer has stepped, the passes that accumulate its first gradients count as steps. */
-    bool accumulates = e->clock == CLOCK_BACKWARD && has_had_optimizer(e) && !census->trained &&
-                       (e->steps <= MOST_ACCUMULATED || anatomy->phase == PHASE_OPTIMIZER);
+    bool accumulates =
+        e->clock == CLOCK_BACKWARD && has_had_optimizer(e) && !census->trained &&
+        (e->steps <= MOST_ACCUMULATED || anatomy->phase == PHASE_OPTIMIZER || moment_awaits_outer_pass(e));
     if (accumulates && ends_with(e, anatomy) && !diagnosis_first(e->out, SEVERITY_LEAK)) return 0;
     if (clock_is_loop(e->clock) && ends_with(e, anatomy)) return e->steps;
     if (anatomy->clock == e->clock) return excess(anatomy->step, 1);

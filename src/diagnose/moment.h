@@ -10,6 +10,9 @@ const struct rec_anatomy *anatomy_of_peak(const struct evidence *e);
 uint64_t moment_step(const struct evidence *e, const struct rec_anatomy *anatomy);
 /* Whether it lies in a pass that trains. */
 bool moment_learns(const struct rec_anatomy *anatomy);
+/* Whether the run died before its optimizer's first step, and each backward pass until then made a graph for a later
+ * one. */
+bool moment_awaits_outer_pass(const struct evidence *e);
 enum activity moment_activity(const struct evidence *e, const struct rec_anatomy *anatomy);
 /* Sets the diagnosis's activity and pass, and its peak's step. */
 void moment_date(const struct evidence *e, const struct rec_anatomy *peak);

@@ -166,6 +166,32 @@ static struct remedy single_shard(const struct diagnosis *d)
                            .is_unsure = true};
 }
 
+static const struct branch *unoptimized_model(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    const struct setting *kind = settings_named(&d->settings, "unoptimized model", false);
+    if (!kind || peak->load.highest != MOMENT_PASS ||
+        !REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.bytes))
+        return NULL;
+    /* Under no_grad, only one of its blocks would have activations. */
+    for (const struct branch *model = peak->tree.first; model; model = model->next)
+        if (str_is(model->type, kind->value) &&
+            REACHES(model->parts[CATEGORY_ACTIVATIONS], MAIN_SHARE, peak->moment.bytes))
+            return model;
+    return NULL;
+}
+
+/* Where gradients pass through it to a model that is trained, most of its activations stay. */
+struct remedy particulars_frozen_teacher(const struct diagnosis *d)
+{
+    const struct branch *model = unoptimized_model(d);
+    if (!model) return (struct remedy){0};
+    const uint64_t *at = d->peak.load.at[MOMENT_PASS];
+    uint64_t others = excess(d->peak.parts[CATEGORY_ACTIVATIONS], model->parts[CATEGORY_ACTIVATIONS]);
+    return (struct remedy){MESSAGE(LOWER_BY_FREEZING, .name = model->path),
+                           excess(at[PORTION_BLOCKS] + at[PORTION_ATTENTION], others), .is_unsure = true};
+}
+
 static struct remedy sharded_state(const struct diagnosis *d)
 {
     const struct load *load = &d->peak.load;
@@ -240,9 +266,9 @@ const struct tensor *particulars_dominant_weight(const struct peak *peak)
 struct particulars particulars_find(const struct diagnosis *d)
 {
     static struct remedy (*const finders[])(const struct diagnosis *) = {
-        last_logits,  gathered_logits, autoencoder,  sparse_gradients,      unsharded_gradients,
-        cached_loss,  reference_model, data_on_host, written_out_attention, saved_embeddings,
-        single_shard, sharded_state,   in_chunks};
+        last_logits,  gathered_logits, autoencoder,  sparse_gradients,          unsharded_gradients,
+        cached_loss,  reference_model, data_on_host, written_out_attention,     saved_embeddings,
+        single_shard, sharded_state,   in_chunks,    particulars_frozen_teacher};
     _Static_assert(COUNT_OF(finders) <= MAX_PARTICULARS, "each may find one");
     struct particulars found = {0};
     for (size_t i = 0; i < COUNT_OF(finders); i++) {

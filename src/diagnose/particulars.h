@@ -12,6 +12,7 @@ struct remedy {
     uint64_t saved; /* of the peak's load */
     unsigned harm;  /* on the knobs' scale */
     bool is_unsure; /* the saving rests on something that was not seen, so it is never called enough */
+    bool ends_leak;
 };
 
 struct particulars {
@@ -23,6 +24,8 @@ struct particulars particulars_find(const struct diagnosis *d);
 /* The request that failed, if it is much of the peak and its rows are not the batch's, such as one for each edge of a
  * graph or each pair of items. Else NULL. */
 const struct tensor *particulars_apart_from_batch(const struct diagnosis *d);
+/* For a second model that has much of the peak in activations, though no optimizer has its weights. */
+struct remedy particulars_frozen_teacher(const struct diagnosis *d);
 /* The gradient or state of a weight that alone is much of all that is trained, or NULL. */
 const struct tensor *particulars_dominant_weight(const struct peak *peak);
 

@@ -110,6 +110,9 @@ static void list_largest(const struct evidence *e, const struct rec_anatomy *ana
 static bool is_shorter(const struct tensor_shape *other, const struct tensor_shape *peak, bool came_first)
 {
     if (other->rank != peak->rank || elements_of(other) >= elements_of(peak)) return false;
+    /* Pictures with other channels are another model's input, such as a generator's noise. */
+    if (peak->rank > 3 && other->sizes[1] != peak->sizes[1] && other->sizes[2] != peak->sizes[2]) return false;
+    if (other->dtype && peak->dtype && !str_is(other->dtype, peak->dtype)) return false;
     return came_first || memcmp(other->sizes + 1, peak->sizes + 1, sizeof peak->sizes - sizeof *peak->sizes) != 0;
 }
 

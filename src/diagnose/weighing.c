@@ -175,13 +175,18 @@ static void set_leaks_apart(const struct evidence *e, const struct rec_anatomy *
 static void set_unused_graphs_apart(const struct evidence *e, uint64_t *at)
 {
     static const enum portion sources[] = {PORTION_KEPT, PORTION_BLOCKS, PORTION_ATTENTION, PORTION_BATCH};
-    uint64_t unused = 0;
+    uint64_t unused = 0, all = 0;
+    for (size_t i = 0; i < COUNT_OF(sources); i++) all += at[sources[i]];
     vec_each (finding, &e->out->findings) {
         if (finding->cause != CAUSE_GRAPH_UNUSED || !finding->kept_at.file ||
             !str_is(finding->device, e->out->peak.device))
             continue;
         enum store store = source_split_store(source_body(finding->kept_at.statement)).kind;
-        if (store == STORE_AUGMENT || store == STORE_CALL) unused += finding->saving;
+        /* A leak has gone on since its last census. */
+        if (finding->severity == SEVERITY_LEAK)
+            unused += excess(all, to_u64(finding->bytes_per_step));
+        else if (store == STORE_AUGMENT || store == STORE_CALL)
+            unused += finding->saving;
     }
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         uint64_t taken = min_u64(at[sources[i]], unused - at[PORTION_UNUSED]);

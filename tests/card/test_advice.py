@@ -222,7 +222,7 @@ DATA = "import torch\nmodel = torch.nn.Linear(8, 8).cuda()\ndata = torch.empty(1
 @pytest.mark.parametrize(
     ("source", "first"),
     [
-        pytest.param(PLAIN.format("batch_size", *WIDE), "batch_size=1,024 (now 4,096)", id="a dataclass's field"),
+        pytest.param(PLAIN.format("batch_size", *WIDE), "batch_size=1024 (now 4,096)", id="a dataclass's field"),
         pytest.param(PLAIN.format("n", *WIDE), "divide the batch size by 4", id="unnamed", marks=pytest.mark.thorough),
         pytest.param(PLAIN.format("n", *TABLE), "give the embedding", id="tables", marks=pytest.mark.thorough),
         pytest.param(PLAIN.format("n", *PICTURE), "the batch is a single", id="picture", marks=pytest.mark.thorough),

@@ -1,6 +1,7 @@
 """Common jobs whose cure is not a smaller batch: what the report advises, and what `caulk fit` finds."""
 
 import json
+import re
 
 import pytest
 
@@ -105,13 +106,55 @@ class Net(nn.Module):
 model = Net().cuda()
 train(model, model.parameters(), 28_000)
 """
+TEACHER = """\
+class Teacher(nn.Sequential):
+    pass
+
+teacher, student = Teacher(*(Block() for _ in range(12))).cuda().eval(), nn.Sequential(Block(), Block()).cuda()
+train(lambda x: student(x) - teacher(x), student.parameters(), 16_384)
+"""
+INNER_PASSES = """\
+model = Block().cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for _ in range(3):
+    meta_loss = 0
+    for task in range(40):
+        x, fast = torch.randn(512, 256, device="cuda"), dict(model.named_parameters())
+        for _ in range(3):
+            loss = torch.func.functional_call(model, fast, x).square().mean()
+            gradients = torch.autograd.grad(loss, list(fast.values()), create_graph=True)
+            fast = {name: weight - 0.1 * g for (name, weight), g in zip(fast.items(), gradients)}
+        meta_loss += torch.func.functional_call(model, fast, x).square().mean()
+    meta_loss.backward()
+    optimizer.step()
+"""
+EMBEDDINGS = """\
+BATCH_SIZE = 8192
+model, found = nn.Sequential(Block(), Block()).cuda().eval(), []
+for _ in range(200):
+    found.append(model(torch.randn(BATCH_SIZE, 256, device="cuda")).mean(0).cpu())
+"""
+TIME_FIRST = """\
+BATCH_SIZE = 2048
+class Reader(nn.GRU):
+    def forward(self, x):
+        return super().forward(x)[0]
+
+model = Reader(256, 1024).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for _ in range(3):
+    x = torch.randn(64, BATCH_SIZE, 256, device="cuda")
+    loss = model(x).mean()
+    loss.backward()
+    optimizer.step()
+"""
 
 
 def advice(workspace, source, card=CARD):
     workspace.write("train.py", PRELUDE + source)
     run = simulate(workspace, card, "train.py")
     run.remedies = [remedy["what"] for remedy in run.report["peak"]["remedies"]]
-    run.hopeful = [remedy["what"] for remedy in run.report["peak"]["remedies"] if remedy["outcome"] != "not enough"]
+    run.hopeful = [remedy["what"] for remedy in run.report["peak"]["remedies"] if remedy.get("outcome") != "not enough"]
     return run
 
 
@@ -154,6 +197,8 @@ def test_unlike_blocks_the_programs_own_flag_and_only_the_types_that_the_card_ha
         pytest.param(VALIDATION, "torch.no_grad() at", id="validation"),
         pytest.param(WHOLE_TEST_SET, "the call at", id="whole test set"),
         pytest.param(PROBE, "model.backbone.requires_grad_(False)", id="probe"),
+        pytest.param(TEACHER, "teacher.requires_grad_(False)", id="teacher"),
+        pytest.param(EMBEDDINGS, "torch.no_grad() at", id="embeddings"),
         pytest.param(UNLIKE_BLOCKS, "checkpoint the blocks of model", id="unlike blocks"),
     ],
 )
@@ -186,3 +231,60 @@ for _ in range(3):
     remedies = simulate(workspace, CARD, "--ranks", "4", "train.py").report["peak"]["remedies"]
     [sharded] = [remedy for remedy in remedies if remedy["what"].startswith("ZeroRedundancyOptimizer around AdamW")]
     assert sharded["bytes"] == pytest.approx(0.75 * 96 * 2 * 2 * 4096 * 256 * 4, rel=0.01)
+
+
+@pytest.mark.thorough
+def test_a_teacher_is_to_be_frozen_only_if_it_records(workspace):
+    assert advice(workspace, TEACHER).hopeful[0].startswith("teacher.requires_grad_(False)")
+    idle = TEACHER.replace("teacher(x)", "torch.no_grad()(teacher)(x)").replace("16_384", "65_536")
+    run = advice(workspace, idle)
+    assert run.remedies and not any("requires_grad" in what for what in run.remedies)
+
+
+@pytest.mark.thorough
+def test_inner_passes_are_no_steps_and_their_sum_is_not_to_be_cut(workspace):
+    run = advice(workspace, INNER_PASSES)
+    [fault] = run.faults
+    assert (fault["severity"], fault["cause"], run.report["peak"]["step"]) == ("waste", "graph-accumulated", 1)
+    assert "call backward() on each term" in run.hopeful[0] and run.report["verdict"] != "growing"
+
+
+@pytest.mark.thorough
+def test_graphs_that_a_loop_leaks_go_with_no_grad_and_not_with_the_batch(workspace):
+    run = advice(workspace, EMBEDDINGS)
+    assert len(run.hopeful) == 2 and not any("BATCH_SIZE=" in what or "leak goes on" in what for what in run.hopeful)
+
+
+@pytest.mark.thorough
+def test_fit_does_not_slice_time(workspace):
+    workspace.write("train.py", PRELUDE + TIME_FIRST)
+    run = workspace.caulk("fit", "--simulate", CARD, "train.py")
+    assert "slices" not in run.stderr and "BATCH_SIZE = " in run.stdout
+
+
+@pytest.mark.thorough
+def test_a_generators_noise_is_no_shorter_picture(workspace):
+    source = """\
+maker, critic = nn.ConvTranspose2d(100, 3, 64).cuda(), nn.Conv2d(3, 512, 3).cuda()
+optimizer = torch.optim.SGD(critic.parameters(), lr=0.1)
+for step in range(30):
+    x = torch.randn(64, 100, 1, 1, device="cuda")
+    (critic(torch.randn(64, 3, 64, 64, device="cuda")) if step % 2 else maker(x)).mean().backward()
+    optimizer.step()
+"""
+    assert not advice(workspace, source).report["peak"]["batch"]["varies"]
+
+
+@pytest.mark.thorough
+def test_a_buffer_whose_bound_is_too_large_is_told_the_one_that_fits(workspace):
+    source = """\
+import collections
+model, memory = Block().cuda(), collections.deque(maxlen=1_000_000)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for _ in range(200):
+    memory.append(torch.randn(1000, 256, device="cuda"))
+    model(memory[-1]).mean().backward()
+    optimizer.step()
+"""
+    [fault] = advice(workspace, source).faults
+    assert re.match(r"lower the bound of `memory` to well under 3,\d{3} items", fault["fix"])

@@ -9,7 +9,7 @@ from caulk_frameworks import CHECKPOINTING_FLAGS, CHECKPOINTING_METHODS, attribu
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Container, Iterator
     from typing import Any
 
 
@@ -117,21 +117,25 @@ class Model:
         return any(attributes(module).get("training") is True for _, module in self.modules[:2])
 
 
-def unoptimized_backbone(model: Model, optimized: dict[int, Any]) -> str:
+def is_optimized(module: object, optimized: Container[int]) -> bool:
+    """`optimized` has the ids of the optimizers' weights."""
+    tables = (attributes(inner).get("_parameters", {}) for _, inner in walk(module))
+    return any(id(weight) in optimized for table in tables for weight in list(table.values()))
+
+
+def unoptimized_backbone(model: Model, optimized: Container[int]) -> str:
     """The path of a child that has nearly all the weights that take gradients, and none that is optimized."""
-
-    def is_optimized(module: object) -> bool:
-        tables = (attributes(inner).get("_parameters", {}) for _, inner in walk(module))
-        return any(id(weight) in optimized for table in tables for weight in list(table.values()))
-
-    for name, child in children(model.root).items() if is_optimized(model.root) else ():
-        if not is_optimized(child) and 10 * Model(child).trainable > 9 * model.trainable:
+    for name, child in children(model.root).items() if is_optimized(model.root, optimized) else ():
+        if not is_optimized(child, optimized) and 10 * Model(child).trainable > 9 * model.trainable:
             return step_to(name, model.root)
     return ""
 
 
-def outermost(modules: list[Any]) -> list[Model]:
+def outermost(modules: list[Any], optimized: Container[int]) -> list[Model]:
     """The models that have weights: the one that is trained first, and then by size."""
     inner = {id(child) for module in modules for child in children(module).values()}
     models = (Model(module) for module in modules if id(module) not in inner)
-    return sorted((model for model in models if model.bytes), key=lambda model: (-model.trainable, -model.bytes))
+    return sorted(
+        (model for model in models if model.bytes),
+        key=lambda model: (not is_optimized(model.root, optimized), -model.trainable, -model.bytes),
+    )

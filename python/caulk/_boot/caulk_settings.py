@@ -62,9 +62,10 @@ class Program:
         self.classes = {table: table.classes() for table in (*known.TABLES, *others)}
         wanted = {kind for kinds in self.classes.values() for kind in kinds} | {*caulk_inputs.record_classes()}
         self.objects = sys.modules["caulk._capture"].instances(tuple(wanted))
-        self.models = caulk_models.outermost(self.all_of("Module"))
         # An optimizer that only wraps another has no settings of its own.
         self.optimizers = [thing for thing in self.instances(known.OPTIMIZER) if "param_groups" in attributes(thing)]
+        self.optimized = optimized_weights(self.optimizers)
+        self.models = caulk_models.outermost(self.all_of("Module"), self.optimized)
 
     def instances(self, table: known.Table) -> list[Any]:
         return [thing for thing in self.objects if issubclass(type(thing), self.classes[table])]
@@ -149,7 +150,7 @@ def model_readings(program: Program) -> Iterator[Reading]:
     counts = [count for _, count in caulk_models.blocks(model.root)]
     yield Reading("fact", "blocks", sum(count or 1 for count in counts))
     yield Reading("fact", "unlike blocks", 0 if any(counts) else len(counts))
-    if path := caulk_models.unoptimized_backbone(model, optimized_weights(program.optimizers)):
+    if path := caulk_models.unoptimized_backbone(model, program.optimized):
         advice = f"requires_grad_(False) on the model's `{path[1:]}`, which no optimizer has"
         yield Reading("freezing", f"model{path}.requires_grad", True, advice, path=path)
 
@@ -200,6 +201,11 @@ def job_readings(program: Program) -> Iterator[Reading]:
         yield Reading("fact", "ranks", int(ranks))
     if units := len(program.instances(known.FSDP) or program.instances(known.FSDP2)):
         yield Reading("fact", "sharded units", units)
+    if program.instances(known.TRAINER) or program.instances(known.LIGHTNING):
+        yield Reading("zero-grad", "zero_grad", "by the trainer")
+    others = [model for model in program.models if not caulk_models.is_optimized(model.root, program.optimized)]
+    if 0 < len(others) < len(program.models) and others[0].trainable:
+        yield Reading("fact", "unoptimized model", type(others[0].root).__name__)
     if program.instances(known.DDP):
         yield Reading("sharding", "parallelism", "DDP", "FSDP's fully_shard in place of DistributedDataParallel")
     for module in program.all_of("Module"):

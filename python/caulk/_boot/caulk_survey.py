@@ -135,6 +135,8 @@ def describe_model(root: Any, frames: list[tuple[FrameType, dict[str, Any]]]) ->
         "switches": [(reach(module, frames), method) for module, method in model.checkpointing_switches()],
         "pretrained": reach(pretrained, frames) if pretrained is not None else None,
         "autoencoder": autoencoder_of(root, frames),
+        "kind": type(root).__name__,
+        "is_sequence_first": any(known.attributes(module).get("batch_first") is False for module in modules),
         "has_causal_loss": is_causal,
         "has_batch_norm": any(caulk_models.is_a(module, "_BatchNorm") and module.training for module in modules),
         "has_dropout": root.training and any(type(rate) is float and rate > 0 for rate in rates),

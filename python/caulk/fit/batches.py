@@ -65,7 +65,9 @@ def training_moves(program: Program) -> Iterator[Move]:
         for more in set_setting(program, adding, adding["value"] * now // size)[:1]:
             for change in set_setting(program, batch, size):
                 yield Move("batch", change + more, *effect, size / now, True, batch["name"])
-    step = loops.find_step(program)
+    # PyTorch's recurrent and attention layers take time first by default, and a slice of that is another task.
+    has_rows_of_samples = rows == now or not any(call["model"]["is_sequence_first"] for call in program.parts)
+    step = loops.find_step(program) if has_rows_of_samples else None
     with suppress(Conflict):
         for size in halves(rows) if step else ():
             assert step
@@ -108,7 +110,8 @@ def evaluation_moves(program: Program) -> Iterator[Move]:
     for call in sorted(idle, key=lambda call: -call["rows"])[:1]:
         yield from moves_by_value(program, call)
         with suppress(Conflict):
-            for size in halves(call["rows"]) if not call["is_training"] and not call["generates"] else ():
+            can_be_split = not (call["is_training"] or call["generates"] or call["model"]["is_sequence_first"])
+            for size in halves(call["rows"]) if can_be_split else ():
                 yield Move("eval-batch", loops.in_batches(program, call, size), *effect, size / call["rows"])
 
 

@@ -84,16 +84,27 @@ def by_wrapping_blocks(program: Program) -> Iterator[Move]:
     yield Move("checkpointing", change, *effect_of_checkpointing(program))
 
 
-def frozen_backbone(program: Program) -> Iterator[Move]:
-    """Not where a later stage may hand it to an optimizer."""
-    is_final = len(program.survey["optimizers"]) == 1 and not program.calls_named("add_param_group")
+def unoptimized_modules(program: Program) -> Iterator[tuple[Seen, str]]:
+    """A backbone or a teacher that takes gradients: where the program has a name for it, and its expression."""
     place = program.backbone["model"]["place"]
-    for setting in program.settings("freezing") if is_final and place else ():
+    for setting in program.settings("freezing") if place else ():
         # A trainer's step may call the backbone by itself.
-        path = setting["edit"]["path"]
-        line = f"{place['expression'].removesuffix(path)}{path}.requires_grad_(False)"
-        is_clipped = any("clip" in source.text for source in program.scripts)
-        effect = ("changed", "its gradients no longer count where they are clipped") if is_clipped else ("same", "")
+        yield place, place["expression"].removesuffix(setting["edit"]["path"]) + setting["edit"]["path"]
+    kinds = [fact["value"] for fact in program.settings("fact") if fact["name"] == "unoptimized model"]
+    used = [call["model"] for call in program.calls if call["is_used"] and call["trains"]]
+    teachers = [model for model in used if model["kind"] in kinds and model["place"]]
+    if len(teachers) == 1 < len(used):
+        yield teachers[0]["place"], teachers[0]["place"]["expression"]
+
+
+def frozen_modules(program: Program) -> Iterator[Move]:
+    """Not where a later stage may hand them to an optimizer."""
+    if len(program.survey["optimizers"]) != 1 or program.calls_named("add_param_group"):
+        return
+    is_clipped = any("clip" in source.text for source in program.scripts)
+    effect = ("changed", "its gradients no longer count where they are clipped") if is_clipped else ("same", "")
+    for place, expression in unoptimized_modules(program):
+        line = f"{expression}.requires_grad_(False)"
         yield Move("freezing", once_it_exists(program, place, line, [line]), *effect)
 
 

@@ -66,7 +66,7 @@ def all_of(program: Program) -> list[Move]:
     finders += [models.by_own_switch, models.by_wrapping_blocks] * is_open(program, "checkpointing")
     finders += [loops.autocast_moves] * (is_open(program, "autocast") and program.survey["has_bfloat16"])
     finders += [loops.zero_grad_moves, loops.no_grad_moves, gathering.moves, models.chunked_loss, models.attention]
-    finders += [models.frozen_backbone, models.sliced_autoencoder, models.lighter_weights, models.other_optimizers]
+    finders += [models.frozen_modules, models.sliced_autoencoder, models.lighter_weights, models.other_optimizers]
     found: list[Move] = []
     for finder in finders:
         # A file that the trial saw may have been its own, and be gone.

@@ -46,7 +46,8 @@ void cause_heap_fragmented(const struct evidence *e, struct rises *rises)
     struct finding *fault = diagnosis_first(e->out, SEVERITY_LEAK);
     bool is_data = fault && (fault->cause == CAUSE_TENSORS_STORED || fault->cause == CAUSE_OBJECTS_STORED);
     if (fault && (!is_data || !are_tiny || EXCEEDS(in_use, SMALL_SHARE, resident.rate))) {
-        finding_detail(e, fault, MESSAGE(DETAIL_ALSO_FRAGMENTS, .rate = resident.rate + in_use));
+        if (str_is(fault->device, "cpu"))
+            finding_detail(e, fault, MESSAGE(DETAIL_ALSO_FRAGMENTS, .rate = resident.rate + in_use));
         return;
     }
     struct contents c = survivors ? contents_of(survivors) : (struct contents){0};
