@@ -26,7 +26,8 @@ static enum sufficiency sufficiency_of(const struct counsel *c, uint64_t left)
     if (!room || !diagnosis_died(c->d)) return SUFFICIENCY_UNASKED;
     if (left > room) return SUFFICIENCY_NOT_ENOUGH;
     /* A part of the cache that a simulation has seen is holes, which a smaller job has too. */
-    double cache = c->d->simulation ? (double)excess(c->d->simulation->needed, c->need) / (double)c->need : 0;
+    double cache =
+        c->d->simulation ? (double)excess(c->d->simulation->needed, c->need) / (double)max_u64(c->need, 1) : 0;
     double holes = fmax(SMALL_SHARE, fmin(cache, NOTABLE_SHARE));
     return c->load->is_partial || EXCEEDS(left, 1 - holes, room) ? SUFFICIENCY_PERHAPS : SUFFICIENCY_ENOUGH;
 }
@@ -180,13 +181,15 @@ static void add_knobs(struct counsel *c)
     add_switch(c, KNOB_CHECKPOINTING,
                MESSAGE(has_blocks ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path,
                        .type = peak->stack.has_kin ? peak->stack.type : NULL));
+    /* The backbone may be called under no_grad already. */
+    if (peak->moment.phase != PHASE_FORWARD || REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.bytes))
+        add_switch(c, KNOB_FREEZING, MESSAGE(MESSAGE_NONE));
     if (peak->moment.phase == PHASE_FORWARD && !peak->moment.after_backward)
         add_switch(c, KNOB_ZERO_GRAD, MESSAGE(LOWER_BY_ZERO_GRAD));
     bool has_two_buffers = peak->parts[CATEGORY_STATE] > peak->parts[CATEGORY_PARAMETERS];
     add_switch(c, KNOB_FUSED_STEP, MESSAGE(c->d->settings.count ? MESSAGE_NONE : LOWER_BY_FUSED_STEP));
     add_switch(c, KNOB_FACTORED_STATE, MESSAGE(has_two_buffers ? LOWER_BY_LEAN_OPTIMIZER : MESSAGE_NONE));
-    static const enum knob on_any[] = {KNOB_FREEZING, KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH,
-                                       KNOB_HALF_WEIGHTS};
+    static const enum knob on_any[] = {KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH, KNOB_HALF_WEIGHTS};
     static const enum knob on_a_device[] = {KNOB_GATHERING, KNOB_LOSS,        KNOB_SHARDING,
                                             KNOB_AUTOCAST,  KNOB_8_BIT_STATE, KNOB_4_BIT_WEIGHTS};
     for (size_t i = 0; i < COUNT_OF(on_any); i++) add_switch(c, on_any[i], MESSAGE(MESSAGE_NONE));

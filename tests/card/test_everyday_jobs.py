@@ -179,6 +179,9 @@ def test_a_backbone_in_no_optimizer_is_to_be_frozen(workspace):
     assert advice(workspace, PROBE).hopeful[0].startswith("requires_grad_(False) on the model's `backbone`")
     trained = advice(workspace, PROBE.replace("model.head.parameters()", "model.parameters()"))
     assert not any("requires_grad" in what for what in trained.remedies)
+    idle = PROBE.replace("self.backbone(x)", "torch.no_grad()(self.backbone)(x)").replace("16_384", "160_000")
+    remedies = advice(workspace, idle).remedies
+    assert remedies and not any("requires_grad" in what for what in remedies)
 
 
 @pytest.mark.thorough

@@ -142,7 +142,8 @@ def await_gradient(number: int, value: Any) -> None:
             if gradient is not None and gradient.abs().sum().item() == 0:
                 write(zero_gradient=number)
 
-    value.register_hook(look)
+    with suppress(RuntimeError):  # inside a transform of torch.func
+        value.register_hook(look)
 
 
 def see(number: int, value: Any) -> Any:

@@ -47,8 +47,8 @@ def deeper(depth: Depth, by: int) -> Depth:
 def is_backward(call: cst.Call) -> bool:
     """torch.autograd.grad is often imported under a name such as `torch_grad`."""
     name = last_name(call)
-    least_arguments = 0 if name in ("backward", "manual_backward") else 1 if name == "grad" else 2
-    return len(call.args) >= least_arguments and (not least_arguments or name.endswith("grad"))
+    is_grad = (name == "grad" and bool(call.args)) or (name.endswith("grad") and len(call.args) > 1)
+    return is_grad or name in ("backward", "manual_backward")
 
 
 def backward_calls(node: cst.CSTNode) -> list[cst.Call]:
