@@ -201,15 +201,19 @@ static void add_knobs(struct counsel *c)
     add_allocator(c);
 }
 
+/* A fault's cure costs nothing. */
+static bool is_cure(const struct sized_text *remedy)
+{
+    return remedy->message->kind == LOWER_BY_FIX || remedy->message->kind == LOWER_BY_NO_GRAD;
+}
+
 static int best_first(const void *a, const void *b)
 {
     const struct sized_text *x = a, *y = b;
     bool x_fails = x->sufficiency == SUFFICIENCY_NOT_ENOUGH, y_fails = y->sufficiency == SUFFICIENCY_NOT_ENOUGH;
     if (x_fails != y_fails) return ORDER(x_fails, y_fails);
     if (x->harm != y->harm) return ORDER(x->harm, y->harm);
-    /* A fault's cure costs nothing. */
-    bool x_cures = x->message->kind == LOWER_BY_FIX, y_cures = y->message->kind == LOWER_BY_FIX;
-    return x_cures != y_cures && !x_fails ? ORDER(y_cures, x_cures) : sized_order(a, b);
+    return is_cure(x) != is_cure(y) && !x_fails ? ORDER(is_cure(y), is_cure(x)) : sized_order(a, b);
 }
 
 static void add_cure(struct counsel *c, struct sized_text cure)

@@ -12,6 +12,8 @@ from caulk.fit.program import Program
 
 MODEL = {
     **dict.fromkeys(("has_batch_norm", "has_dropout", "has_experts", "has_causal_loss", "is_checkpointed"), False),
+    "kind": "Net",
+    "is_sequence_first": False,
     "dtype": "float32",
     "trainable": 1,
     "place": None,
