@@ -182,7 +182,7 @@ static void add_knobs(struct counsel *c)
                MESSAGE(has_blocks ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path,
                        .type = peak->stack.has_kin ? peak->stack.type : NULL));
     /* The backbone may be called under no_grad already. */
-    if (peak->moment.phase != PHASE_FORWARD || REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.bytes))
+    if (peak->moment.phase != PHASE_FORWARD || peak_is_recorded(peak))
         add_switch(c, KNOB_FREEZING, MESSAGE(MESSAGE_NONE));
     if (peak->moment.phase == PHASE_FORWARD && !peak->moment.after_backward)
         add_switch(c, KNOB_ZERO_GRAD, MESSAGE(LOWER_BY_ZERO_GRAD));

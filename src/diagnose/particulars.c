@@ -170,9 +170,7 @@ static const struct branch *unoptimized_model(const struct diagnosis *d)
 {
     const struct peak *peak = &d->peak;
     const struct setting *kind = settings_named(&d->settings, "unoptimized model", false);
-    if (!kind || peak->load.highest != MOMENT_PASS ||
-        !REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.bytes))
-        return NULL;
+    if (!kind || peak->load.highest != MOMENT_PASS || !peak_is_recorded(peak)) return NULL;
     /* Under no_grad, only one of its blocks would have activations. */
     for (const struct branch *model = peak->tree.first; model; model = model->next)
         if (str_is(model->type, kind->value) &&

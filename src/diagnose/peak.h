@@ -115,6 +115,12 @@ static inline bool peak_is_fragmented(uint64_t holes, uint64_t request, uint64_t
            REACHES(holes, REACHES(request, NOTABLE_SHARE, holes) ? NOTABLE_SHARE : CLEAR_SHARE, allocated);
 }
 
+/* Whether graphs that wait for a backward pass have a good part of it. */
+static inline bool peak_is_recorded(const struct peak *peak)
+{
+    return REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.bytes);
+}
+
 const char *peak_category_name(enum category category);
 /* In the JSON report. */
 const char *peak_category_key(enum category category);

@@ -144,8 +144,9 @@ void planner_ban(struct planner *planner, const struct move *move)
 
 static void ban_sizes_without_effect(struct planner *planner, const struct lesson *lesson)
 {
+    if (!lesson->refused || 4 * lesson->refused < planner->room) return;
     vec_each (earlier, &planner->lessons) {
-        if (4 * lesson->refused < planner->room || earlier->refused != lesson->refused) continue;
+        if (earlier->refused != lesson->refused) continue;
         for (size_t i = 0; i < lesson->choice.count; i++) {
             const struct move *move = lesson->choice.moves[i];
             if (move->turn < 1 && move->turn != plan_of(&earlier->choice).turns[move->knob]) planner_ban(planner, move);
@@ -163,7 +164,7 @@ void planner_learn(struct planner *planner, struct lesson lesson)
     }
     if (lesson.kind == LESSON_FAILS && lesson.choice.count)
         planner_ban(planner, suspect ? suspect : lesson.choice.moves[lesson.choice.count - 1]);
-    if (lesson.refused) ban_sizes_without_effect(planner, &lesson);
+    ban_sizes_without_effect(planner, &lesson);
     if (lesson.load.is_partial) load_raise(&lesson.load, to_u64(LEAST_SHORTFALL * (double)planner->room));
     (void)vec_add(&planner->lessons, lesson);
 }

@@ -164,8 +164,8 @@ def optimized_weights(optimizers: list[Any]) -> dict[int, Any]:
     }
 
 
-def optimizer_readings(optimizers: list[Any]) -> Iterator[Reading]:
-    weights = optimized_weights(optimizers)
+def optimizer_readings(program: Program) -> Iterator[Reading]:
+    optimizers, weights = program.optimizers, program.optimized
     with sys.modules["torch"]._C.DisableTorchFunction():
         yield Reading(
             "fact", "trainable", sum(caulk_models.local_bytes(w) for w in weights.values() if w.requires_grad)
@@ -269,7 +269,7 @@ def read(program: Program, inputs: list[caulk_inputs.Input]) -> list[Reading]:
     if program.models:
         groups.append(list(model_readings(program)))
     if program.optimizers:
-        groups.append(list(optimizer_readings(program.optimizers)))
+        groups.append(list(optimizer_readings(program)))
     return with_inputs(join([*groups, list(job_readings(program))]), inputs)
 
 

@@ -86,9 +86,10 @@ def bound_function(evidence: Evidence) -> Iterator[Candidate]:
         for decorator in (each.decorator for each in memoizers(function)):
             old = decorator.func if isinstance(decorator, cst.Call) else decorator
             is_unbounded = last_name(old) == "cache" or "None" in code(decorator)
+            is_stateful = is_random(makers_of(project, function))
             for size in SIZES if is_unbounded else SIZES[1:]:
                 title = f"keep at most {size} of the results of `{function.name.value}`"
-                candidate = bounding(project, title, is_random(makers_of(project, function)))
+                candidate = bounding(project, title, is_stateful)
                 new = code(old) if last_name(old) != "cache" else f"{candidate.imported(old, 'functools')}.lru_cache"
                 yield candidate.replace(decorator, expression(f"{new}(maxsize={size}{typed_argument(decorator)})"))
 
