@@ -37,6 +37,29 @@ def test_a_scaling_under_a_condition_is_not_moved_to_each_term(taken, scaling, i
     assert is_patched(taken, "graph-accumulated", source, "(term / 6).backward()", severity="waste") == is_safe
 
 
+@pytest.mark.parametrize(
+    ("freezing", "is_safe"),
+    [
+        ("prompter.requires_grad_(LATER)", False),
+        ("prompter.bias.requires_grad = prompter.weight.requires_grad = LATER", False),
+        ("if not LATER: prompter.requires_grad_(False)", False),
+        ("prompter.requires_grad_(False)", True),
+    ],
+)
+def test_terms_stay_together_if_what_they_share_may_be_trained(taken, freezing, is_safe):
+    source = f"""
+        prompter = torch.nn.Linear(1, 1)
+        {freezing}
+        for _ in range(2):
+            prompt = prompter(torch.ones(1))
+            total = 0
+            for x in data:
+                total += model(x + prompt).mean()  # kept
+            total.backward()
+        """
+    assert is_patched(taken, "graph-accumulated", source, "mean().backward()", severity="waste") == is_safe
+
+
 @pytest.mark.parametrize(("later", "is_safe"), [("model(data); print(seen['h'])", False), ("model(data)", True)])
 def test_a_hook_stays_if_what_it_writes_is_read_where_no_trial_went(taken, later, is_safe):
     source = f"""

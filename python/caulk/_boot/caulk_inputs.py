@@ -7,7 +7,7 @@ import re
 import sys
 from types import CodeType, SimpleNamespace
 
-from caulk_frameworks import attributes
+from caulk_frameworks import attributes, has_bfloat16
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Input:
 
     def is_for(self, knob: str) -> bool:
         pattern = NAMES.get(knob.removeprefix("eval-"))
-        if not pattern or not re.search(pattern, self.key):
+        if not pattern or not re.search(pattern, self.key) or ("bf16" in self.key and not has_bfloat16()):
             return False
         return bool(re.search(EVALUATION, f"{self.place.get('section', '')} {self.key}")) == knob.startswith("eval-")
 

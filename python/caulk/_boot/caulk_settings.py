@@ -250,7 +250,6 @@ def with_inputs(readings: list[Reading], inputs: list[caulk_inputs.Input]) -> li
         if own and not any(row.knob == knob for row in readings):
             readings.append(Reading(knob, own.label, own.value, own.label))
     switches = [given for given in inputs if given.kind == "flag" and given.value is False]
-    switches = [given for given in switches if "bf16" not in given.key or known.has_bfloat16()]
     for knob in SWITCHES:
         own = next((given for given in switches if given.is_for(knob)), None)
         rows = [row for row in readings if row.knob == knob]

@@ -36,11 +36,7 @@ def own_switches(program: Program) -> Iterator[Move]:
         for given in program.inputs_for(knob)[:2]:
             half = "bf16" if program.survey["has_bfloat16"] else "fp16"
             value = {False: True, "no": half, "fp32": half}.get(given["value"])
-            if (
-                value
-                and (half == "bf16" or "bf16" not in given["key"])
-                and (change := set_input(program, given, value))
-            ):
+            if value and (change := set_input(program, given, value)):
                 setting = "model.checkpointing" * (knob == "checkpointing")
                 yield Move(knob, change, *effect_of(program, knob), setting=setting)
 

@@ -2,6 +2,8 @@
  * same time. It is `graph-accumulated`, but the history is needed and must not be cut. */
 #include "diagnose/causes/rule.h"
 
+#include "diagnose/moment.h"
+
 static uint32_t heaviest_graph(const struct retention *r)
 {
     uint32_t best = 0;
@@ -107,4 +109,25 @@ bool cause_summed_terms(const struct evidence *e)
     else if (is_plain)
         finding->what.code = rewrite_as_backward(&e->out->arena, lines_statement(e, &finding->kept_at), variable);
     return !is_seen;
+}
+
+/* In meta-learning, every pass before the optimizer's first step makes a graph for an outer one. Where the run died
+ * among them, what grew with those passes is such a sum. */
+void cause_inner_passes(const struct evidence *e)
+{
+    if (!moment_awaits_outer_pass(e)) return;
+    vec_each (finding, &e->out->findings) {
+        if (finding->severity != SEVERITY_LEAK || !cause_is_graph(finding->cause) || !finding->what.name) continue;
+        struct location outer = lines_with_words(e, finding->what.name, "backward", &finding->kept_at);
+        if (!outer.file) continue;
+        finding->what = MESSAGE(FINDING_SUMMED_TERMS, .name = finding->what.name, .device = finding->what.device,
+                                .bytes = finding->bytes);
+        finding->cause = CAUSE_GRAPH_ACCUMULATED;
+        finding->severity = SEVERITY_WASTE;
+        finding->saving = finding->bytes;
+        finding->bytes_per_step = 0;
+        finding->remedy = MESSAGE(MESSAGE_NONE);
+        finding->detail_count = 0;
+        finding_detail(e, finding, MESSAGE(DETAIL_DO_NOT_DETACH, .at = location_name(e->arena, &outer)));
+    }
 }

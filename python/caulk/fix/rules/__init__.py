@@ -178,7 +178,7 @@ RULES: dict[str, list[Rule]] = {
         cycles.hold_owner_weakly,
         cycles.collect,
     ],
-    "worker-copies": [libraries.pack_into_array, libraries.copy_sample],
+    "worker-copies": [libraries.pack_into_array, records.copy_sample],
     "native-growth": [libraries.free_buffer, *COMPILED, endings.close_after_use],
     "handles-kept": [keepers.close_descriptor, endings.bound_producer, *UNENDED],
     "unexplained": [*COMPILED, endings.close_after_use],

@@ -160,18 +160,6 @@ def pack_into_array(evidence: Evidence) -> Iterator[Candidate]:
         yield candidate.require_runs(unknown, "it may need a list")
 
 
-def copy_sample(evidence: Evidence) -> Iterator[Candidate]:
-    """A write to the copy no longer reaches the data set, which only a run through all its epochs can vouch for."""
-    kept = evidence.statement
-    for row in find(kept.value, cst.Subscript) if isinstance(kept, cst.Assign) else ():
-        if last_name(row.value) in evidence.holder_words and evidence.has_type(row, "Tensor", "ndarray"):
-            method = "clone" if evidence.has_type(row, "Tensor") else "copy"
-            candidate = Candidate(evidence.project, f"use `{code(row)}.{method}()`")
-            candidate.risk = "a change to a sample is then no longer there in the next epoch"
-            candidate.needs_whole_run = "the run was cut short, and a later epoch may depend on the change"
-            yield candidate.wrap(row, f"X.{method}()")
-
-
 def free_buffer(evidence: Evidence) -> Iterator[Candidate]:
     """Only where every use copies, since a trial need not notice a read of freed memory."""
     project, kept = evidence.project, evidence.statement

@@ -47,6 +47,21 @@ def leave_out_field(evidence: Evidence) -> Iterator[Candidate]:
             yield candidate
 
 
+def copying(project: Project, title: str, risk: str) -> Candidate:
+    """A write to a copy no longer reaches the data set, which only a run through all its epochs can vouch for."""
+    reason = "the run was cut short, and a later epoch may depend on the change"
+    return Candidate(project, title, risk=risk, needs_whole_run=reason)
+
+
+def copy_sample(evidence: Evidence) -> Iterator[Candidate]:
+    kept = evidence.statement
+    for row in find(kept.value, cst.Subscript) if isinstance(kept, cst.Assign) else ():
+        if last_name(row.value) in evidence.holder_words and evidence.has_type(row, "Tensor", "ndarray"):
+            method = "clone" if evidence.has_type(row, "Tensor") else "copy"
+            risk = "a change to a sample is then no longer there in the next epoch"
+            yield copying(evidence.project, f"use `{code(row)}.{method}()`", risk).wrap(row, f"X.{method}()")
+
+
 def fill_a_copy(evidence: Evidence) -> Iterator[Candidate]:
     """`item = self.items[i]` and then `item["audio"] = load(...)` leaves all that was loaded in the data set."""
     project, kept = evidence.project, evidence.statement
@@ -64,9 +79,9 @@ def fill_a_copy(evidence: Evidence) -> Iterator[Candidate]:
         or mentions(getattr(kept, "value", kept), code(target or kept))
     ):
         return
-    candidate = Candidate(project, f"fill a copy of `{code(row)}`")
-    candidate.risk = f"`{code(row.value)}` then no longer has what was added"
-    candidate.needs_whole_run = "the run was cut short, and a later epoch may depend on the change"
+    candidate = copying(
+        project, f"fill a copy of `{code(row)}`", f"`{code(row.value)}` then no longer has what was added"
+    )
     is_dict = all(fact.types[0] == "dict" for fact in evidence.facts(row))
     candidate.wrap(row, "dict(X)" if is_dict else f"{candidate.imported(row, 'copy')}.copy(X)")
     others = (read for read in project.reads(table) if not project.is_inside(read, row))

@@ -116,7 +116,44 @@ def new_candidate(project: Project, name: str, kept: cst.CSTNode, backward: cst.
         guard = project.enclosing(step, cst.If)
         if guard and not project.is_inside(backward, guard) and not project.is_inside(kept, guard):
             candidate.changes = f"`{code(step)}` then counts whatever `{code(guard.test)}` is"
+    if (shared := shared_input(project, kept)) and (switch := switch_of_gradients(project)):
+        candidate.changes = (
+            f"all terms use `{shared}`, whose graph the first would free if `{code(switch)}` gave it one"
+        )
     return candidate
+
+
+def shared_input(project: Project, kept: cst.CSTNode) -> str:
+    """What one of the program's own callables made for all the terms, once in each step."""
+    loops = project.loops_around(kept)
+    is_comprehended = any(isinstance(node, cst.BaseComp) for node in descendants(kept))
+    terms = kept if is_comprehended or not loops else loops[0]
+    for name in filter(project.is_read, find(terms, cst.Name)):
+        variable = project.variable(name)
+        for setter in project.assignments(variable) if variable else ():
+            makers = (call.func for call in find(setter, cst.Call) if not project.origin(call))
+            in_step = project.enclosing(setter, cst.FunctionDef) or project.loops_around(setter)
+            is_fed = not project.call_of(name) and not isinstance(project.parents[name], cst.For)
+            if in_step and is_fed and not project.is_inside(setter, terms) and any(map(project.variable, makers)):
+                return name.value
+    return ""
+
+
+def switch_of_gradients(project: Project) -> cst.CSTNode | None:
+    """Where it depends on the run whether something is trained."""
+    switches: list[tuple[cst.CSTNode, cst.CSTNode]] = [
+        (call, call.args[0].value if call.args else cst.Name("True"))
+        for word in ("requires_grad_", "set_grad_enabled")
+        for call in project.calls_of(word)
+    ]
+    setters = (project.small_statement_of(node) for node in project.named("requires_grad"))
+    switches += [
+        (s, s.value) for s in setters if isinstance(s, cst.Assign) and last_name(targets(s)[0]) == "requires_grad"
+    ]
+    return next(
+        (node for node, value in switches if code(value) not in ("True", "False") or project.enclosing(node, cst.If)),
+        None,
+    )
 
 
 def counts_terms(project: Project, kept: cst.CSTNode, test: cst.BaseExpression) -> bool:
