@@ -80,10 +80,18 @@ enum message_kind contents_owners_remedy(const struct contents *c)
     } owners[] = {
         {"PoolExecutor", "_work_queue", REMEDY_LIMIT_BACKLOG},
         {"PoolExecutor", "_pending_work_items", REMEDY_LIMIT_BACKLOG},
+        {"Pool", "_cache", REMEDY_LIMIT_TASKS},
+        {"Pool", "_taskqueue", REMEDY_LIMIT_TASKS},
+        {"IMapIterator", "_items", REMEDY_MAP_IN_PARTS},
+        {"IMapIterator", "_unsorted", REMEDY_MAP_IN_PARTS},
+        {"IMapUnorderedIterator", "_items", REMEDY_MAP_IN_PARTS},
         {"Logger", "handlers", REMEDY_REMOVE_HANDLERS},
         {"Manager", "loggerDict", REMEDY_SHARE_LOGGER},
         {"EventLoop", "_scheduled", REMEDY_CANCEL_TIMERS},
         {"PruningContainer", "_pruning_methods", REMEDY_MAKE_PRUNING_PERMANENT},
+        {"ParametrizationList", "_modules", REMEDY_PARAMETRIZE_ONCE},
+        {"DynamicLayer", "keys", REMEDY_RENEW_CACHE},
+        {"DynamicLayer", "values", REMEDY_RENEW_CACHE},
         {"KeyDictionary", "data", REMEDY_FREE_WEAK_KEYS},
         {"EvalLoopContainer", "tensors", REMEDY_REDUCE_LOGITS},
         {"EvalLoopContainer", "arrays", REMEDY_REDUCE_LOGITS},
@@ -132,6 +140,9 @@ struct finding *contents_finding(const struct evidence *e, const struct contents
     finding->device = evidence_device(e, c->device);
     if (paths_is_code(c->r, c->holder->vertex)) finding->reach = say(e, "%s", paths_full(c->r, c->holder->vertex));
     finding->release = release_of(e, c);
+    const struct rec_group *root = retention_group(c->r, retention_root(c->r, c->holder->vertex));
+    finding->is_in_library_call =
+        root->edge == EDGE_LOCAL && root->flags & GROUP_CONTAINER && !(root->flags & GROUP_NAMED);
     finding->allocated_at = evidence_location(e, c->made_site);
     finding_trace_holders(e, finding, c->r, c->holder->vertex, target ? target : c->heaviest);
     return finding;

@@ -55,6 +55,7 @@ struct finding {
     struct location kept_at, allocated_at;
     struct library_line kept_in; /* where kept_at only calls a package, and that keeps the memory */
     const char *reach, *release; /* code by which the user can name the holder, and have it emptied; or NULL */
+    bool is_in_library_call;     /* the holder is a container in a variable of a library's running function */
     bool line_is_inferred;       /* from the source, because the line was not seen to run */
     struct process process;      /* where several have the finding, the one that it costs the most */
     uint64_t process_count;

@@ -97,6 +97,20 @@ static struct location find_store(const struct evidence *e, const char *name, bo
     return evidence_line(e, best_file, best_line, 0);
 }
 
+struct location lines_with_text(const struct evidence *e, const char *text)
+{
+    struct location found = {0};
+    vec_each (source, &e->trace->sources) {
+        const char *start = source_find_line(trace_string(e->trace, source->text), 1);
+        for (uint64_t line = 1; start; line++, start = source_find_line(start, 2)) {
+            if (!memmem(start, strcspn(start, "\n"), text, strlen(text))) continue;
+            if (found.file) return (struct location){0};
+            found = evidence_line(e, source->file, line, 0);
+        }
+    }
+    return found;
+}
+
 struct location lines_that_loads(const struct evidence *e, const char *name)
 {
     vec_each (source, &e->trace->sources) {
@@ -217,6 +231,11 @@ const char *lines_source(const struct evidence *e, const struct location *at)
 struct location lines_beside(const struct evidence *e, const struct location *at, uint64_t line)
 {
     return evidence_line(e, file_of(e, at), line, 0);
+}
+
+struct location lines_that_stores(const struct evidence *e, const char *name, const struct location *near)
+{
+    return find_store(e, name, true, &(struct rec_site){.file = file_of(e, near), .line = near->line});
 }
 
 const char *lines_statement(const struct evidence *e, const struct location *at)

@@ -18,8 +18,11 @@ struct location lines_with_word(const struct evidence *e, const char *word, cons
 struct location lines_with_words(const struct evidence *e, const char *word, const char *other,
                                  const struct location *near);
 struct location lines_that_calls(const struct evidence *e, const char *function, const struct location *near);
-/* Likewise, one that takes an item out of the container with that name. */
+/* Likewise, one that puts an item into the container with that name, and one that takes one out. */
+struct location lines_that_stores(const struct evidence *e, const char *name, const struct location *near);
 struct location lines_that_removes(const struct evidence *e, const char *name, const struct location *near);
+/* The line that has this text, if only one has. */
+struct location lines_with_text(const struct evidence *e, const char *text);
 /* Another line of the same file. */
 struct location lines_beside(const struct evidence *e, const struct location *at, uint64_t line);
 /* The line most often seen to open a handle that stayed open, or 0. */

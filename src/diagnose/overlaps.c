@@ -23,7 +23,8 @@ static void drop_mere_owners(struct holders *holders)
         if (outer->trend.shape == SHAPE_FLAT || trend_grows(outer->trend)) continue;
         uint64_t bytes = 0;
         vec_each (inner, holders) {
-            uint32_t vertex = trend_grows(inner->trend) ? holders_vertex_within(inner, outer) : 0;
+            bool is_filled = trend_grows(inner->trend) || inner->trend.shape == SHAPE_CYCLIC;
+            uint32_t vertex = is_filled ? holders_vertex_within(inner, outer) : 0;
             if (vertex) bytes += retention_bytes(outer->r, vertex);
         }
         if (REACHES(bytes, MOST, outer->bytes)) outer->trend.shape = SHAPE_FLAT;

@@ -30,6 +30,20 @@ static bool have_items_swollen(const struct evidence *e, struct sighting last)
     return false;
 }
 
+/* As the futures of a pool's map() do, while the others gain their results. It was never a holder. */
+static bool has_only_lost_items(const struct evidence *e, struct sighting last)
+{
+    const struct rec_group *group = retention_group(last.r, last.vertex);
+    uint64_t first = 0, before = UINT64_MAX;
+    EACH_CENSUS (r, e) {
+        uint64_t length = evidence_is_step(e, r) ? retention_group(r, retention_find(r, group->key))->length : 0;
+        if (length > before) return false;
+        if (length) before = length;
+        if (!first) first = length;
+    }
+    return group->flags & GROUP_CONTAINER && group->length && group->length < first;
+}
+
 /* A container whose length has stopped rising, or falls back as its items are joined into one. It is flat if a holder
  * in it has its bytes. NULL for any other group. */
 static const struct holder *find_settled(const struct holders *holders, const struct rec_group *group)
@@ -97,7 +111,7 @@ enum whole { WHOLE_NONE, WHOLE_TREE, WHOLE_TABLE, WHOLE_JOINED };
 static enum whole whole_of_container(const struct evidence *e, const struct holders *holders, struct sighting seen)
 {
     const struct holder *settled = find_settled(holders, retention_group(seen.r, seen.vertex));
-    if (!settled) return WHOLE_NONE;
+    if (!settled) return has_only_lost_items(e, seen) && have_items_swollen(e, seen) ? WHOLE_JOINED : WHOLE_NONE;
     if (settled->trend.shape == SHAPE_CYCLIC) return have_items_swollen(e, seen) ? WHOLE_JOINED : WHOLE_NONE;
     return holders_do_items_grow(e, seen) ? WHOLE_TABLE : WHOLE_NONE;
 }

@@ -208,7 +208,7 @@ def check_kept_in(finding, mark):
     assert kept_in["file"] == "packages/gadgets/__init__.py"
     assert f"train.py:{kept_in['line']}" == marked_line(PACKAGE, mark)
     assert kept_in["code"].endswith(f"# {mark}")
-    assert any("the library's: gadget-kit 2.1" in detail for detail in finding["details"])
+    assert any("the library's" in detail and "gadget-kit 2.1" in detail for detail in finding["details"])
 
 
 @pytest.fixture(scope="module")

@@ -166,3 +166,13 @@ def test_a_metric_that_copies_its_state_in_each_call_is_a_leak(workspace):
     before = "import torchmetrics; scores = torchmetrics.MetricCollection([torchmetrics.SpearmanCorrCoef()])"
     [fault] = watch(workspace, program("scores(torch.rand(2000), torch.rand(2000))", before, steps=60)).faults
     assert fault["bytes_per_step"] == pytest.approx(17_000, rel=0.1)
+
+
+def test_the_headline_has_the_rate_of_what_is_refilled_with_more_each_time(workspace):
+    before = "class Store: pass"
+    body = """if step % 10 == 9:
+        kept.append(Store())
+        for store in kept: store.outputs = None
+        for store in kept: store.outputs = torch.ones(MB // 4)"""
+    report = watch(workspace, program(body, before, steps=500)).report
+    assert report["growth"]["bytes_per_step"] == pytest.approx(100_000, rel=0.2)

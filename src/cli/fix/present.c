@@ -166,13 +166,14 @@ static void put_upstream(struct arena *arena, struct terminal *t, const struct u
     put_proof(t, packages_proof(arena, upstream));
 }
 
-/* A finding's own advice is words, and any change that was rejected may have been just that. */
+/* A finding's own advice is words, and a change that was rejected may have been just that, unless it is a library's own
+ * way. */
 static const char *advice_of(struct arena *arena, const struct suggestion *suggestion)
 {
     const struct finding *finding = suggestion->finding;
     if (suggestion->title) return suggestion->title;
     if (suggestion->is_cured_upstream) return "patch the package, or look for a later release of it";
-    if (!finding->fix || suggestion->rejection_count)
+    if (!finding->fix || (suggestion->rejection_count && !catalogue_row(finding->remedy.kind)->is_usage))
         return arena_printf(arena, "see `caulk explain %s`", cause_name(finding->cause));
     return finding->fix_reason ? arena_printf(arena, "%s (%s)", finding->fix, finding->fix_reason) : finding->fix;
 }

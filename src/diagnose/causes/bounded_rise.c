@@ -6,9 +6,10 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c)
 {
     const struct holder *holder = c->holder;
     const struct trend *trend = &holder->trend;
+    bool is_state = EXCEEDS(c->all->state_bytes, MAIN_SHARE, holder->bytes);
     /* A value that changes size with its batch, and the state that the first steps make, are no news. */
     if (holder->risen < NOTABLE_BYTES || (holder->is_value && trend->gains < SURE_GAINS) ||
-        (EXCEEDS(c->all->state_bytes, MAIN_SHARE, holder->bytes) && !holder->bound))
+        (is_state && !holder->bound))
         return;
     if (trend->shape == SHAPE_CYCLIC && (holder->is_value || trend->period < SURE_GAINS)) return;
     if (trend->shape == SHAPE_LEVELLED && trend->last_gain <= WARM_UP_STEPS) return;
@@ -24,5 +25,8 @@ void cause_bounded_rise(const struct evidence *e, const struct contents *c)
         what.kind = FINDING_LEVELLING;
     else if (trend_breaks_off(trend, (double)e->steps))
         what.kind = FINDING_OUT_OF_SIGHT;
-    lines_keep_at(e, contents_finding(e, c, what, holder->vertex), lines_that_adds(e, holder->key));
+    struct finding *note = contents_finding(e, c, what, holder->vertex);
+    /* The keys of an optimizer's state are the model's weights. */
+    if (is_state) note->what.bytes = note->bytes = c->all->state_bytes;
+    lines_keep_at(e, note, lines_that_adds(e, holder->key));
 }

@@ -92,10 +92,13 @@ static enum message_kind way_around(const struct evidence *e, const struct findi
     default:
         break;
     }
-    if (finding->release && str_ends(finding->release, ".cache_clear()") && finding->holder_count &&
-        strstr(finding->holders[0], " → keys"))
+    const char *path = finding->holder_count ? finding->holders[0] : "";
+    if (finding->release && str_ends(finding->release, ".cache_clear()") && strstr(path, " → keys"))
         return REMEDY_LIBRARY_CLEAR_CACHES;
-    return finding->reach || finding->release ? REMEDY_LIBRARY_EMPTY : REMEDY_LIBRARY_ALONE;
+    /* Emptying a table of handlers would also take those that are needed. */
+    if (strstr(path, "].__self__")) return REMEDY_LIBRARY_REUSE;
+    if (finding->reach || finding->release) return REMEDY_LIBRARY_EMPTY;
+    return finding->is_in_library_call ? REMEDY_LIBRARY_SHORTER_CALLS : REMEDY_LIBRARY_ALONE;
 }
 
 void cause_in_libraries(const struct evidence *e)

@@ -2,6 +2,7 @@
  * so the fixes here are suggestions. */
 #include "diagnose/causes/rule.h"
 #include "diagnose/links.h"
+#include "diagnose/pools.h"
 #include "diagnose/trees.h"
 
 static bool are_futures(const struct contents *c, uint32_t vertex)
@@ -136,6 +137,7 @@ static struct finding *stored(const struct evidence *e, const struct contents *c
     if (c->holder->is_value && contents_owners_remedy(c))
         finding_advise(e, finding, MESSAGE(contents_owners_remedy(c)));
     blame_new_parameters(e, c, finding);
+    pools_blame(e, c, finding);
     links_explain(e, c, finding);
     if (c->holder->hidden_tensor_rate) finding_detail(e, finding, MESSAGE(DETAIL_TENSORS_INSIDE));
     return finding;

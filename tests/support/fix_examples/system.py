@@ -33,6 +33,20 @@ EXAMPLES = {
                   break
         """,
     ),
+    "a pool that runs ahead of its reader": Example(
+        "tensors-stored",
+        """
+          import itertools
+          from multiprocessing.pool import ThreadPool
+          pool = ThreadPool(2)
+        - for x in pool.imap(torch.exp, data):  # kept
+        + tasks = iter(data)
+        + parts = iter(lambda: list(itertools.islice(tasks, 32)), [])
+        + for x in itertools.chain.from_iterable(pool.imap(torch.exp, part) for part in parts):
+              print(x.sum())
+        """,
+        "pool._cache[*]._items[*][1]",
+    ),
     "an object that wants closing": Example(
         "handles-kept",
         """

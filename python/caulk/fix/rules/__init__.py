@@ -43,6 +43,7 @@ KEPT_DATA: list[Rule] = [
     libraries.return_no_predictions,
     endings.delete_after_use,
     libraries.bound_queue,
+    libraries.map_in_parts,
     libraries.reset_metric,
     containers.renew_default,
     containers.clear_where_skipped,

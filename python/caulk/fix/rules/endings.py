@@ -17,6 +17,7 @@ from caulk.fix.syntax import calls, code, descendants, find, key_of, last_name, 
 
 ENDING = re.compile(r"(close|shutdown|release|remove|stop|clean_?up|dispose|terminate)(_\w+)?")
 OPPOSITES = {"register": "unregister", "subscribe": "unsubscribe", "connect": "disconnect", "add": "remove"}
+POOL_MAPS = ("map", "imap", "imap_unordered")
 
 
 def last_mention(project: Project, start: cst.CSTNode, name: str) -> Line:
@@ -125,6 +126,7 @@ def bound_producer(evidence: Evidence) -> Iterator[Candidate]:
         if (
             not isinstance(made, cst.Call)
             or not made.args
+            or last_name(made) in POOL_MAPS
             or not (starts_thread(project, made) or evidence.is_at(made))
         ):
             continue

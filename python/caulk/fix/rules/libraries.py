@@ -11,9 +11,11 @@ from caulk.fix.facts import Evidence
 from caulk.fix.flow import origins_of
 from caulk.fix.project import Variable
 from caulk.fix.rules.containers import record_reads
+from caulk.fix.rules.endings import POOL_MAPS
 from caulk.fix.syntax import calls, code, descendants, find, last_name, mentions, receiver, targets
 
 QUEUE_LENGTH = 4
+TASKS_AT_A_TIME = 32
 TAKE_OPEN_FIGURES = ("show", "get_fignums", "get_figlabels", "get_all_fig_managers")
 # The smaller costs more time, and is for a heap that middling blocks still split.
 MAPPED_SIZES = {"large": 65536, "large and middling": 16384}
@@ -76,6 +78,28 @@ def bound_queue(evidence: Evidence) -> Iterator[Candidate]:
                 f"let the producer wait once `{code(queue)}` has {QUEUE_LENGTH} items",
                 needs_whole_run="the run was cut short, and a producer that waits could keep the program from ending",
             ).rewrite(call, lambda old: expression(f"X(maxsize={QUEUE_LENGTH})", X=old.func))
+
+
+def map_in_parts(evidence: Evidence) -> Iterator[Candidate]:
+    """Only in a loop's header, where nothing else can be asked of the iterator, and the pool is open until its end."""
+    project, loop = evidence.project, evidence.statement
+    if not isinstance(loop, cst.For) or calls(loop.body, "close", "terminate", "shutdown"):
+        return
+    for call in filter(receiver, calls(loop.iter, *POOL_MAPS)):
+        # Further inputs would begin anew with each part, and so would a timeout.
+        if [arg.keyword and arg.keyword.value for arg in call.args] not in ([None] * 2, [None, None, "chunksize"]):
+            continue
+        inputs = call.args[1].value
+        tasks, parts, part = (project.fresh_name(loop, name) for name in ("tasks", "parts", "part"))
+        candidate = Candidate(project, f"give the pool {TASKS_AT_A_TIME} inputs at a time")
+        candidate.remark = "the workers rest while the last results of each part are read"
+        tools = candidate.imported(loop, "itertools")
+        cutting = f"{parts} = iter(lambda: list({tools}.islice({tasks}, {TASKS_AT_A_TIME})), [])"
+        candidate.insert_before(loop, statement(f"{tasks} = iter(X)", X=inputs), statement(cutting))
+        candidate.replace(inputs, cst.Name(part)).wrap(call, f"{tools}.chain.from_iterable(X for {part} in {parts})")
+        if find(loop.body, cst.Break) or find(loop.body, cst.Return):
+            candidate.remark += ", and inputs after the loop's end are no longer worked on"
+        yield candidate
 
 
 def reset_metric(evidence: Evidence) -> Iterator[Candidate]:
