@@ -64,7 +64,7 @@ static enum secrecy of_word(struct span word, struct span before)
     if (ends_in(word, "key", &before) || span_is(word, "keys"))
         return span_is_among(before, OWNERS) ? SECRET_ALWAYS : SECRET_IF_RANDOM;
     if (span_is_among(word, " pass pwd pw pat ") && span_is_among(before, OWNERS)) return SECRET_ALWAYS;
-    if (span_is_among(word, " pass pwd ") && !span_length(before)) return SECRET_IF_ODD;
+    if (span_is_among(word, " pass pw pwd ") && !span_length(before)) return SECRET_IF_ODD;
     if (span_is_among(word, " auth bearer cookie credential credentials creds passwords secrets "))
         return SECRET_IF_ODD;
     return span_is_among(word, " pass pat pw pwd sig signature tokens webhook ") ? SECRET_IF_RANDOM : SECRET_NEVER;

@@ -45,10 +45,23 @@ void secrets_consider_login(struct secret_places *found, struct span value)
     secrets_consider(found, password, SECRET_ALWAYS);
 }
 
+/* Whoever has a webhook's address can use it. */
+static void search_webhook(struct secret_places *found, const char *start, const char *end)
+{
+    static const char *const ways[] = {"hooks.slack.com/services/", "api.telegram.org/bot", "/api/webhooks/",
+                                       "/webhookb2/"};
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        const char *way = memmem(start, (size_t)(end - start), ways[i], strlen(ways[i]));
+        if (!way || *(way += strlen(ways[i])) == '{') continue;
+        secrets_consider(found, (struct span){way, find(way, end, i == 1 ? "/" : "?")}, SECRET_ALWAYS);
+    }
+}
+
 /* After "://". A password may hold any character, so it runs to the last @ before the path, or else to the first. */
 static void search_url(struct secret_places *found, const char *start, const char *end)
 {
     end = find(start, start + min_u64((uint64_t)(end - start), LONGEST_LOGIN), DELIMITERS);
+    search_webhook(found, start, end);
     const char *path = find(start, end, "/"), *colon = find(start, path, ":");
     const char *sign = memrchr(start, '@', (size_t)(path - start));
     bool has_no_port = colon < path && *start != '[' && skip(colon + 1, path, "0123456789") < path;
@@ -99,6 +112,8 @@ static const char *search_value(struct secret_places *found, struct span text, s
     if (!value.start) {
         bool is_tight = assigns && *sign == '=' && start == name.end + 1;
         bool is_query = name.start > text.start && strchr("?&", name.start[-1]);
+        if (is_query && span_is_among(name, " sig Signature X-Amz-Signature X-Goog-Signature "))
+            secrecy = SECRET_ALWAYS;
         const char *stops = *text.start == '/'      ? DELIMITERS "/,"
                             : is_query              ? DELIMITERS "&#"
                             : is_tight || is_option ? DELIMITERS

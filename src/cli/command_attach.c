@@ -68,7 +68,6 @@ static int attach(struct arguments *arguments, struct visit_plan plan, struct ou
     struct err err;
     const char *chosen = arguments_get(arguments, "-o"), *traces = NULL;
     int result = install_find(arena, &install, &err);
-    if (!result && wanted->json_path) result = output_check(wanted->json_path, &err);
     if (!result) result = runs_create(arena, chosen, &plan.folder, &err);
     if (result) return cli_fail("%s", err.message);
     plan.package = install.package;
@@ -84,8 +83,8 @@ static int run(struct arguments *arguments)
     struct visit_plan plan = {.dashboards = &wanted.dashboards};
     bool is_wrong = program_parse_steps(arguments_get(arguments, "--steps"), &plan.steps) ||
                     parse_seconds(arguments_get(arguments, "--seconds"), &plan.seconds) ||
-                    parse_process(arguments, &plan.root) || program_check_json(arguments_get(arguments, "--json")) ||
-                    gating_prepare(&gating, arguments) || output_prepare(&wanted, arguments);
+                    parse_process(arguments, &plan.root) || gating_prepare(&gating, arguments) ||
+                    output_prepare(&wanted, arguments);
     const char *prometheus = wanted.dashboards.prometheus_path;
     if (!is_wrong && prometheus && str_is(prometheus, "-"))
         is_wrong = cli_fail("--prometheus needs a file that can be replaced while the job runs");

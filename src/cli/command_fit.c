@@ -87,7 +87,7 @@ static int fit(struct fitting *fitting, const struct invocation *invocation)
 {
     struct trials *trials = &fitting->search.trials;
     struct err err;
-    int result = invocation_open(invocation, trials, &err);
+    int result = trials_open(trials, &invocation->trials, &err);
     if (!result) announce(&trials->sandbox);
     if (!result) result = (fitting->ranges.count ? largest_find : options_find)(fitting, &err);
     if (!result || (result == -EINTR && fitting->original)) result = finish(fitting, invocation, &err);

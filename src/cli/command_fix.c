@@ -32,7 +32,8 @@ struct options {
 static int parse(const struct arguments *arguments, struct options *options)
 {
     *options = (struct options){arguments_get(arguments, "--upstream"), arguments_get(arguments, "--markdown")};
-    if (invocation_parse(&options->invocation, arguments, "fix")) return EXIT_TROUBLE;
+    if (output_refuses(options->upstream_path) || invocation_parse(&options->invocation, arguments, "fix"))
+        return EXIT_TROUBLE;
     if (options->markdown && invocation_json_takes_stdout(&options->invocation))
         return cli_fail("--markdown and --json cannot both write to -");
     if (options->upstream_path && str_is(options->upstream_path, "-"))
@@ -144,8 +145,7 @@ static int run(struct arguments *arguments)
     struct sandbox *sandbox = &search.trials.sandbox;
     struct candidate *own = arguments_get(arguments, "--try") ? arena_alloc(&search.arena, 1, sizeof *own) : NULL;
     struct err err;
-    int result = invocation_open(&options.invocation, &search.trials, &err);
-    if (!result && options.upstream_path) result = output_check(options.upstream_path, &err);
+    int result = trials_open(&search.trials, &options.invocation.trials, &err);
     vec_each (given, &arguments->options)
         if (!result && str_is(given->name, "--try"))
             result = candidates_add_replacement(own, &search.arena, sandbox->folder, given->value, &err);

@@ -65,8 +65,8 @@ static int parse(const struct arguments *arguments, struct options *options)
                                 .allows_network = arguments_get(arguments, "--allow-network")};
     if (gating_prepare(&options->gating, arguments) ||
         program_parse_steps(arguments_get(arguments, "--steps"), &options->steps) ||
-        program_check_json(arguments_get(arguments, "--json")) || output_prepare(&options->output, arguments) ||
-        machine_parse(&options->machine, arguments) || check_combination(options))
+        output_prepare(&options->output, arguments) || machine_parse(&options->machine, arguments) ||
+        check_combination(options))
         return EXIT_TROUBLE;
     return program_parse(arguments->operands, "run", &options->program);
 }
@@ -145,7 +145,6 @@ static int run(struct arguments *arguments)
     const char *folder = NULL;
     struct rec_end end = {0};
     int status = 0, result = install_find(&arena, &install, &err);
-    if (!result && options.output.json_path) result = output_check(options.output.json_path, &err);
     if (!result) result = runs_create(&arena, options.folder, &folder, &err);
     if (!result) {
         struct job job = {&options.machine, &options.program,      &install, options.steps, options.until_verdict,

@@ -2,19 +2,25 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "base/python.h"
 #include "base/util.h"
 #include "trace/survey.h"
 
 enum { PAUSE_MS = 10, MS_TO_DRAIN = 500, MS_TO_CLEAN_UP = 5000, MS_TO_DIE = 30000 };
+enum { MS_BETWEEN_WRITES = 200, MS_TO_SAVE = 30000 };
 
-/* Each removes what its clients have left in /dev/shm once they are gone, and then exits. */
+/* Once the others are gone, each removes what they have left in /dev/shm, or writes out the last of their output, and
+ * then exits. */
 static bool is_cleaner(pid_t pid, const struct proc_status *status)
 {
+    struct span name = {status->name, status->name + strlen(status->name)};
+    if (span_is_among(name, " awk cut gawk grep gzip mawk sed tr ts ")) return true;
     static const char tracker[] = ".resource_tracker import main";
     char path[64], command[4096] = "";
     snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
@@ -48,8 +54,32 @@ static void repeat(struct round round, int longest_ms)
     }
 }
 
+static void add_written(pid_t pid, const struct proc_status *status, void *bytes)
+{
+    (void)status;
+    char path[64], counts[512];
+    snprintf(path, sizeof path, "/proc/%d/io", pid);
+    const char *line = file_peek(path, counts, sizeof counts) ? strstr(counts, "wchar:") : NULL;
+    if (line) *(uint64_t *)bytes += strtoull(line + strlen("wchar:"), NULL, 10);
+}
+
+/* A checkpoint that a child is saving would be cut short. No log is written so fast. */
+static void await_bulk_writes(void)
+{
+    uint64_t before = 0;
+    proc_each_descendant(0, add_written, &before);
+    for (int ms = 0; ms < MS_TO_SAVE; ms += MS_BETWEEN_WRITES) {
+        nanosleep(&(struct timespec){0, MS_BETWEEN_WRITES * 1000000L}, NULL);
+        uint64_t now = 0;
+        proc_each_descendant(0, add_written, &now);
+        if (now < before + MB) return;
+        before = now;
+    }
+}
+
 void descendants_end(void)
 {
+    await_bulk_writes();
     /* A `tee` behind the program has yet to write what was flushed. */
     repeat((struct round){0, "STtZ", true}, MS_TO_DRAIN);
     repeat((struct round){SIGSTOP, "TtZ", true}, MS_TO_CLEAN_UP);

@@ -15,7 +15,8 @@
 #include "cli/descendants.h"
 #include "trace/survey.h"
 
-static const int relayed[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM};
+static const int relayed[] = {SIGINT,  SIGTERM, SIGHUP, SIGQUIT, SIGUSR1,   SIGUSR2,
+                              SIGALRM, SIGXCPU, SIGURG, SIGPWR,  SIGVTALRM, SIGIO};
 
 /* Nothing in a signal says whether it was sent to a whole group. A sleeping process in the same group can be asked. */
 struct listener {
@@ -94,6 +95,7 @@ int launch_and_wait(char *const *command, struct launch_watcher *watcher, int *s
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
     for (size_t i = 0; i < COUNT_OF(relayed); i++) sigaddset(&awaited, relayed[i]);
+    for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++) sigaddset(&awaited, signal);
     /* They stay blocked, so that a second Ctrl-C does not cut the report short. */
     sigprocmask(SIG_BLOCK, &awaited, &before);
     struct sigaction on_child;

@@ -16,13 +16,9 @@ static const char *const file_options[] = {"--json", "--html", "--sarif", "--pro
 
 static int check_sarif(const char *path)
 {
-    struct err err;
-    if (str_ends(path, ".py"))
-        return cli_fail("--sarif takes the file to write, and %s is a script: use `--sarif caulk.sarif %s`", path,
-                        path);
     if (str_ends(path, TRACE_SUFFIX) || runs_is_snapshot(path))
         return cli_fail("--sarif takes the file to write, and %s is a trace", path);
-    return output_check(path, &err) ? cli_fail("%s", err.message) : 0;
+    return output_refuses(path);
 }
 
 int output_prepare(struct output *wanted, const struct arguments *arguments)
@@ -39,7 +35,8 @@ int output_prepare(struct output *wanted, const struct arguments *arguments)
                 return cli_fail("%s and %s cannot both write to %s", file_options[i], file_options[earlier], path);
         }
     }
-    if (page_prepare(&wanted->page, arguments) || (wanted->sarif_path && check_sarif(wanted->sarif_path)))
+    if (output_refuses(wanted->json_path) || page_prepare(&wanted->page, arguments) ||
+        (wanted->sarif_path && check_sarif(wanted->sarif_path)))
         return EXIT_TROUBLE;
     return dashboards_prepare(&wanted->dashboards, arguments);
 }

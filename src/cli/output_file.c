@@ -13,6 +13,14 @@
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/util.h"
+#include "cli/cli.h"
+
+static bool is_script(const char *path, bool is_file)
+{
+    char start[3] = "";
+    return str_ends(path, ".py") || str_ends(path, ".ipynb") || str_ends(path, ".sh") ||
+           (is_file && file_peek(path, start, sizeof start) && str_is(start, "#!"));
+}
 
 int output_check(const char *path, struct err *err)
 {
@@ -22,11 +30,20 @@ int output_check(const char *path, struct err *err)
     int result = 0;
     if (exists && S_ISDIR(status.st_mode))
         result = err_set(err, -EISDIR, "cannot write %s: it is a folder", path);
+    else if (is_script(path, exists && S_ISREG(status.st_mode)))
+        result =
+            err_set(err, -EINVAL, "%s is a script, and the option before it takes the name of a file to write", path);
     else if (!str_is(path, "-") &&
              access(exists ? path : arena_printf(&arena, "%s/.", dirname(arena_printf(&arena, "%s", path))), W_OK))
         result = err_errno(err, "cannot write %s", path);
     arena_free(&arena);
     return result;
+}
+
+int output_refuses(const char *path)
+{
+    struct err err;
+    return path && output_check(path, &err) ? cli_fail("%s", err.message) : 0;
 }
 
 int output_write(const char *path, const struct text *text, struct err *err)

@@ -22,12 +22,9 @@ int page_prepare(struct page_options *options, const struct arguments *arguments
     const char *path = arguments_get(arguments, "--html");
     *options = (struct page_options){path, arguments_get(arguments, "--no-source")};
     if (!path) return options->no_source ? cli_fail("--no-source applies to the page: add `--html FILE`") : 0;
-    if (str_ends(path, ".py"))
-        return cli_fail("--html takes the file to write, and %s is a script: use `--html report.html %s`", path, path);
     if (str_ends(path, TRACE_SUFFIX) || runs_is_snapshot(path))
         return cli_fail("--html takes the file to write, and %s is a trace", path);
-    struct err err;
-    return output_check(path, &err) ? cli_fail("%s", err.message) : 0;
+    return output_refuses(path);
 }
 
 static void add_trace(void *html, const struct trace *trace, const struct rec_end *launcher)

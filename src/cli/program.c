@@ -20,6 +20,10 @@ int program_parse(char **args, const char *command, struct program *out)
     if (!*args) return cli_fail("nothing to run; use `caulk %s SCRIPT [ARGS]`", command);
     if (out->is_command) return 0;
     if (**args == '-') return args[1] ? 0 : cli_fail("%s needs an argument", *args);
+    if (str_ends(*args, ".ipynb"))
+        return cli_fail(
+            "%s is a notebook; convert it with `jupyter nbconvert --to script`, or use `%%load_ext caulk` in it",
+            *args);
     if (!access(*args, R_OK)) return 0;
     if (errno == ENOENT && !strchr(*args, '.') && !strchr(*args, '/'))
         return cli_fail("there is no script named %s; to run a command, use `caulk %s -- %s ...`", *args, command,
@@ -32,12 +36,6 @@ int program_parse_steps(const char *text, uint64_t *steps)
     if (!text) return 0;
     *steps = strspn(text, "0123456789") == strlen(text) ? strtoull(text, NULL, 10) : 0;
     return *steps ? 0 : cli_fail("--steps takes a whole number above 0, not '%s'", text);
-}
-
-int program_check_json(const char *path)
-{
-    if (!path || !str_ends(path, ".py")) return 0;
-    return cli_fail("--json takes the file to write, and %s is a script: use `--json report.json %s`", path, path);
 }
 
 char **program_command_line(struct arena *arena, const struct program *program, const struct install *install)

@@ -16,8 +16,6 @@ struct program {
 int program_parse(char **args, const char *command, struct program *out);
 /* `text` may be NULL, which leaves *steps alone. */
 int program_parse_steps(const char *text, uint64_t *steps);
-/* `path` may be NULL. */
-int program_check_json(const char *path);
 
 char **program_command_line(struct arena *arena, const struct program *program, const struct install *install);
 /* As a shell would take it, but with a mask for each secret. NULL for -c, which has no file. */

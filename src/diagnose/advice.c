@@ -6,10 +6,7 @@
 #include "diagnose/particulars.h"
 #include "diagnose/wording/wording.h"
 
-enum {
-    MOST_PARTS = 16,      /* of a batch whose size is not known */
-    HARM_OF_CROPPING = 4, /* on the knobs' scale */
-};
+enum { MOST_PARTS = 16 }; /* of a batch whose size is not known */
 
 struct counsel {
     struct diagnosis *d;
@@ -167,6 +164,22 @@ static bool records_evaluation(const struct counsel *c)
            REACHES(peak->saved_for_backward, LARGE_SHARE, peak->moment.evaluation_bytes);
 }
 
+static void add_precision(struct counsel *c)
+{
+    const struct settings *settings = &c->d->settings;
+    const struct setting *weights = settings_for(settings, KNOB_HALF_WEIGHTS);
+    bool is_wide =
+        weights && str_is(weights->value, "float32") && c->load->highest == MOMENT_PASS && c->load->trainable;
+    if (!c->load->has_autocast)
+        add_switch(c, KNOB_AUTOCAST,
+                   is_wide ? MESSAGE(LOWER_BY_AUTOCAST, .flag = strstr(weights->advice, "bfloat16"))
+                           : MESSAGE(MESSAGE_NONE));
+    /* That of transformers casts all logits up at once. */
+    const struct tensor *request = &c->d->peak.request;
+    bool is_theirs = request->at && strstr(request->at, "/loss_utils.py");
+    add_switch(c, KNOB_LOSS, MESSAGE(is_theirs ? LOWER_BY_CHUNKED_LOSS : MESSAGE_NONE));
+}
+
 static void add_knobs(struct counsel *c)
 {
     const struct peak *peak = &c->d->peak;
@@ -176,7 +189,9 @@ static void add_knobs(struct counsel *c)
     if (records_evaluation(c)) add_switch(c, KNOB_NO_GRAD, MESSAGE(LOWER_BY_NO_GRAD, .flag = skips_checkpoints));
     /* A search for the batch size leaves the setting at its first try. */
     bool has_searched = diagnosis_has_recovered(c->d) && !diagnosis_died(c->d);
-    if (!has_searched) add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
+    /* A smaller batch would only hide a wrong loss. */
+    if (!has_searched && !particulars_broadcast(c->d).what.flag)
+        add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
     bool has_blocks = peak->stack.path || settings_fact(&c->d->settings, "unlike blocks") >= FEWEST_BLOCKS;
     add_switch(c, KNOB_CHECKPOINTING,
                MESSAGE(has_blocks ? LOWER_BY_CHECKPOINTS : MESSAGE_NONE, .name = peak->stack.path,
@@ -190,12 +205,11 @@ static void add_knobs(struct counsel *c)
     add_switch(c, KNOB_FUSED_STEP, MESSAGE(c->d->settings.count ? MESSAGE_NONE : LOWER_BY_FUSED_STEP));
     add_switch(c, KNOB_FACTORED_STATE, MESSAGE(has_two_buffers ? LOWER_BY_LEAN_OPTIMIZER : MESSAGE_NONE));
     static const enum knob on_any[] = {KNOB_ATTENTION, KNOB_BUCKET_VIEWS, KNOB_PREFETCH, KNOB_HALF_WEIGHTS};
-    static const enum knob on_a_device[] = {KNOB_GATHERING, KNOB_LOSS,        KNOB_SHARDING,
-                                            KNOB_AUTOCAST,  KNOB_8_BIT_STATE, KNOB_4_BIT_WEIGHTS};
+    static const enum knob on_a_device[] = {KNOB_GATHERING, KNOB_SHARDING, KNOB_8_BIT_STATE, KNOB_4_BIT_WEIGHTS};
     for (size_t i = 0; i < COUNT_OF(on_any); i++) add_switch(c, on_any[i], MESSAGE(MESSAGE_NONE));
     for (size_t i = 0; i < COUNT_OF(on_a_device) && peak->moment.device; i++)
-        if (on_a_device[i] != KNOB_AUTOCAST || !c->load->has_autocast)
-            add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));
+        add_switch(c, on_a_device[i], MESSAGE(MESSAGE_NONE));
+    if (peak->moment.device) add_precision(c);
     struct particulars particulars = particulars_find(c->d);
     vec_each (remedy, &particulars) add(c, *remedy);
     add_allocator(c);
@@ -224,8 +238,11 @@ static void add_cure(struct counsel *c, struct sized_text cure)
     if (finding == FINDING_UNUSED_GRAPH && records_evaluation(c)) return;
     if (finding == FINDING_GATHERED)
         cure.bytes = max_u64(cure.bytes, load_saving(c->load, (struct plan){.turns[KNOB_GATHERING] = 1}));
-    /* What a leak keeps goes on growing where a card has no limit. */
-    uint64_t later = cure.message->flag ? excess(c->need, peak->moment.bytes + peak->moment.requested) : 0;
+    /* What a leak keeps goes on growing where a card has no limit, and so do the graphs that a loop gathers. */
+    uint64_t beyond = excess(c->need, peak->moment.bytes + peak->moment.requested);
+    uint64_t later = cure.message->flag ? beyond : 0;
+    if (finding == FINDING_UNUSED_GRAPH && !later && REACHES(cure.bytes, FAIR_SHARE, peak->moment.bytes))
+        cure.bytes += beyond;
     bool is_all_remains = peak->parts[CATEGORY_REMAINS] && REACHES(cure.bytes, MOST, peak->parts[CATEGORY_REMAINS]);
     /* So does what an evaluation gathers. */
     uint64_t kept =

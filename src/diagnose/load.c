@@ -145,6 +145,13 @@ void load_take_as_evaluation(struct load *load)
     load->at[MOMENT_STEP][PORTION_KEPT] = 0;
 }
 
+void load_take_as_leaking(struct load *load, uint64_t peak)
+{
+    uint64_t *at = load->at[load->highest];
+    at[PORTION_REST] += at[PORTION_KEPT] + excess(peak, load_peak(load));
+    at[PORTION_KEPT] = 0;
+}
+
 void load_raise(struct load *load, uint64_t peak)
 {
     static const enum portion elastic[] = {PORTION_BATCH, PORTION_STEP, PORTION_KEPT};

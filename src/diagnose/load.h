@@ -48,6 +48,8 @@ uint64_t load_predict(const struct load *load, const struct plan *from, const st
 uint64_t load_saving(const struct load *load, struct plan plan);
 /* Says that the highest moment was in an evaluation, which a trace alone does not show. */
 void load_take_as_evaluation(struct load *load);
+/* Says that what earlier steps kept, and all that came later up to this peak, is a leak's, which no knob shrinks. */
+void load_take_as_leaking(struct load *load, uint64_t peak);
 /* Makes the highest moment come to at least this, which was measured without its parts. */
 void load_raise(struct load *load, uint64_t peak);
 

@@ -26,6 +26,13 @@ bool natives_are_taken_by(const struct evidence *e, const struct rec_native *hea
     return REACHES(bytes, FAIR_SHARE, heaviest->bytes);
 }
 
+/* NVIDIA's driver has no symbols but those of its API. */
+bool natives_is_simulated_card(const struct evidence *e, const struct rec_native *caller)
+{
+    return str_starts(natives_library(e, caller), "libcuda.") &&
+           str_starts(trace_string(e->trace, caller->function), "mem_");
+}
+
 bool natives_is_pytorchs(const struct evidence *e, const struct rec_native *caller)
 {
     static const char *const libraries[] = {"libtorch", "libc10",    "libdnnl",  "libmkl", "libcuda.",

@@ -13,6 +13,7 @@ const char *natives_library(const struct evidence *e, const struct rec_native *c
 bool natives_are_taken_by(const struct evidence *e, const struct rec_native *heaviest, const char *word);
 /* Or of a library that PyTorch calls for its operators. */
 bool natives_is_pytorchs(const struct evidence *e, const struct rec_native *caller);
+bool natives_is_simulated_card(const struct evidence *e, const struct rec_native *caller);
 /* For memory that cuDNN has taken. */
 struct message natives_remedy_for_plans(const struct evidence *e, const struct rec_native *caller);
 

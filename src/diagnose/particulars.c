@@ -252,6 +252,89 @@ static struct remedy in_chunks(const struct diagnosis *d)
                            to_u64(NEARLY_ALL * (double)bytes), .is_unsure = true};
 }
 
+static bool is_every_pair(const struct tensor *tensor, const struct tensor_shape *input)
+{
+    const uint64_t *sizes = tensor->shape.sizes;
+    bool is_elementwise = tensor->op && (str_ends(tensor->op, "_loss") || str_is(tensor->op, "sub"));
+    return is_elementwise && tensor->at && tensor->shape.rank == 2 && sizes[0] == sizes[1] && input->rank > 1 &&
+           sizes[0] == input->sizes[0] && sizes[0] != input->sizes[1];
+}
+
+/* Predictions of shape (N, 1) against targets of shape (N,). */
+struct remedy particulars_broadcast(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    const struct tensor *pairs = is_every_pair(&peak->request, &peak->batch.shape) ? &peak->request : NULL;
+    uint64_t bytes = pairs ? pairs->bytes : 0;
+    vec_each (tensor, &peak->largest) {
+        if (!is_every_pair(tensor, &peak->batch.shape)) continue;
+        bytes += tensor->bytes * max_u64(tensor->count, 1);
+        pairs = tensor;
+    }
+    if (!pairs || !REACHES(bytes, MAIN_SHARE, peak->moment.bytes + peak->moment.requested)) return (struct remedy){0};
+    bool is_loss = str_ends(pairs->op, "_loss");
+    return (struct remedy){
+        MESSAGE(LOWER_BY_MATCHING_SHAPES, .at = pairs->at, .count = pairs->shape.sizes[0], .flag = is_loss),
+        excess(peak->load.at[peak->load.highest][PORTION_BATCH],
+               excess(peak->moment.bytes + peak->moment.requested, bytes)),
+        .is_unsure = !is_loss};
+}
+
+/* How many times as large the peak's batch is as an earlier one, in its rows or in the rest. 0 unless it is far larger.
+ */
+static uint64_t jump_of_batch(const struct peak *peak, bool in_rows)
+{
+    enum { LEAST_JUMP = 4 };
+    const struct tensor_shape *now = &peak->batch.shape, *before = &peak->batch.shorter;
+    if (!peak->batch.varies || peak->load.highest != MOMENT_PASS || peak->batch.shorter_step > peak->moment.step)
+        return 0;
+    double rows = (double)now->sizes[0] / (double)max_u64(before->sizes[0], 1), rest = 1;
+    for (size_t i = 1; i < now->rank; i++) rest *= (double)now->sizes[i] / (double)max_u64(before->sizes[i], 1);
+    return (in_rows ? rest : rows) == 1 && rows * rest >= LEAST_JUMP ? to_u64(rows * rest) : 0;
+}
+
+static struct remedy long_samples(const struct diagnosis *d)
+{
+    uint64_t jump = jump_of_batch(&d->peak, false);
+    if (!jump) return (struct remedy){0};
+    return (struct remedy){MESSAGE(LOWER_BY_DROPPING_OUTLIERS, .count = jump),
+                           load_saving(&d->peak.load, (struct plan){.turns[KNOB_BATCH] = 1 / (double)jump}),
+                           HARM_OF_CROPPING};
+}
+
+/* Training seldom changes its rows by so much. A picture that is rendered beside it does. */
+static struct remedy recorded_preview(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    uint64_t jump = jump_of_batch(peak, true);
+    if (!jump || peak->moment.phase != PHASE_FORWARD || !peak_is_recorded(peak)) return (struct remedy){0};
+    uint64_t graphs = excess(load_peak(&peak->load), excess(peak->moment.bytes, peak->saved_for_backward));
+    return (struct remedy){MESSAGE(LOWER_BY_UNRECORDED_PREVIEW, .count = jump), graphs, .is_unsure = true};
+}
+
+static const struct branch *dominant_layer(const struct branch *branch, uint64_t weights)
+{
+    for (const struct branch *child = branch->first; child; child = child->next)
+        if (child->copies < 2 && REACHES(child->parts[CATEGORY_PARAMETERS], NEARLY_ALL, weights))
+            return dominant_layer(child, weights);
+    return branch;
+}
+
+/* As after a picture's whole feature map has been flattened. */
+static struct remedy wide_layer(const struct diagnosis *d)
+{
+    const struct peak *peak = &d->peak;
+    const struct branch *layer = dominant_layer(&peak->tree, peak->parts[CATEGORY_PARAMETERS]);
+    const struct tensor *weight = particulars_dominant_weight(peak);
+    if (!str_is(layer->type, "Linear") || !weight || weight->shape.rank != 2 ||
+        weight->shape.sizes[1] < MANY_ITEMS * weight->shape.sizes[0])
+        return (struct remedy){0};
+    uint64_t halved = load_saving(&peak->load, (struct plan){.turns[KNOB_HALF_WEIGHTS] = 1});
+    return (struct remedy){
+        MESSAGE(LOWER_BY_NARROWER_LAYER, .name = layer->path, .size = layer->parts[CATEGORY_PARAMETERS]),
+        to_u64(2 * NEARLY_ALL * (double)halved), knob_row(KNOB_AUTOCAST)->harm, .is_unsure = true};
+}
+
 const struct tensor *particulars_dominant_weight(const struct peak *peak)
 {
     vec_each (tensor, &peak->largest)
@@ -264,9 +347,10 @@ const struct tensor *particulars_dominant_weight(const struct peak *peak)
 struct particulars particulars_find(const struct diagnosis *d)
 {
     static struct remedy (*const finders[])(const struct diagnosis *) = {
-        last_logits,  gathered_logits, autoencoder,  sparse_gradients,          unsharded_gradients,
-        cached_loss,  reference_model, data_on_host, written_out_attention,     saved_embeddings,
-        single_shard, sharded_state,   in_chunks,    particulars_frozen_teacher};
+        last_logits,  gathered_logits,  autoencoder,  sparse_gradients,           unsharded_gradients,
+        cached_loss,  reference_model,  data_on_host, written_out_attention,      saved_embeddings,
+        single_shard, sharded_state,    in_chunks,    particulars_frozen_teacher, particulars_broadcast,
+        long_samples, recorded_preview, wide_layer};
     _Static_assert(COUNT_OF(finders) <= MAX_PARTICULARS, "each may find one");
     struct particulars found = {0};
     for (size_t i = 0; i < COUNT_OF(finders); i++) {

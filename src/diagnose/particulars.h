@@ -4,7 +4,10 @@
 
 #include "diagnose/diagnosis.h"
 
-enum { MAX_PARTICULARS = 16 };
+enum {
+    MAX_PARTICULARS = 24,
+    HARM_OF_CROPPING = 4, /* on the knobs' scale */
+};
 
 /* One way to need less. */
 struct remedy {
@@ -26,6 +29,8 @@ struct particulars particulars_find(const struct diagnosis *d);
 const struct tensor *particulars_apart_from_batch(const struct diagnosis *d);
 /* For a second model that has much of the peak in activations, though no optimizer has its weights. */
 struct remedy particulars_frozen_teacher(const struct diagnosis *d);
+/* For a square that has a row and a column for each sample, from an operator that should have gone by elements. */
+struct remedy particulars_broadcast(const struct diagnosis *d);
 /* The gradient or state of a weight that alone is much of all that is trained, or NULL. */
 const struct tensor *particulars_dominant_weight(const struct peak *peak);
 

@@ -58,17 +58,19 @@ static void carry_on(const struct evidence *e)
     growth->peak_in_use = max_u64(growth->peak_in_use, last->tensor_peak + rec_sample_beside_tensors(read) + beside);
 }
 
-/* A table that doubles once, in the middle of a run, tilts any slope. So if what the findings leave of the rise came
- * in one stretch, that is left out. */
+/* A table that doubles once in the middle of a run, or a buffer that is let go, tilts any slope. So if what the
+ * findings leave of the rise came in one stretch, that is left out. */
 static double slope_of(struct arena *arena, struct series in_use, double explained)
 {
     struct series floor = series_floor(arena, in_use, STRETCHES, explained);
-    double slope = fmax(0, series_floor_slope(arena, in_use)), left = 0, jump = 0;
+    double slope = fmax(0, series_floor_slope(arena, in_use)), left = 0, jump = 0, fall = 0;
     for (size_t i = 1; i < floor.count; i++) {
         double gain = floor.at[i].value - floor.at[i - 1].value - explained * (floor.at[i].step - floor.at[i - 1].step);
         left += gain;
         jump = fmax(jump, gain);
+        fall = fmax(fall, -gain);
     }
+    if (floor.count >= ENOUGH_READINGS && left < 0 && REACHES(fall, MOST, -left)) return fmax(slope, explained);
     if (floor.count < ENOUGH_READINGS || explained <= 0 || left <= 0 || !REACHES(jump, MOST, left)) return slope;
     return fmin(slope, explained + fmax(0, left - jump) / (series_last(floor).step - floor.at->step));
 }

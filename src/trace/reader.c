@@ -131,7 +131,8 @@ static int check_header(const unsigned char *bytes, size_t size, const char *nam
 {
     size_t magic = strlen(TRACE_MAGIC);
     if (size && memcmp(bytes, TRACE_MAGIC, min_u64(size, magic)) != 0)
-        return err_set(err, -EINVAL, "%s is not a caulk trace", name);
+        return err_set(err, -EINVAL, "%s is not a caulk trace%s", name,
+                       *bytes == '{' ? "; of the commands, only `caulk diff` reads a JSON report" : "");
     if (size < TRACE_HEADER_SIZE) return 0;
     uint32_t version = 0;
     for (size_t i = TRACE_HEADER_SIZE; i-- > magic;) version = version << 8 | bytes[i];

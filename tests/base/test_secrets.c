@@ -43,6 +43,15 @@ TEST(a_command_loses_its_credentials)
          "curl -uann:*** --user=ann@a.org:*** --proxy-user b:***"},
         {"curl -u " BODY ": -uann@a.org:pw", "curl -u ***: -uann@a.org:***"},
         {"Command '['curl', '-u', 'ann:pw']' failed", "Command '['curl', '-u', 'ann:***']' failed"},
+        {"https://hooks.slack"
+         ".com/services/T0/B0/abc ok",
+         "https://hooks.slack"
+         ".com/services/*** ok"},
+        {"https://api.telegram.org/bot12:abc/send", "https://api.telegram.org/bot***/send"},
+        {"https://discord.com/api/webhooks/1/abc?wait=1", "https://discord.com/api/webhooks/***?wait=1"},
+        {"https://a.org/b?sv=2020&sig=abc%3D&sp=r", "https://a.org/b?sv=2020&sig=***&sp=r"},
+        {"https://a.org/b?X-Amz-Signature=abc", "https://a.org/b?X-Amz-Signature=***"},
+        {"t.py --pw madeUp11", "t.py --pw ***"},
         {"-H X-Api-Key: madeupvalue", "-H X-Api-Key: ***"},
         {"-H Authorization: Bearer abc123def", "-H Authorization: Bearer ***"},
         {"t.py " HUB_TOKEN " sk"

@@ -291,3 +291,90 @@ for _ in range(200):
 """
     [fault] = advice(workspace, source).faults
     assert re.match(r"lower the bound of `memory` to well under 3,\d{3} items", fault["fix"])
+
+
+ROLLOUT = """\
+model, states, values = Block().cuda(), [], []
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for _ in range(2):
+    for _ in range(60):
+        states.append(torch.randn(8192, 256, device="cuda"))
+        values.append(model(states[-1]).mean())
+    baseline = torch.stack(values){}
+    (model(states[0]).mean() - baseline).square().mean().backward()
+    optimizer.step()
+    states, values = [], []
+"""
+VALIDATION_IN_TRAINING_MODE = """\
+model = Block().cuda()
+train(model, model.parameters(), 8192)
+total = 0
+for _ in range(60):
+    total += model(torch.randn(8192, 256, device="cuda")).mean()
+{}
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "is_unused"),
+    [
+        pytest.param(ROLLOUT.format(".detach()"), True, id="a rollout"),
+        thorough(ROLLOUT.format(""), False),
+        thorough(VALIDATION_IN_TRAINING_MODE.format("print(float(total))"), True),
+        thorough(VALIDATION_IN_TRAINING_MODE.format("(2 * total).backward()"), False),
+    ],
+)
+def test_graphs_that_wait_at_the_death_are_unused_only_if_no_backward_call_can_come(workspace, source, is_unused):
+    run = advice(workspace, source)
+    assert run.report["ended"] == "out-of-memory" and ("graph-unused" in run.causes) == is_unused
+    assert any("no_grad" in what for what in run.hopeful[:1]) == is_unused
+    assert not any("del " in what for what in run.remedies)
+
+
+BROADCAST = """\
+BATCH_SIZE = 32_768
+model = nn.Linear(20, 1).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+x = torch.randn(BATCH_SIZE, 20, device="cuda")
+nn.functional.mse_loss(model(x), x[:, 0]).backward()
+optimizer.step()
+"""
+JUMP = """\
+model = Block().cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(8):
+    model(torch.randn(4, 512, 256, device="cuda")).mean().backward()
+    optimizer.step()
+    if step == 5:
+        {}
+"""
+FLATTENED = """\
+model = nn.Sequential(nn.Linear(256, 256), nn.Flatten(0), nn.Linear(256 * 4096, 256)).cuda()
+optimizer = torch.optim.Adam(model.parameters())
+model(torch.randn(4096, 256, device="cuda")).mean().backward()
+optimizer.step()
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("source", "wanted", "unwanted"),
+    [
+        (BROADCAST, "32,768 × 1 against 32,768", "BATCH_SIZE"),
+        (
+            JUMP.format('model(torch.randn(4, 32_768, 256, device="cuda")).mean().backward()'),
+            "the few longest samples: this batch is 64 times",
+            "no_grad",
+        ),
+        (
+            JUMP.format('[model(torch.randn(32, 512, 256, device="cuda")) for _ in range(9)]'),
+            "with 8 times the training's rows",
+            "longest samples",
+        ),
+        (FLATTENED, "give `model[2]` fewer inputs", "longest samples"),
+    ],
+    ids=["broadcast", "long sample", "preview", "wide layer"],
+)
+def test_the_shapes_tell_the_cure(workspace, source, wanted, unwanted):
+    run = advice(workspace, source)
+    assert any(wanted in what for what in run.hopeful) and not any(unwanted in what for what in run.remedies)

@@ -46,6 +46,10 @@ def test_help(workspace, command):
         ("run --json --steps 5 train.py", "--json needs a file name"),
         ("run -o", "-o needs a folder"),
         ("run --json train.py", "train.py is a script"),
+        ("fix --upstream train.py train.py", "train.py is a script"),
+        ("report --json train.py", "train.py is a script"),
+        ("run --json job.sh -- true", "job.sh is a script"),
+        ("run analysis.ipynb", "analysis.ipynb is a notebook"),
         # Permissions do not stop root, but nobody can write inside a file.
         ("run -o train.py/traces train.py", "cannot write to the folder train.py/traces"),
         ("run --json missing/report.json train.py", "cannot write missing/report.json"),

@@ -1,7 +1,13 @@
 """`--steps` and `--until-verdict` end a job without running any more of it."""
 
+import gzip
+import lzma
 import os
+import pickle
+import signal
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -145,3 +151,72 @@ def test_a_bad_number_of_steps_is_refused(workspace, steps):
 def test_a_program_that_ends_first_ends_as_usual(workspace):
     run = workspace.diagnose("import atexit; atexit.register(print, 'bye'); raise SystemExit(7)", "--steps", "5")
     assert (run.status, run.stdout, run.report["ended"]) == (7, "bye\n", "exit")
+
+
+SLOW_SAVER = """
+import multiprocessing, threading, time, torch
+
+class Slow:
+    def __reduce__(self):
+        time.sleep(1.5)
+        return int, (7,)
+
+weight = torch.ones(4, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+for step in range(1000):
+    weight.sum().backward()
+    optimizer.step()
+    if step == 28:
+        {}(target=torch.save, args=(Slow(), "last.pt")).start()
+        time.sleep(0.5)
+"""
+
+
+@pytest.mark.parametrize("saver", ["threading.Thread", thorough("multiprocessing.get_context('fork').Process")])
+def test_a_checkpoint_that_is_being_saved_is_finished(workspace, saver):
+    workspace.write("train.py", SLOW_SAVER.format(saver))
+    assert workspace.watch("--steps", "30", "train.py").report["ended"] == "stopped"
+    with zipfile.ZipFile(workspace.folder / "last.pt") as saved:
+        assert pickle.loads(saved.read("last/data.pkl")) == 7
+
+
+ARCHIVES = """
+import gzip, io, lzma, tarfile, zipfile, torch
+
+weight = torch.ones(4, requires_grad=True)
+optimizer = torch.optim.SGD([weight], lr=0.0)
+log, packed = gzip.open("log.gz", "at"), lzma.open("log.xz", "at")
+samples, shards = zipfile.ZipFile("samples.zip", "a"), tarfile.open("shards.tar.gz", "w:gz")
+for step in range(1000):
+    for stream in (log, packed, None):
+        print(step, file=stream)
+    samples.writestr(str(step), "")
+    shards.addfile(tarfile.TarInfo(str(step)), io.BytesIO())
+    weight.sum().backward()
+    optimizer.step()
+"""
+
+
+def test_archives_are_whole_and_a_filter_writes_what_it_has(workspace):
+    workspace.write("train.py", ARCHIVES)
+    with zipfile.ZipFile(workspace.folder / "samples.zip", "w") as samples:
+        samples.writestr("earlier", "")
+    workspace.watch("--steps", "30", "--", "bash", "-c", f"{sys.executable} train.py | sed s/x/y/ > log; touch ran")
+    steps, folder = [str(step) for step in range(30)], workspace.folder
+    for unpack, name in ((gzip.decompress, "log.gz"), (lzma.decompress, "log.xz"), (bytes, "log")):
+        assert unpack((folder / name).read_bytes()).decode().split() == steps
+    with zipfile.ZipFile(folder / "samples.zip") as samples, tarfile.open(folder / "shards.tar.gz") as shards:
+        assert (samples.namelist(), shards.getnames()) == (["earlier", *steps], steps)
+    assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGXCPU, signal.SIGRTMIN + 1])
+def test_a_schedulers_warning_reaches_the_program(workspace, number):
+    source = f"""
+        import os, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [{int(number)}])
+        os.kill(os.getppid(), {int(number)})
+        print(signal.sigtimedwait([{int(number)}], 20).si_signo)
+    """
+    run = workspace.diagnose(source)
+    assert (run.status, run.stdout) == (0, f"{int(number)}\n")

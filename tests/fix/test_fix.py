@@ -320,3 +320,10 @@ def test_an_interruption_on_the_packages_side_keeps_the_users_patch(workspace):
     assert added(run.stdout) == ["smoother.level = smoother.level.detach()"]
     report = json.loads((workspace.folder / "fix.json").read_text())
     assert (report["interrupted"], report["applied"], report["upstream"]) == (True, False, [])
+
+
+@pytest.mark.thorough
+def test_the_diff_names_what_a_link_leads_to(workspace):
+    workspace.write("code/train.py", PRELUDE + "total = 0\nfor _ in range(300):\n    total += step()\n")
+    (workspace.folder / "link.py").symlink_to("code/train.py")
+    assert workspace.caulk("fix", "link.py").stdout.startswith("--- a/code/train.py")

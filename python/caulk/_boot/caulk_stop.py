@@ -7,13 +7,24 @@ import _thread
 import io
 import os
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 STOP_SIGNAL = _signal.SIGRTMAX - 7  # as in capture/run/stop.c
-SECONDS_TO_FLUSH = 3
+SECONDS_TO_FLUSH, SECONDS_TO_SAVE, SECONDS_BETWEEN_WRITES = 3, 30, 0.2
+BULK_BYTES = 1_000_000
+SAVING_FUNCTIONS = ("save", "save_file", "save_pretrained", "save_checkpoint", "_savez")
+# These cannot be read, nor can what earlier runs put into them, until they are closed. The outer ones come first.
+ARCHIVES = {
+    "tarfile": "TarFile",
+    "zipfile": "ZipFile",
+    "gzip": "GzipFile",
+    "bz2": "BZ2File",
+    "lzma": "LZMAFile",
+}
 # These may hold what has been logged in a queue.
 QUEUED_LOGS = {
     "logging": "Handler",
@@ -47,6 +58,18 @@ def flush_each(streams: list[Any], skipped: list[str]) -> None:
             continue
 
 
+def close_archives() -> None:
+    kinds = [getattr(sys.modules[name], kind) for name, kind in ARCHIVES.items() if name in sys.modules]
+    found = instances_of(*kinds) if kinds else []
+    for archive in (archive for kind in kinds for archive in found if isinstance(archive, kind)):
+        try:
+            file = getattr(archive, "fp", None) or getattr(archive, "fileobj", None) or archive
+            if file.writable() and str(file.fileno()) not in inherited_descriptors:
+                archive.close()
+        except Exception:
+            continue
+
+
 def flush_all(done: _thread.LockType) -> None:
     try:
         files = instances_of(io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
@@ -56,6 +79,8 @@ def flush_all(done: _thread.LockType) -> None:
         flush_each([sys.stdout, sys.stderr], [])
         # The files come twice, because a queue may hang, and also writes to them.
         flush_each(files + logs + files, inherited_descriptors)
+        close_archives()
+        flush_each(files, inherited_descriptors)
         flush_each([sys.stdout, sys.stderr], [])
     finally:
         done.release()
@@ -68,8 +93,41 @@ def remove_sockets() -> None:
         sys.modules["shutil"].rmtree(folder, ignore_errors=True)
 
 
+def saving_frame(frame: Any) -> Any:
+    """The outermost on this stack in which a library saves a file."""
+    found, is_user_file = None, sys.modules["caulk._capture"].is_user_file
+    while frame:
+        if frame.f_code.co_name in SAVING_FUNCTIONS and not is_user_file(frame.f_code.co_filename):
+            found = frame
+        frame = frame.f_back
+    return found
+
+
+def bytes_written() -> int:
+    try:
+        with open("/proc/self/io") as counts:
+            return int(counts.read().partition("wchar:")[2].split()[0])
+    except OSError:
+        return 0
+
+
+def await_saving_threads() -> None:
+    """A checkpoint that is cut short takes the good one before it along."""
+    deadline = time.monotonic() + SECONDS_TO_SAVE
+    while len(sys._current_frames()) > 1:
+        before = bytes_written()
+        time.sleep(SECONDS_BETWEEN_WRITES)
+        others = (frame for thread, frame in sys._current_frames().items() if thread != _thread.get_ident())
+        if bytes_written() < before + BULK_BYTES and not any(map(saving_frame, others)):
+            return
+        if time.monotonic() > deadline:
+            os.write(2, b"caulk: a thread was still saving when the job was stopped; its file may be cut short\n")
+            return
+
+
 def tidy_up() -> None:
     """The extension calls this. It gives up in time, since the holder of a buffer's lock may never go on."""
+    await_saving_threads()
     remove_sockets()
     done = _thread.allocate_lock()
     done.acquire()
@@ -77,13 +135,19 @@ def tidy_up() -> None:
     done.acquire(timeout=SECONDS_TO_FLUSH)
 
 
+def halt() -> None:
+    sys.modules["caulk._capture"].halt()
+
+
 def on_stop_signal(number: int, frame: object) -> None:
     if "multiprocessing.resource_tracker" in " ".join(sys.orig_argv):
         # It outlives the others to remove their shared memory, and would blame the program for that.
         sys.modules["warnings"].simplefilter("ignore")
         _signal.signal(STOP_SIGNAL, _signal.SIG_IGN)
+    elif saving := saving_frame(frame):
+        sys.setprofile(lambda now, event, _: event == "return" and now is saving and halt())
     else:
-        sys.modules["caulk._capture"].halt()
+        halt()
 
 
 def listen() -> None:

@@ -110,7 +110,10 @@ def frozen_modules(program: Program) -> Iterator[Move]:
 
 def chunked_loss(program: Program) -> Iterator[Move]:
     model = program.backbone["model"]
-    if program.trains and model["has_causal_loss"] and (place := model["pretrained"]):
+    has_loss = program.trains or any(
+        isinstance(node, ast.keyword) and node.arg == "labels" for _, node in program.nodes()
+    )
+    if has_loss and model["has_causal_loss"] and (place := model["pretrained"]):
         lines = [*CHUNKED_LOSS.splitlines(), f"{place['expression']}.loss_function = loss_in_chunks"]
         yield Move(
             "loss", once_it_exists(program, place, "the loss in chunks", lines, "torch.utils.checkpoint"), "rounding"

@@ -128,11 +128,20 @@ static enum fit_outcome judge(const struct measure *m, const struct sandbox *san
     return !m->is_whole && will_outgrow(m) ? FIT_GROWS : FIT_FITS;
 }
 
+static bool leaks_in_training(const struct measure *m)
+{
+    const struct diagnosis *run = &m->trial->diagnosis;
+    const struct finding *leak = diagnosis_first(run, SEVERITY_LEAK);
+    return leak && str_is(leak->device, run->peak.device) && m->load.highest != MOMENT_EVALUATION &&
+           REACHES(leak->bytes, LARGE_SHARE, run->peak.moment.bytes);
+}
+
 static void take_load(struct measure *m)
 {
     const struct peak *peak = &m->trial->diagnosis.peak;
     m->load = peak->load;
     if (m->tally.peak_is_evaluation) load_take_as_evaluation(&m->load);
+    if (peak->moment.device && leaks_in_training(m)) load_take_as_leaking(&m->load, m->demand.allocated);
     if (peak->moment.device) load_raise(&m->load, m->demand.allocated);
     if (peak_is_fragmented(peak->stranded, peak->moment.requested, peak->moment.bytes))
         m->load.at[m->load.highest][PORTION_STRANDED] = peak->stranded;

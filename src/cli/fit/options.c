@@ -92,14 +92,16 @@ static int try_option(struct fitting *fitting, const struct choice *choice, stru
     return 0;
 }
 
-/* One that matters: it has a quarter of what is missing, or soon will. */
+/* One that matters: it has a quarter of what is missing, or soon will. A knob sees to the graphs of a model in eval
+ * mode. */
 static bool has_fault(const struct measure *m)
 {
     const struct diagnosis *run = &m->trial->diagnosis;
     uint64_t missing = excess(load_peak(&m->load), m->room);
     vec_each (finding, &run->findings)
         if (search_wants(finding) && run->peak.is_known && str_is(finding->device, run->peak.device) &&
-            finding->cause != CAUSE_GRAPH_UNUSED && REACHES(finding->bytes, LARGE_SHARE, missing))
+            (finding->cause != CAUSE_GRAPH_UNUSED || (m->load.trainable && !m->tally.peak_is_evaluation)) &&
+            REACHES(finding->bytes, LARGE_SHARE, missing))
             return true;
     return false;
 }

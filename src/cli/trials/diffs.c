@@ -1,5 +1,8 @@
 #include "cli/trials/diffs.h"
 
+#include <limits.h>
+#include <stdlib.h>
+
 #include "base/folders.h"
 #include "base/secrets.h"
 #include "base/util.h"
@@ -24,7 +27,12 @@ static void add_version(struct text *request, struct secrets *secrets, const cha
 int diffs_make(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, struct diffs *out,
                struct err *err)
 {
-    return diffs_make_from(sandbox, arena, patch, sandbox->folder, out, err);
+    /* `git apply` follows no link. */
+    struct patch real = *patch;
+    char path[PATH_MAX];
+    for (size_t i = 0; i < real.count; i++)
+        if (realpath(real.files[i].path, path)) real.files[i].path = arena_printf(arena, "%s", path);
+    return diffs_make_from(sandbox, arena, &real, sandbox->folder, out, err);
 }
 
 int diffs_make_from(struct sandbox *sandbox, struct arena *arena, const struct patch *patch, const char *folder,

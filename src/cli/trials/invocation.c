@@ -12,17 +12,11 @@ int invocation_parse(struct invocation *out, const struct arguments *arguments, 
                                .applies = arguments_get(arguments, "--apply")};
     clock_gettime(CLOCK_REALTIME, &out->start);
     if (program_parse_steps(arguments_get(arguments, "--steps"), &out->trials.steps) ||
-        program_check_json(out->json_path) || machine_parse(&out->trials.machine, arguments))
+        output_refuses(out->json_path) || machine_parse(&out->trials.machine, arguments))
         return EXIT_TROUBLE;
     char **words = arguments->operands;
     if (*words && str_is(*words, "-c")) return cli_fail("code given with -c has no file to patch; put it in a script");
     return program_parse(words, command, &out->trials.program);
-}
-
-int invocation_open(const struct invocation *invocation, struct trials *trials, struct err *err)
-{
-    int result = trials_open(trials, &invocation->trials, err);
-    return result || !invocation->json_path ? result : output_check(invocation->json_path, err);
 }
 
 bool invocation_json_takes_stdout(const struct invocation *invocation)

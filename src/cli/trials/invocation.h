@@ -16,8 +16,6 @@ struct invocation {
 
 /* Takes the program, the machine, --steps, --json, --apply and --allow-network. Returns the exit status. */
 int invocation_parse(struct invocation *out, const struct arguments *arguments, const char *command);
-/* Opens the trials, which the caller closes whatever the result, and checks that the JSON could be written. */
-int invocation_open(const struct invocation *invocation, struct trials *trials, struct err *err);
 bool invocation_json_takes_stdout(const struct invocation *invocation);
 /* Writes the patch into the user's files, if that was asked for and the work was not interrupted. */
 int invocation_apply(const struct invocation *invocation, const struct trials *trials, const struct patch *patch,

@@ -2,6 +2,8 @@
  * no_grad. One that is kept without bound has a holder, and is found through that. */
 #include "diagnose/causes/rule.h"
 
+#include "diagnose/waiting.h"
+
 /* Whether its forward pass ran out of memory, as a search for the largest batch means some to. */
 static bool was_abandoned(const struct evidence *e, const struct retention *r)
 {
@@ -45,7 +47,7 @@ void cause_graph_unused(const struct evidence *e)
             uint64_t unused = retention_group(candidate, v)->own.unused_bytes;
             /* Without the nodes' birth on record, a later backward pass could not have been noticed. */
             if (unused < most || !retention_group(candidate, v)->head_site || evidence_was_used(e, candidate, v) ||
-                !had_its_chance(e, candidate))
+                !(had_its_chance(e, candidate) || waiting_is_in_vain(e, candidate, v)))
                 continue;
             most = unused;
             r = candidate;

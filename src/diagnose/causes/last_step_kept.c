@@ -2,6 +2,7 @@
 #include "diagnose/causes/rule.h"
 
 #include "diagnose/anatomy.h"
+#include "diagnose/source.h"
 
 void cause_last_step_kept(const struct evidence *e)
 {
@@ -23,4 +24,8 @@ void cause_last_step_kept(const struct evidence *e)
     finding_trace_holders(e, finding, holder.r, holder.vertex, holder.vertex);
     lines_blame(e, finding, holder.r, holder.vertex, largest->site);
     finding->allocated_at = evidence_location(e, largest->site);
+    /* The next step reads what is added to, so it cannot be deleted. */
+    enum store store =
+        finding->kept_at.file ? source_split_store(source_body(finding->kept_at.statement)).kind : STORE_NONE;
+    if (store == STORE_AUGMENT) e->out->findings.count--;
 }

@@ -132,6 +132,10 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
         rises->bounded_rate = rise.rate;
         return;
     }
+    if (is_named && natives_is_simulated_card(e, caller)) {
+        rises->bounded_rate = rise.rate;
+        return;
+    }
     /* Each socket or file has its buffers. */
     if (!is_named && handles->risen >= HANDLES_LEAKED && rise.rate < THREAD_BYTES * handles->per_step) return;
     /* That is a ring of small entries, so a larger rise is something else. */
@@ -200,6 +204,11 @@ void cause_unexplained(const struct evidence *e, struct rises *rises)
     /* The tensors are read far more often than the heaps. */
     if (2 * evidence_tensor_teeth(e) >= rise.risen || trend_rest(e->totals[TOTAL_TENSORS], &rise))
         rise = evidence_trend(e, TOTAL_HEAPS, 0);
+    /* Tensors that are turned into other objects add nothing. */
+    struct series floor = series_floor(e->arena, e->totals[TOTAL_TENSORS], STRETCHES, 0);
+    if (floor.count && REACHES(-series_slope(e->arena, floor).median, MOST, rise.rate) &&
+        !is_beyond(evidence_trend(e, TOTAL_IN_USE, 0), explained) && were_heaps_read(e))
+        return;
     bool is_unread = !is_beyond(rise, explained) && !were_heaps_read(e);
     if (is_unread) rise = evidence_trend(e, TOTAL_TENSORS, 0);
     if (is_beyond(rise, explained) && !is_another_tooth(e, rise)) {

@@ -26,6 +26,7 @@ static enum message_kind known_remedy(const struct evidence *e, const struct con
     if (finding->release && finding->kept_in.at.file && str_is(finding->kept_in.package, "torchmetrics") &&
         !lines_that_calls(e, "reset", &finding->kept_at).file)
         return REMEDY_RESET_METRIC;
+    if (finding->kept_at.file && strstr(finding->kept_at.statement, "state_dict()")) return REMEDY_KEEP_BEST_WEIGHTS;
     return str_starts(retention_type(c->r, c->element), "FigureManager") ? REMEDY_CLOSE_FIGURES : MESSAGE_NONE;
 }
 
@@ -34,6 +35,7 @@ static void advise(const struct evidence *e, const struct contents *c, struct fi
 {
     struct message remedy = {known_remedy(e, c, finding), .name = name, .part = finding->release,
                              .flag = contents_lead_through(c, "Context")};
+    if (remedy.kind == REMEDY_KEEP_BEST_WEIGHTS) remedy.flag = c->device;
     const char *type = retention_type(c->r, c->holder->vertex);
     bool is_table = str_is(type, "dict") || str_is(type, "defaultdict") || str_is(type, "set");
     struct location removal = is_table && !remedy.kind && finding->what.kind != FINDING_TASKS
