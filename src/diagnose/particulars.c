@@ -307,8 +307,8 @@ static struct remedy recorded_preview(const struct diagnosis *d)
 {
     const struct peak *peak = &d->peak;
     uint64_t jump = jump_of_batch(peak, true);
-    if (!jump || peak->moment.phase != PHASE_FORWARD || !peak_is_recorded(peak)) return (struct remedy){0};
-    uint64_t graphs = excess(load_peak(&peak->load), excess(peak->moment.bytes, peak->saved_for_backward));
+    if (!jump || peak->moment.phase != PHASE_FORWARD || !peak->moment.before_forward) return (struct remedy){0};
+    uint64_t graphs = excess(load_peak(&peak->load), excess(peak->moment.bytes, peak->parts[CATEGORY_ACTIVATIONS]));
     return (struct remedy){MESSAGE(LOWER_BY_UNRECORDED_PREVIEW, .count = jump), graphs, .is_unsure = true};
 }
 
