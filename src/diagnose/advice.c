@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/util.h"
+#include "diagnose/by_shape.h"
 #include "diagnose/particulars.h"
 #include "diagnose/wording/wording.h"
 
@@ -55,7 +56,7 @@ static struct remedy remedy_by(const struct counsel *c, struct message what, str
     /* A model falls back to eager attention where its maps are asked for. */
     remedy.is_unsure = knob == KNOB_ATTENTION;
     /* A lean optimizer makes copies of each weight in turn, and keeps the whole state of an embedding table. */
-    if (knob == KNOB_8_BIT_STATE || knob == KNOB_FACTORED_STATE) remedy.is_unsure = particulars_dominant_weight(peak);
+    if (knob == KNOB_8_BIT_STATE || knob == KNOB_FACTORED_STATE) remedy.is_unsure = by_shape_dominant_weight(peak);
     if (knob == KNOB_NO_GRAD) remedy.ends_leak = c->load->at[c->load->highest][PORTION_UNUSED];
     if (knob != KNOB_CHECKPOINTING) return remedy;
     /* One of a U-Net's blocks may have most activations, and a teacher's are not checkpointed at all. */
@@ -118,7 +119,7 @@ static void add_batch(struct counsel *c, enum knob knob)
     if (!batch && knob == KNOB_EVAL_BATCH && !c->load->trainable) batch = settings_for(&c->d->settings, KNOB_BATCH);
     struct plan plan = {.turns[KNOB_ACCUMULATION] = knob == KNOB_BATCH};
     plan.turns[knob] = 0.5;
-    const struct tensor *apart = particulars_apart_from_batch(c->d);
+    const struct tensor *apart = by_shape_apart_from_batch(c->d);
     if (!batch && !apart) add_unnamed_batch(c, knob, plan);
     if (!batch || (apart && !apart->module)) return;
     uint64_t now = min_u64(setting_number(batch), MOST_BATCH), size = now / 2;
@@ -190,7 +191,7 @@ static void add_knobs(struct counsel *c)
     /* A search for the batch size leaves the setting at its first try. */
     bool has_searched = diagnosis_has_recovered(c->d) && !diagnosis_died(c->d);
     /* A smaller batch would only hide a wrong loss. */
-    if (!has_searched && !particulars_broadcast(c->d).what.flag)
+    if (!has_searched && !by_shape_broadcast(c->d).what.flag)
         add_batch(c, is_evaluation ? KNOB_EVAL_BATCH : KNOB_BATCH);
     bool has_blocks = peak->stack.path || settings_fact(&c->d->settings, "unlike blocks") >= FEWEST_BLOCKS;
     add_switch(c, KNOB_CHECKPOINTING,

@@ -179,6 +179,12 @@ static void put_floor(const struct writing *w)
         terminal_printf(w->t, STYLE_PLAIN, "    %-16s %9s", "refused request", BYTES(peak->moment.requested));
         terminal_end_line(w->t);
     }
+    const struct finding *leak = diagnosis_first(&m->trial->diagnosis, SEVERITY_LEAK);
+    if (leak && leak->fix && str_is(leak->device, peak->device))
+        put_note(w, STYLE_WARN,
+                 arena_printf(w->arena,
+                              "No setting stops a leak, and no patch was proven for this one: %s. You could %s.",
+                              leak->title, leak->fix));
     if (floor && smallest_card(need_of(m)) != smallest_card(need_of(w->fitting->original)))
         put_smallest_card(w, "So changed", m);
     put_sharding(w, m);

@@ -126,11 +126,13 @@ static bool reports_holes(const struct diagnosis *diagnosis)
     return false;
 }
 
-/* Whether the best candidate leaves the heap so still that no other could do noticeably better. */
+/* Whether the best candidate leaves the heap so still that no other could do noticeably better. What a device gets back
+ * leaves no holes in it. */
 static bool is_still(const struct attempt *attempt)
 {
     const struct diagnosis *diagnosis = &attempt->best.trial->diagnosis;
     if (reports_holes(diagnosis)) return false;
+    if (!str_is(attempt->goal->device, "cpu")) return true;
     double growth = resident_growth(attempt, &attempt->best);
     return growth <= attempt->goal->bytes_per_step / 10 || growth * (double)diagnosis->steps < 4e6;
 }
