@@ -5,6 +5,7 @@
 #include "diagnose/overlaps.h"
 #include "diagnose/oversized.h"
 #include "diagnose/remade.h"
+#include "diagnose/transfers.h"
 #include "diagnose/trees.h"
 #include "diagnose/usage.h"
 
@@ -218,6 +219,7 @@ static void judge_holders(const struct evidence *e, const struct holders *holder
 void growth_judge(const struct evidence *e)
 {
     struct rises rises = {.holders = holders_find(e)};
+    transfers_settle(e, &rises.holders);
     overlaps_resolve(e, &rises.holders);
     trees_add(e, &rises.holders);
     oversized_add(e, &rises.holders);
@@ -233,6 +235,7 @@ void growth_judge(const struct evidence *e)
 void growth_judge_later_loop(const struct evidence *e)
 {
     struct holders holders = holders_find(e);
+    transfers_settle(e, &holders);
     overlaps_resolve(e, &holders);
     weigh_against_totals(e, &holders);
     /* What a final evaluation gathers ends with it, and counts only if it is much of what the job needs. */

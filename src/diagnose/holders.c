@@ -2,8 +2,6 @@
 
 #include "diagnose/bounds.h"
 #include "diagnose/confirm.h"
-#include "diagnose/verdict.h"
-#include "graph/paths.h"
 
 #define VALUES (GROUP_TENSOR | GROUP_ARRAY | GROUP_BLOB)
 
@@ -380,17 +378,6 @@ bool holders_is_thread_local(const struct holder *holder)
     return str_is(retention_type(r, is_table ? retention_parent(r, holder->vertex) : holder->vertex), "_local");
 }
 
-/* New tensors pile up while others go. Only the rest of the run would show which lasts. */
-static void doubt_if_offset(const struct evidence *e, const struct holder *holder)
-{
-    const struct rec_group *items = retention_group(holder->r, retention_heavy_child(holder->r, holder->vertex));
-    if (e->out->ended == ENDED_EXIT || holder->bound || holder->risen < LARGE_BYTES || !holders_is_tensors(holder) ||
-        !climbs_unbroken(evidence_probe(e, holder->key)) || items->newest < holder->r->census->head.tick ||
-        series_floor_slope(e->arena, e->totals[TOTAL_TENSORS]) >= holder->rate / 2)
-        return;
-    verdict_doubt(e->out, MESSAGE(DOUBT_OFFSET, .name = paths_short(holder->r, holder->vertex), .size = holder->risen));
-}
-
 struct holders holders_find(const struct evidence *e)
 {
     struct holders holders = {arena_alloc(e->arena, MAX_HOLDERS_JUDGED + 1, sizeof *holders.at), 0};
@@ -413,10 +400,7 @@ struct holders holders_find(const struct evidence *e)
                                        holder.is_probed,           is_seen_twice,      may_wander,
                                        holders_is_tensors(&holder)};
             if (holder.rate < LEAST_LOOSE_RATE && is_seldom_a_holder(&holder)) continue;
-            if (trend_grows(holder.trend) && !confirm_growth(e, seen)) {
-                doubt_if_offset(e, &holder);
-                continue;
-            }
+            holder.is_unconfirmed = trend_grows(holder.trend) && !confirm_growth(e, seen);
             if (holder.trend.shape != SHAPE_FLAT && holder.risen >= LEAST_HOLDER_BYTES)
                 holders.at[holders.count++] = holder;
         }

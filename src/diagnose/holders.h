@@ -15,10 +15,11 @@ struct holder {
     const struct retention *r; /* the census that shows it best */
     uint32_t vertex;
     bool is_value, is_probed;
-    bool is_in_threads; /* a variable that more and more threads have */
-    bool has_shrunk;    /* in bytes, during its climb */
-    bool is_at_rest;    /* as the totals show, whatever the censuses do */
-    bool is_tree;       /* the root of one, which gains at any depth */
+    bool is_unconfirmed; /* by the totals, until transfers_settle has seen it */
+    bool is_in_threads;  /* a variable that more and more threads have */
+    bool has_shrunk;     /* in bytes, during its climb */
+    bool is_at_rest;     /* as the totals show, whatever the censuses do */
+    bool is_tree;        /* the root of one, which gains at any depth */
     struct trend trend;
     double before_climb;    /* the last step at which it was seen before its climb */
     uint64_t bound;         /* the most elements that it will take, or 0 */

@@ -46,12 +46,15 @@ static const char *name_given_to(const struct evidence *e, const char *statement
     return NULL;
 }
 
-static void blame_proxy(const struct evidence *e, const struct contents *c, struct finding *finding)
+static void blame_proxy(const struct evidence *e, struct finding *finding, const char *type)
 {
-    const char *type = retention_type(c->r, c->holder->vertex), *call = say(e, ".%s(", type);
+    const char *call = say(e, ".%s(", type);
     struct location made = lines_with_text(e, call);
     const char *name = made.file ? name_given_to(e, made.statement, call) : NULL;
-    keep_at(finding, name ? lines_that_stores(e, str_after_last(name, '.'), &made) : (struct location){0});
+    const char *word = name ? str_after_last(name, '.') : NULL;
+    keep_at(finding, !word                   ? (struct location){0}
+                     : str_is(type, "Queue") ? lines_with_words(e, "put", word, &made)
+                                             : lines_that_stores(e, word, &made));
     finding->what.name = finding->remedy.name = name ? name : say(e, "Manager().%s()", type);
     finding->holders[0] = say(e, "%s[*]  (in the process of a multiprocessing.Manager)", finding->what.name);
 }
@@ -59,10 +62,10 @@ static void blame_proxy(const struct evidence *e, const struct contents *c, stru
 void pools_blame(const struct evidence *e, const struct contents *c, struct finding *finding)
 {
     const struct rec_group *root = retention_group(c->r, retention_root(c->r, c->holder->vertex));
-    const char *type = retention_type(c->r, c->holder->vertex);
+    const char *type = contents_lie_in(c, "Queue") ? "Queue" : retention_type(c->r, c->holder->vertex);
     if (mapping_method(c))
         blame_map(e, finding, mapping_method(c));
     else if (str_is(trace_string(e->trace, root->scope), "serve_client") && !(root->flags & GROUP_NAMED) &&
-             (str_is(type, "dict") || str_is(type, "list")))
-        blame_proxy(e, c, finding);
+             (str_is(type, "dict") || str_is(type, "list") || str_is(type, "Queue")))
+        blame_proxy(e, finding, type);
 }

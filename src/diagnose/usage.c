@@ -99,11 +99,8 @@ void usage_set_rates(const struct evidence *e, const struct holders *holders, do
         in_use.count < 2 ? 0 : slope_of(e->arena, in_use, fmax(0, explained - beyond_ledger)) + beyond_ledger;
     /* A reading can lag by some steps, so two alone cannot show that the total grows more slowly than its parts. */
     if (in_use.count <= 2) growth->bytes_per_step = fmax(growth->bytes_per_step, found);
-    /* What is emptied and filled again, each time with more, leaves the floor where it was. */
-    if (!REACHES(growth->bytes_per_step, SMALL_SHARE, found)) {
-        double peaks = series_floor_slope(e->arena, series_from(e->totals[TOTAL_PEAK_TENSORS], start));
-        growth->bytes_per_step = fmax(growth->bytes_per_step, fmin(found, peaks));
-    }
+    /* The floor does not show a leak while other memory goes, nor one that is emptied and refilled with more. */
+    if (!REACHES(growth->bytes_per_step, SMALL_SHARE, found)) growth->bytes_per_step = found;
     if (2 * beyond_ledger > growth->bytes_per_step) growth->chart_count = 0;
     growth->resident_per_step = fmax(0, series_floor_slope(e->arena, series_from(e->totals[TOTAL_RESIDENT], start)));
     growth->unexplained_per_step = fmax(0, growth->bytes_per_step - explained);

@@ -38,7 +38,8 @@ def test_unread_results_are_not_blamed_on_the_line_that_waits(workspace, mapping
 
 
 @pytest.mark.thorough
-def test_a_managers_dict_has_the_programs_name_and_line(workspace):
-    before = "manager = multiprocessing.Manager()\nlock, versions = manager.Lock(), manager.dict()"
-    source = program("versions[step] = numpy.ones(40_000)  # keeps", before, steps=500)
+@pytest.mark.parametrize(("kind", "store"), [("dict", "[step] = {}"), ("Queue", ".put({})")])
+def test_a_managers_object_has_the_programs_name_and_line(workspace, kind, store):
+    before = f"manager = multiprocessing.Manager()\nlock, versions = manager.Lock(), manager.{kind}()"
+    source = program(f"versions{store.format('numpy.ones(40_000)')}  # keeps", before, steps=500)
     assert only_fault(workspace, source)["holders"][0].startswith("versions[*]")

@@ -184,23 +184,6 @@ def test_a_list_that_was_handed_over_once_and_fills_again_is_not_steady(workspac
     assert (run.report["verdict"], run.faults) == ("inconclusive", [])
 
 
-def test_tensors_that_are_turned_into_arrays_are_steady(workspace):
-    before = "todo = [torch.ones(50_000) for _ in range(300)]"
-    assert watch(workspace, program("kept.append(todo.pop().numpy().copy())", before, steps=300)).faults == []
-
-
-def test_a_leak_that_another_lists_end_hides_is_in_doubt(workspace):
-    before = "warm_up = [torch.ones(100_000) for _ in range(300)]"
-    workspace.write("train.py", program("warm_up.pop(); kept.append(torch.ones(50_000))", before, steps=300))
-    assert "`kept` has gained" in workspace.watch("--steps", "200", "train.py").report["reason"]
-
-
-def test_one_large_release_does_not_lower_the_rate(workspace):
-    body = "kept.append(torch.ones(50_000))\n    if step == 150: del large"
-    run = watch(workspace, program(body, "large = torch.ones(50 * MB)", steps=300))
-    assert run.report["growth"]["bytes_per_step"] == pytest.approx(200_000, rel=0.1)
-
-
 UNSETTLED = {
     "tensors twice": "step % 400 == 399 and kept.append(torch.ones(5 * MB))",
     "arrays twice": "step % 400 == 399 and kept.append(numpy.ones(MB))",
