@@ -116,10 +116,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    marker = item.get_closest_marker("caulk")
-    if not marker:
+    markers = list(item.iter_markers("caulk"))
+    if not markers:
         return
-    block, run = NoLeaks(item)(*marker.args, **marker.kwargs), item.runtest
+    # A class's limits hold unless the method gives others.
+    options = {key: value for marker in reversed(markers) for key, value in marker.kwargs.items()}
+    block, run = NoLeaks(item)(*markers[0].args, **options), item.runtest
 
     # A hook wrapper would add a frame to every test, and is written differently for each major version of pytest.
     def runtest() -> None:

@@ -22,6 +22,15 @@ static bool is_script(const char *path, bool is_file)
            (is_file && file_peek(path, start, sizeof start) && str_is(start, "#!"));
 }
 
+static bool is_programs_data(const char *path)
+{
+    static const char *const suffixes[] = {".pt",  ".pth", ".ckpt", ".safetensors", ".npy",
+                                           ".npz", ".h5",  ".yaml", ".yml",         ".toml"};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+        if (str_ends(path, suffixes[i])) return true;
+    return false;
+}
+
 int output_check(const char *path, struct err *err)
 {
     struct stat status;
@@ -33,6 +42,9 @@ int output_check(const char *path, struct err *err)
     else if (is_script(path, exists && S_ISREG(status.st_mode)))
         result =
             err_set(err, -EINVAL, "%s is a script, and the option before it takes the name of a file to write", path);
+    else if (exists && is_programs_data(path))
+        result = err_set(err, -EEXIST, "%s looks like a checkpoint or a configuration; choose another name to write to",
+                         path);
     else if (!str_is(path, "-") &&
              access(exists ? path : arena_printf(&arena, "%s/.", dirname(arena_printf(&arena, "%s", path))), W_OK))
         result = err_errno(err, "cannot write %s", path);

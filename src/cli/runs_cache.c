@@ -59,7 +59,9 @@ static void remove_old_runs(struct arena *arena, const char *cache)
         bool is_finished = !access(arena_printf(arena, "%s/" LAUNCHER_FILE, runs.gl_pathv[i]), F_OK);
         bool is_abandoned =
             !stat(runs.gl_pathv[i], &status) && time(NULL) - status.st_mtime > DAYS_TO_KEEP_UNFINISHED * 86400L;
-        if (!is_finished && !is_abandoned) continue;
+        const char *name = str_after_last(runs.gl_pathv[i], '/');
+        bool is_users_copy = name[strspn(name, "0123456789.-")];
+        if (is_users_copy || (!is_finished && !is_abandoned)) continue;
         glob_t files = folders_list(arena, runs.gl_pathv[i], "*.*");
         for (size_t f = 0; f < files.gl_pathc; f++) unlink(files.gl_pathv[f]);
         globfree(&files);

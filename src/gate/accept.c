@@ -117,11 +117,17 @@ static bool matches_file(struct arena *arena, const struct config *config, const
     return matches_path(pattern, pattern[0] == '/' ? whole : inside ? inside : file);
 }
 
+/* The first paths are several ways to one holder. Each further holder that the line fills must have the name too. */
 static bool matches_holder(const char *name, const struct finding *finding)
 {
-    for (size_t i = 0; i < finding->holder_count; i++)
-        if (source_find_word(finding->holders[i], name)) return true;
-    return finding->way_to_self && source_find_word(finding->way_to_self, name);
+    if (finding->way_to_self && source_find_word(finding->way_to_self, name)) return true;
+    size_t ways = finding->holder_count - min_u64(finding->more_holders, excess(finding->holder_count, 1));
+    bool matches = false;
+    for (size_t i = 0; i < finding->holder_count; i++) {
+        bool has_name = source_find_word(finding->holders[i], name);
+        matches = i < ways ? matches || has_name : matches && has_name;
+    }
+    return matches;
 }
 
 static bool matches(struct arena *arena, const struct config *config, const struct config_entry *entry,

@@ -106,6 +106,8 @@ static struct gate_check *check_fit(struct gate *gate, const struct diagnosis *d
         return add_check(gate, GATE_FAILED, "it does not fit: it needs %s%s, and the card has %s",
                          s->needs_more ? "at least " : "", BYTES(s->needed), BYTES(s->bytes));
     if (d->ended == ENDED_OUT_OF_MEMORY) return add_check(gate, GATE_FAILED, "it does not fit: it ran out of memory");
+    if (d->ends_in_failure)
+        return add_check(gate, GATE_FAILED, "it does not fit: it ran out of memory, and did nothing more");
     vec_each (device, &d->devices)
         if (device->failures && s)
             return add_check(gate, GATE_FAILED, "it does not fit: it ran out of memory on %s, and went on",

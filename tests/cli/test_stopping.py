@@ -4,6 +4,7 @@ import gzip
 import lzma
 import os
 import pickle
+import shelve
 import signal
 import sys
 import tarfile
@@ -181,7 +182,16 @@ def test_a_checkpoint_that_is_being_saved_is_finished(workspace, saver):
 
 
 ARCHIVES = """
-import gzip, io, lzma, tarfile, zipfile, torch
+import gzip, io, lzma, multiprocessing, shelve, tarfile, time, zipfile, torch
+
+def write(lines):
+    with open("child.log", "w") as file:
+        print(*lines, file=file)
+        time.sleep(1000)
+
+multiprocessing.get_context("fork").Process(target=write, args=(range(30),)).start()
+shelf = shelve.open("shelf")
+shelf["steps"] = []
 
 weight = torch.ones(4, requires_grad=True)
 optimizer = torch.optim.SGD([weight], lr=0.0)
@@ -191,6 +201,7 @@ for step in range(1000):
     for stream in (log, packed, None):
         print(step, file=stream)
     samples.writestr(str(step), "")
+    shelf["steps"] += [str(step)]
     shards.addfile(tarfile.TarInfo(str(step)), io.BytesIO())
     weight.sum().backward()
     optimizer.step()
@@ -203,10 +214,17 @@ def test_archives_are_whole_and_a_filter_writes_what_it_has(workspace):
         samples.writestr("earlier", "")
     workspace.watch("--steps", "30", "--", "bash", "-c", f"{sys.executable} train.py | sed s/x/y/ > log; touch ran")
     steps, folder = [str(step) for step in range(30)], workspace.folder
-    for unpack, name in ((gzip.decompress, "log.gz"), (lzma.decompress, "log.xz"), (bytes, "log")):
+    for unpack, name in (
+        (gzip.decompress, "log.gz"),
+        (lzma.decompress, "log.xz"),
+        (bytes, "log"),
+        (bytes, "child.log"),
+    ):
         assert unpack((folder / name).read_bytes()).decode().split() == steps
     with zipfile.ZipFile(folder / "samples.zip") as samples, tarfile.open(folder / "shards.tar.gz") as shards:
         assert (samples.namelist(), shards.getnames()) == (["earlier", *steps], steps)
+    with shelve.open(str(folder / "shelf")) as shelf:
+        assert shelf["steps"] == steps
     assert not (folder / "ran").exists()
 
 

@@ -184,6 +184,16 @@ def test_a_list_that_was_handed_over_once_and_fills_again_is_not_steady(workspac
     assert (run.report["verdict"], run.faults) == ("inconclusive", [])
 
 
+def test_what_grows_after_the_last_marked_step_is_in_doubt(workspace):
+    source = program("caulk.step()", "import caulk", "kept += [torch.ones(MB) for _ in range(30)]", steps=30)
+    assert "after the last caulk.step()" in watch(workspace, source).report["reason"]
+
+
+def test_pages_that_a_librarys_own_allocator_hands_out_are_in_doubt(workspace):
+    source = program("arena.write(bytes(MB // 2))", "arena = mmap.mmap(-1, 1000 * MB, flags=mmap.MAP_PRIVATE)")
+    assert "the written part of a mapping rose" in watch(workspace, source).report["reason"]
+
+
 UNSETTLED = {
     "tensors twice": "step % 400 == 399 and kept.append(torch.ones(5 * MB))",
     "arrays twice": "step % 400 == 399 and kept.append(numpy.ones(MB))",

@@ -58,6 +58,10 @@ def test_a_value_is_changed_where_it_is_written(tmp_path, source):
     assert halved(tmp_path, source)[0] == [source.replace("8", "4")]
 
 
+def test_a_value_that_has_another_name_too_stays(tmp_path):
+    assert halved(tmp_path, "SIZE = WIDTH = 8\nArgs(size=SIZE)\n")[0] == ["SIZE = WIDTH = 8\nArgs(size=4)\n"]
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [

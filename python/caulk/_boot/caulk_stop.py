@@ -11,6 +11,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 STOP_SIGNAL = _signal.SIGRTMAX - 7  # as in capture/run/stop.c
@@ -31,15 +32,25 @@ QUEUED_LOGS = {
     "tensorboard.summary.writer.event_file_writer": "EventFileWriter",
     "tensorboardX.event_file_writer": "EventFileWriter",
 }
+# Likewise, and they do not say whose file they are.
+STORES = {"shelve": "Shelf", "dbm.dumb": "_Database", "pyarrow.parquet.core": "ParquetWriter", "h5py": "File"}
 
-# What a forked child finds in their buffers is its parent's to write.
-inherited_descriptors: list[str] = []
+# What a forked child finds in their buffers is its parent's to write. A descriptor's number may be used again.
+inherited_files: set[tuple[int, int]] = set()
+
+
+def identity_of(descriptor: int) -> tuple[int, int]:
+    return descriptor, os.fstat(descriptor).st_ino
 
 
 def note_fork() -> None:
-    inherited_descriptors[:] = os.listdir("/proc/self/fd")
     # The listing had one of its own.
-    inherited_descriptors[:] = [fd for fd in inherited_descriptors if os.path.lexists(f"/proc/self/fd/{fd}")]
+    names = (name for name in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{name}"))
+    inherited_files.update(identity_of(int(name)) for name in names)
+
+
+def is_own(stream: Any) -> bool:
+    return not inherited_files or identity_of(stream.fileno()) not in inherited_files
 
 
 def instances_of(*kinds: type) -> list[Any]:
@@ -49,23 +60,22 @@ def instances_of(*kinds: type) -> list[Any]:
     return [thing for thing in gc.get_objects() if issubclass(type(thing), kinds)]
 
 
-def flush_each(streams: list[Any], skipped: list[str]) -> None:
-    for stream in streams:
-        try:
-            if not skipped or str(stream.fileno()) not in skipped:
-                stream.flush()
-        except Exception:
-            continue
-
-
-def close_archives() -> None:
-    kinds = [getattr(sys.modules[name], kind) for name, kind in ARCHIVES.items() if name in sys.modules]
+def instances_by_kind(table: dict[str, str]) -> list[Any]:
+    kinds = [getattr(sys.modules[name], kind) for name, kind in table.items() if name in sys.modules]
     found = instances_of(*kinds) if kinds else []
-    for archive in (archive for kind in kinds for archive in found if isinstance(archive, kind)):
+    return [thing for kind in kinds for thing in found if isinstance(thing, kind)]
+
+
+def is_own_archive(archive: Any) -> bool:
+    file = getattr(archive, "fp", None) or getattr(archive, "fileobj", None) or archive
+    return file.writable() and is_own(file)
+
+
+def call_each(method: str, things: list[Any], is_wanted: Callable[[Any], bool] = lambda _: True) -> None:
+    for thing in things:
         try:
-            file = getattr(archive, "fp", None) or getattr(archive, "fileobj", None) or archive
-            if file.writable() and str(file.fileno()) not in inherited_descriptors:
-                archive.close()
+            if is_wanted(thing):
+                getattr(thing, method)()
         except Exception:
             continue
 
@@ -73,15 +83,13 @@ def close_archives() -> None:
 def flush_all(done: _thread.LockType) -> None:
     try:
         files = instances_of(io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
-        logs = instances_of(
-            *(getattr(sys.modules[name], kind) for name, kind in QUEUED_LOGS.items() if name in sys.modules)
-        )
-        flush_each([sys.stdout, sys.stderr], [])
+        call_each("flush", [sys.stdout, sys.stderr])
         # The files come twice, because a queue may hang, and also writes to them.
-        flush_each(files + logs + files, inherited_descriptors)
-        close_archives()
-        flush_each(files, inherited_descriptors)
-        flush_each([sys.stdout, sys.stderr], [])
+        call_each("flush", files + instances_by_kind(QUEUED_LOGS) + files, is_own)
+        call_each("close", instances_by_kind(ARCHIVES), is_own_archive)
+        call_each("close", instances_by_kind(STORES), lambda _: not inherited_files)
+        call_each("flush", files, is_own)
+        call_each("flush", [sys.stdout, sys.stderr])
     finally:
         done.release()
 

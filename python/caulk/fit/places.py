@@ -61,7 +61,8 @@ def definitions(program: Program, key: str) -> Iterator[Place]:
     defaults: list[Place] = []
     for source, node in program.nodes():
         if isinstance(node, ast.Assign):
-            for target in node.targets:
+            # In `BATCH = WIDTH = 1024`, the value is another name's too.
+            for target in node.targets if len({key_of(name) for name in node.targets}) == 1 else ():
                 are_pairs = isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple)
                 pairs = zip(
                     *(getattr(side, "elts", [side]) if are_pairs else [side] for side in (target, node.value)),
@@ -159,7 +160,7 @@ def set_setting(program: Program, setting: Seen, new: object) -> list[Change]:
     """The ways to give a framework's setting a value, the best first."""
     old, edit = setting["value"], setting["edit"]
     if "call" not in edit:
-        own = (given for given in program.inputs if given["label"] == setting["name"])
+        own = (given for given in program.inputs if given["label"] == setting["name"] and is_same(given["value"], old))
         return list(filter(None, (set_input(program, given, new) for given in own)))[:1]
     if site := site_of(program, setting):
         return set_at_call(program, site, edit["keywords"], old, new, 1 if edit["keywords"] == ["batch_size"] else -1)

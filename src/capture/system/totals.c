@@ -10,6 +10,7 @@
 #include "base/proc.h"
 #include "base/util.h"
 #include "capture/core/lock.h"
+#include "capture/core/unseen.h"
 
 /* glibc's struct mallinfo2, which headers before 2.33 lack. */
 struct heap_info {
@@ -21,6 +22,30 @@ static struct heap_info (*read_info)(void);
 __attribute__((constructor)) static void find_read_info(void)
 {
     *(void **)&read_info = dlsym(RTLD_DEFAULT, "mallinfo2");
+}
+
+static PyObject *ask_arrow(const void *module)
+{
+    PyObject *pool = PyObject_CallMethod((PyObject *)module, "default_memory_pool", NULL);
+    PyObject *backend = pool ? PyObject_GetAttrString(pool, "backend_name") : NULL;
+    bool is_apart = backend && PyUnicode_CompareWithASCIIString(backend, "system");
+    PyObject *bytes = is_apart ? PyObject_CallMethod(pool, "bytes_allocated", NULL) : NULL;
+    Py_XDECREF(backend);
+    Py_XDECREF(pool);
+    PyErr_Clear(); /* no Python code has run, so it is no signal handler's */
+    return bytes;
+}
+
+/* Arrow has an allocator of its own, and with it the strings of pandas and the tables of `datasets`. */
+static uint64_t arrow_bytes(void)
+{
+    PyObject *modules = PyImport_GetModuleDict(), *module = PyDict_GetItemString(modules, "pyarrow.lib");
+    bool is_ready =
+        module && PyModule_Check(module) && PyDict_GetItemString(PyModule_GetDict(module), "default_memory_pool");
+    PyObject *answer = is_ready ? unseen_call(ask_arrow, module) : NULL;
+    uint64_t bytes = answer && PyLong_Check(answer) ? PyLong_AsUnsignedLongLongMask(answer) : 0;
+    Py_XDECREF(answer);
+    return bytes;
 }
 
 void totals_read_heaps(struct rec_sample *sample, const struct ledger *ledger, struct recorder *recorder)
@@ -39,6 +64,7 @@ void totals_read_heaps(struct rec_sample *sample, const struct ledger *ledger, s
                        "fragmentation cannot be seen");
     else if (ledger->blocks.bypass_malloc)
         sample->malloc_used += sample->tensors_in_malloc;
+    if (sample->malloc_used >= MB) sample->malloc_used += arrow_bytes();
 }
 
 void totals_read_sharing(struct rec_sample *sample)

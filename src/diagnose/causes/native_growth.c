@@ -152,6 +152,8 @@ void cause_native_growth(const struct evidence *e, struct rises *rises)
     if (!is_named && (rise.gains < SURE_GAINS ? rise.risen < LARGE_BYTES : steady < LEAST_RISE_BYTES)) return;
     if (is_named)
         report_caller(e, caller, rise);
+    else if (settings_named(&e->out->settings, "pyarrow", true))
+        finding_advise(e, finding_add_rise(e, MESSAGE(FINDING_UNKNOWN_CALLER), rise), MESSAGE(REMEDY_SEEK_ARROW));
     else
         finding_add_rise(e, MESSAGE(FINDING_UNKNOWN_CALLER), rise);
 }

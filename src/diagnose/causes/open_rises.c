@@ -109,15 +109,29 @@ static void doubt_handles(const struct evidence *e, enum total total, enum handl
                        rise.period);
 }
 
-/* A buffer that malloc gave out is in use from the start, however slowly it is filled. More than all of malloc's memory
- * can only have gone into a mapping that something else made. */
+/* A buffer that malloc gave out is in use from the start, however slowly it is filled. More than its arrays and holes
+ * could take has gone into a mapping that something else made, such as a library's own allocator. A driver writes to
+ * many of those. */
 static void doubt_filling(const struct evidence *e)
 {
-    struct trend rise = evidence_trend(e, TOTAL_ANONYMOUS, 0);
     struct series heaps = e->totals[TOTAL_HEAPS_WHOLE];
-    if (!trend_grows(rise) || !heaps.count || rise.risen < series_last(heaps).value) return;
-    verdict_doubt_rise(e->out, e->steps, MESSAGE(ROSE_MAPPING, .size = to_u64(rise.risen)), rise.onset,
-                       (double)e->steps);
+    if (!heaps.count) return;
+    struct trend rise = evidence_trend(e, TOTAL_ANONYMOUS, fmax(0, series_floor_slope(e->arena, heaps)));
+    const struct amounts *all = e->retentions[e->census_count - 1].subtree;
+    double room = (double)(all->array_bytes + e->tensor_peak + HUGE_BYTES / 2) +
+                  series_last(e->totals[TOTAL_MALLOC_FREE]).value + series_largest_rise(heaps);
+    if (trend_grows(rise) && rise.risen >= fmin(series_last(heaps).value, e->trace->devices.count ? INFINITY : room))
+        verdict_doubt_rise(e->out, e->steps, MESSAGE(ROSE_MAPPING, .size = to_u64(rise.risen)), rise.onset,
+                           (double)e->steps);
+}
+
+/* No other steps are counted once the program has marked one. */
+static void doubt_unmarked_end(const struct evidence *e)
+{
+    double last = series_last(e->totals[TOTAL_IN_USE]).value;
+    uint64_t risen = e->trace->ends.count ? excess(vec_last(&e->trace->ends)->in_use, to_u64(last)) : 0;
+    if (e->clock == CLOCK_MARKED && last > 0 && risen >= HUGE_BYTES)
+        verdict_doubt(e->out, MESSAGE(DOUBT_AFTER_MARKS, .size = risen));
 }
 
 /* Inputs that get longer and longer fill the memory too. Those of random lengths set a record ever more seldom. */
@@ -149,6 +163,7 @@ void cause_open_rises(const struct evidence *e, struct rises *rises)
     EACH_CENSUS (r, e) is_heap_large |= evidence_is_cut_among_users(r);
     doubt_slow_rise(e, rises, TOTAL_IN_USE, is_heap_large ? LEAST_RISE_BYTES : LARGE_BYTES);
     doubt_filling(e);
+    doubt_unmarked_end(e);
     doubt_peak(e, TOTAL_PEAK_TENSORS, TOTAL_TENSORS);
     doubt_peak(e, TOTAL_PEAK_RESIDENT, TOTAL_RESIDENT);
     const struct retention *end = &e->retentions[e->census_count - 1];
