@@ -124,9 +124,19 @@ def test_report_takes_the_latest_run(workspace):
 
 
 def test_old_runs_leave_the_cache(workspace):
+    workspace.diagnose("pass")
+    [first] = workspace.folder.glob("cache/caulk/runs/*")
+    copy = shutil.copytree(first, first.with_name(f"{first.name}-baseline"))
     for _ in range(25):
         workspace.diagnose("pass")
-    assert 20 <= len(list(workspace.folder.glob("cache/caulk/runs/*"))) <= 21
+    assert 21 <= len(list(workspace.folder.glob("cache/caulk/runs/*"))) <= 22
+    assert copy.exists() and not first.exists()
+
+
+def test_no_output_goes_over_a_checkpoint(workspace):
+    checkpoint = workspace.write("model.pt", "weights")
+    run = workspace.caulk("run", "--json", "model.pt", "--", "true")
+    assert (run.status, checkpoint.read_text()) == (2, "weights") and "looks like a checkpoint" in run.prose
 
 
 def on_a_terminal(workspace, stream, *arguments):

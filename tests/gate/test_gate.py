@@ -262,3 +262,28 @@ def test_json_on_stdout_stays_json(recordings):
     assert [(found["level"], found["title"]) for found in annotations(run.stderr)] == [
         ("error", "caulk: gate undecided")
     ]
+
+
+TWO_BUFFERS = """
+    import torch
+
+    class Buffer(list):
+        def add(self, item):
+            self.append(item)
+
+    weight, replay, debug = torch.ones(1, requires_grad=True), Buffer(), Buffer()
+    for _ in range(40):
+        weight.sum().backward()
+        replay.add(torch.ones(100_000))
+        debug.add(torch.ones(30_000))
+"""
+
+
+def test_an_accepted_holder_does_not_hide_another_that_its_line_fills(workspace):
+    workspace.write("pyproject.toml", '[[tool.caulk.accept]]\nholder = "replay"\n')
+    assert workspace.diagnose(TWO_BUFFERS, "--fail-on", "leak").status == FAILED
+
+
+def test_a_job_that_catches_its_failure_and_ends_does_not_fit(workspace):
+    source = "import contextlib, torch\nwith contextlib.suppress(RuntimeError):\n    torch.empty(10**15)\n"
+    assert workspace.diagnose(source, "--must-fit").status == FAILED

@@ -66,6 +66,12 @@ SUITE = """
         import torch
         torch.ones(10_000_000)
 
+    @pytest.mark.caulk(max_peak="tensors=20MB")
+    class TestLimited:
+        @pytest.mark.caulk(allow_inconclusive=True)
+        def test_over_its_class_peak(self):
+            test_over_the_peak()
+
     @pytest.mark.caulk(max_peak="lots")
     def test_bad_size():
         train()
@@ -150,6 +156,7 @@ def test_a_leak_fails_with_the_finding(failures, name):
         ("own_failure", r"assert 'mine' == 'first'"),
         ("too_short", r"a leak cannot be ruled out: too few steps(?s:.*)allow_inconclusive=True"),
         ("over_the_peak", r"the peak of tensors, 40.\d MB, is 20.\d MB over"),
+        ("over_its_class_peak", r"the peak of tensors, 40.\d MB, is 20.\d MB over"),
         ("bad_size", r"max-peak.*lots"),
         ("bad_level", r"fail_on takes 'leak', 'waste' or None, not 'leaky'"),
     ],

@@ -109,9 +109,9 @@ static void doubt_handles(const struct evidence *e, enum total total, enum handl
                        rise.period);
 }
 
-/* A buffer that malloc gave out is in use from the start, however slowly it is filled. More than its arrays and holes
- * could take has gone into a mapping that something else made, such as a library's own allocator. A driver writes to
- * many of those. */
+/* A buffer that malloc gave out is in use from the start, however slowly it is filled. More than arrays, holes and new
+ * mappings could take has gone into an old mapping, such as that of a library's own allocator. A driver writes to many
+ * of those. */
 static void doubt_filling(const struct evidence *e)
 {
     struct series heaps = e->totals[TOTAL_HEAPS_WHOLE];
@@ -119,7 +119,8 @@ static void doubt_filling(const struct evidence *e)
     struct trend rise = evidence_trend(e, TOTAL_ANONYMOUS, fmax(0, series_floor_slope(e->arena, heaps)));
     const struct amounts *all = e->retentions[e->census_count - 1].subtree;
     double room = (double)(all->array_bytes + e->tensor_peak + HUGE_BYTES / 2) +
-                  series_last(e->totals[TOTAL_MALLOC_FREE]).value + series_largest_rise(heaps);
+                  series_last(e->totals[TOTAL_MALLOC_FREE]).value + series_largest_rise(heaps) +
+                  series_largest_rise(e->totals[TOTAL_MAPPED]);
     if (trend_grows(rise) && rise.risen >= fmin(series_last(heaps).value, e->trace->devices.count ? INFINITY : room))
         verdict_doubt_rise(e->out, e->steps, MESSAGE(ROSE_MAPPING, .size = to_u64(rise.risen)), rise.onset,
                            (double)e->steps);
