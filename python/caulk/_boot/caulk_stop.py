@@ -26,14 +26,14 @@ ARCHIVES = {
     "bz2": "BZ2File",
     "lzma": "LZMAFile",
 }
+# Likewise, and they do not say whose file they are.
+STORES = {"shelve": "Shelf", "dbm.dumb": "_Database", "pyarrow.parquet.core": "ParquetWriter", "h5py": "File"}
 # These may hold what has been logged in a queue.
 QUEUED_LOGS = {
     "logging": "Handler",
     "tensorboard.summary.writer.event_file_writer": "EventFileWriter",
     "tensorboardX.event_file_writer": "EventFileWriter",
 }
-# Likewise, and they do not say whose file they are.
-STORES = {"shelve": "Shelf", "dbm.dumb": "_Database", "pyarrow.parquet.core": "ParquetWriter", "h5py": "File"}
 
 # What a forked child finds in their buffers is its parent's to write. A descriptor's number may be used again.
 inherited_files: set[tuple[int, int]] = set()
