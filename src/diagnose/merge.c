@@ -53,13 +53,17 @@ static void excuse_short_lived_workers(struct diagnosis *run)
         uint64_t parent = hash_mix(0, member->process.parent_pid), first = map_get(&first_start, parent);
         map_put(&first_start, parent, first ? min_u64(first, member->start_us) : member->start_us);
         /* Later workers have no trace unless they grow fast. */
-        uint64_t end_us = max_u64(member->end_us, outside_last_successor(run, member->process.pid));
+        uint64_t end_us = max_u64(member->end_us, outside_successors(run, member->process.pid).last_us);
         map_put(&last_end, parent, max_u64(map_get(&last_end, parent), end_us));
     }
     vec_each (member, &run->members) {
         uint64_t parent = hash_mix(0, member->process.parent_pid);
         uint64_t span = excess(map_get(&last_end, parent), map_get(&first_start, parent));
-        if (!is_worker(&member->process) || REACHES(excess(member->end_us, member->start_us), LASTING_LIFE, span))
+        if (!is_worker(&member->process)) continue;
+        /* On a busy machine, one short epoch may take most of the time. */
+        struct successors later = outside_successors(run, member->process.pid);
+        if (REACHES(excess(member->end_us, member->start_us), LASTING_LIFE, span) &&
+            REACHES(later.first_step, LASTING_LIFE, later.last_step))
             continue;
         member->is_replaced = true;
         if (member->verdict == VERDICT_GROWING) member->verdict = VERDICT_STEADY;

@@ -188,15 +188,18 @@ bool outside_sees_grow(const struct diagnosis *run, uint64_t pid)
     return false;
 }
 
-uint64_t outside_last_successor(const struct diagnosis *run, uint64_t pid)
+struct successors outside_successors(const struct diagnosis *run, uint64_t pid)
 {
-    uint64_t time_us = 0;
+    struct successors all = {.first_step = UINT64_MAX};
     vec_each (member, &run->members) {
         struct life life = life_of(&member->surveys, pid);
         for (struct life other = {0}; life.last && next_life(&member->surveys, &other);)
-            if (takes_place_of(other, life)) time_us = max_u64(time_us, other.last->is.time_us);
+            if (takes_place_of(other, life))
+                all = (struct successors){min_u64(all.first_step, other.first->is.step),
+                                          max_u64(all.last_step, other.last->is.step),
+                                          max_u64(all.last_us, other.last->is.time_us)};
     }
-    return time_us;
+    return all;
 }
 
 static struct process name_process(const struct judge *j, const struct reading *reading)

@@ -223,6 +223,11 @@ for epoch in range({epochs}):
 """
 
 
+def test_a_worker_whose_epoch_happens_to_be_slow_is_still_replaced(workspace):
+    source = SLOW_IN_WORKERS.format(before="import time", epochs=4) + "        time.sleep(0.001 if epoch else 0.015)\n"
+    assert watch(workspace, source).report["verdict"] == "steady"
+
+
 @pytest.mark.parametrize(
     ("before", "epochs", "verdict", "traced"), [("", 3, "steady", 1), ("next(iter(loader))", 1, "growing", None)]
 )

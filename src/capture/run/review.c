@@ -56,7 +56,12 @@ static void review_gauge(struct capture *capture, struct gauge *gauge, struct fi
     if (!fill.limit) return;
     lock_take();
     pressure_review(&capture->pressure, gauge, fill, tensors, sample != NULL);
-    struct forecast forecast = sample ? pressure_forecast(gauge, fill, sample) : (struct forecast){0};
+    struct fill left = fill;
+    /* The resident size keeps a step's height, and a device's tensors do not. */
+    if (sample && gauge != &capture->pressure.host)
+        left.limit = excess(fill.limit, min_u64(excess(sample->tensor_peak, sample->tensor_low),
+                                                excess(capture->pressure.highest, fill.used)));
+    struct forecast forecast = sample ? pressure_forecast(gauge, left, sample) : (struct forecast){0};
     lock_release();
     if (forecast.step && is_first_to_warn(capture))
         warn_of_the_end(gauge == &capture->pressure.host ? "memory" : "the GPU's memory", fill, forecast);
