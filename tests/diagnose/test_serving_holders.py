@@ -107,7 +107,7 @@ def test_a_guard_that_cannot_keep_pace_is_no_bound(workspace):
             del tail[:-5000]
     """)
     assert {fault["holders"][0] for fault in run.faults} == {"rows[*]", "pairs[*]"}
-    assert "of at most 5,000 items" in run.prose
+    assert any("of at most 5,000 items" in finding["title"] for finding in run.report["findings"])
 
 
 def test_an_object_behind_a_librarys_private_names_is_self(workspace):
