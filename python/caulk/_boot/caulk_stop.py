@@ -153,7 +153,7 @@ def on_stop_signal(number: int, frame: object) -> None:
         sys.modules["warnings"].simplefilter("ignore")
         _signal.signal(STOP_SIGNAL, _signal.SIG_IGN)
     elif saving := saving_frame(frame):
-        sys.setprofile(lambda now, event, _: event == "return" and now is saving and halt())
+        sys.setprofile(lambda now, event, _: halt() if event == "return" and now is saving else None)
     else:
         halt()
 

@@ -97,7 +97,7 @@ def map_in_parts(evidence: Evidence) -> Iterator[Candidate]:
         cutting = f"{parts} = iter(lambda: list({tools}.islice({tasks}, {TASKS_AT_A_TIME})), [])"
         candidate.insert_before(loop, statement(f"{tasks} = iter(X)", X=inputs), statement(cutting))
         candidate.replace(inputs, cst.Name(part)).wrap(call, f"{tools}.chain.from_iterable(X for {part} in {parts})")
-        if find(loop.body, cst.Break) or find(loop.body, cst.Return):
+        if any(isinstance(node, (cst.Break, cst.Return)) for node in descendants(loop.body)):
             candidate.remark += ", and inputs after the loop's end are no longer worked on"
         yield candidate
 
